@@ -1,0 +1,64 @@
+package k8s
+
+import (
+	"slices"
+
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/cosi-project/runtime/pkg/resource/typed"
+
+	"github.com/keelson-project/keelson/resources/internal/define"
+)
+
+// The type and the ID of the one KubeletSpec.
+const (
+	KubeletSpecType = "KubeletSpecs.k8s.keelson.dev"
+	KubeletSpecID   = "kubelet"
+)
+
+// KubeletSpec is what the kubelet runs with.
+type KubeletSpec = typed.Resource[KubeletSpecSpec, kubeletSpecExtension]
+
+// KubeletSpecSpec is the content of a KubeletSpec.
+type KubeletSpecSpec struct {
+	Image string `yaml:"image,omitempty" protobuf:"1"`
+	// Args are of the form --key=value, sorted by key.
+	Args []string `yaml:"args" protobuf:"2"`
+	// Config is the KubeletConfiguration, with only the keys that someone set.
+	Config Document `yaml:"config" protobuf:"3"`
+	// ExpectedNodename is empty when extraArgs overrides the name.
+	ExpectedNodename         string   `yaml:"expectedNodename" protobuf:"4"`
+	ExtraMounts              []Mount  `yaml:"extraMounts,omitempty" protobuf:"5"`
+	CredentialProviderConfig Document `yaml:"credentialProviderConfig,omitempty" protobuf:"6"`
+	// Binary, Version and Awaits come from the HostProfile. A spec that awaits something is
+	// provisional, and is not run.
+	Binary  string   `yaml:"binary,omitempty" protobuf:"7"`
+	Version string   `yaml:"version,omitempty" protobuf:"8"`
+	Awaits  []string `yaml:"awaits,omitempty" protobuf:"9"`
+}
+
+// NewKubeletSpec makes the KubeletSpec.
+func NewKubeletSpec(spec KubeletSpecSpec) *KubeletSpec {
+	return define.New[kubeletSpecExtension](KubeletSpecID, spec)
+}
+
+// DeepCopy returns a copy that shares nothing with s.
+func (s KubeletSpecSpec) DeepCopy() KubeletSpecSpec {
+	s.Args = slices.Clone(s.Args)
+	s.Awaits = slices.Clone(s.Awaits)
+	s.ExtraMounts = cloneMounts(s.ExtraMounts)
+
+	return s
+}
+
+type kubeletSpecExtension struct{}
+
+func (kubeletSpecExtension) ResourceDefinition() meta.ResourceDefinitionSpec {
+	return define.Type(KubeletSpecType, "kubeletspec spec",
+		define.Column("Nodename", ".expectedNodename"),
+		define.Column("Kubelet Version", ".version"),
+		define.Column("Binary", ".binary"),
+		define.Column("Image", ".image"),
+	)
+}
+
+func init() { define.Register(&KubeletSpec{}) }

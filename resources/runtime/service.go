@@ -1,0 +1,81 @@
+package runtime
+
+import (
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/cosi-project/runtime/pkg/resource/typed"
+
+	"github.com/keelson-project/keelson/resources/internal/define"
+)
+
+// ServiceType is the type of Service.
+const ServiceType = "Services.runtime.keelson.dev"
+
+// Service is the state of a program that the agent runs.
+type Service = typed.Resource[ServiceSpec, serviceExtension]
+
+// ServiceSpec is the content of a Service.
+type ServiceSpec struct {
+	State ServiceState `yaml:"state" protobuf:"1"`
+	PID   int          `yaml:"pid,omitempty" protobuf:"2"`
+	// Healthy is the outcome of the last health probe.
+	Healthy bool `yaml:"healthy" protobuf:"3"`
+	// Started is when the running process began.
+	Started time.Time `yaml:"started,omitempty" protobuf:"4"`
+	// Restarts counts the starts since the agent's own, leaving out the first.
+	Restarts int `yaml:"restarts" protobuf:"5"`
+	// Reason says why the service is in this state.
+	Reason   string `yaml:"reason,omitempty" protobuf:"6"`
+	LastExit *Exit  `yaml:"lastExit,omitempty" protobuf:"7"`
+}
+
+// KubeletServiceID is the ID of the kubelet's Service.
+const KubeletServiceID = "kubelet"
+
+// ServiceState is a stage in the life of a service.
+type ServiceState string
+
+// The states of a service.
+const (
+	ServiceWaiting  ServiceState = "waiting" // for a spec or a prerequisite
+	ServiceRunning  ServiceState = "running"
+	ServiceStopping ServiceState = "stopping"
+	ServiceBackoff  ServiceState = "backoff" // it exited, and will be started again
+)
+
+// Exit describes the end of a process.
+type Exit struct {
+	Time time.Time `yaml:"time" protobuf:"1"`
+	// Code is -1 when a signal ended the process, or when it was not this agent's child.
+	Code   int    `yaml:"code" protobuf:"2"`
+	Reason string `yaml:"reason" protobuf:"3"`
+}
+
+// NewService makes a Service.
+func NewService(id string, spec ServiceSpec) *Service {
+	return define.New[serviceExtension](id, spec)
+}
+
+// DeepCopy returns a copy that shares nothing with s.
+func (s ServiceSpec) DeepCopy() ServiceSpec {
+	if s.LastExit != nil {
+		s.LastExit = new(*s.LastExit)
+	}
+
+	return s
+}
+
+type serviceExtension struct{}
+
+func (serviceExtension) ResourceDefinition() meta.ResourceDefinitionSpec {
+	return define.Type(ServiceType, "service svc",
+		define.Column("State", ".state"),
+		define.Column("PID", ".pid"),
+		define.Column("Healthy", ".healthy"),
+		define.Column("Restarts", ".restarts"),
+		define.Column("Reason", ".reason"),
+	)
+}
+
+func init() { define.Register(&Service{}) }
