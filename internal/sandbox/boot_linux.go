@@ -1,0 +1,113 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// runBoot is the first process of the host whose directory is dir. It builds
+// the host's view of the world and becomes systemd.
+func runBoot(dir string) error {
+	if os.Getpid() != 1 {
+		return fmt.Errorf("boot %s: not the first process of a pid namespace", dir)
+	}
+	unix.Umask(0o022)
+	if err := os.Chdir(dir); err != nil {
+		return err
+	}
+	data, err := os.ReadFile(bootSpecFile)
+	if err != nil {
+		return err
+	}
+	var spec bootSpec
+	if err := json.Unmarshal(data, &spec); err != nil {
+		return fmt.Errorf("read %s: %w", bootSpecFile, err)
+	}
+	for _, step := range []func() error{spec.isolate, spec.mountRoot, changeRoot, spec.firstBoot, dropMachineCapabilities} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	// Only the first thread was started with this, and exec keeps the caller's.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return fmt.Errorf("set the parent-death signal: %w", err)
+	}
+	argv := []string{spec.Systemd, "--system", "--unit=multi-user.target", "--log-target=journal", "--show-status=no"}
+	return fmt.Errorf("run %s: %w", spec.Systemd, unix.Exec(spec.Systemd, argv, []string{"container=keelson-sandbox"}))
+}
+
+func (b bootSpec) isolate() error {
+	// From here on no mount can propagate to the machine.
+	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	if err := joinCgroups(b.Cgroups); err != nil {
+		return err
+	}
+	if err := unix.Unshare(unix.CLONE_NEWCGROUP); err != nil {
+		return fmt.Errorf("create a cgroup namespace: %w", err)
+	}
+	if err := unix.Sethostname([]byte(b.Name)); err != nil {
+		return fmt.Errorf("set the hostname: %w", err)
+	}
+	return nil
+}
+
+// changeRoot leaves no path that leads to the machine's files.
+func changeRoot() error {
+	if err := os.Chdir(rootDir); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("change the root: %w", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("detach the machine's root: %w", err)
+	}
+	if err := os.Chdir("/"); err != nil {
+		return err
+	}
+	// The kubelet's volumes reach containers by propagation.
+	return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "")
+}
+
+// firstBoot turns the machine's system files into the host's. It must come
+// after changeRoot: it removes files, by the paths they have on the machine.
+func (b bootSpec) firstBoot() error {
+	const marker = "/var/lib/sandbox-host"
+	if _, err := os.Stat(marker); err == nil {
+		return nil
+	}
+	for _, glob := range machineState() {
+		if err := removeMatches(glob); err != nil {
+			return err
+		}
+	}
+	for path, content := range b.systemFiles() {
+		// It may be a link, as resolv.conf often is.
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+		if err := writeFile(path, []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	return writeFile(marker, nil, 0o644)
+}
+
+func removeMatches(glob string) error {
+	paths, err := filepath.Glob(glob)
+	if err != nil {
+		return fmt.Errorf("match %s: %w", glob, err)
+	}
+	for _, path := range paths {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// StartContainerd starts containerd if it is not running, and returns once it
+// has Image.
+func (h *Host) StartContainerd(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for _, argv := range [][]string{
+		{"systemctl", "start", "containerd.service"},
+		{"ctr", "--namespace", "k8s.io", "images", "import", h.image},
+	} {
+		if _, err := h.Run(ctx, argv[0], argv[1:]...); err != nil {
+			return h.withJournal(ctx, fmt.Errorf("start containerd: %w", err))
+		}
+	}
+	if err := poll(ctx, h.criHasImage); err != nil {
+		return h.withJournal(ctx, fmt.Errorf("wait for %s in containerd: %w", Image, err))
+	}
+	return nil
+}
+
+// criHasImage asks as the kubelet does: the CRI plugin learns of an import a
+// moment later, and a pod started before then would try to pull.
+func (h *Host) criHasImage(ctx context.Context) error {
+	conn, err := grpc.NewClient("unix://"+h.Path("/run/containerd/containerd.sock"),
+		grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	status, err := cri.NewImageServiceClient(conn).ImageStatus(ctx, &cri.ImageStatusRequest{Image: &cri.ImageSpec{Image: Image}})
+	if err == nil && status.GetImage() == nil {
+		return errors.New("the CRI does not list it")
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const etcdAddress = "127.0.0.1:2379"
+
+// launch starts a component in the cluster's directory, and waits until ready passes.
+func (c *Cluster) launch(ctx context.Context, name string, ready func(context.Context) error, program string, args ...string) error {
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, args...)
+	cmd.Dir = c.dir
+	// Given as variables, since an etcd too old or too new for them only warns.
+	cmd.Env = append(cleanEnv(), "ETCD_UNSAFE_NO_FSYNC=true", "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH)
+	cmd.SysProcAttr = daemonAttr()
+	p, err := startProcess(c.net, name, filepath.Join(c.dir, name+".log"), cmd)
+	if err != nil {
+		return err
+	}
+	c.processes = append(c.processes, p)
+	return p.await(ctx, name, ready)
+}
+
+func (c *Cluster) startEtcd(ctx context.Context) error {
+	listens := func(ctx context.Context) error {
+		conn, err := c.net.dial(ctx, "tcp", etcdAddress)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	return c.launch(ctx, "etcd", listens, c.bins.Etcd,
+		"--data-dir=etcd",
+		"--listen-client-urls=http://"+etcdAddress,
+		"--advertise-client-urls=http://"+etcdAddress,
+		// Addresses, since looking up the default "localhost" would go to the machine's resolver.
+		"--listen-peer-urls=http://127.0.0.1:2380",
+		"--initial-advertise-peer-urls=http://127.0.0.1:2380",
+		"--initial-cluster=default=http://127.0.0.1:2380",
+		// A lone member still waits out an election.
+		"--heartbeat-interval=20", "--election-timeout=100")
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context) error {
+	ready := func(ctx context.Context) error {
+		return c.core.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	}
+	return c.launch(ctx, "kube-apiserver", ready, c.bins.APIServer,
+		"--etcd-servers=http://"+etcdAddress,
+		"--advertise-address="+hubAddress,
+		"--service-cluster-ip-range="+serviceCIDR,
+		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--client-ca-file=ca.crt",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key",
+		"--authorization-mode=Node,RBAC",
+		"--enable-admission-plugins=NodeRestriction",
+		"--enable-bootstrap-token-auth",
+		"--allow-privileged",
+		"--kubelet-client-certificate=admin.crt", "--kubelet-client-key=admin.key",
+		"--kubelet-preferred-address-types=InternalIP")
+}
+
+func (c *Cluster) startControllerManager(ctx context.Context) error {
+	// A pod is refused without its account, and cannot mount its token without the CA.
+	ready := func(ctx context.Context) error {
+		_, account := c.core.ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		_, ca := c.core.ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+		return errors.Join(account, ca)
+	}
+	return c.launch(ctx, "kube-controller-manager", ready, c.bins.ControllerManager,
+		"--kubeconfig="+c.Kubeconfig,
+		"--leader-elect=false", "--secure-port=0",
+		"--controllers=*,bootstrapsigner,tokencleaner",
+		"--kube-api-qps=500", "--kube-api-burst=1000",
+		"--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key", "--root-ca-file=ca.crt",
+		"--service-account-private-key-file=tokens.key",
+		// It creates this directory, by default under /usr/libexec.
+		"--flex-volume-plugin-dir="+filepath.Join(c.dir, "flexvolume"))
+}

@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+const (
+	// hubAddress is the bridge's, in TEST-NET-1. Hosts route through it, and
+	// it has no route but to them.
+	hubAddress  = "192.0.2.1"
+	serviceCIDR = "10.96.0.0/12"
+
+	firstHostOctet = 10
+	maxHosts       = 190 // leaves 192.0.2.200 and up for tests to add
+)
+
+// netns is a network namespace with no name: a descriptor holds it, so it
+// goes with its owner.
+type netns struct{ file *os.File }
+
+func (n *netns) close() error { return n.file.Close() }
+
+// path lets other processes open the namespace.
+func (n *netns) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.file.Fd()) }
+
+// dial takes no host names, since the machine's resolver would be asked and
+// the connection made by another goroutine, outside the namespace.
+func (n *netns) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	if port, ok := strings.CutPrefix(address, "localhost:"); ok {
+		address = "127.0.0.1:" + port
+	}
+	if _, err := netip.ParseAddrPort(address); err != nil {
+		return nil, fmt.Errorf("dial %s: a sandbox takes only an IP address and port: %w", address, err)
+	}
+	err = n.do(func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// configure runs ip(8) commands in ns and turns forwarding on there.
+func (s *Sandbox) configure(ctx context.Context, ns *netns, commands ...string) error {
+	cmd := exec.CommandContext(ctx, s.bins.IP, "-batch", "-")
+	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
+	return ns.do(func() error {
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("configure the network with %q: %w: %s", commands, err, out)
+		}
+		return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)
+	})
+}
+
+func (s *Sandbox) setUpHub(ctx context.Context) error {
+	return s.configure(ctx, s.hub,
+		"link set lo up",
+		// Without an address of its own a bridge takes a port's, and changes it as hosts come and go.
+		"link add hub address 02:00:c0:00:02:01 type bridge",
+		"address add "+hubAddress+"/24 dev hub",
+		"link set hub up")
+}
+
+// hostNetwork returns the address and pod range of the host with that index.
+func hostNetwork(index int) (netip.Addr, netip.Prefix) {
+	octet := byte(firstHostOctet + index)
+	return netip.AddrFrom4([4]byte{192, 0, 2, octet}), netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 244, octet, 0}), 24)
+}
+
+// connect plugs a host into the hub.
+func (s *Sandbox) connect(ctx context.Context, h *Host) error {
+	port := fmt.Sprintf("port%d", h.Address.As4()[3])
+	err := s.configure(ctx, s.hub,
+		fmt.Sprintf("link add %s type veth peer name eth0 netns %s", port, h.net.path()),
+		fmt.Sprintf("link set %s master hub up", port),
+		fmt.Sprintf("route add %s via %s", h.PodCIDR, h.Address))
+	if err != nil {
+		return err
+	}
+	return s.configure(ctx, h.net,
+		"link set lo up",
+		fmt.Sprintf("address add %s/24 dev eth0", h.Address),
+		"link set eth0 up",
+		"route add default via "+hubAddress)
+}

@@ -1,0 +1,170 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const busyboxPackage = "busybox-static"
+
+// distribution returns the programs that come from the distribution's packages.
+func (p *provisioner) distribution(ctx context.Context) (Binaries, error) {
+	if bins, missing := p.survey(); len(missing) == 0 {
+		return bins, nil
+	}
+	err := p.exclusively(ctx, func(scratch string) error {
+		// Asked again under the lock: whoever held it may have installed them.
+		if _, missing := p.survey(); len(missing) > 0 {
+			return p.apt(ctx, missing, scratch)
+		}
+		return nil
+	})
+	if err != nil {
+		return Binaries{}, err
+	}
+	bins, missing := p.survey()
+	if len(missing) > 0 {
+		return Binaries{}, fmt.Errorf("programs of %s are still missing: reinstall these packages", strings.Join(missing, ", "))
+	}
+	return bins, nil
+}
+
+// survey returns the programs that are there, and the packages of those that are not.
+func (p *provisioner) survey() (bins Binaries, missing []string) {
+	need := func(pkg, path string) string {
+		if path == "" && !slices.Contains(missing, pkg) {
+			missing = append(missing, pkg)
+		}
+		return path
+	}
+	bins.Containerd = need("containerd", p.find("containerd"))
+	bins.Shim = need("containerd", p.find("containerd-shim-runc-v2"))
+	bins.Ctr = need("containerd", p.find("ctr"))
+	bins.Runc = need("runc", p.find("runc"))
+	bins.CNIDir = need("containernetworking-plugins", p.findCNI())
+	bins.Etcd = need("etcd-server", p.find("etcd"))
+	bins.Busybox = need(busyboxPackage, p.findBusybox())
+	bins.Systemd = need("systemd", findIn(p.rooted("usr/lib/systemd", "lib/systemd"), "systemd"))
+	bins.IP = need("iproute2", p.find("ip"))
+	need("iptables", p.find("iptables"))
+	need("mount", p.find("mount"))
+	need("util-linux", p.find("setpriv"))
+	return bins, missing
+}
+
+func (p *provisioner) rooted(dirs ...string) []string {
+	paths := make([]string, len(dirs))
+	for i, dir := range dirs {
+		paths[i] = filepath.Join(p.root, dir)
+	}
+	return paths
+}
+
+func (p *provisioner) findCNI() string {
+	for _, dir := range p.rooted("usr/lib/cni", "usr/libexec/cni", "opt/cni/bin") {
+		lacks := func(plugin string) bool { return !isProgram(filepath.Join(dir, plugin)) }
+		if !slices.ContainsFunc([]string{"bridge", "host-local", "loopback"}, lacks) {
+			return dir
+		}
+	}
+	return ""
+}
+
+func (p *provisioner) findBusybox() string {
+	for _, path := range []string{p.find("busybox"), filepath.Join(p.cache, "busybox")} {
+		if isStatic(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+func isStatic(program string) bool {
+	file, err := elf.Open(program)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	return !slices.ContainsFunc(file.Progs, func(prog *elf.Prog) bool { return prog.Type == elf.PT_INTERP })
+}
+
+func (p *provisioner) apt(ctx context.Context, packages []string, scratch string) error {
+	list := strings.Join(packages, " ")
+	if p.find("apt-get") == "" {
+		return fmt.Errorf("packages are missing, and only Debian and Ubuntu are set up automatically: install your distribution's equivalents of: %s", list)
+	}
+	if !p.privileged {
+		return fmt.Errorf("installing packages needs root: run this as root, or run: sudo apt-get install %s", list)
+	}
+	p.sayf("Installing with apt-get: %s", list)
+	if err := run(p.packageCommand(ctx, "apt-get", "update")); err != nil {
+		// One dead third-party source fails the update; the install decides.
+		p.sayf("Going on with the package lists as they are: %v", err)
+	}
+	if slices.Contains(packages, busyboxPackage) {
+		if err := p.unpackBusybox(ctx, scratch); err != nil {
+			return fmt.Errorf("unpack %s: %w", busyboxPackage, err)
+		}
+	}
+	return p.install(ctx, slices.DeleteFunc(packages, func(pkg string) bool { return pkg == busyboxPackage }))
+}
+
+func (p *provisioner) install(ctx context.Context, packages []string) error {
+	if len(packages) == 0 {
+		return nil
+	}
+	// With --no-remove, apt stops rather than replace Docker's containerd.io.
+	args := []string{"install", "--yes", "--no-install-recommends", "--no-remove", "--no-upgrade", "-o", "DPkg::Lock::Timeout=120"}
+	if err := run(p.packageCommand(ctx, "apt-get", append(args, packages...)...)); err != nil {
+		return err
+	}
+	units := map[string]string{"containerd": "containerd.service", "etcd-server": "etcd.service"}
+	for _, pkg := range packages {
+		if unit, ok := units[pkg]; ok {
+			if err := run(p.packageCommand(ctx, "systemctl", "disable", unit)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// unpackBusybox takes the program out of its package. Installing that would
+// remove the dynamically linked busybox, which the initramfs may be built from.
+func (p *provisioner) unpackBusybox(ctx context.Context, scratch string) error {
+	download := p.packageCommand(ctx, "apt-get", "download", busyboxPackage)
+	download.Dir = scratch
+	if err := run(download); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(scratch)
+	if err != nil {
+		return err
+	}
+	for _, deb := range files {
+		if err := run(p.packageCommand(ctx, "dpkg-deb", "--extract", filepath.Join(scratch, deb.Name()), scratch)); err != nil {
+			return err
+		}
+	}
+	program := findIn([]string{filepath.Join(scratch, "usr/bin"), filepath.Join(scratch, "bin")}, "busybox")
+	if program == "" {
+		return fmt.Errorf("find busybox in it: %w", os.ErrNotExist)
+	}
+	return publish(program, filepath.Join(p.cache, "busybox"))
+}
+
+// packageCommand runs a tool so that it asks nothing and starts no service.
+// Unlike a policy-rc.d file, these variables cannot outlive a crash.
+func (p *provisioner) packageCommand(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, cmp.Or(p.find(name), name), args...)
+	cmd.Env = append(os.Environ(), "PATH="+strings.Join(p.path, string(os.PathListSeparator)),
+		"DEBIAN_FRONTEND=noninteractive", "SYSTEMD_OFFLINE=1", "RUNLEVEL=1", "NEEDRESTART_SUSPEND=1")
+	return cmd
+}

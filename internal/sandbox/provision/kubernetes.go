@@ -1,0 +1,111 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	kubelet           = "kubelet"
+	apiServer         = "kube-apiserver"
+	controllerManager = "kube-controller-manager"
+	kubectl           = "kubectl"
+)
+
+// kubernetes maps each name to a program: one on the path whose version fits,
+// else that of the given release in the cache.
+func (p *provisioner) kubernetes(ctx context.Context, version string, fits func(string) bool, names ...string) (map[string]string, error) {
+	dir := filepath.Join(p.cache, "kubernetes", version)
+	paths := map[string]string{}
+	for _, name := range names {
+		paths[name] = p.find(name)
+		if paths[name] == "" || !fits(versionOf(ctx, paths[name])) {
+			paths[name] = filepath.Join(dir, name)
+		}
+	}
+	missing := func() []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return isProgram(paths[name]) })
+	}
+	if len(missing()) == 0 {
+		return paths, nil
+	}
+	// Asked again under the lock: whoever held it may have fetched them.
+	err := p.exclusively(ctx, func(scratch string) error { return p.fetch(ctx, version, missing(), scratch, dir) })
+	if err != nil {
+		return nil, fmt.Errorf("install Kubernetes %s: %w", version, err)
+	}
+	return paths, nil
+}
+
+// versionOf returns a program's version, such as "1.34.3", or "" if it tells none.
+func versionOf(ctx context.Context, program string) string {
+	args := []string{"--version"}
+	if filepath.Base(program) == kubectl {
+		args = []string{"version", "--client"}
+	}
+	out, err := exec.CommandContext(ctx, program, args...).Output()
+	match := regexp.MustCompile(`\bv(\d+\.\d+\.\d+)`).FindSubmatch(out)
+	if err != nil || match == nil {
+		return ""
+	}
+	return string(match[1])
+}
+
+func (p *provisioner) fetch(ctx context.Context, version string, names []string, scratch, dir string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	for _, tool := range []string{"micromamba", "conda"} {
+		if conda := p.find(tool); conda != "" {
+			p.sayf("Installing %s %s from conda-forge into %s", strings.Join(names, ", "), version, dir)
+			return fetchConda(ctx, conda, version, names, scratch, dir)
+		}
+	}
+	for _, name := range names {
+		p.sayf("Downloading %s %s from %s into %s", name, version, p.releaseURL, dir)
+		if err := p.fetchRelease(ctx, version, name, scratch, dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fetchConda keeps the programs and drops the environment: they need nothing
+// of it, and a host sees only the files it is given.
+func fetchConda(ctx context.Context, conda, version string, names []string, scratch, dir string) error {
+	prefix := filepath.Join(scratch, "env")
+	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"}
+	for _, name := range names {
+		if spec := condaPackage(name) + "==" + version; !slices.Contains(args, spec) {
+			args = append(args, spec)
+		}
+	}
+	cmd := exec.CommandContext(ctx, conda, args...)
+	cmd.Env = append(os.Environ(), "CONDA_PKGS_DIRS="+filepath.Join(scratch, "packages"), "CONDA_REGISTER_ENVS=false")
+	if err := run(cmd); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := publish(filepath.Join(prefix, "bin", name), filepath.Join(dir, name)); err != nil {
+			return fmt.Errorf("take %s from %s: %w", name, condaPackage(name), err)
+		}
+	}
+	return nil
+}
+
+func condaPackage(name string) string {
+	switch name {
+	case kubelet:
+		return "kubernetes-node"
+	case kubectl:
+		return "kubernetes-client"
+	default:
+		return "kubernetes-server"
+	}
+}

@@ -1,0 +1,22 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"errors"
+	"io/fs"
+	"syscall"
+)
+
+// Check refuses other systems, so these only let callers compile there.
+
+const killSignal = syscall.SIGKILL
+
+func runHelper(string, []string) (int, error) { return 0, errors.ErrUnsupported }
+func newNetns() (*netns, error)               { return nil, errors.ErrUnsupported }
+func (*netns) do(func() error) error          { return errors.ErrUnsupported }
+func ownSession() *syscall.SysProcAttr        { return nil }
+func daemonAttr() *syscall.SysProcAttr        { return nil }
+func initAttr() *syscall.SysProcAttr          { return nil }
+func awaitExit(int)                           {}
+func isOurs(fs.FileInfo) bool                 { return false }

@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"net/netip"
+)
+
+// What a host's directory holds.
+const (
+	bootSpecFile = "boot.json"
+	rootDir      = "root"     // its root file system
+	programsDir  = "programs" // the lower layer of its /usr/local/bin
+	layersDir    = "layers"   // what it wrote to overlays
+	tunablesDir  = "tunables" // what it wrote to masked kernel tunables
+)
+
+// bootSpec is what the boot helper needs to know.
+type bootSpec struct {
+	Name    string
+	Address netip.Addr
+	PodCIDR netip.Prefix
+	Cgroups []cgroup
+	Systemd string
+	CNIDir  string
+	Shared  string
+	Dirs    []string
+}
+
+// maskedTunables are what the kubelet sets at its start. No namespace covers
+// them, and it exits if it cannot write them.
+func maskedTunables() []string {
+	return []string{
+		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
+		"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes",
+	}
+}
+
+// machineState returns globs for the files under /etc and /usr that would
+// bring the machine's identity, node or services into a host.
+func machineState() []string {
+	globs := []string{
+		"/etc/kubernetes", "/etc/keelson", "/etc/cni", "/etc/containerd", "/etc/docker", "/etc/etcd", "/etc/rancher",
+		"/etc/crictl.yaml", "/etc/default/kubelet", "/etc/sysconfig/kubelet", "/etc/default/keelson*",
+		"/etc/systemd", "/etc/init.d", "/etc/rc?.d", "/etc/fstab", "/etc/crypttab", "/etc/environment",
+		"/usr/local/lib/systemd", "/usr/libexec/kubernetes",
+	}
+	for _, name := range []string{
+		"system-generators", "system-environment-generators", "system.conf.d", "journald.conf.d", "system/*.wants",
+		"system/tmp.mount", "system/kubelet.*", "system/keelson*", "system/containerd.*", "system/docker.*", "system/etcd.*",
+	} {
+		globs = append(globs, "/lib/systemd/"+name)
+	}
+	for _, dir := range []string{"/usr/local/sbin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+		globs = append(globs, dir+"/kubelet", dir+"/kubeadm", dir+"/keelson", dir+"/keelsond")
+	}
+	return globs
+}
+
+// systemFiles returns a new host's own configuration, by path.
+func (b bootSpec) systemFiles() map[string]string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return map[string]string{
+		"/etc/machine-id": hex.EncodeToString(id[:]) + "\n",
+		"/etc/hostname":   b.Name + "\n",
+		"/etc/hosts":      fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", b.Address, b.Name),
+		// Nothing listens there, so a look-up fails at once.
+		"/etc/resolv.conf":   "nameserver 127.0.0.1\n",
+		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\n",
+
+		"/etc/systemd/journald.conf":                         journaldConfig,
+		"/etc/systemd/system/containerd.service":             containerdUnit,
+		"/etc/systemd/system/multi-user.target.d/wants.conf": "[Unit]\nWants=systemd-journald.service dbus.socket dbus.service\n",
+		"/etc/containerd/config.toml":                        containerdConfig,
+		"/etc/cni/net.d/10-pods.conflist":                    fmt.Sprintf(cniConfig, b.PodCIDR),
+
+		// An empty unit is a masked one. This socket would bring in the machine's audit events.
+		"/etc/systemd/system/systemd-journald-audit.socket": "",
+	}
+}
+
+// The kernel's log and its audit switch are the machine's.
+const journaldConfig = `[Journal]
+ReadKMsg=no
+Audit=
+ForwardToWall=no
+RateLimitBurst=0
+`
+
+const containerdUnit = `[Unit]
+Description=containerd
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+ExecStart=/usr/local/bin/containerd
+Delegate=yes
+KillMode=process
+TasksMax=infinity
+
+[Install]
+WantedBy=multi-user.target
+`
+
+const containerdConfig = `version = 2
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "` + Image + `"
+# Lowering an OOM score takes CAP_SYS_RESOURCE, which the machine may withhold.
+restrict_oom_score_adj = true
+# A profile would be loaded for the whole machine.
+disable_apparmor = true
+`
+
+const cniConfig = `{
+  "cniVersion": "0.4.0",
+  "name": "pods",
+  "plugins": [
+    {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "%s"}}
+  ]
+}
+`
