@@ -39,20 +39,35 @@ func onThread(move, work func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		home, err := os.Open(threadNetns)
-		if err == nil {
-			err = move()
+		if unix.Gettid() != unix.Getpid() {
+			result <- visit(move, work)
+			return
 		}
-		if err != nil {
-			runtime.UnlockOSThread()
-		} else if err = work(); setns(home, unix.CLONE_NEWNET) == nil {
-			// A thread that cannot go home stays locked, and ends with the goroutine.
-			runtime.UnlockOSThread()
-		}
-		_ = home.Close()
-		result <- err
+		// /proc/self shows the first thread, so it stays. Holding it forces another.
+		defer runtime.UnlockOSThread()
+		result <- onThread(move, work)
 	}()
 	return <-result
+}
+
+// visit unlocks the calling thread once it is back where it was. One that
+// cannot go back stays locked, and so ends with its goroutine.
+func visit(move, work func() error) error {
+	home, err := os.Open(threadNetns)
+	if err != nil {
+		runtime.UnlockOSThread()
+		return err
+	}
+	defer func() { _ = home.Close() }()
+	if err := move(); err != nil {
+		runtime.UnlockOSThread()
+		return err
+	}
+	err = work()
+	if setns(home, unix.CLONE_NEWNET) == nil {
+		runtime.UnlockOSThread()
+	}
+	return err
 }
 
 // setns goes through SyscallConn so that a concurrent Close cannot hand the
