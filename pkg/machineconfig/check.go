@@ -1,0 +1,213 @@
+package machineconfig
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelson-project/keelson/pkg/internal/spell"
+)
+
+const hintTemplate = "Keelson expands nothing: render the file first"
+
+var template = regexp.MustCompile(`\$\{[^}]+\}|\{\{.*\}\}`)
+
+// checker holds the merged documents against their shapes.
+type checker struct {
+	*report
+
+	unused []string
+}
+
+func (c *checker) checkStream(documents *node) {
+	for _, document := range documents.all() {
+		kind := document.get("kind").value()
+
+		switch s := documentShapes()[kind]; {
+		case c.misfit(document, kind, s != nil):
+			document.invalid = true
+		case s == nil:
+			c.unused = append(c.unused, rootPath(kind).String())
+		default:
+			c.check(document, s, rootPath(kind))
+		}
+	}
+
+	if len(c.unused) > 0 {
+		slices.Sort(c.unused)
+		c.add(Note, codeUnused, Position{}, nil, "settings for Talos that are unused here: "+shortList(slices.Compact(c.unused)), "")
+	}
+}
+
+func shortList(items []string) string {
+	const limit = 60
+
+	if len(items) > limit {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
+	}
+
+	return strings.Join(items, ", ")
+}
+
+// misfit reports a document that is neither one of ours nor plausibly another of Talos's.
+func (c *checker) misfit(document *node, kind string, known bool) bool {
+	version, at := document.get("apiVersion"), document.get("kind").position()
+
+	switch meant, near := nearKind(kind); {
+	case kind == "" && (version != nil || document.get("kind") != nil):
+		c.fail(codeMissing, document.position(), nil, "this document has no kind", `add one; the main document has "version: v1alpha1", and no apiVersion`)
+	case kind == "":
+		return false
+	case known && version == nil:
+		c.fail(codeMissing, at, rootPath(kind), "apiVersion is missing", `add "apiVersion: `+documentShapes()[kind].child("apiVersion").enum[0]+`"`)
+	case !known && isKubernetesObject(kind, version.value()):
+		c.fail(codeUnknownKind, at, nil, quote(kind)+" is a Kubernetes object, not part of a machine config", homeOfObject(kind))
+	case near:
+		c.fail(codeUnknownKind, at, nil, "unknown kind "+quote(kind), fmt.Sprintf("did you mean %q?", meant))
+	case !known && version.value() == keelsonVersion:
+		c.fail(codeUnknownKind, at, nil, "unknown kind "+quote(kind), keelsonVersion+" has only HostConfig")
+	default:
+		return false
+	}
+
+	return true
+}
+
+func (c *checker) check(n *node, s *shape, at path) {
+	switch {
+	case s.form == formUnused:
+		c.unused = append(c.unused, withoutIndexes(at).String())
+	case !s.verbatim && c.isTemplate(n, n.text, n.position(), at):
+	case !fits(n, s.form):
+		c.wrongType(n, s, at)
+	case s.form == formFree && !s.verbatim:
+		c.checkFree(n, at)
+	case s.form == formObject:
+		c.checkObject(n, s, at)
+	case s.item != nil:
+		c.eachChild(n, at, func(child *node, at path) { c.check(child, s.item, at) })
+	case s.enum != nil && n.value() != "" && !slices.Contains(s.enum, n.value()):
+		n.invalid = true
+		c.fail(codeBadValue, n.position(), at, quote(n.text)+" is not allowed here", "use "+strings.Join(s.enum, " or "))
+	}
+}
+
+func withoutIndexes(p path) path { return slices.DeleteFunc(slices.Clone(p), isIndex) }
+
+func (c *checker) eachChild(n *node, at path, visit func(*node, path)) {
+	for i, child := range n.all() {
+		if n.kind == kindList {
+			visit(child, at.at(i))
+		} else if !c.isTemplate(child, child.key, child.keyAt.position(), at) {
+			visit(child, at.with(child.key))
+		}
+	}
+}
+
+func (c *checker) isTemplate(n *node, text string, where Position, at path) bool {
+	if strings.Contains(text, "{") && template.MatchString(text) {
+		n.invalid = true
+		c.fail(codeTemplate, where, at, "a template was left unexpanded", hintTemplate)
+	}
+
+	return n.invalid
+}
+
+func (c *checker) checkFree(n *node, at path) {
+	if !c.isTemplate(n, n.text, n.position(), at) {
+		c.eachChild(n, at, c.checkFree)
+	}
+}
+
+func (c *checker) checkObject(n *node, s *shape, at path) {
+	c.eachChild(n, at, func(child *node, childAt path) {
+		if field := s.child(child.key); field != nil {
+			c.check(child, field, childAt)
+
+			return
+		}
+
+		switch meant, near := spell.Closest(child.key, s.keys()); {
+		case near:
+			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", didYouMean(child.key, meant))
+		case s.open:
+			c.unused = append(c.unused, withoutIndexes(childAt).String())
+		default:
+			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", homeOfKey(child.key, s))
+		}
+	})
+}
+
+func fits(n *node, f form) bool {
+	switch f {
+	case formText:
+		return n.isScalar()
+	case formArg:
+		return n.kind != kindMap
+	case formList:
+		return n.kind == kindList
+	case formBool:
+		_, ok := n.boolean()
+
+		return ok
+	case formCount:
+		_, ok := n.count()
+
+		return ok
+	default:
+		return n.kind == kindMap
+	}
+}
+
+func (c *checker) wrongType(n *node, s *shape, at path) {
+	want, hint := "a map", "write key: value pairs below it, with a space after each colon"
+
+	switch s.form {
+	case formText:
+		want, hint = "text", `put it in quotes if it holds ": " or starts with a bracket`
+	case formArg:
+		want, hint = "a value or a list of values", "extraArgs holds flags, such as max-pods: 50; "+homeOfKey(n.key, nil)
+	case formList:
+		want, hint = "a list", `start each item with "- ", or put the value in [brackets]`
+	case formBool:
+		want, hint = "true or false", "write it without quotes"
+	case formCount:
+		want, hint = "a whole number from 0 to 4294967295", "write it without quotes"
+	default:
+	}
+
+	n.invalid = true
+	c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+n.describe(), hint)
+}
+
+func (n *node) describe() string {
+	if n.kind == kindNumber || n.kind == kindBool {
+		return shorten(n.text)
+	}
+
+	return n.kind.String()
+}
+
+// boolean also takes YAML 1.1's yes, no, on and off, as Talos does.
+func (n *node) boolean() (value, ok bool) {
+	if !n.is(kindBool) && (!n.is(kindText) || !n.plain) {
+		return false, false
+	}
+
+	word := strings.ToLower(n.text)
+	value = word == "true" || word == "yes" || word == "on"
+
+	return value, value || word == "false" || word == "no" || word == "off"
+}
+
+func (n *node) count() (uint32, bool) {
+	if !n.is(kindNumber) {
+		return 0, false
+	}
+
+	value, err := strconv.ParseUint(n.text, 0, 32)
+
+	return uint32(value), err == nil
+}

@@ -1,0 +1,154 @@
+package machineconfig
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Excerpts returns the source line of each problem, or "" where it has none. Unless showSecrets is
+// set, secrets are overwritten with as many asterisks, so that columns stay true.
+func (ps Problems) Excerpts(layers []Layer, showSecrets bool) []string {
+	excerpts := make([]string, len(ps))
+
+	for _, layer := range layers {
+		var lines []string
+
+		for i, problem := range ps {
+			if problem.File != layer.Name || problem.Line == 0 {
+				continue
+			}
+
+			if lines == nil {
+				if lines = strings.Split(toText(layer.Data), "\n"); !showSecrets {
+					ps.maskLines(layer, lines)
+				}
+			}
+
+			if problem.Line <= len(lines) {
+				excerpts[i] = lines[problem.Line-1]
+			}
+		}
+	}
+
+	return excerpts
+}
+
+// span is a stretch of source from a key or scalar to the next one.
+type span struct {
+	mark
+
+	secret bool
+}
+
+func (ps Problems) maskLines(layer Layer, lines []string) {
+	documents, ok := (&parser{report: &report{}}).parse(layer)
+
+	// Rewritten escapes shift the columns, so the spans would be off.
+	if text := strings.Join(lines, "\n"); !ok || yamlEscapes(text) != text {
+		for i, line := range lines {
+			lines[i] = maskValues(line)
+		}
+
+		return
+	}
+
+	spans := ps.spans(documents)
+	next, secret := 0, false
+
+	for i, line := range lines {
+		characters := []rune(line)
+
+		for column, c := range characters {
+			for ; next < len(spans) && cmp.Or(cmp.Compare(int(spans[next].line), i+1), cmp.Compare(int(spans[next].column), column+1)) <= 0; next++ {
+				secret = spans[next].secret
+			}
+
+			if secret && !strings.ContainsRune(" \t,{}[]", c) {
+				characters[column] = '*'
+			}
+		}
+
+		lines[i] = secretInText.ReplaceAllStringFunc(string(characters), asterisks)
+	}
+}
+
+// spans lists a layer's spans in order. Where an anchor is used as a secret, that one comes last.
+func (ps Problems) spans(documents []*node) []span {
+	// A mistyped key may stand for a secret one, and so may text where a map is due.
+	suspect := map[Position]bool{}
+	for _, problem := range ps {
+		if problem.Code == codeUnknownKey || problem.Message == secretIsNotValid || strings.HasPrefix(problem.Message, "must be a map") {
+			suspect[problem.Position] = true
+		}
+	}
+
+	var (
+		spans []span
+		visit func(n *node, at path, unknown bool)
+	)
+
+	visit = func(n *node, at path, unknown bool) {
+		unknown = unknown || suspect[n.keyAt.position()] || n.isScalar() && suspect[n.position()]
+		spans = append(spans, span{mark: n.keyAt})
+
+		if n.isScalar() {
+			spans = append(spans, span{n.at, unknown && n.kind == kindText || hide(n, at) != n.text})
+		}
+
+		for _, child := range n.children {
+			if pointer := n.get("path"); child.key == "value" && len(at) <= 1 && pointer != nil { // RFC 6902
+				visit(child, strings.Split(pointer.text, "/"), suspect[pointer.position()])
+			} else {
+				visit(child, at.with(child.key), unknown)
+			}
+		}
+	}
+
+	for _, document := range documents {
+		visit(document, nil, document.kind == kindText)
+	}
+
+	slices.SortFunc(spans, func(a, b span) int {
+		rank := map[bool]int{true: 1}
+
+		return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(a.column, b.column), rank[a.secret]-rank[b.secret])
+	})
+
+	return spans
+}
+
+// maskValues is for a line that could not be parsed: it keeps the keys and the punctuation.
+func maskValues(line string) string {
+	var out strings.Builder
+
+	inValue := false
+
+	for len(line) > 0 {
+		end := strings.IndexFunc(line, func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(`,{}[]"'`, c) })
+		if end < 0 {
+			end = len(line)
+		}
+
+		word, isKey := line[:end], strings.HasSuffix(line[:end], ":") || strings.HasPrefix(line[end:], `":`)
+
+		switch {
+		case end == 0:
+			word = string([]rune(line[:min(len(line), 4)])[:1])
+			out.WriteString(word)
+		case word == "-" || isKey && !inValue:
+			inValue = isKey && isSecret(path{strings.TrimSuffix(word, ":")})
+
+			out.WriteString(word)
+		default:
+			out.WriteString(asterisks(word))
+		}
+
+		line = line[len(word):]
+	}
+
+	return secretInText.ReplaceAllStringFunc(out.String(), asterisks)
+}
+
+func asterisks(text string) string { return strings.Repeat("*", len([]rune(text))) }

@@ -1,0 +1,142 @@
+package machineconfig
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The limits on input.
+const (
+	maxFileSize = 4 << 20
+	maxPatches  = 1000
+	maxDepth    = 100
+	maxNodes    = 1_000_000
+)
+
+// Layer is the base config or one patch, as its author saved it.
+type Layer struct {
+	// Name stands for the layer in positions; usually it is a file's path.
+	Name string `json:"name"`
+	Data []byte `json:"data"`
+}
+
+// Read reads one layer. It stops just past the size limit, which Load then reports.
+func Read(name string, r io.Reader) (Layer, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
+
+	return Layer{Name: name, Data: data}, err
+}
+
+// ReadDir reads a config directory: config.yaml, then the patches in patches/.
+// With no config.yaml it returns no layers, and no error unless the file is there under another name.
+func ReadDir(dir string) ([]Layer, Problems) {
+	var r report
+
+	base := filepath.Join(dir, "config.yaml")
+
+	if _, err := os.Lstat(base); errors.Is(err, fs.ErrNotExist) {
+		for _, other := range []string{"config.yml", "config.json", "config.yaml.txt"} {
+			if _, err := os.Lstat(filepath.Join(dir, other)); err == nil {
+				r.fail(codeIgnoredFile, Position{File: filepath.Join(dir, other)}, nil, "this file is not read", "rename it to config.yaml")
+			}
+		}
+
+		return nil, r.problems
+	}
+
+	layers := r.readFile(base, nil)
+	patches := filepath.Join(dir, "patches")
+
+	if _, err := os.Lstat(patches); !errors.Is(err, fs.ErrNotExist) {
+		layers = r.readPatches(patches, layers)
+	}
+
+	return layers, r.problems
+}
+
+// ReadPatches reads a directory's *.yaml, *.yml and *.json files in name order.
+func ReadPatches(dir string) ([]Layer, Problems) {
+	var r report
+
+	layers := r.readPatches(dir, nil)
+
+	return layers, r.problems
+}
+
+func (r *report) readPatches(dir string, layers []Layer) []Layer {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		r.unreadable(dir, err)
+	}
+
+	var names []string
+
+	for _, entry := range entries {
+		name := filepath.Join(dir, entry.Name())
+
+		switch {
+		case strings.HasPrefix(entry.Name(), "."): // editors and version control keep their files here
+		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			names = append(names, name)
+		default:
+			r.add(Note, codeIgnoredFile, Position{File: name}, nil, "not read as a patch", "a patch is a file whose name ends in .yaml, .yml or .json")
+		}
+	}
+
+	if !r.allowsPatches(len(names), dir) {
+		return layers
+	}
+
+	for _, name := range names {
+		layers = r.readFile(name, layers)
+	}
+
+	return layers
+}
+
+func (r *report) allowsPatches(count int, where string) bool {
+	if count > maxPatches {
+		r.fail(codeLimit, Position{File: where}, nil, fmt.Sprintf("%d patches are over the limit of 1,000", count), "combine some of them")
+	}
+
+	return count <= maxPatches
+}
+
+func (r *report) readFile(name string, layers []Layer) []Layer {
+	// Opening a pipe would block the daemon for good.
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		r.unreadable(name, errors.New("not a regular file"))
+
+		return layers
+	}
+
+	file, err := os.Open(name)
+	if err != nil {
+		r.unreadable(name, err)
+
+		return layers
+	}
+
+	defer func() { _ = file.Close() }()
+
+	layer, err := Read(name, file)
+	if err != nil {
+		r.unreadable(name, err)
+	}
+
+	return append(layers, layer)
+}
+
+func (r *report) unreadable(name string, err error) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+
+	r.fail(codeUnreadable, Position{File: name}, nil, "cannot be read: "+err.Error(), "make it readable, or move it away")
+}

@@ -1,0 +1,93 @@
+package machineconfig
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const masked = "***"
+
+// Mask returns YAML or JSON text as YAML with its secrets hidden. It suits a config as well as what
+// derives from one, such as a KubeletSpec. For a part of either, keys says where the part sits.
+func Mask(text []byte, keys ...string) ([]byte, error) {
+	p := parser{report: &report{}}
+
+	documents, ok := p.parseText("text", string(text))
+	if !ok {
+		return nil, p.problems.Err()
+	}
+
+	for _, document := range documents {
+		document.visitScalars(keys, func(n *node, at path) {
+			if hidden := hide(n, at); hidden != n.text {
+				n.kind, n.text = kindText, hidden
+			}
+		})
+	}
+
+	return emit(documents)
+}
+
+func (n *node) visitScalars(at path, visit func(*node, path)) {
+	if n.isScalar() {
+		visit(n, at)
+	}
+
+	for _, child := range n.all() {
+		if n.kind == kindMap {
+			child.visitScalars(at.with(child.key), visit)
+		} else {
+			child.visitScalars(at, visit)
+		}
+	}
+}
+
+// hide returns a scalar's text as it may be shown.
+func hide(n *node, at path) string {
+	flag, _, isFlag := strings.Cut(n.text, "=")
+
+	switch {
+	case n.text == "" || n.kind == kindBool:
+		return n.text
+	case isSecret(at) || strings.Contains(n.text, "PRIVATE KEY"):
+		return masked
+	case isFlag && strings.HasPrefix(flag, "--") && isSecretName(flag):
+		return flag + "=" + masked
+	default:
+		return maskText(n.text)
+	}
+}
+
+// isSecret goes by the keys' names rather than by a list of settings, so that it also covers the
+// parts of a Talos config that are not read here.
+func isSecret(at path) bool {
+	for i, key := range at {
+		switch key {
+		case "nodeLabels", "labels", "nodeAnnotations", "annotations", "nodeTaints", "taints", "registerWithTaints", "featureGates":
+			return false // their keys are the user's own words
+		case "pod", "manifest", "content", "contents", "env", "environment", "auth":
+			return true
+		}
+
+		if isSecretName(key) || key == "pods" && i > 0 && at[i-1] == "machine" || key == "args" && slices.Contains(at[:i], "providers") {
+			return true
+		}
+	}
+
+	return false
+}
+
+func isSecretName(name string) bool {
+	name = strings.ToLower(name)
+
+	return slices.ContainsFunc([]string{"token", "secret", "key", "password", "passphrase", "header", "headers"},
+		func(ending string) bool { return strings.HasSuffix(name, ending) })
+}
+
+var secretInText = regexp.MustCompile(`(://[^/:@\s]*:)[^@\s]+(@)|([?&][\w-]*(?i:token|secret|key|password|sig|signature)=)[^&\s"]+|\b([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
+
+// maskText hides what is known by its looks: passwords and tokens in URLs, and bootstrap tokens.
+func maskText(text string) string {
+	return secretInText.ReplaceAllString(text, "${1}${3}${4}"+masked+"${2}")
+}

@@ -1,0 +1,111 @@
+package machineconfig
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	strictjson "sigs.k8s.io/json"
+)
+
+func (d decoder) staticPods() []StaticPod {
+	var pods []StaticPod
+
+	seen := map[[2]string]setting{}
+	add := func(given setting, defaultName string) {
+		pod, ok := d.staticPod(given, defaultName)
+		id := [2]string{pod.Namespace, pod.Name}
+
+		if first, twice := seen[id]; ok && twice {
+			d.fail(codeDuplicate, given.position(), given.spelt,
+				"a static pod named "+quote(pod.Name)+" is already at "+first.position().String(), "rename one, or replace the list with $patch: replace")
+		} else if ok {
+			seen[id], pods = given, append(pods, pod)
+		}
+	}
+
+	for _, given := range d.at("machine.pods").items() {
+		add(given, "")
+	}
+
+	for _, document := range d.ofKind("KubeStaticPodConfig") {
+		if given := d.present(document, "pod"); given.is(kindMap) && !given.isEmpty() {
+			add(given, d.required(document, "name"))
+		}
+	}
+
+	return pods
+}
+
+func (d decoder) staticPod(given setting, defaultName string) (StaticPod, bool) {
+	metadata := given.child("metadata")
+	pod := StaticPod{
+		Namespace: cmp.Or(metadata.get("namespace").value(), "default"),
+		Name:      cmp.Or(metadata.get("name").value(), defaultName),
+	}
+
+	// Both become part of a file name.
+	if len(validation.IsDNS1123Subdomain(pod.Name)) > 0 || len(validation.IsDNS1123Label(pod.Namespace)) > 0 || len(pod.Name) > 150 {
+		d.fail(codeBadValue, given.position(), metadata.spelt, "a static pod needs a valid name and namespace", `use up to 150 lower-case letters, digits and "-"`)
+
+		return pod, false
+	}
+
+	if cmp.Or(given.get("kind").value(), "Pod") != "Pod" || cmp.Or(given.get("apiVersion").value(), "v1") != "v1" {
+		d.fail(codeBadValue, given.position(), given.spelt, "a static pod must have apiVersion v1 and kind Pod", "other objects go to the cluster, with kubectl")
+
+		return pod, false
+	}
+
+	manifest, _ := given.plainData().(map[string]any)
+	manifest["apiVersion"], manifest["kind"] = "v1", "Pod"
+
+	fields, ok := manifest["metadata"].(map[string]any)
+	if !ok {
+		fields = map[string]any{}
+	}
+
+	fields["name"], manifest["metadata"] = pod.Name, fields
+	pod.Manifest = toDocument(manifest)
+
+	return pod, d.checkPod(given, []byte(pod.Manifest))
+}
+
+// checkPod only warns of unknown keys, since the kubelet may be newer than our Pod type.
+func (d decoder) checkPod(given setting, manifest []byte) bool {
+	var pod corev1.Pod
+
+	unknown, err := strictjson.UnmarshalStrict(manifest, &pod)
+	if err != nil {
+		message := "the kubelet could not read this pod"
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			message += ": " + mismatch.Field + " must be of type " + mismatch.Type.String()
+		}
+
+		d.fail(codeWrongType, given.position(), given.spelt, message, "check its quantities, and quote numbers and booleans where text is due")
+
+		return false
+	}
+
+	for _, err := range unknown {
+		if field, ok := errors.AsType[strictjson.FieldError](err); ok {
+			at := given
+			for _, key := range strings.FieldsFunc(field.FieldPath(), func(c rune) bool { return strings.ContainsRune(".[]", c) }) {
+				if at.get(key) != nil {
+					at = at.child(key)
+				}
+			}
+
+			d.add(Warning, codeUnknownKey, at.keyAt.position(), at.spelt, "a Pod has no such key, so the kubelet ignores it", "check its spelling and indentation")
+		}
+	}
+
+	if len(pod.Spec.Containers) == 0 {
+		d.fail(codeMissing, given.position(), given.spelt, "the pod has no containers", "add spec.containers")
+	}
+
+	return len(pod.Spec.Containers) > 0
+}

@@ -1,0 +1,213 @@
+package machineconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/hashicorp/go-multierror"
+)
+
+// Position is a place in a layer. Line and Column count characters from 1, and are 0 when unknown.
+type Position struct {
+	File   string `json:"file,omitempty"`
+	Line   int    `json:"line,omitempty"`
+	Column int    `json:"column,omitempty"`
+}
+
+// String gives file:line:column, or as much of it as is known.
+func (p Position) String() string {
+	file := p.File
+	if strings.ContainsFunc(file, unicode.IsControl) {
+		file = strconv.Quote(file)
+	}
+
+	if p.Line == 0 {
+		return file
+	}
+
+	return fmt.Sprintf("%s:%d:%d", file, p.Line, max(p.Column, 1))
+}
+
+// Severity says what a Problem means for the config.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"   // the config cannot be used
+	Warning Severity = "warning" // it can, but probably does not do what was meant
+	Note    Severity = "note"
+)
+
+// Problem is something to tell the author of a config. It holds no secret.
+type Problem struct {
+	Severity Severity `json:"severity"`
+	// Code names the kind of problem, and is stable across releases.
+	Code string `json:"code"`
+	Position
+	// Field is the key path as the author spelt it.
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
+}
+
+// String gives the problem on one line.
+func (p Problem) String() string {
+	parts := slices.DeleteFunc([]string{p.Position.String(), p.Field, p.Message}, func(s string) bool { return s == "" })
+	text := strings.Join(parts, ": ")
+
+	if p.Hint != "" {
+		text += "; " + p.Hint
+	}
+
+	return text
+}
+
+// Problems is a list of problems.
+type Problems []Problem
+
+// Lines gives the problems of one severity, a line each.
+func (ps Problems) Lines(severity Severity) []string {
+	var lines []string
+
+	for _, p := range ps {
+		if p.Severity == severity {
+			lines = append(lines, p.String())
+		}
+	}
+
+	return lines
+}
+
+// Err joins the errors, a line each. It is nil when there are only warnings and notes.
+func (ps Problems) Err() error {
+	all := &multierror.Error{ErrorFormat: func(errs []error) string {
+		lines := make([]string, len(errs))
+		for i, err := range errs {
+			lines[i] = err.Error()
+		}
+
+		return strings.Join(lines, "\n")
+	}}
+
+	for _, line := range ps.Lines(Error) {
+		all = multierror.Append(all, errors.New(line))
+	}
+
+	return all.ErrorOrNil()
+}
+
+// Sort puts the problems in reading order: by layer, line and column. Those with no place come last.
+func (ps Problems) Sort(layers []Layer) {
+	rank := make(map[string]int, len(layers))
+	for i, layer := range layers {
+		rank[layer.Name] = i - len(layers)
+	}
+
+	slices.SortStableFunc(ps, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(rank[a.File], rank[b.File]), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+}
+
+// The codes of this package's problems.
+const (
+	codeUnreadable   = "unreadable"
+	codeIgnoredFile  = "ignored-file"
+	codeEncoding     = "encoding"
+	codeSyntax       = "syntax"
+	codeLimit        = "limit"
+	codeDuplicate    = "duplicate"
+	codeDirective    = "bad-directive"
+	codeJSONPatch    = "json-patch"
+	codeNoEffect     = "no-effect"
+	codeUnknownKind  = "unknown-kind"
+	codeUnknownKey   = "unknown-key"
+	codeWrongType    = "wrong-type"
+	codeBadValue     = "bad-value"
+	codeMissing      = "missing"
+	codeTemplate     = "template"
+	codeTwoSpellings = "two-spellings"
+	codeUnused       = "unused"
+	codeImageIgnored = "image-ignored"
+)
+
+// maxProblems keeps the report on a file of garbage readable, and small enough to serve.
+const maxProblems = 200
+
+// report collects problems.
+type report struct {
+	problems Problems
+	errors   int
+}
+
+func (r *report) add(severity Severity, code string, at Position, field path, message, hint string) {
+	count := len(r.problems) - r.errors
+	if severity == Error {
+		count = r.errors
+	}
+
+	switch {
+	case count > maxProblems:
+		return
+	case count == maxProblems:
+		code, field, message, hint = codeLimit, nil, fmt.Sprintf("more than %d %ss", maxProblems, severity), "the rest are not listed"
+	}
+
+	if severity == Error {
+		r.errors++
+	}
+
+	r.problems = append(r.problems, Problem{severity, code, at, maskText(field.String()), maskText(message), hint})
+}
+
+func (r *report) fail(code string, at Position, field path, message, hint string) {
+	r.add(Error, code, at, field, message, hint)
+}
+
+// path is a key path; list indexes are decimal strings.
+type path []string
+
+func parsePath(dotted string) path { return strings.Split(dotted, ".") }
+
+func (p path) with(key string) path { return append(slices.Clip(p), key) }
+
+func (p path) at(index int) path { return p.with(strconv.Itoa(index)) }
+
+// String writes a.b[0]["c.d"].
+func (p path) String() string {
+	var text strings.Builder
+
+	for i, key := range p {
+		switch {
+		case isIndex(key):
+			text.WriteString("[" + key + "]")
+		case key == "" || strings.ContainsAny(key, ". []") || strconv.Quote(key) != `"`+key+`"`:
+			text.WriteString("[" + quote(key) + "]")
+		case i > 0:
+			text.WriteString("." + shorten(key))
+		default:
+			text.WriteString(shorten(key))
+		}
+	}
+
+	return text.String()
+}
+
+func isIndex(key string) bool { return key != "" && strings.Trim(key, "0123456789") == "" }
+
+// quote makes a user's text safe to show in a message.
+func quote(text string) string { return strconv.Quote(shorten(text)) }
+
+func shorten(text string) string {
+	const limit = 120
+
+	if text = maskText(text); len(text) <= limit {
+		return text
+	}
+
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}

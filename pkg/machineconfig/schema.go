@@ -1,0 +1,94 @@
+package machineconfig
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// schema is a JSON Schema object, which is free-form.
+type schema map[string]any
+
+// Schema returns a JSON Schema (draft 7) for one document of a config or a patch.
+// kubeletFields is the schema of extraConfig, as kubelet.Schema gives it.
+func Schema(kubeletFields k8s.Document) (k8s.Document, error) {
+	kinds := slices.Sorted(maps.Keys(documentShapes()))[1:]
+	cases := []schema{{
+		"if":   schema{"type": "object", "not": schema{"required": []string{"kind"}}},
+		"then": documentShapes()[""].schema(),
+	}}
+
+	for _, kind := range kinds {
+		cases = append(cases, schema{
+			"if":   schema{"type": "object", "required": []string{"kind"}, "properties": schema{"kind": schema{"const": kind}}},
+			"then": documentShapes()[kind].schema(),
+		})
+	}
+
+	return k8s.NewDocument(schema{
+		"$schema":    "http://json-schema.org/draft-07/schema#",
+		"title":      "Keelson machine config",
+		"type":       []string{"object", "array", "null"},
+		"properties": schema{"kind": schema{"type": "string", "examples": kinds}},
+		"items":      schema{"type": "object", "required": []string{"op", "path"}},
+		"allOf":      cases,
+		"definitions": schema{
+			"kubeletFields": json.RawMessage(kubeletFields),
+			"directive":     schema{"enum": []directive{directiveDelete, directiveReplace}},
+			// A patch may say this in place of any value.
+			"noValue": schema{"type": []string{"null", "object"}, "anyOf": []schema{{"required": []string{"$patch"}}, {"required": []string{"$$patch"}}}},
+		},
+	})
+}
+
+func reference(name string) schema { return schema{"$ref": "#/definitions/" + name} }
+
+func (s *shape) schema() schema {
+	if s.form == formUnused {
+		return schema{"description": "A setting for Talos, unused here."}
+	}
+
+	result := schema{"anyOf": []schema{s.valueSchema(), reference("noValue")}}
+	if s.doc != "" {
+		result["description"] = s.doc
+	}
+
+	return result
+}
+
+func (s *shape) valueSchema() schema {
+	scalar := []string{"string", "number", "boolean"}
+
+	switch {
+	case s.enum != nil:
+		return schema{"enum": s.enum}
+	case s.key == "extraConfig" || s.alias == "machine.kubelet.extraConfig":
+		return reference("kubeletFields")
+	}
+
+	switch s.form {
+	case formObject:
+		properties := schema{"$patch": reference("directive"), "$$patch": reference("directive")}
+		for _, field := range s.fields {
+			properties[field.key] = field.schema()
+		}
+
+		return schema{"type": "object", "properties": properties, "additionalProperties": s.open}
+	case formMap:
+		return schema{"type": "object", "additionalProperties": s.item.schema()}
+	case formList:
+		return schema{"type": "array", "items": s.item.schema()}
+	case formArg:
+		return schema{"type": append(scalar, "array"), "items": s.item.schema()}
+	case formText:
+		return schema{"type": scalar}
+	case formBool:
+		return schema{"type": "boolean"}
+	case formCount:
+		return schema{"type": "integer", "minimum": 0}
+	default:
+		return schema{"type": "object"}
+	}
+}

@@ -1,0 +1,109 @@
+package machineconfig
+
+import "slices"
+
+// form is what a setting has to look like.
+type form uint8
+
+const (
+	formObject form = iota // a map with known keys
+	formMap                // a map with keys of the user's
+	formList
+	formText // any scalar, taken as typed
+	formBool
+	formCount
+	formArg    // a scalar, or a list of them
+	formFree   // a map that is checked elsewhere
+	formUnused // one of Talos's settings that mean nothing here
+)
+
+// shape describes a setting. The checks, the merge and the JSON Schema all follow from it.
+type shape struct {
+	form   form
+	key    string // in the parent object
+	doc    string
+	fields []*shape // of an object
+	item   *shape   // of a map or list
+	enum   []string
+	// open is set on an object that also holds settings of Talos's, under keys not listed.
+	open bool
+	// replaced is set on a value that a patch replaces whole.
+	replaced bool
+	// verbatim is set where ${X} and {{ x }} may be meant as they are.
+	verbatim bool
+	// alias is the path in the main document of the same setting.
+	alias string
+}
+
+// child is the shape of a key, or of any item. It is nil where nothing is known.
+func (s *shape) child(key string) *shape {
+	switch {
+	case s == nil:
+		return nil
+	case s.form != formObject:
+		return s.item
+	}
+
+	if i := slices.IndexFunc(s.fields, func(field *shape) bool { return field.key == key }); i >= 0 {
+		return s.fields[i]
+	}
+
+	return nil
+}
+
+func (s *shape) keys() []string {
+	keys := make([]string, len(s.fields))
+	for i, field := range s.fields {
+		keys[i] = field.key
+	}
+
+	return keys
+}
+
+func object(key string, fields ...*shape) *shape {
+	return &shape{form: formObject, key: key, fields: fields}
+}
+
+func openObject(key string, fields ...*shape) *shape {
+	return &shape{form: formObject, key: key, fields: fields, open: true}
+}
+
+func text(key, doc string, enum ...string) *shape {
+	return &shape{form: formText, key: key, doc: doc, enum: enum}
+}
+
+func boolean(key, doc string) *shape { return &shape{form: formBool, key: key, doc: doc} }
+
+func count(key, doc string) *shape { return &shape{form: formCount, key: key, doc: doc} }
+
+func free(key, doc string) *shape { return &shape{form: formFree, key: key, doc: doc} }
+
+func list(key, doc string, item *shape) *shape {
+	return &shape{form: formList, key: key, doc: doc, item: item}
+}
+
+func texts(key, doc string) *shape { return list(key, doc, text("", "")) }
+
+func mapOf(key, doc string, item *shape) *shape {
+	return &shape{form: formMap, key: key, doc: doc, item: item}
+}
+
+func (s *shape) replace() *shape {
+	s.replaced = true
+
+	return s
+}
+
+func (s *shape) asWritten() *shape {
+	s.verbatim = true
+
+	return s
+}
+
+func (s *shape) unused(keys ...string) *shape {
+	for _, key := range keys {
+		s.fields = append(s.fields, &shape{form: formUnused, key: key})
+	}
+
+	return s
+}
