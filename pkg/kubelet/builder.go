@@ -1,0 +1,141 @@
+package kubelet
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// builder starts from the user's settings and adds the agent's.
+type builder struct {
+	setting.Settings
+
+	in     Inputs
+	report report.Report
+
+	// config and origins are what Settings.Config reads.
+	config    map[string]any
+	origins   setting.Origins
+	providers map[string]any
+	// offers holds all that the agent had for a field or flag, used or not, for Explain.
+	offers []offer
+}
+
+// offer is a value that the agent has for a setting.
+type offer struct {
+	// key is a dotted config field, or a flag with its dashes.
+	key   string
+	value any
+	// path is the machine config key that the value follows from, or nil.
+	path   []string
+	reason string
+}
+
+const (
+	reasonAlways  = "always set by Keelson"
+	reasonDefault = "Keelson's default"
+)
+
+func newBuilder(in Inputs) *builder {
+	b := &builder{in: in, origins: setting.Origins{}}
+	b.Release = release.Of(in.Profile.KubeletVersion, in.Config.Image)
+	b.config = shape.Config().Load(in.Config.ExtraConfig, report.Kubelet("extraConfig"), &b.report)
+	b.Config = setting.Root(b.config, report.Kubelet("extraConfig"), b.origins)
+	b.loadFlags()
+	b.loadProviders()
+
+	return b
+}
+
+func build(in Inputs) *builder {
+	b := newBuilder(in)
+	b.protect()
+	b.addDefaults()
+	b.addFlags()
+	b.addTaints()
+	b.addLabels()
+
+	return b
+}
+
+func (b *builder) spec() k8s.KubeletSpecSpec {
+	spec := k8s.KubeletSpecSpec{
+		Image:       b.in.Config.Image,
+		Config:      document(b.config),
+		ExtraMounts: b.in.Config.ExtraMounts,
+		Binary:      b.in.Profile.KubeletBinary,
+		Version:     b.in.Profile.KubeletVersion,
+		Awaits:      b.in.Profile.Awaits,
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(b.Flags)) {
+		for _, value := range b.Flags[name].Values {
+			spec.Args = append(spec.Args, "--"+name+"="+value)
+		}
+	}
+
+	if b.Flags["hostname-override"].Path == nil {
+		spec.ExpectedNodename = b.in.Nodename
+	}
+
+	if len(b.providers) > 0 {
+		spec.CredentialProviderConfig = document(b.providers)
+	}
+
+	return spec.DeepCopy()
+}
+
+// set writes an offer into the config.
+func (b *builder) set(o offer) {
+	keys := strings.Split(o.key, ".")
+	section := b.config
+
+	for i, key := range keys[:len(keys)-1] {
+		if section[key] == nil {
+			section[key] = map[string]any{}
+			b.origins[strings.Join(keys[:i+1], ".")] = nil
+		}
+
+		inner, ok := section[key].(map[string]any)
+		if !ok {
+			return
+		}
+
+		section = inner
+	}
+
+	section[keys[len(keys)-1]] = o.value
+	b.origins[o.key] = o.path
+}
+
+func (b *builder) loadProviders() {
+	b.providers = shape.Providers().Load(b.in.Config.CredentialProviderConfig, report.Kubelet("credentialProviderConfig"), &b.report)
+	if len(b.providers) == 0 {
+		return
+	}
+
+	header := map[string]any{"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig"}
+	if b.Release.Minor < 26 {
+		header["apiVersion"] = "kubelet.config.k8s.io/v1beta1"
+	}
+
+	maps.Copy(header, b.providers)
+	b.providers = header
+}
+
+func hostConfig(key string) []string { return []string{"HostConfig", key} }
+
+// pathIf returns path where the setting it names is in use.
+func pathIf(used bool, path []string) []string {
+	if !used {
+		return nil
+	}
+
+	return path
+}

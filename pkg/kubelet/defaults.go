@@ -1,0 +1,110 @@
+package kubelet
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+)
+
+// addDefaults sets what the user did not. Defaults go in the file and never in flags, which
+// would beat the user's own fields.
+func (b *builder) addDefaults() {
+	c := b.in.Config
+
+	// Gates come first, since other defaults depend on them.
+	if c.DiskQuotaSupport {
+		b.setDefault("featureGates.LocalStorageCapacityIsolationFSQuotaMonitoring", true,
+			[]string{"machine", "features", "diskQuotaSupport"})
+	}
+
+	b.setDefault("address", "0.0.0.0", nil)
+	b.setDefault("oomScoreAdj", json.Number("-450"), nil)
+	b.setDefault("tlsMinVersion", "VersionTLS13", nil)
+	b.setDefault("logging.format", choose(b.needsTextLog(), "text", "json"), nil)
+	b.setDefault("clusterDomain", c.ClusterDomain, []string{"cluster", "network", "dnsDomain"})
+	b.setDefault("clusterDNS", setting.List(c.ClusterDNS), report.Kubelet("clusterDNS"))
+	b.setDefault("serializeImagePulls", false, nil)
+	b.setDefault("failSwapOn", false, nil)
+	b.setDefault("streamingConnectionIdleTimeout", "5m0s", nil)
+	b.setDefault("cgroupDriver", b.in.Profile.CgroupDriver, nil)
+	b.setDefault("systemReserved", map[string]any{
+		"cpu":               "50m",
+		"memory":            choose(c.ControlPlane, "512Mi", "384Mi"),
+		"pid":               "100",
+		"ephemeral-storage": "256Mi",
+	}, nil)
+	b.addShutdownDefaults()
+	b.mergeEvictionDefaults()
+}
+
+func (b *builder) setDefault(field string, value any, path []string) {
+	if value != false && (setting.Value{Raw: value}).Empty() {
+		return
+	}
+
+	o := offer{key: field, value: value, path: path, reason: reasonDefault}
+	b.offers = append(b.offers, o)
+
+	if v := b.Written(field); v.Raw == nil || emptyMeansUnset(field) && setting.IsZero(v) {
+		b.set(o)
+	}
+}
+
+func emptyMeansUnset(field string) bool {
+	return slices.Contains([]string{
+		"address", "clusterDomain", "clusterDNS", "systemReserved", "logging.format",
+		"streamingConnectionIdleTimeout", "tlsMinVersion",
+	}, field)
+}
+
+// needsTextLog reports whether the user asked for something that JSON logging would refuse or ignore.
+func (b *builder) needsTextLog() bool {
+	for _, field := range []string{"logging.vmodule", "logging.options.text.splitStream"} {
+		if !b.Get(field).Empty() {
+			return true
+		}
+	}
+
+	return b.GateOff("LoggingBetaOptions") || slices.ContainsFunc(setting.KlogFlags(), func(name string) bool {
+		return b.Flags[name].Values != nil
+	})
+}
+
+// addShutdownDefaults stands back wherever the kubelet would refuse the two periods.
+func (b *builder) addShutdownDefaults() {
+	if b.GateOff("GracefulNodeShutdown") || !b.Get("shutdownGracePeriodByPodPriority").Empty() {
+		return
+	}
+
+	b.setDefault("shutdownGracePeriod", "30s", nil)
+
+	critical := min(10*time.Second, max(b.Get("shutdownGracePeriod").Duration(), 0))
+	b.setDefault("shutdownGracePeriodCriticalPods", critical.String(), nil)
+}
+
+// mergeEvictionDefaults does the work of mergeDefaultEvictionSettings for a kubelet too old to know it.
+func (b *builder) mergeEvictionDefaults() {
+	const field = "mergeDefaultEvictionSettings"
+
+	merge := b.Written(field)
+	if b.Release.HasField(field) || !merge.Set() {
+		return
+	}
+
+	delete(b.config, field)
+
+	thresholds, ok := b.config["evictionHard"].(map[string]any)
+	if !ok || !merge.Bool() {
+		return
+	}
+
+	for signal, v := range (setting.Value{Raw: b.Release.Default("evictionHard")}).Entries() {
+		if thresholds[signal] == nil {
+			thresholds[signal] = v.Raw
+			b.origins["evictionHard."+signal] = merge.Path
+		}
+	}
+}

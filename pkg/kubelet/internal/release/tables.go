@@ -1,0 +1,125 @@
+package release
+
+import (
+	"embed"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+)
+
+//go:embed facts.txt defaults.txt learnt/*.txt
+var files embed.FS
+
+// subject is what a line is about, such as the flag max-pods.
+type subject struct {
+	kind Kind
+	name string
+}
+
+// span is a line of facts.txt or defaults.txt: what holds in a range of minor versions.
+type span struct {
+	first, last int
+	text        string
+}
+
+// binary is a file in learnt/: all flags and gates of one real kubelet.
+type binary struct {
+	Release
+
+	facts map[subject]string
+}
+
+var spans = sync.OnceValue(func() map[subject][]span {
+	all := map[subject][]span{}
+
+	for _, file := range []string{"facts.txt", "defaults.txt"} {
+		eachLine(file, func(about subject, rest string) {
+			releases, text := cutWord(rest)
+			first, last := parseRange(releases)
+			all[about] = append(all[about], span{first: first, last: last, text: text})
+		})
+	}
+
+	return all
+})
+
+// binaries are in ascending order.
+var binaries = sync.OnceValue(func() []binary {
+	var all []binary
+
+	names, _ := fs.Glob(files, "learnt/*.txt")
+	for _, name := range names {
+		b := binary{Release: Of(strings.TrimSuffix(path.Base(name), ".txt"), ""), facts: map[subject]string{}}
+		eachLine(name, func(about subject, rest string) { b.facts[about] = rest })
+		all = append(all, b)
+	}
+
+	slices.SortFunc(all, func(a, b binary) int { return a.Minor - b.Minor })
+
+	return all
+})
+
+func eachLine(file string, visit func(about subject, rest string)) {
+	text, _ := files.ReadFile(file)
+
+	for line := range strings.Lines(string(text)) {
+		if kind, rest := cutWord(line); kind != "" && kind[0] != '#' {
+			name, rest := cutWord(rest)
+			visit(subject{Kind(kind), name}, rest)
+		}
+	}
+}
+
+func cutWord(text string) (word, rest string) {
+	word, rest, _ = strings.Cut(strings.TrimSpace(text), " ")
+
+	return word, strings.TrimSpace(rest)
+}
+
+// parseRange reads "all", "1.26", "1.26+" or "1.26-1.28".
+func parseRange(text string) (first, last int) {
+	if text == "all" {
+		return Oldest, Newest
+	}
+
+	from, to, closed := strings.Cut(strings.TrimSuffix(text, "+"), "-")
+	first = Of(from, "").Minor
+
+	switch {
+	case closed:
+		return first, Of(to, "").Minor
+	case strings.HasSuffix(text, "+"):
+		return first, Newest
+	default:
+		return first, first
+	}
+}
+
+// stated returns what facts.txt or defaults.txt says of a subject in this release.
+func (r Release) stated(kind Kind, name string) (string, bool) {
+	for _, s := range spans()[subject{kind, name}] {
+		if s.first <= r.covered() && r.covered() <= s.last {
+			return s.text, true
+		}
+	}
+
+	return "", false
+}
+
+// neighbours returns the learnt binaries at or before this release, and at or after it.
+// Past the last binary, both are that one.
+func (r Release) neighbours() (before, after binary) {
+	for _, after = range binaries() {
+		if after.Minor <= r.covered() {
+			before = after
+		}
+
+		if after.Minor >= r.covered() {
+			break
+		}
+	}
+
+	return before, after
+}

@@ -1,0 +1,61 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	kubeletapis "k8s.io/kubelet/pkg/apis"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+)
+
+const (
+	keyForm   = "use at most 63 letters, digits, - _ and . with a letter or digit at each end, after an optional lower-case domain and /"
+	valueForm = "use at most 63 letters, digits, - _ and . with a letter or digit at each end, or nothing"
+)
+
+// CheckLabel reports a label's faults of syntax, and whether it is free of them.
+func CheckLabel(r *report.Report, path []string, key, value string) bool {
+	return checkPair(r, report.BadLabel, "label", setting.Value{Raw: key, Path: path}, setting.Value{Raw: value, Path: path})
+}
+
+// RestrictedLabel reports whether a node is forbidden to give itself a label.
+func RestrictedLabel(key string) bool {
+	domain, _, prefixed := strings.Cut(key, "/")
+	domain = "." + domain
+
+	return prefixed && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io")) &&
+		!kubeletapis.IsKubeletLabel(key)
+}
+
+// CheckTaint reports the faults of an item of registerWithTaints.
+func CheckTaint(r *report.Report, taint setting.Value) {
+	checkPair(r, report.BadTaint, "taint", taint.Key("key"), taint.Key("value"))
+
+	// The kubelet lets an empty effect pass, but the API server then refuses the Node.
+	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
+	if effect := taint.Key("effect"); !effect.Invalid() && !slices.Contains(effects, effect.Text()) {
+		r.Errorf(report.BadTaint, effect.Path, "%s is not a taint's effect", report.Quote(effect.Text())).
+			Hintf("use NoSchedule, PreferNoSchedule or NoExecute").Suggest(effect.Text(), effects)
+	}
+
+	if added := taint.Key("timeAdded"); added.Set() {
+		r.Errorf(report.BadTaint, added.Path, "a node cannot register with a taint that has a time").Hintf("remove it")
+	}
+}
+
+func checkPair(r *report.Report, code, noun string, key, value setting.Value) bool {
+	before := len(r.Findings)
+
+	if !key.Invalid() && len(content.IsLabelKey(key.Text())) > 0 {
+		r.Errorf(code, key.Path, "%s is not a valid %s key", report.Quote(key.Text()), noun).Hint = keyForm
+	}
+
+	if len(content.IsLabelValue(value.Text())) > 0 {
+		r.Errorf(code, value.Path, "%s is not a valid %s value", report.Quote(value.Text()), noun).Hint = valueForm
+	}
+
+	return len(r.Findings) == before
+}

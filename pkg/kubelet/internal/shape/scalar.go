@@ -1,0 +1,108 @@
+package shape
+
+import (
+	"encoding/json"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// scalar returns value as the kubelet reads it, if it is of the right kind.
+func (s *Shape) scalar(value any) (any, bool) {
+	switch value := value.(type) {
+	case string:
+		return s.fromString(value)
+	case json.Number:
+		return s.fromNumber(value)
+	case bool:
+		if s.Kind == String {
+			return strconv.FormatBool(value), true
+		}
+
+		return value, s.Kind == Boolean
+	default:
+		return nil, false
+	}
+}
+
+func (s *Shape) fromString(text string) (any, bool) {
+	switch s.Kind {
+	case Boolean:
+		truth, ok := booleanWords()[text]
+
+		return truth, ok
+	case Duration, Interval:
+		_, err := time.ParseDuration(text)
+
+		return text, err == nil
+	case Quantity:
+		_, ok := ParseQuantity(text)
+
+		return text, ok
+	case Time:
+		_, err := time.Parse(time.RFC3339, text)
+
+		return text, err == nil
+	default:
+		return text, s.Kind == String
+	}
+}
+
+func (s *Shape) fromNumber(number json.Number) (any, bool) {
+	switch s.Kind {
+	case String:
+		return number.String(), true
+	case Duration:
+		return "0s", number == "0"
+	case Quantity:
+		_, ok := ParseQuantity(number.String())
+
+		return number, ok
+	case Number:
+		_, err := number.Float64()
+
+		return number, err == nil
+	case Integer, Interval:
+		n, ok := whole(number)
+
+		return json.Number(strconv.FormatInt(n, 10)), ok && (s.Kind == Interval || s.Min <= n && n <= s.Max)
+	default:
+		return nil, false
+	}
+}
+
+// whole also takes 1e+06 and 2.0, which templating tools make of integers.
+func whole(number json.Number) (int64, bool) {
+	if n, err := number.Int64(); err == nil {
+		return n, true
+	}
+
+	f, err := number.Float64()
+
+	return int64(f), err == nil && f == math.Trunc(f) && math.Abs(f) < 1<<53
+}
+
+// booleanWords lists what YAML 1.1, the kubelet's dialect, reads as booleans and YAML 1.2 does not.
+func booleanWords() map[string]bool {
+	return map[string]bool{
+		"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
+		"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
+	}
+}
+
+// ParseQuantity refuses the absurd lengths and exponents on which resource.ParseQuantity
+// would compute for minutes.
+func ParseQuantity(text string) (resource.Quantity, bool) {
+	const maxLength, maxExponent = 64, len("e-99")
+
+	if e := strings.IndexAny(text, "eE"); len(text) > maxLength || e >= 0 && len(text)-e > maxExponent {
+		return resource.Quantity{}, false
+	}
+
+	quantity, err := resource.ParseQuantity(text)
+
+	return quantity, err == nil
+}

@@ -1,0 +1,152 @@
+// Package shape knows which keys and types the kubelet's files hold, from their Go types.
+package shape
+
+import (
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	configv1 "k8s.io/kubelet/config/v1"
+	"k8s.io/kubelet/config/v1beta1"
+)
+
+// Kind is what a value has to be. Its text completes "must be ...".
+type Kind string
+
+// The kinds.
+const (
+	Section  Kind = "a map of fields"
+	Map      Kind = "a map"
+	List     Kind = "a list"
+	String   Kind = "a string"
+	Boolean  Kind = "true or false"
+	Integer  Kind = "a whole number"
+	Number   Kind = "a number"
+	Duration Kind = `a duration such as "30s" or "1h5m"`
+	Interval Kind = `a duration such as "5s", or a number of nanoseconds`
+	Quantity Kind = `a quantity such as "512Mi"`
+	Time     Kind = "a time in RFC 3339 form"
+)
+
+// Shape describes one value of a file.
+type Shape struct {
+	Kind Kind
+	// Fields are those of a Section, and Element is what a Map or List holds.
+	Fields  map[string]*Shape
+	Element *Shape
+	// Min and Max bound an Integer.
+	Min, Max int64
+	// KeepsZero is set where the kubelet tells a zero from an absent key.
+	KeepsZero bool
+
+	goType reflect.Type
+}
+
+var (
+	// Config returns the shape of a KubeletConfiguration.
+	Config = sync.OnceValue(func() *Shape { return of(reflect.TypeFor[v1beta1.KubeletConfiguration]()) })
+	// Providers returns the shape of a CredentialProviderConfig.
+	Providers = sync.OnceValue(func() *Shape { return of(reflect.TypeFor[configv1.CredentialProviderConfig]()) })
+)
+
+// Names returns a section's fields in order.
+func (s *Shape) Names() []string {
+	return slices.Sorted(maps.Keys(s.Fields))
+}
+
+// Field returns the shape of a dotted field such as "logging.format", or nil.
+func (s *Shape) Field(name string) *Shape {
+	for key := range strings.SplitSeq(name, ".") {
+		if s = s.Fields[key]; s == nil {
+			return nil
+		}
+	}
+
+	return s
+}
+
+func of(t reflect.Type) *Shape {
+	if t.Kind() == reflect.Pointer {
+		s := of(t.Elem())
+		s.KeepsZero = true
+
+		return s
+	}
+
+	s := &Shape{Kind: kindOf(t), goType: t}
+
+	switch s.Kind {
+	case Section:
+		s.Fields = fieldsOf(t)
+	case Map, List:
+		s.Element, s.KeepsZero = of(t.Elem()), true
+	case Integer:
+		s.Min, s.Max = boundsOf(t)
+	default:
+	}
+
+	return s
+}
+
+func kindOf(t reflect.Type) Kind {
+	switch t {
+	case reflect.TypeFor[metav1.Duration]():
+		return Duration
+	case reflect.TypeFor[logsapi.TimeOrMetaDuration]():
+		return Interval
+	case reflect.TypeFor[resource.Quantity](), reflect.TypeFor[resource.QuantityValue]():
+		return Quantity
+	case reflect.TypeFor[metav1.Time]():
+		return Time
+	}
+
+	switch t.Kind() {
+	case reflect.Struct:
+		return Section
+	case reflect.Map:
+		return Map
+	case reflect.Slice:
+		return List
+	case reflect.String:
+		return String
+	case reflect.Bool:
+		return Boolean
+	case reflect.Float32, reflect.Float64:
+		return Number
+	default:
+		return Integer
+	}
+}
+
+func fieldsOf(t reflect.Type) map[string]*Shape {
+	fields := map[string]*Shape{}
+
+	for field := range t.Fields() {
+		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name {
+		case "-":
+		case "":
+			maps.Copy(fields, of(field.Type).Fields)
+		default:
+			fields[name] = of(field.Type)
+		}
+	}
+
+	return fields
+}
+
+func boundsOf(t reflect.Type) (low, high int64) {
+	switch t.Kind() {
+	case reflect.Int32:
+		return math.MinInt32, math.MaxInt32
+	case reflect.Uint32:
+		return 0, math.MaxUint32
+	default:
+		return math.MinInt64, math.MaxInt64
+	}
+}
