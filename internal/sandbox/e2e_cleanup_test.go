@@ -79,11 +79,9 @@ func TestNothingIsLeftAfterCtrlC(t *testing.T) {
 func TestTheNextRunSweepsAKilledOne(t *testing.T) {
 	bins := binaries(t)
 	// A base of its own keeps other packages' tests from sweeping first.
-	base, err := baseDir()
-	require.NoError(t, err)
-	base, err = os.MkdirTemp(base, "keelson-test, odd:")
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, errors.Join(sweep(base), os.Remove(base))) })
+	base := t.TempDir() + "/an odd, name:"
+	require.NoError(t, os.Mkdir(base, 0o700))
+	t.Cleanup(func() { assert.NoError(t, sweep(base)) })
 	t.Setenv("TMPDIR", base)
 
 	before := observeMachine(t)

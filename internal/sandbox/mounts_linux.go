@@ -142,8 +142,13 @@ func mountDev() error {
 		name               string
 		major, minor, mode uint32
 	}{
-		{"null", 1, 3, 0o666}, {"zero", 1, 5, 0o666}, {"full", 1, 7, 0o666}, {"random", 1, 8, 0o666},
-		{"urandom", 1, 9, 0o666}, {"kmsg", 1, 11, 0o444}, {"tty", 5, 0, 0o666},
+		{"null", 1, 3, 0o666},
+		{"zero", 1, 5, 0o666},
+		{"full", 1, 7, 0o666},
+		{"random", 1, 8, 0o666},
+		{"urandom", 1, 9, 0o666},
+		{"kmsg", 1, 11, 0o444},
+		{"tty", 5, 0, 0o666},
 	} {
 		path := inRoot("/dev/" + node.name)
 		if err := unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(node.major, node.minor))); err != nil {
