@@ -20,6 +20,20 @@ type MachineConfig = typed.Resource[MachineConfigSpec, machineConfigExtension]
 type MachineConfigSpec struct {
 	// YAML is the base config with all patches applied; machineconfig.Load reads it.
 	YAML string `yaml:"yaml" protobuf:"1"`
+	// Kubelet is empty while a node's first config still waits for its kubelet.
+	Kubelet Pin `yaml:"kubelet" protobuf:"2"`
+}
+
+// Pin is the very kubelet that a revision runs, whatever becomes of the file or tag it came from.
+type Pin struct {
+	// Source is the path or the image that the config names.
+	Source string `yaml:"source,omitempty" json:"source" protobuf:"1"`
+	// Binary is the agent's own copy of a binary.
+	Binary string `yaml:"binary,omitempty" json:"binary,omitempty" protobuf:"2"`
+	// Image is the agent's own name for an image, which holds its digest.
+	Image string `yaml:"image,omitempty" json:"image,omitempty" protobuf:"3"`
+	// Version is what the kubelet reports, such as "1.34.3".
+	Version string `yaml:"version,omitempty" json:"version" protobuf:"4"`
 }
 
 // NewMachineConfig makes the MachineConfig.
@@ -33,7 +47,10 @@ func (s MachineConfigSpec) DeepCopy() MachineConfigSpec { return s }
 type machineConfigExtension struct{}
 
 func (machineConfigExtension) ResourceDefinition() meta.ResourceDefinitionSpec {
-	return define.Sensitive(define.Type(MachineConfigType, "machineconfig mc"))
+	return define.Sensitive(define.Type(MachineConfigType, "machineconfig mc",
+		define.Column("Kubelet", ".kubelet.source"),
+		define.Column("Kubelet Version", ".kubelet.version"),
+	))
 }
 
 func init() { define.Register(&MachineConfig{}) }

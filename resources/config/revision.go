@@ -14,31 +14,41 @@ import (
 // RevisionType is the type of Revision.
 const RevisionType = "Revisions.config.keelson.dev"
 
-// Revision is one accepted state of the config directory. Its ID is its number.
+// Revision is one state of the config directory. Its ID is its number.
 type Revision = typed.Resource[RevisionSpec, revisionExtension]
 
 // RevisionSpec is the content of a Revision.
 type RevisionSpec struct {
 	Number uint64    `yaml:"number" protobuf:"1"`
 	Time   time.Time `yaml:"time" protobuf:"2"`
-	// Cause is what made the agent read the directory: "start" or "reload".
-	Cause string `yaml:"cause" protobuf:"3"`
-	// Active is set on the revision that MachineConfig holds.
-	Active bool `yaml:"active" protobuf:"4"`
+	// Cause is what made the agent read the directory: "start", "reload" or "apply".
+	Cause string        `yaml:"cause" protobuf:"3"`
+	State RevisionState `yaml:"state" protobuf:"4"`
+	// Progress says what a revision that is being prepared is doing, or waiting for.
+	Progress string `yaml:"progress,omitempty" protobuf:"5"`
 	// Files names the layers, in the order they apply.
-	Files    []string `yaml:"files" protobuf:"5"`
-	Warnings []string `yaml:"warnings,omitempty" protobuf:"6"`
+	Files   []string `yaml:"files" protobuf:"6"`
+	Kubelet Pin      `yaml:"kubelet" protobuf:"7"`
 }
 
+// RevisionState is a stage in the life of a revision.
+type RevisionState string
+
+// The states of a revision. One that is refused while it is being prepared gives its number back.
+const (
+	RevisionPreparing  RevisionState = "preparing"
+	RevisionActive     RevisionState = "active"
+	RevisionSuperseded RevisionState = "superseded"
+)
+
 // NewRevision makes a Revision.
-func NewRevision(number uint64, spec RevisionSpec) *Revision {
-	return define.New[revisionExtension](strconv.FormatUint(number, 10), spec)
+func NewRevision(spec RevisionSpec) *Revision {
+	return define.New[revisionExtension](strconv.FormatUint(spec.Number, 10), spec)
 }
 
 // DeepCopy returns a copy that shares nothing with s.
 func (s RevisionSpec) DeepCopy() RevisionSpec {
 	s.Files = slices.Clone(s.Files)
-	s.Warnings = slices.Clone(s.Warnings)
 
 	return s
 }
@@ -47,10 +57,11 @@ type revisionExtension struct{}
 
 func (revisionExtension) ResourceDefinition() meta.ResourceDefinitionSpec {
 	return define.Type(RevisionType, "revision rev history",
-		define.Column("Active", ".active"),
+		define.Column("State", ".state"),
 		define.Column("Time", ".time"),
 		define.Column("Cause", ".cause"),
-		define.Column("Files", ".files[*]"),
+		define.Column("Kubelet Version", ".kubelet.version"),
+		define.Column("Progress", ".progress"),
 	)
 }
 

@@ -20,7 +20,7 @@ type HostProfile = typed.Resource[HostProfileSpec, hostProfileExtension]
 
 // HostProfileSpec is the content of a HostProfile.
 type HostProfileSpec struct {
-	// KubeletBinary is the kubelet to run, or empty when it is an image or has not been found.
+	// KubeletBinary is the pinned binary to run, if the kubelet is one.
 	KubeletBinary string `yaml:"kubeletBinary,omitempty" protobuf:"1"`
 	// KubeletVersion is what that kubelet reports, such as "1.34.3", or empty while unknown.
 	KubeletVersion  string `yaml:"kubeletVersion,omitempty" protobuf:"2"`

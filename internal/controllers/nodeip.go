@@ -1,0 +1,98 @@
+package controllers
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Patience is how long a choice is held back while a better address may be on its way: a second
+// family at first start, or the address in use after a flap or a boot. A choice is sticky and
+// costs a restart, so a hasty one would stay.
+const Patience = 10 * time.Second
+
+// NodeIP chooses the node's addresses, preferring those in use.
+func NodeIP(inUse []netip.Addr) controller.Controller {
+	return &reconcile.Controller{
+		ID:   "k8s.NodeIPController",
+		In:   []controller.Input{reconcile.Input[*k8s.NodeIPConfig](), reconcile.Input[*host.HostAddress]()},
+		Out:  []controller.Output{reconcile.Output[*k8s.NodeIP]()},
+		Step: (&addressChooser{inUse: inUse}).step,
+	}
+}
+
+type addressChooser struct {
+	inUse     []netip.Addr
+	heldSince time.Time
+}
+
+func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
+	wanted, err := reconcile.Get[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
+	if err != nil {
+		return err
+	}
+
+	found, err := reconcile.Get[*host.HostAddress](ctx, step, host.HostAddressID)
+	if err != nil {
+		return err
+	}
+
+	config := *wanted.TypedSpec()
+	if err := plan.CheckNodeIPConfig(config); err != nil {
+		return reconcile.Invalid(err)
+	}
+
+	if found.TypedSpec().APIServer != config.APIServer {
+		return reconcile.WaitingOn(host.HostAddressType, "the route to %s", config.APIServer)
+	}
+
+	choice := plan.NodeIP(config, found.TypedSpec().Addresses, c.inUse)
+	if err := c.hold(step, choice); err != nil {
+		return err
+	}
+
+	step.Warn(choice.Warnings...)
+
+	if len(choice.Addresses) > 0 {
+		c.inUse = choice.Addresses
+	}
+
+	if err := reconcile.Put(ctx, step, k8s.NewNodeIP(choice.NodeIPSpec)); err != nil || len(choice.Addresses) > 0 || config.Overridden {
+		return err
+	}
+
+	return reconcile.Waiting("an address for the node: %s", choice.Rejections())
+}
+
+func (c *addressChooser) hold(step *reconcile.Step, choice plan.AddressChoice) error {
+	var reason error
+
+	switch {
+	case len(choice.Addresses) == 0:
+	case len(choice.Vanished) > 0:
+		reason = reconcile.Waiting("%s to come back, for up to %s", choice.Vanished[0], Patience)
+	case choice.LacksFamily && len(c.inUse) == 0:
+		reason = reconcile.Waiting("an address of the second family, for up to %s", Patience)
+	}
+
+	if reason != nil && c.heldSince.IsZero() {
+		c.heldSince = time.Now()
+	}
+
+	if left := Patience - time.Since(c.heldSince); reason != nil && left > 0 {
+		step.After(left)
+
+		return reason
+	}
+
+	c.heldSince = time.Time{}
+
+	return nil
+}

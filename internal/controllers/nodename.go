@@ -1,0 +1,54 @@
+package controllers
+
+import (
+	"context"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Nodename makes the node's name from the config and the Hostname.
+func Nodename() controller.Controller {
+	return &reconcile.Controller{
+		ID:   "k8s.NodenameController",
+		In:   []controller.Input{reconcile.Input[*config.MachineConfig](), reconcile.Input[*host.Hostname]()},
+		Out:  []controller.Output{reconcile.Output[*k8s.Nodename]()},
+		Step: nodenameStep,
+	}
+}
+
+func nodenameStep(ctx context.Context, step *reconcile.Step) error {
+	c, _, err := ReadConfig(ctx, step)
+	if err != nil {
+		return err
+	}
+
+	var facts host.HostnameSpec
+
+	if c.Node.Hostname == "" {
+		hostname, err := reconcile.Get[*host.Hostname](ctx, step, host.HostnameID)
+		if err != nil {
+			return err
+		}
+
+		facts = *hostname.TypedSpec()
+	}
+
+	name, problems := plan.Nodename(c, facts)
+	step.Warn(Messages(problems).Lines(machineconfig.Warning)...)
+
+	switch err := problems.Err(); {
+	case err == nil:
+		return reconcile.Put(ctx, step, k8s.NewNodename(name))
+	case c.Node.Hostname == "":
+		return reconcile.Waiting("a hostname: %v", err)
+	default:
+		return reconcile.Invalid(err)
+	}
+}

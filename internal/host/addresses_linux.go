@@ -1,0 +1,153 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/jsimonetti/rtnetlink/v2"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// Addresses implements Source. It leaves out IPv6 link-local addresses: there is one for each pod.
+func (m *Machine) Addresses(ctx context.Context, apiServer string) ([]host.Address, error) {
+	conn, err := rtnetlink.Dial(nil)
+	if err != nil {
+		return nil, fmt.Errorf("open netlink: %w", err)
+	}
+
+	defer func() { _ = conn.Close() }()
+
+	messages, err := conn.Address.List()
+	if err != nil {
+		return nil, fmt.Errorf("list addresses: %w", err)
+	}
+
+	// Asking for the route to an address that is reserved for documentation finds the default
+	// route, policy rules and all, without listing a table that may be huge. No packet is sent.
+	defaults := map[bool]uint32{true: linkTo(conn, netip.MustParseAddr("203.0.113.255")), false: linkTo(conn, netip.MustParseAddr("3fff:fff::1"))}
+
+	var toAPIServer []uint32
+	for _, address := range m.resolver.resolve(ctx, apiServer) {
+		toAPIServer = append(toAPIServer, linkTo(conn, address))
+	}
+
+	var addresses []host.Address
+
+	links := map[uint32]rtnetlink.LinkMessage{}
+
+	for _, message := range messages {
+		address, ok := toAddress(message)
+		if !ok {
+			continue
+		}
+
+		link, known := links[message.Index]
+		if !known {
+			if link, err = conn.Link.Get(message.Index); errors.Is(err, unix.ENODEV) {
+				continue // it went away just now, and an event will follow
+			} else if err != nil {
+				return nil, fmt.Errorf("read link %d: %w", message.Index, err)
+			}
+
+			links[message.Index] = link
+		}
+
+		address.Link, address.LinkDown = link.Attributes.Name, link.Flags&unix.IFF_RUNNING == 0
+		address.DefaultRoute = defaults[address.Prefix.Addr().Is4()] == message.Index
+		address.RoutesToAPIServer = slices.Contains(toAPIServer, message.Index)
+		addresses = append(addresses, address)
+	}
+
+	slices.SortFunc(addresses, func(a, b host.Address) int {
+		return cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.Link, b.Link))
+	})
+
+	return addresses, nil
+}
+
+func toAddress(message rtnetlink.AddressMessage) (host.Address, bool) {
+	if message.Attributes == nil {
+		return host.Address{}, false
+	}
+
+	// On a point-to-point link, Address is the peer's.
+	raw := message.Attributes.Local
+	if raw == nil {
+		raw = message.Attributes.Address
+	}
+
+	ip, ok := netip.AddrFromSlice(raw)
+	ip = ip.Unmap()
+	has := func(flag uint32) bool { return (message.Attributes.Flags|uint32(message.Flags))&flag != 0 }
+
+	return host.Address{
+		Prefix:     netip.PrefixFrom(ip, int(message.PrefixLength)),
+		Local:      message.Scope != unix.RT_SCOPE_UNIVERSE,
+		Tentative:  has(unix.IFA_F_TENTATIVE | unix.IFA_F_DADFAILED),
+		Temporary:  ip.Is6() && has(unix.IFA_F_TEMPORARY),
+		Secondary:  ip.Is4() && has(unix.IFA_F_SECONDARY), // the same bit
+		Deprecated: has(unix.IFA_F_DEPRECATED),
+		Dynamic:    !has(unix.IFA_F_PERMANENT),
+	}, ok && (ip.Is4() || !ip.IsLinkLocalUnicast())
+}
+
+// linkTo returns the index of the link that routes to an address, or 0. An address of the host's
+// own goes by loopback, which says nothing about links.
+func linkTo(conn *rtnetlink.Conn, address netip.Addr) uint32 {
+	request := &rtnetlink.RouteMessage{Family: unix.AF_INET6, DstLength: uint8(address.BitLen()), Attributes: rtnetlink.RouteAttributes{Dst: net.IP(address.AsSlice())}}
+	if address.Is4() {
+		request.Family = unix.AF_INET
+	}
+
+	routes, err := conn.Route.Get(request)
+	if err != nil || len(routes) == 0 || routes[0].Type == unix.RTN_LOCAL {
+		return 0
+	}
+
+	return routes[0].Attributes.OutIface
+}
+
+// WatchAddresses implements Source.
+func (m *Machine) WatchAddresses(ctx context.Context, changed func()) error {
+	// Links, addresses and routes are set up in bursts, and a choice should see the end of one.
+	const settle = 100 * time.Millisecond
+
+	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{
+		Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE,
+	})
+	if err != nil {
+		return fmt.Errorf("watch addresses: %w", err)
+	}
+
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+
+	pending := make(chan struct{}, 1)
+
+	for changed(); ; {
+		// Events only say that it is time to look again, so lost ones (ENOBUFS) cost nothing.
+		if _, err := conn.Receive(); ctx.Err() != nil {
+			return nil
+		} else if err != nil && !errors.Is(err, unix.ENOBUFS) {
+			return fmt.Errorf("watch addresses: %w", err)
+		}
+
+		select {
+		case pending <- struct{}{}:
+			time.AfterFunc(settle, func() {
+				<-pending
+				changed()
+			})
+		default:
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package host
+
+import (
+	"context"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+
+	"github.com/keelson-project/keelson/internal/controllers"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Controllers returns the controllers that publish a source's facts, and store the addresses in use.
+func Controllers(source Source) []controller.Controller {
+	return []controller.Controller{hostnameController(source), addressController(source), profileController(source), memoryController(source)}
+}
+
+func hostnameController(source Source) controller.Controller {
+	return &reconcile.Controller{
+		ID:    "host.HostnameController",
+		Out:   []controller.Output{reconcile.Output[*host.Hostname]()},
+		Watch: source.WatchHostname,
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			hostname, err := source.Hostname()
+			if err != nil {
+				return err
+			}
+
+			return reconcile.Put(ctx, step, host.NewHostname(hostname))
+		},
+	}
+}
+
+func addressController(source Source) controller.Controller {
+	return &reconcile.Controller{
+		ID:    "host.AddressController",
+		In:    []controller.Input{reconcile.Input[*k8s.NodeIPConfig]()},
+		Out:   []controller.Output{reconcile.Output[*host.HostAddress]()},
+		Watch: source.WatchAddresses,
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			var spec host.HostAddressSpec
+
+			// Facts belong to no revision, so that an edit does not have to wait for the kernel.
+			wanted, ok, err := reconcile.Peek[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
+			if err != nil {
+				return err
+			} else if ok {
+				spec.APIServer = wanted.TypedSpec().APIServer
+			}
+
+			if spec.Addresses, err = source.Addresses(ctx, spec.APIServer); err != nil {
+				return err
+			}
+
+			return reconcile.Put(ctx, step, host.NewHostAddress(spec))
+		},
+	}
+}
+
+func profileController(source Source) controller.Controller {
+	const lookAgain = 250 * time.Millisecond
+
+	return &reconcile.Controller{
+		ID:  "host.ProfileController",
+		In:  []controller.Input{reconcile.Input[*config.MachineConfig]()},
+		Out: []controller.Output{reconcile.Output[*host.HostProfile]()},
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			c, pin, err := controllers.ReadConfig(ctx, step)
+			if err != nil {
+				return err
+			}
+
+			environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
+			profile, problems := plan.HostProfile(c, environment, pin)
+			step.Warn(problems.Lines(machineconfig.Warning)...)
+
+			if err := reconcile.Put(ctx, step, host.NewHostProfile(profile)); err != nil || !environment.RuntimeUnseen {
+				return err
+			}
+
+			step.After(lookAgain)
+
+			return reconcile.Waiting("containerd at %s; start it, or set HostConfig.runtimeEndpoint", c.Host.RuntimeEndpoint)
+		},
+	}
+}
+
+func memoryController(source Source) controller.Controller {
+	return &reconcile.Controller{
+		ID: "host.AddressMemoryController",
+		In: []controller.Input{reconcile.Input[*k8s.NodeIP]()},
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			chosen, ok, err := reconcile.Peek[*k8s.NodeIP](ctx, step, k8s.NodeIPID)
+			if !ok || len(chosen.TypedSpec().Addresses) == 0 {
+				return err
+			}
+
+			return source.RememberAddresses(chosen.TypedSpec().Addresses)
+		},
+	}
+}

@@ -1,0 +1,121 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/keelson-project/keelson/internal/durable"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// Machine is the host that the agent runs on. Its methods may be called concurrently.
+type Machine struct {
+	// StateDir keeps the hostname and the addresses in use across restarts.
+	StateDir string
+	// JoinedName returns the name in the node's client certificate, or "".
+	JoinedName func() string
+
+	memory   sync.Mutex
+	hostname string
+
+	resolver resolver
+	runtime  runtimeProbe
+}
+
+// Hostname implements Source. It keeps a note of the hostname, which stops following the kernel's
+// while the node's certificate bears a name made from it.
+func (m *Machine) Hostname() (host.HostnameSpec, error) {
+	current, err := os.Hostname()
+	if err != nil {
+		return host.HostnameSpec{}, fmt.Errorf("read the hostname: %w", err)
+	}
+
+	m.memory.Lock()
+	defer m.memory.Unlock()
+
+	note := filepath.Join(m.StateDir, "hostname")
+
+	if m.hostname == "" {
+		stored, _ := os.ReadFile(note)
+		m.hostname = strings.TrimSpace(string(stored))
+	}
+
+	spec := host.HostnameSpec{Hostname: current}
+
+	if joined := m.JoinedName(); joined != "" && (joined == plan.NameFrom(m.hostname, false) || joined == plan.NameFrom(m.hostname, true)) {
+		spec.JoinedAs = m.hostname
+	} else {
+		m.hostname = current
+	}
+
+	// A full disk must not keep the node from starting; the next call tries again.
+	_, _ = durable.WriteFile(note, []byte(m.hostname+"\n"), 0o644)
+
+	return spec, nil
+}
+
+// WatchHostname implements Source. The kernel wakes pollers of the sysctl when the name is set.
+func (m *Machine) WatchHostname(ctx context.Context, changed func()) error {
+	sysctl, err := unix.Open("/proc/sys/kernel/hostname", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("watch the hostname: %w", err)
+	}
+
+	defer func() { _ = unix.Close(sysctl) }()
+
+	stopped, stop, err := os.Pipe()
+	if err != nil {
+		return fmt.Errorf("watch the hostname: %w", err)
+	}
+
+	defer func() { _, _ = stopped.Close(), stop.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = stop.Close() })()
+
+	for ctx.Err() == nil {
+		changed()
+
+		events := []unix.PollFd{{Fd: int32(sysctl), Events: unix.POLLPRI}, {Fd: int32(stopped.Fd()), Events: unix.POLLIN}}
+		if _, err := unix.Poll(events, -1); err != nil && !errors.Is(err, unix.EINTR) {
+			return fmt.Errorf("watch the hostname: %w", err)
+		}
+	}
+
+	return nil
+}
+
+func (m *Machine) addressFile() string { return filepath.Join(m.StateDir, "addresses") }
+
+// AddressesInUse implements Source.
+func (m *Machine) AddressesInUse() []netip.Addr {
+	var addresses []netip.Addr
+
+	stored, _ := os.ReadFile(m.addressFile())
+	for text := range strings.FieldsSeq(string(stored)) {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+
+	return addresses
+}
+
+// RememberAddresses implements Source.
+func (m *Machine) RememberAddresses(addresses []netip.Addr) error {
+	var text []byte
+	for _, address := range addresses {
+		text = append(address.AppendTo(text), '\n')
+	}
+
+	_, err := durable.WriteFile(m.addressFile(), text, 0o644)
+
+	return err
+}

@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+// RunsImage reports whether the kubelet is to run in a container, rather than as a plain process.
+func RunsImage(c *machineconfig.Config) bool {
+	return c.Host.KubeletBinary == "" && c.Kubelet.Image != ""
+}
+
+// checkMounts refuses what a plain process cannot be given: anything but the host's own view.
+func checkMounts(c *machineconfig.Config) machineconfig.Problems {
+	var problems machineconfig.Problems
+
+	for i, mount := range c.Kubelet.ExtraMounts {
+		inPlace := path.Clean(mount.Source) == path.Clean(mount.Destination) && slices.Contains([]string{"", "bind", "none"}, mount.Type) &&
+			len(mount.UIDMappings)+len(mount.GIDMappings) == 0
+
+		if !inPlace && !RunsImage(c) && mount.Source != "" && mount.Destination != "" {
+			problems = append(problems, c.Locate(machineconfig.Problem{
+				Severity: machineconfig.Error, Code: "needs-container",
+				Message: "a kubelet that runs as a plain process sees the host's files where they are, and cannot have this mount",
+				Hint:    "mount it on the host, or run the kubelet from machine.kubelet.image",
+			}, "machine", "kubelet", "extraMounts", strconv.Itoa(i)))
+		}
+	}
+
+	return problems
+}
+
+// CheckCluster reports what the config lacks to reach a cluster. Only a node needs that.
+func CheckCluster(c *machineconfig.Config) machineconfig.Problems {
+	var problems machineconfig.Problems
+
+	for _, setting := range []struct {
+		value string
+		keys  []string
+	}{
+		{c.Cluster.Endpoint, []string{"cluster", "controlPlane", "endpoint"}},
+		{c.Cluster.CA, []string{"cluster", "ca", "crt"}},
+	} {
+		// A value that is there but invalid has been reported already.
+		if given := c.Origins(setting.keys...); setting.value == "" && !c.Node.SkipRegistration && (given == nil || given[0].Value == `""`) {
+			problems = append(problems, c.Locate(machineconfig.Problem{
+				Severity: machineconfig.Error, Code: "missing", Message: "this is needed to join a cluster",
+				Hint: "add it, or set machine.kubelet.skipNodeRegistration to run with none",
+			}, setting.keys...))
+		}
+	}
+
+	return problems
+}

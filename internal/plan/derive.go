@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"net/netip"
+	"net/url"
+
+	"github.com/siderolabs/gen/maps"
+	"github.com/siderolabs/gen/xslices"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// KubeletConfig picks out what the config asks of the kubelet.
+func KubeletConfig(c *machineconfig.Config) k8s.KubeletConfigSpec {
+	spec := k8s.KubeletConfigSpec{
+		Image:         c.Kubelet.Image,
+		ClusterDNS:    c.Kubelet.ClusterDNS,
+		ClusterDomain: c.Cluster.DNSDomain,
+		ExtraArgs: maps.Map(c.Kubelet.ExtraArgs, func(flag string, values []string) (string, k8s.ArgValues) {
+			return flag, k8s.ArgValues{Values: values}
+		}),
+		ExtraConfig:                         c.Kubelet.ExtraConfig,
+		ExtraMounts:                         c.Kubelet.ExtraMounts,
+		CredentialProviderConfig:            c.Kubelet.CredentialProviderConfig,
+		NodeLabels:                          c.Node.Labels,
+		NodeTaints:                          c.Node.Taints,
+		ControlPlane:                        c.Node.ControlPlane,
+		CloudProviderExternal:               c.Cluster.ExternalCloudProvider,
+		DefaultRuntimeSeccompProfileEnabled: c.Kubelet.DefaultRuntimeSeccompProfileEnabled,
+		DiskQuotaSupport:                    c.Kubelet.DiskQuotaSupport,
+		SkipNodeRegistration:                c.Node.SkipRegistration,
+		DisableManifestsDirectory:           c.Kubelet.DisableManifestsDirectory,
+		HasStaticPods:                       len(c.StaticPods) > 0,
+		HasClusterCA:                        c.Cluster.CA != "",
+	}
+
+	if len(spec.ClusterDNS) == 0 {
+		spec.ClusterDNS = xslices.Map(c.Cluster.ServiceSubnets, tenthAddress)
+	}
+
+	return spec
+}
+
+func tenthAddress(subnet netip.Prefix) string {
+	address := subnet.Addr()
+	for range 10 {
+		address = address.Next()
+	}
+
+	return address.String()
+}
+
+// NodeIPConfig picks out what bears on the choice of the node's addresses.
+func NodeIPConfig(c *machineconfig.Config) k8s.NodeIPConfigSpec {
+	spec := k8s.NodeIPConfigSpec{
+		ValidSubnets:   c.Node.ValidSubnets,
+		ServiceSubnets: c.Cluster.ServiceSubnets,
+		PodSubnets:     c.Cluster.PodSubnets,
+		VIPs:           c.Node.VIPs,
+		Overridden:     kubelet.OverridesNodeIP(KubeletConfig(c)),
+	}
+
+	if endpoint, err := url.Parse(c.Cluster.Endpoint); err == nil {
+		spec.APIServer = endpoint.Hostname()
+	}
+
+	return spec
+}
+
+// KubeletSecrets picks out what the kubelet needs to reach the cluster.
+func KubeletSecrets(c *machineconfig.Config) k8s.KubeletSecretsSpec {
+	return k8s.KubeletSecretsSpec{Endpoint: c.Cluster.Endpoint, CA: c.Cluster.CA, BootstrapToken: c.Cluster.Token}
+}

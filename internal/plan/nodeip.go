@@ -1,0 +1,192 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// AddressChoice is the NodeIP, and how sure it is.
+type AddressChoice struct {
+	k8s.NodeIPSpec
+
+	// LacksFamily is set when the config asks for two families and only one was found.
+	LacksFamily bool
+	// Vanished holds the addresses in use that the host no longer has in working order.
+	Vanished []netip.Addr
+	// Warnings name the choices that came down to the addresses' values.
+	Warnings []string
+}
+
+// candidate is an address on its way through the selection.
+type candidate struct {
+	host.Address
+
+	inUse bool
+	// entry is the index of the filter that let it in, or -1.
+	entry  int
+	reason string
+}
+
+// NodeIP chooses at most one address of each family. The order of addresses does not matter.
+func NodeIP(config k8s.NodeIPConfigSpec, addresses []host.Address, inUse []netip.Addr) AddressChoice {
+	filters := filtersOf(config)
+	choice := AddressChoice{Vanished: slices.Clone(inUse)}
+	candidates := make([]candidate, len(addresses))
+
+	for i, address := range addresses {
+		c := candidate{Address: address, inUse: slices.Contains(inUse, address.Prefix.Addr()), entry: -1, reason: unusable(address)}
+		if c.reason == "" {
+			choice.Vanished = slices.DeleteFunc(choice.Vanished, func(a netip.Addr) bool { return a == address.Prefix.Addr() })
+		}
+
+		if c.reason = cmp.Or(c.reason, reserved(address.Prefix.Addr(), config)); c.reason == "" {
+			c.entry, c.reason = match(address.Prefix.Addr(), filters)
+		}
+
+		candidates[i] = c
+	}
+
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		order, _ := compare(a, b)
+
+		return order
+	})
+	choice.pick(candidates)
+
+	wants := func(ipv4 bool) bool {
+		return slices.ContainsFunc(filters, func(f filter) bool { return !f.excludes && f.subnet.Addr().Is4() == ipv4 })
+	}
+	choice.LacksFamily = len(choice.Addresses) == 1 && wants(true) && wants(false)
+
+	return choice
+}
+
+func (choice *AddressChoice) pick(ranked []candidate) {
+	winners := map[bool]candidate{} // by whether it is IPv4
+
+	for _, c := range ranked {
+		address := c.Prefix.Addr()
+		winner, beaten := winners[address.Is4()]
+
+		switch {
+		case c.entry < 0:
+		case beaten:
+			why := advantage(winner, c)
+			c.reason = fmt.Sprintf("%s %s", winner.Prefix.Addr(), why)
+
+			if why == isLower && address.Is4() && address != winner.Prefix.Addr() && len(choice.Warnings) == 0 {
+				choice.Warnings = append(choice.Warnings, fmt.Sprintf("%s was chosen over %s only because it is lower; validSubnets can decide", winner.Prefix.Addr(), address))
+			}
+		default:
+			winners[address.Is4()], c.reason = c, "the best match of its family"
+			choice.Addresses = append(choice.Addresses, address)
+		}
+
+		choice.Candidates = append(choice.Candidates, k8s.Candidate{Prefix: c.Prefix, Link: c.Link, Chosen: c.entry >= 0 && !beaten, Reason: c.reason})
+	}
+}
+
+const isLower = "is lower"
+
+// advantage says why the winner won. It names being in use only where that made the difference,
+// so that the reasons do not change once a choice has been made.
+func advantage(winner, loser candidate) string {
+	_, why := compare(winner, loser)
+	winner.inUse, loser.inUse = false, false
+
+	if order, merit := compare(winner, loser); order < 0 {
+		return merit
+	}
+
+	return why
+}
+
+// compare puts the better candidate first, and says what makes it so.
+func compare(a, b candidate) (int, string) {
+	if a.entry != b.entry {
+		return cmp.Compare(uint(a.entry), uint(b.entry)), "matches an earlier entry of validSubnets" // -1 goes last
+	}
+
+	for _, merit := range []struct {
+		has func(candidate) bool
+		why string
+	}{
+		{func(c candidate) bool { return c.inUse }, "is already in use"},
+		{func(c candidate) bool { return c.RoutesToAPIServer }, "is on the link that routes to the API server"},
+		{func(c candidate) bool { return c.DefaultRoute }, "is on the link with the default route"},
+		// A DHCP lease is weighed only after the next merit: a static secondary or /32 beside it is mostly a VIP.
+		{func(c candidate) bool { return !c.Dynamic || c.Prefix.Addr().Is4() }, "is static"},
+		{func(c candidate) bool { return !c.Secondary && !c.Prefix.IsSingleIP() }, "is a primary address"},
+		{func(c candidate) bool { return !c.Dynamic }, "is static"},
+	} {
+		if merit.has(a) && !merit.has(b) {
+			return -1, merit.why
+		} else if merit.has(b) && !merit.has(a) {
+			return 1, merit.why
+		}
+	}
+
+	return cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.Link, b.Link), cmp.Compare(a.Prefix.Bits(), b.Prefix.Bits())), isLower
+}
+
+func unusable(a host.Address) string {
+	switch {
+	case a.Local || !a.Prefix.Addr().IsGlobalUnicast():
+		return "not global"
+	case a.LinkDown:
+		return "its link is down"
+	case a.Tentative:
+		return "tentative"
+	case a.Temporary:
+		return "temporary"
+	case a.Deprecated:
+		return "deprecated"
+	default:
+		return ""
+	}
+}
+
+func reserved(address netip.Addr, config k8s.NodeIPConfigSpec) string {
+	contains := func(subnet netip.Prefix) bool { return subnet.Contains(address) }
+
+	switch {
+	case config.Overridden:
+		return "extraArgs sets node-ip"
+	case slices.Contains(config.VIPs, address):
+		return "a declared VIP"
+	case slices.ContainsFunc(config.PodSubnets, contains):
+		return "in a pod subnet"
+	case slices.ContainsFunc(config.ServiceSubnets, contains):
+		return "in a service subnet"
+	default:
+		return ""
+	}
+}
+
+// Rejections says in brief why the global addresses lost.
+func (choice AddressChoice) Rejections() string {
+	const most = 8
+
+	var parts []string
+
+	for _, c := range choice.Candidates {
+		if c.Prefix.Addr().IsGlobalUnicast() {
+			parts = append(parts, fmt.Sprintf("%s on %s (%s)", c.Prefix, c.Link, c.Reason))
+		}
+	}
+
+	switch {
+	case len(parts) == 0:
+		return "the host has no global address"
+	case len(parts) > most:
+		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
+	}
+
+	return "the host has " + strings.Join(parts, ", ")
+}

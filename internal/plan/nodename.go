@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Nodename makes the node's name. It is empty exactly when the problems hold an error.
+func Nodename(c *machineconfig.Config, facts host.HostnameSpec) (k8s.NodenameSpec, machineconfig.Problems) {
+	var problems machineconfig.Problems
+
+	report := func(severity machineconfig.Severity, code, message, hint string) {
+		problem := machineconfig.Problem{Severity: severity, Code: code, Message: message, Hint: hint}
+		if c.Node.Hostname != "" {
+			problem = c.Locate(problem, "machine", "network", "hostname")
+		}
+
+		problems = append(problems, problem)
+	}
+
+	hostname, source := cmp.Or(c.Node.Hostname, facts.JoinedAs, facts.Hostname), "the kernel's hostname"
+	name := NameFrom(hostname, c.Node.RegisterWithFQDN)
+
+	if c.Node.Hostname != "" {
+		source = "the config's hostname"
+	} else if name != NameFrom(facts.Hostname, c.Node.RegisterWithFQDN) {
+		source = "the hostname that the node joined with"
+
+		report(machineconfig.Warning, "hostname-changed", fmt.Sprintf("the hostname is now %q, but the node keeps the name %q", facts.Hostname, name),
+			"set machine.network.hostname to rename it")
+	}
+
+	switch first, _, qualified := strings.Cut(name, "."); {
+	case len(validation.IsDNS1123Subdomain(name)) > 0, hostname == "(none)", first == "localhost" && !c.Node.SkipRegistration:
+		report(machineconfig.Error, "bad-nodename", fmt.Sprintf("the hostname %q cannot name a node", hostname),
+			"give the host, or machine.network.hostname, a DNS name of its own")
+
+		return k8s.NodenameSpec{}, problems
+	case c.Node.RegisterWithFQDN && !qualified:
+		report(machineconfig.Warning, "no-domain", fmt.Sprintf("registerWithFQDN is set, but the hostname %q has no domain", hostname),
+			"put the full name in machine.network.hostname")
+	}
+
+	return k8s.NodenameSpec{Nodename: name, Source: source}, problems
+}
+
+// NameFrom brings a hostname into the form of a node's name. The result may still be invalid.
+func NameFrom(hostname string, keepDomain bool) string {
+	if !keepDomain {
+		hostname, _, _ = strings.Cut(hostname, ".")
+	}
+
+	return strings.Trim(strings.Map(func(c rune) rune {
+		switch {
+		case c == '_':
+			return '-'
+		case c >= 'a' && c <= 'z', c >= '0' && c <= '9', c == '-', c == '.':
+			return c
+		default:
+			return -1
+		}
+	}, strings.ToLower(hostname)), "-.")
+}

@@ -1,0 +1,105 @@
+// Package plan makes every decision between a machine config and a KubeletSpec, as pure
+// functions. The controllers call them one by one; Make composes the same ones.
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Facts is all that a plan takes from outside the config.
+type Facts struct {
+	Hostname  host.HostnameSpec
+	Addresses []host.Address
+	// AddressesInUse are those that the node has now.
+	AddressesInUse []netip.Addr
+	Environment    Environment
+	Kubelet        config.Pin
+}
+
+// Plan is what a config comes to on a host.
+type Plan struct {
+	Inputs kubelet.Inputs
+	Spec   k8s.KubeletSpecSpec
+	// Problems are the config's own.
+	Problems machineconfig.Problems
+	// Unmet are the errors that time may cure: the host lacks a name, or a matching address.
+	// The spec then holds stand-ins, so that the rules can still run.
+	Unmet machineconfig.Problems
+}
+
+// The stand-ins for a name and an address that are not known.
+const (
+	StandInName    = "node"
+	StandInAddress = "192.0.2.10"
+)
+
+// Make plans a config.
+func Make(c *machineconfig.Config, facts Facts) Plan {
+	p := Plan{Inputs: kubelet.Inputs{Config: KubeletConfig(c)}}
+
+	var warnings machineconfig.Problems
+
+	p.Inputs.Profile, warnings = HostProfile(c, facts.Environment, facts.Kubelet)
+	p.Problems = append(checkMounts(c), warnings...)
+	p.chooseName(c, facts)
+	p.chooseAddresses(c, facts)
+
+	var findings kubelet.Findings
+
+	p.Spec, findings = kubelet.Build(p.Inputs)
+	p.Problems = append(p.Problems, Locate(c, findings)...)
+
+	return p
+}
+
+func (p *Plan) chooseName(c *machineconfig.Config, facts Facts) {
+	name, problems := Nodename(c, facts.Hostname)
+	p.Inputs.Nodename = cmp.Or(name.Nodename, StandInName)
+
+	if name.Nodename == "" && c.Node.Hostname == "" {
+		p.Unmet = append(p.Unmet, problems...)
+	} else {
+		p.Problems = append(p.Problems, problems...)
+	}
+}
+
+func (p *Plan) chooseAddresses(c *machineconfig.Config, facts Facts) {
+	wanted := NodeIPConfig(c)
+	if wanted.Overridden {
+		return
+	}
+
+	choice := NodeIP(wanted, facts.Addresses, facts.AddressesInUse)
+	p.Inputs.NodeIPs = choice.Addresses
+
+	if len(choice.Addresses) == 0 {
+		p.Inputs.NodeIPs = []netip.Addr{netip.MustParseAddr(StandInAddress)}
+		p.Unmet = append(p.Unmet, c.Locate(machineconfig.Problem{
+			Severity: machineconfig.Error, Code: "no-address",
+			Message: "no address can be the node's: " + choice.Rejections(), Hint: "add an address to the host, or change validSubnets",
+		}, "machine", "kubelet", "nodeIP", "validSubnets"))
+	}
+}
+
+// Locate turns the kubelet's findings into problems at the user's lines.
+func Locate(c *machineconfig.Config, findings kubelet.Findings) machineconfig.Problems {
+	problems := make(machineconfig.Problems, len(findings))
+
+	for i, finding := range findings {
+		problem := machineconfig.Problem{Severity: machineconfig.Error, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}
+		if finding.Warning {
+			problem.Severity = machineconfig.Warning
+		}
+
+		problems[i] = c.Locate(problem, finding.Path...)
+	}
+
+	return problems
+}

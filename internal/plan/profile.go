@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// The two resolver files to choose from.
+const (
+	DefaultResolvConf  = "/etc/resolv.conf"
+	UpstreamResolvConf = "/run/systemd/resolve/resolv.conf"
+)
+
+// Environment is what was found on the host. The zero value is a plain machine with a working runtime.
+type Environment struct {
+	// RuntimeUnseen is set until the container runtime has answered once.
+	RuntimeUnseen bool
+	// CgroupDriver is empty if the runtime does not tell.
+	CgroupDriver string
+	InContainer  bool
+	// ResolverIsLocal is set when DefaultResolvConf names no server that a pod could reach.
+	ResolverIsLocal     bool
+	HasUpstreamResolver bool
+}
+
+// HostProfile fills the gaps in HostConfig. The problems are warnings.
+func HostProfile(c *machineconfig.Config, env Environment, pin config.Pin) (host.HostProfileSpec, machineconfig.Problems) {
+	profile := host.HostProfileSpec{
+		KubeletBinary:            pin.Binary,
+		KubeletVersion:           pin.Version,
+		RuntimeEndpoint:          c.Host.RuntimeEndpoint,
+		CgroupDriver:             env.CgroupDriver,
+		Mode:                     host.ModeMetal,
+		ResolvConf:               DefaultResolvConf,
+		CgroupRoot:               c.Host.CgroupRoot,
+		SystemCgroups:            c.Host.SystemCgroups,
+		KubeletCgroups:           c.Host.KubeletCgroups,
+		StaticPodListURL:         c.Host.StaticPodListURL,
+		CredentialProviderBinDir: c.Host.CredentialProviderBinDir,
+	}
+
+	if pin.Source == "" {
+		profile.Awaits = append(profile.Awaits, "a kubelet to run")
+	}
+
+	if env.RuntimeUnseen {
+		profile.Awaits = append(profile.Awaits, "containerd at "+profile.RuntimeEndpoint)
+	}
+
+	switch {
+	case c.Host.Mode == string(host.ModeContainer):
+		profile.Mode = host.ModeContainer
+	case c.Host.Mode != string(host.ModeMetal) && env.InContainer:
+		profile.Mode = host.ModeContainer
+		profile.Reasons = append(profile.Reasons, "mode: the host is itself a container")
+	}
+
+	var warnings machineconfig.Problems
+
+	switch {
+	case c.Host.ResolvConf != nil:
+		profile.ResolvConf = *c.Host.ResolvConf
+	case env.ResolverIsLocal && env.HasUpstreamResolver:
+		profile.ResolvConf = UpstreamResolvConf
+		profile.Reasons = append(profile.Reasons, "resolvConf: "+DefaultResolvConf+" names only a loopback stub")
+	case env.ResolverIsLocal:
+		warnings = append(warnings, machineconfig.Problem{
+			Severity: machineconfig.Warning, Code: "local-resolver",
+			Message: DefaultResolvConf + " names no server that pods can reach", Hint: "set HostConfig.resolvConf to a file that does",
+		})
+	}
+
+	return profile, warnings
+}

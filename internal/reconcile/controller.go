@@ -1,0 +1,117 @@
+// Package reconcile holds the one event loop that all of Keelson's controllers share.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/controller/generic"
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/siderolabs/gen/panicsafe"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// Controller runs one step whenever an input changes, and publishes how that went as its
+// ControllerStatus. A step's error never ends it: COSI's own backoff would ignore corrected input.
+type Controller struct {
+	ID  string
+	In  []controller.Input
+	Out []controller.Output
+	// Step returns nil, an error from Waiting or Invalid, or a failure, which is tried again.
+	Step func(context.Context, *Step) error
+	// Watch, if set, calls wake on events from outside the state, until its context ends.
+	Watch func(ctx context.Context, wake func()) error
+}
+
+// Input declares all resources of a type as an input.
+func Input[T generic.ResourceWithRD]() controller.Input { return safe.Input[T](controller.InputWeak) }
+
+// Output declares a type as an output.
+func Output[T generic.ResourceWithRD]() controller.Output {
+	var empty T
+
+	return controller.Output{Type: empty.ResourceDefinition().Type, Kind: controller.OutputExclusive}
+}
+
+// Name implements controller.Controller.
+func (c *Controller) Name() string { return c.ID }
+
+// Inputs implements controller.Controller.
+func (c *Controller) Inputs() []controller.Input { return c.In }
+
+// Outputs implements controller.Controller.
+func (c *Controller) Outputs() []controller.Output {
+	return append([]controller.Output{statusOutput()}, c.Out...)
+}
+
+// Run implements controller.Controller.
+func (c *Controller) Run(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+
+	if c.Watch != nil {
+		group.Go(func() error { return c.Watch(groupCtx, r.QueueReconcile) })
+	}
+
+	group.Go(func() error { return c.loop(groupCtx, r, logger) })
+
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+
+	return errors.Join(err, publish(ctx, r, c.ID, StatusOf(err)))
+}
+
+const (
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
+
+func (c *Controller) loop(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
+	var (
+		timer <-chan time.Time
+		last  runtime.ControllerStatusSpec
+		retry = firstRetry
+	)
+
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-r.EventCh():
+		case <-timer:
+		}
+
+		step := &Step{runtime: r, Logger: logger}
+		status := StatusOf(panicsafe.RunErr(func() error { return c.Step(ctx, step) }))
+		status.Revision, status.Warnings = step.revision, step.warnings
+
+		if ctx.Err() != nil {
+			return nil
+		}
+
+		if status.State == runtime.ControllerFailed {
+			step.After(retry)
+			retry = min(2*retry, lastRetry)
+		} else {
+			retry = firstRetry
+		}
+
+		if timer = nil; step.after > 0 {
+			timer = time.After(step.after)
+		}
+
+		Log(logger, last, status)
+		last = status
+
+		if err := publish(ctx, r, c.ID, status); err != nil {
+			return fmt.Errorf("publish the status: %w", err)
+		}
+	}
+}

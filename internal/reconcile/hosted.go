@@ -1,0 +1,71 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/siderolabs/gen/panicsafe"
+	"go.uber.org/zap"
+)
+
+// Hosted gives someone else's controller a ControllerStatus: ready while it runs, and failed from
+// an error until COSI starts it again. One that publishes its own status is returned as it is.
+func Hosted(c controller.Controller) controller.Controller {
+	if slices.Contains(c.Outputs(), statusOutput()) {
+		return c
+	}
+
+	return hosted{c}
+}
+
+type hosted struct{ controller.Controller }
+
+func (h hosted) Outputs() []controller.Output {
+	return append(slices.Clone(h.Controller.Outputs()), statusOutput())
+}
+
+func (h hosted) Run(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
+	if err := publish(ctx, r, h.Name(), StatusOf(nil)); err != nil {
+		return err
+	}
+
+	err := panicsafe.RunErr(func() error { return h.Controller.Run(ctx, r, logger) })
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+
+	return errors.Join(err, publish(ctx, r, h.Name(), StatusOf(err)))
+}
+
+// HostedQueue does the same for a queue controller, whose status is that of its last item.
+func HostedQueue(c controller.QController) controller.QController { return hostedQueue{c} }
+
+type hostedQueue struct{ controller.QController }
+
+func (h hostedQueue) Settings() controller.QSettings {
+	settings := h.QController.Settings()
+	if !slices.Contains(settings.Outputs, statusOutput()) {
+		settings.Outputs = append(slices.Clone(settings.Outputs), statusOutput())
+	}
+
+	return settings
+}
+
+func (h hostedQueue) Reconcile(ctx context.Context, logger *zap.Logger, r controller.QRuntime, item resource.Pointer) error {
+	err := panicsafe.RunErr(func() error { return h.QController.Reconcile(ctx, logger, r, item) })
+
+	failure := err
+	if requeue, ok := errors.AsType[*controller.RequeueError](err); ok {
+		failure = requeue.Err()
+	}
+
+	// The item's own error goes back as it is: COSI reads the time to requeue from it.
+	if statusErr := publish(ctx, r, h.Name(), StatusOf(failure)); err == nil {
+		return statusErr
+	}
+
+	return err
+}

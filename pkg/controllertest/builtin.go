@@ -1,0 +1,19 @@
+package controllertest
+
+import "github.com/keelson-project/keelson/internal/controllers"
+
+// KubeletConfigController returns Keelson's controller from MachineConfig to KubeletConfig.
+func KubeletConfigController() Controller { return controllers.KubeletConfig() }
+
+// NodenameController returns Keelson's controller from MachineConfig and Hostname to Nodename.
+func NodenameController() Controller { return controllers.Nodename() }
+
+// NodeIPConfigController returns Keelson's controller from MachineConfig to NodeIPConfig.
+func NodeIPConfigController() Controller { return controllers.NodeIPConfig() }
+
+// NodeIPController returns Keelson's controller from NodeIPConfig and HostAddress to NodeIP.
+func NodeIPController() Controller { return controllers.NodeIP(nil) }
+
+// KubeletSpecController returns Keelson's controller from KubeletConfig, Nodename, NodeIP and
+// HostProfile to KubeletSpec.
+func KubeletSpecController() Controller { return controllers.KubeletSpec() }

@@ -1,0 +1,163 @@
+package controllertest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/keelson-project/keelson/internal/controllers"
+	edge "github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Facts describes a made-up host.
+type Facts struct {
+	// Hostname is "node" if empty.
+	Hostname string
+	// Addresses is 192.0.2.10/24 on eth0 if nil.
+	Addresses []host.Address
+	// KubeletVersion, such as "1.34.3", is taken from the image's tag if empty, or else is the newest.
+	KubeletVersion string
+	// CgroupDriver is what the container runtime reports, if anything.
+	CgroupDriver string
+	InContainer  bool
+}
+
+// Pipeline is all of Keelson's controllers up to the KubeletSpec. It runs no kubelet, and reads
+// nothing from the machine.
+type Pipeline struct {
+	*Runtime
+
+	host     *madeUpHost
+	revision uint64
+}
+
+// StartPipeline runs the pipeline, and any controllers of your own, on a made-up host.
+func StartPipeline(tb testing.TB, facts Facts, more ...Controller) *Pipeline {
+	tb.Helper()
+
+	source := &madeUpHost{facts: facts}
+	all := slices.Clone(more)
+
+	for _, c := range append(controllers.All(nil), edge.Controllers(source)...) {
+		all = append(all, c)
+	}
+
+	return &Pipeline{Runtime: Start(tb, all...), host: source}
+}
+
+// SetConfig makes a config and its patches, given as YAML text, the next revision. If they cannot
+// be loaded the test ends. What the kubelet would refuse shows in the status of k8s.KubeletSpecController.
+func (p *Pipeline) SetConfig(base string, patches ...string) {
+	p.tb.Helper()
+
+	layers := make([]machineconfig.Layer, len(patches))
+	for i, patch := range patches {
+		layers[i] = machineconfig.Layer{Name: fmt.Sprint("patch ", i+1), Data: []byte(patch)}
+	}
+
+	loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "config", Data: []byte(base)}, layers...)
+	p.must(problems.Err())
+
+	text, err := loaded.YAML()
+	p.must(err)
+
+	active := config.NewMachineConfig(config.MachineConfigSpec{YAML: string(text), Kubelet: config.Pin{Source: "kubelet", Version: p.host.read().KubeletVersion}})
+	p.revision++
+	reconcile.Stamp(active, p.revision)
+	p.Set(active)
+}
+
+// SetFacts changes the host. As on a real one, a new hostname or address is noticed at once, and
+// the rest with the next SetConfig.
+func (p *Pipeline) SetFacts(facts Facts) {
+	p.tb.Helper()
+	p.host.change(facts)
+	p.Settle()
+}
+
+// Render returns the KubeletSpec that a config and its patches settle into, or ends the test with
+// the reason why there is none. It makes its own synctest bubble, so call it outside one.
+func Render(t *testing.T, facts Facts, base string, patches ...string) k8s.KubeletSpecSpec {
+	t.Helper()
+
+	var spec k8s.KubeletSpecSpec
+
+	synctest.Test(t, func(t *testing.T) {
+		t.Helper()
+
+		p := StartPipeline(t, facts)
+		p.SetConfig(base, patches...)
+		p.Advance(controllers.Patience)
+		spec = *Get[*k8s.KubeletSpec](p.Runtime, k8s.KubeletSpecID).TypedSpec()
+	})
+
+	return spec
+}
+
+// madeUpHost is a host.Source that tells Facts.
+type madeUpHost struct {
+	mutex    sync.Mutex
+	facts    Facts
+	watchers []func()
+}
+
+func (h *madeUpHost) read() Facts {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+
+	return h.facts
+}
+
+func (h *madeUpHost) change(facts Facts) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+
+	h.facts = facts
+	for _, changed := range h.watchers {
+		changed()
+	}
+}
+
+func (h *madeUpHost) Hostname() (host.HostnameSpec, error) {
+	return host.HostnameSpec{Hostname: cmp.Or(h.read().Hostname, plan.StandInName)}, nil
+}
+
+func (h *madeUpHost) Addresses(context.Context, string) ([]host.Address, error) {
+	if addresses := h.read().Addresses; addresses != nil {
+		return slices.Clone(addresses), nil
+	}
+
+	return []host.Address{{Prefix: netip.MustParsePrefix(plan.StandInAddress + "/24"), Link: "eth0"}}, nil
+}
+
+func (h *madeUpHost) Environment(context.Context, string) plan.Environment {
+	return plan.Environment{CgroupDriver: h.read().CgroupDriver, InContainer: h.read().InContainer}
+}
+
+func (*madeUpHost) AddressesInUse() []netip.Addr { return nil }
+
+func (*madeUpHost) RememberAddresses([]netip.Addr) error { return nil }
+
+func (h *madeUpHost) WatchHostname(ctx context.Context, changed func()) error {
+	h.mutex.Lock()
+	h.watchers = append(h.watchers, changed)
+	h.mutex.Unlock()
+	<-ctx.Done()
+
+	return nil
+}
+
+func (h *madeUpHost) WatchAddresses(ctx context.Context, changed func()) error {
+	return h.WatchHostname(ctx, changed)
+}
