@@ -28,6 +28,7 @@ type Environment struct {
 func HostProfile(c *machineconfig.Config, env Environment, pin config.Pin) (host.HostProfileSpec, machineconfig.Problems) {
 	profile := host.HostProfileSpec{
 		KubeletBinary:            pin.Binary,
+		KubeletImage:             pin.Image,
 		KubeletVersion:           pin.Version,
 		RuntimeEndpoint:          c.Host.RuntimeEndpoint,
 		CgroupDriver:             env.CgroupDriver,

@@ -38,6 +38,8 @@ type HostProfileSpec struct {
 	Reasons []string `yaml:"reasons,omitempty" protobuf:"12"`
 	// Awaits names the prerequisites that have not been seen yet.
 	Awaits []string `yaml:"awaits,omitempty" protobuf:"13"`
+	// KubeletImage is the pinned image to run, if the kubelet is one.
+	KubeletImage string `yaml:"kubeletImage,omitempty" protobuf:"14"`
 }
 
 // Mode says whether kernel tunables may be set.

@@ -34,6 +34,8 @@ type KubeletSpecSpec struct {
 	Binary  string   `yaml:"binary,omitempty" protobuf:"7"`
 	Version string   `yaml:"version,omitempty" protobuf:"8"`
 	Awaits  []string `yaml:"awaits,omitempty" protobuf:"9"`
+	// PinnedImage is what runs for Image, unless a Binary does.
+	PinnedImage string `yaml:"pinnedImage,omitempty" protobuf:"10"`
 }
 
 // NewKubeletSpec makes the KubeletSpec.

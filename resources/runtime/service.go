@@ -28,6 +28,11 @@ type ServiceSpec struct {
 	// Reason says why the service is in this state.
 	Reason   string `yaml:"reason,omitempty" protobuf:"6"`
 	LastExit *Exit  `yaml:"lastExit,omitempty" protobuf:"7"`
+	// Paused is set while changes are refused and nothing is repaired.
+	Paused bool `yaml:"paused,omitempty" protobuf:"8"`
+	// The expiry dates are zero where there is no such certificate.
+	ClientCertificateExpires  time.Time `yaml:"clientCertificateExpires,omitempty" protobuf:"9"`
+	ServingCertificateExpires time.Time `yaml:"servingCertificateExpires,omitempty" protobuf:"10"`
 }
 
 // KubeletServiceID is the ID of the kubelet's Service.
@@ -42,6 +47,7 @@ const (
 	ServiceRunning  ServiceState = "running"
 	ServiceStopping ServiceState = "stopping"
 	ServiceBackoff  ServiceState = "backoff" // it exited, and will be started again
+	ServiceStopped  ServiceState = "stopped" // by an operator
 )
 
 // Exit describes the end of a process.

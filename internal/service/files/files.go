@@ -1,0 +1,126 @@
+// Package files keeps the kubelet's files on the host: its config, its identity, its serving
+// certificate, static pods and checkpoints, and the kernel's tunables.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/keelson-project/keelson/internal/durable"
+	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Tree is the host's file system. Root is empty but in tests.
+type Tree struct{ Root string }
+
+func (t Tree) path(name string) string { return filepath.Join(t.Root, name) }
+
+// Changes is what a call did.
+type Changes struct {
+	// Done lists it for the log.
+	Done []string
+	// Restart, if set, says why a kubelet that is running has to restart for it to take effect.
+	Restart string
+}
+
+func (c *Changes) did(format string, args ...any) {
+	c.Done = append(c.Done, fmt.Sprintf(format, args...))
+}
+
+// Sync brings the files that can change under a running kubelet in line with a launch.
+// It writes nothing when they already are.
+func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
+	var changes Changes
+
+	err := errors.Join(
+		t.syncDocument(&changes, kubelet.ConfigPath, l.Spec.Config),
+		t.syncDocument(&changes, kubelet.CredentialProviderConfigPath, l.Spec.CredentialProviderConfig),
+		t.syncCluster(&changes, l, now),
+		t.syncPods(&changes, l),
+		t.syncServingCertificate(&changes, l, now),
+	)
+
+	return changes, err
+}
+
+// Prepare does what needs the kubelet to be stopped, and then syncs. lastError is what the last run died of.
+func (t Tree) Prepare(l *launch.Launch, lastError string, now time.Time) (Changes, error) {
+	var changes Changes
+
+	if err := errors.Join(t.switchIdentity(&changes, l, now), t.fitCheckpoints(&changes, l, lastError), t.setTunables(&changes, l)); err != nil {
+		return changes, err
+	}
+
+	synced, err := t.Sync(l, now)
+
+	return Changes{Done: append(changes.Done, synced.Done...)}, err
+}
+
+func (t Tree) write(changes *Changes, name string, data []byte, mode fs.FileMode) (bool, error) {
+	wrote, err := durable.WriteFile(t.path(name), data, mode)
+	if wrote && err == nil {
+		changes.did("wrote %s", name)
+	}
+
+	return wrote && err == nil, err
+}
+
+// syncDocument writes a document as YAML, or removes the file if there is none.
+func (t Tree) syncDocument(changes *Changes, name string, document k8s.Document) error {
+	if document == "" {
+		return durable.Remove(t.path(name))
+	}
+
+	text, err := yaml.Dump(document, yaml.WithLineWidth(-1))
+	if err != nil {
+		return err
+	}
+
+	_, err = t.write(changes, name, append([]byte("# Keelson writes this file, and undoes edits to it. Change the machine config instead.\n"), text...), 0o600)
+
+	return err
+}
+
+// podPrefix marks the static pods that are the agent's to remove.
+const podPrefix = "keelson_"
+
+func (t Tree) syncPods(changes *Changes, l *launch.Launch) error {
+	dir := l.Settings.StaticPodPath
+	wanted := map[string]bool{}
+
+	var errs error
+
+	if dir != "" {
+		// The kubelet can only watch a directory that exists.
+		errs = durable.MkdirAll(t.path(dir), 0o755)
+
+		for id, pod := range l.Pods {
+			name := filepath.Join(dir, podPrefix+id+".json")
+			_, err := t.write(changes, name, []byte(pod), 0o600)
+			wanted[name], errs = true, errors.Join(errs, err)
+		}
+	}
+
+	for _, dir := range []string{kubelet.ManifestsDir, kubelet.PrivateManifestsDir} {
+		entries, _ := os.ReadDir(t.path(dir))
+
+		for _, entry := range entries {
+			if name := filepath.Join(dir, entry.Name()); strings.HasPrefix(entry.Name(), podPrefix) && filepath.Ext(name) == ".json" && !wanted[name] {
+				errs = errors.Join(errs, durable.Remove(t.path(name)))
+
+				changes.did("removed %s", name)
+			}
+		}
+	}
+
+	return errs
+}

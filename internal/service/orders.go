@@ -1,0 +1,172 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/durable"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/service/launch"
+)
+
+// Order is something that an operator tells the supervisor.
+type Order string
+
+// The orders.
+const (
+	Start   Order = "start"
+	Stop    Order = "stop"
+	Restart Order = "restart"
+	Pause   Order = "pause"
+	Resume  Order = "resume"
+)
+
+// orders are those that stand, across restarts of the agent.
+type orders struct {
+	Paused bool `json:"paused"`
+	// Stopped holds the ID of the boot that the kubelet was stopped in: as with systemctl stop,
+	// the next boot starts it again.
+	Stopped string `json:"stoppedInBoot,omitempty"`
+}
+
+type request struct {
+	order Order
+	done  chan error
+}
+
+// Give returns once an order is stored, and the Service shows its first effect.
+func (s *Supervisor) Give(ctx context.Context, order Order) error {
+	done := make(chan error, 1)
+
+	select {
+	case s.requests <- request{order, done}:
+		s.notify()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Paused may be called from any goroutine.
+func (s *Supervisor) Paused() bool { return s.paused.Load() }
+
+// takeOrders takes one request, and returns the function that answers it.
+func (s *Supervisor) takeOrders(step *reconcile.Step) func() {
+	select {
+	case r := <-s.requests:
+		step.After(0) // for the next in line
+
+		err := s.obey(step, r.order)
+
+		return func() { r.done <- err }
+	default:
+		return func() {}
+	}
+}
+
+func (s *Supervisor) obey(step *reconcile.Step, order Order) error {
+	next := s.orders
+
+	switch order {
+	case Pause, Resume:
+		next.Paused = order == Pause
+	case Stop:
+		next.Stopped = s.bootID()
+	case Start, Restart:
+		next.Stopped = ""
+	}
+
+	if next != s.orders {
+		if err := s.store("orders.json", next); err != nil {
+			return err
+		}
+	}
+
+	step.Logger.Info("an operator ordered: " + string(order))
+	s.orders = next
+	s.paused.Store(next.Paused)
+
+	switch {
+	case order == Pause && s.current != nil:
+		s.wanted = s.current
+	case order == Start || order == Restart:
+		s.failures, s.notBefore = 0, time.Time{}
+
+		if order == Restart && s.run != nil && s.run.stopReason == "" {
+			s.stop(step, "an operator restarted it")
+		}
+	}
+
+	return nil
+}
+
+func (s *Supervisor) bootID() string {
+	id, _ := os.ReadFile(filepath.Join(s.Files.Root, "/proc/sys/kernel/random/boot_id"))
+
+	return "boot " + strings.TrimSpace(string(id))
+}
+
+func (s *Supervisor) loadOrders() error {
+	if err := s.load("orders.json", &s.orders); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("read whether the node is paused: %w; remove %s to go on unpaused", err, filepath.Join(s.StateDir, "orders.json"))
+	}
+
+	if s.orders.Stopped != s.bootID() {
+		s.orders.Stopped = ""
+	}
+
+	s.paused.Store(s.orders.Paused)
+
+	return nil
+}
+
+// setCurrent also stores the launch, for the next agent to carry on with.
+func (s *Supervisor) setCurrent(step *reconcile.Step, l *launch.Launch) {
+	s.current = l
+
+	if err := s.store("launch.json", l); err != nil {
+		step.Warn(err.Error())
+	}
+}
+
+func (s *Supervisor) loadLaunch() *launch.Launch {
+	var stored launch.Launch
+	if s.load("launch.json", &stored) != nil {
+		return nil
+	}
+
+	l, _ := launch.New(stored.Spec, stored.Secrets, stored.Pods)
+
+	return l
+}
+
+func (s *Supervisor) store(name string, value any) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		_, err = durable.WriteFile(filepath.Join(s.StateDir, name), data, 0o600)
+	}
+
+	return err
+}
+
+func (s *Supervisor) load(name string, value any) error {
+	data, err := os.ReadFile(filepath.Join(s.StateDir, name))
+	if err != nil {
+		return err
+	}
+
+	return json.Unmarshal(data, value)
+}

@@ -1,0 +1,297 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/service/files"
+	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+const (
+	// The delay after an exit doubles from the first to the last.
+	firstBackoff = 100 * time.Millisecond
+	lastBackoff  = 30 * time.Second
+	// stableAfter is how long a run has to last for the backoff to start over.
+	stableAfter = 30 * time.Second
+	// stopTimeout is the time between SIGTERM and SIGKILL.
+	stopTimeout        = 10 * time.Second
+	retryAfterFallback = time.Minute
+	// lookAgain is how often a missing prerequisite is looked for.
+	lookAgain = 250 * time.Millisecond
+)
+
+// Edges is all that a supervisor touches.
+type Edges struct {
+	Runner   runner.Runner
+	Probes   Probes
+	Files    files.Tree
+	StateDir string
+}
+
+// Supervisor is a state machine that its controller's step advances. It never blocks on the
+// kubelet, and only the step touches its state.
+type Supervisor struct {
+	Edges
+
+	log      kubeletlog.File
+	events   chan struct{}
+	requests chan request
+	paused   atomic.Bool
+
+	orders  orders
+	adopted bool
+	// wanted is what should run, and current what was started last; either may be nil.
+	wanted, current *launch.Launch
+	run             *run
+
+	starts    int
+	failures  int // since the last stable run
+	notBefore time.Time
+	lastExit  *runtime.Exit
+	// obstacle is what kept wanted from starting in place of current, which runs on until retryAt.
+	obstacle error
+	retryAt  time.Time
+}
+
+// run is a kubelet that has not been seen to end yet.
+type run struct {
+	runner.Kubelet
+	health
+
+	exit      chan runner.Exit
+	logOffset int64
+	// stopReason is set once it has been told to stop, and stopIsFailure if that counts as a crash.
+	stopReason    string
+	stopIsFailure bool
+	killAt        time.Time
+}
+
+// New makes a supervisor, under the orders that were stored.
+func New(edges Edges) (*Supervisor, error) {
+	s := &Supervisor{Edges: edges, log: kubeletlog.In(edges.StateDir), events: make(chan struct{}, 1), requests: make(chan request, 16)}
+
+	return s, s.loadOrders()
+}
+
+func (s *Supervisor) adopt(ctx context.Context, step *reconcile.Step) error {
+	if s.adopted {
+		return nil
+	}
+
+	kubelet, err := s.Runner.Adopt(ctx)
+	if err != nil {
+		return fmt.Errorf("look for a running kubelet: %w", err)
+	}
+
+	s.adopted = true
+
+	// The stored launch is used only to carry on: otherwise it is for today's facts to decide.
+	if stored := s.loadLaunch(); stored != nil && (s.orders.Paused || kubelet != nil && kubelet.Info().Digest == stored.Digest) {
+		s.wanted, s.current = stored, stored
+	}
+
+	if kubelet != nil {
+		step.Logger.Info("adopted the running kubelet", zap.Int("pid", kubelet.Info().PID))
+		s.track(ctx, kubelet, s.log.Size())
+	}
+
+	return nil
+}
+
+func (s *Supervisor) want(l *launch.Launch) {
+	if s.wanted == nil || s.wanted.Digest != l.Digest {
+		s.failures, s.notBefore, s.retryAt = 0, time.Time{}, time.Time{}
+	}
+
+	s.wanted = l
+}
+
+func (s *Supervisor) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
+	exit := make(chan runner.Exit, 1)
+	s.run = &run{Kubelet: kubelet, exit: exit, logOffset: logOffset, health: health{since: time.Now()}}
+	s.starts++
+
+	go func() {
+		if how, err := kubelet.Wait(ctx); err == nil {
+			exit <- how
+
+			s.notify()
+		}
+	}()
+}
+
+// drive moves towards what is wanted. It returns nil only when all is well.
+func (s *Supervisor) drive(ctx context.Context, step *reconcile.Step) error {
+	if err := s.log.Rotate(); err != nil {
+		step.Warn("rotate the kubelet's log: " + err.Error())
+	}
+
+	if s.run != nil {
+		select {
+		case exit := <-s.run.exit:
+			s.ended(step, exit)
+		default:
+			return s.tend(ctx, step)
+		}
+	}
+
+	switch wait := time.Until(s.notBefore); {
+	case s.orders.Stopped != "":
+		return reconcile.Waiting("`keelson service start`: an operator stopped the kubelet")
+	case s.wanted == nil && s.orders.Paused:
+		return reconcile.Waiting("`keelson resume`: the node is paused")
+	case s.wanted == nil:
+		return nil // the inputs say why
+	case wait > 0:
+		step.After(wait)
+
+		return s.crashing()
+	}
+
+	err := s.start(ctx, step, s.wanted)
+
+	// Rather than none, run what ran before. Each further try costs a restart, so they are rare.
+	if err != nil && s.current != nil && s.current.Digest != s.wanted.Digest && s.start(ctx, step, s.current) == nil {
+		s.obstacle, s.retryAt = err, time.Now().Add(retryAfterFallback)
+	}
+
+	if step.After(lookAgain); err != nil {
+		return err
+	}
+
+	return s.checkHealth(ctx, step)
+}
+
+// ready checks, without touching anything that a running kubelet uses, that l could start.
+func (s *Supervisor) ready(ctx context.Context, l *launch.Launch) error {
+	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
+		return reconcile.Waiting("containerd: %v", err)
+	}
+
+	if !s.Files.CanJoin(l, time.Now()) {
+		return reconcile.Waiting("a bootstrap token: the node has no certificate as %q in this cluster; set cluster.token", l.Nodename())
+	}
+
+	return s.Runner.Prepare(ctx, l)
+}
+
+func (s *Supervisor) start(ctx context.Context, step *reconcile.Step, l *launch.Launch) error {
+	// This comes before any write: another kubelet's files are not ours to change.
+	if err := s.Probes.Vacant(ctx, l); err != nil {
+		return reconcile.Waiting("%v", err)
+	}
+
+	if err := s.ready(ctx, l); err != nil {
+		return err
+	}
+
+	var lastError string
+	if s.lastExit != nil && s.failures > 0 {
+		lastError = s.lastExit.Reason
+	}
+
+	// While paused, the files are the operator's. Tunables are not files: a boot resets them.
+	prepare := func() (files.Changes, error) { return s.Files.Prepare(l, lastError, time.Now()) }
+	if s.orders.Paused {
+		prepare = func() (files.Changes, error) { return s.Files.SetTunables(l) }
+	}
+
+	changes, err := prepare()
+	if logChanges(step, changes); err != nil {
+		return err
+	}
+
+	logOffset := s.log.Size()
+
+	kubelet, err := s.Runner.Start(ctx, l)
+	if err != nil {
+		s.failed(&runtime.Exit{Time: time.Now(), Code: -1, Reason: err.Error()})
+
+		return err
+	}
+
+	step.Logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
+	s.track(ctx, kubelet, logOffset)
+	s.setCurrent(step, l)
+
+	return nil
+}
+
+func logChanges(step *reconcile.Step, changes files.Changes) {
+	for _, done := range changes.Done {
+		step.Logger.Info(done)
+	}
+}
+
+// tend looks after a kubelet that is running.
+func (s *Supervisor) tend(ctx context.Context, step *reconcile.Step) error {
+	var err error
+
+	switch {
+	case s.run.stopReason != "":
+	case s.orders.Stopped != "":
+		s.stop(step, "an operator stopped it")
+	case s.wanted != nil && !s.orders.Paused:
+		err = s.converge(ctx, step)
+	}
+
+	if s.run.stopReason == "" {
+		err = cmp.Or(err, s.checkHealth(ctx, step))
+	}
+
+	if s.run.stopReason == "" {
+		return err
+	}
+
+	if wait := time.Until(s.run.killAt); wait > 0 {
+		step.After(wait)
+	} else if err := s.run.Signal(syscall.SIGKILL); err != nil {
+		return fmt.Errorf("kill the kubelet: %w", err)
+	}
+
+	return reconcile.Waiting("the kubelet to stop: %s", s.run.stopReason)
+}
+
+// converge keeps the files right, and stops the kubelet once its successor is ready to start.
+func (s *Supervisor) converge(ctx context.Context, step *reconcile.Step) error {
+	outdated := s.run.Info().Digest != s.wanted.Digest
+	if outdated {
+		if time.Now().Before(s.retryAt) {
+			return s.obstacle
+		}
+
+		if err := s.ready(ctx, s.wanted); err != nil {
+			step.After(lookAgain)
+
+			return err
+		}
+	}
+
+	changes, err := s.Files.Sync(s.wanted, time.Now())
+	logChanges(step, changes)
+
+	switch expires := s.Files.Credentials(s.wanted).ClientExpires; {
+	case outdated && err != nil:
+	case outdated:
+		s.stop(step, "its spec changed")
+	case changes.Restart != "":
+		s.stop(step, changes.Restart)
+	case expires.After(s.run.Info().Started) && expires.Before(time.Now()):
+		s.stop(step, "its client certificate expired, and only a start bootstraps again")
+	default:
+		s.setCurrent(step, s.wanted)
+	}
+
+	return err
+}

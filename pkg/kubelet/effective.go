@@ -1,0 +1,65 @@
+package kubelet
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Effective returns the settings that a kubelet ends up with from a spec: its config, overridden
+// by its flags, over those of the kubelet's own defaults that Keelson knows.
+func Effective(spec k8s.KubeletSpecSpec) (*v1beta1.KubeletConfiguration, error) {
+	file := map[string]any{}
+	if err := spec.Config.Decode(&file); err != nil {
+		return nil, fmt.Errorf("read the spec's config: %w", err)
+	}
+
+	given := setting.Settings{Release: release.Of(spec.Version, spec.Image), Config: setting.Root(file, nil, nil), Flags: map[string]setting.Flag{}}
+
+	for _, arg := range spec.Args {
+		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		given.Flags[name] = setting.Flag{Values: append(given.Flags[name].Values, value)}
+	}
+
+	fields := inForce(given, shape.Config(), "")
+
+	// Unlike other flags, --feature-gates adds to its field.
+	gates := map[string]any{}
+
+	for _, source := range []setting.Value{given.InFile("featureGates"), given.Flag("feature-gates")} {
+		entries, _ := source.Raw.(map[string]any)
+		maps.Copy(gates, entries)
+	}
+
+	fields["featureGates"] = gates
+
+	var effective v1beta1.KubeletConfiguration
+	if err := document(fields).Decode(&effective); err != nil {
+		return nil, fmt.Errorf("read the spec's settings: %w", err)
+	}
+
+	return &effective, nil
+}
+
+func inForce(given setting.Settings, section *shape.Shape, prefix string) map[string]any {
+	fields := map[string]any{}
+
+	for name, field := range section.Fields {
+		if field.Kind == shape.Section {
+			if inner := inForce(given, field, prefix+name+"."); len(inner) > 0 {
+				fields[name] = inner
+			}
+		} else if value := given.Get(prefix + name); value.Set() {
+			fields[name] = value.Raw
+		}
+	}
+
+	return fields
+}
