@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// hubAddress is the bridge's, in TEST-NET-1. Hosts route through it, and
+	// hubAddress is the bridge's, in TEST-NET-2. Hosts route through it, and
 	// it has no route but to them.
-	hubAddress  = "192.0.2.1"
+	hubAddress  = "198.51.100.1"
 	serviceCIDR = "10.96.0.0/12"
 
 	firstHostOctet = 10
-	maxHosts       = 190 // leaves 192.0.2.200 and up for tests to add
+	maxHosts       = 190 // leaves 198.51.100.200 and up for tests to add
 )
 
 // netns is a network namespace with no name: a descriptor holds it, so it
