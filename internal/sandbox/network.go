@@ -69,7 +69,7 @@ func (s *Sandbox) setUpHub(ctx context.Context) error {
 // hostNetwork returns the address and pod range of the host with that index.
 func hostNetwork(index int) (netip.Addr, netip.Prefix) {
 	octet := byte(firstHostOctet + index)
-	return netip.AddrFrom4([4]byte{192, 0, 2, octet}), netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 244, octet, 0}), 24)
+	return netip.AddrFrom4([4]byte{198, 51, 100, octet}), netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 244, octet, 0}), 24)
 }
 
 // connect plugs a host into the hub.
