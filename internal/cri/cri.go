@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -18,16 +19,60 @@ import (
 // Info is what a runtime that is ready tells. What it keeps to itself is empty.
 type Info struct {
 	CgroupDriver string
+	// RuntimeType and RuntimeBinary are the shim and the OCI runtime that pods get by default.
+	RuntimeType, RuntimeBinary string
+	Snapshotter                string
+	// RootDir and StateDir are containerd's own, for what lasts a boot and what does not.
+	RootDir, StateDir string
+	// RegistryConfigPath lists the directories of hosts.toml files, as PATH does. containerd 2 does not tell.
+	RegistryConfigPath string
 }
 
 // containerdConfig is the part of containerd's verbose status that is of use.
 type containerdConfig struct {
 	Containerd struct {
+		Snapshotter        string
 		DefaultRuntimeName string
 		Runtimes           map[string]struct {
-			Options struct{ SystemdCgroup bool }
+			RuntimeType string
+			Options     struct {
+				SystemdCgroup bool
+				BinaryName    string
+			}
 		}
 	}
+	Registry          struct{ ConfigPath string }
+	ContainerdRootDir string
+	// StateDir is the CRI plugin's, directly below containerd's.
+	StateDir string
+}
+
+func (c containerdConfig) info() Info {
+	info := Info{Snapshotter: c.Containerd.Snapshotter, RootDir: c.ContainerdRootDir, RegistryConfigPath: c.Registry.ConfigPath}
+
+	if c.StateDir != "" {
+		info.StateDir = path.Dir(c.StateDir)
+	}
+
+	if runtime, ok := c.Containerd.Runtimes[c.Containerd.DefaultRuntimeName]; ok {
+		info.CgroupDriver = map[bool]string{false: "cgroupfs", true: "systemd"}[runtime.Options.SystemdCgroup]
+		info.RuntimeType, info.RuntimeBinary = runtime.RuntimeType, runtime.Options.BinaryName
+	}
+
+	return info
+}
+
+// snapshotterOf reads the name from where the images are kept, since containerd 2 leaves it out of its status.
+func snapshotterOf(ctx context.Context, images runtimeapi.ImageServiceClient) string {
+	answer, _ := images.ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
+
+	for _, usage := range answer.GetImageFilesystems() {
+		if name, ok := strings.CutPrefix(path.Base(usage.GetFsId().GetMountpoint()), "io.containerd.snapshotter.v1."); ok {
+			return name
+		}
+	}
+
+	return ""
 }
 
 // Inspect returns an error unless the runtime at a unix:// endpoint could serve a kubelet now.
@@ -57,9 +102,11 @@ func Inspect(ctx context.Context, endpoint string) (Info, error) {
 	)
 
 	if json.Unmarshal([]byte(report.GetInfo()["config"]), &config) == nil {
-		if runtime, ok := config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName]; ok {
-			info.CgroupDriver = map[bool]string{false: "cgroupfs", true: "systemd"}[runtime.Options.SystemdCgroup]
-		}
+		info = config.info()
+	}
+
+	if info.Snapshotter == "" {
+		info.Snapshotter = snapshotterOf(ctx, runtimeapi.NewImageServiceClient(conn))
 	}
 
 	// containerd 1 lacks this call; where it exists, it is the authority.
