@@ -3,10 +3,12 @@ package kubelet
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/rules"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -58,8 +60,13 @@ func build(in Inputs) *builder {
 	b.protect()
 	b.addDefaults()
 	b.addFlags()
+
+	// The rules see the user's own labels and taints. The node's are checked as they join them.
+	rules.Check(&b.report, b.Settings, setting.Root(b.providers, report.Kubelet("credentialProviderConfig"), nil))
 	b.addTaints()
 	b.addLabels()
+	b.checkDriver()
+	b.checkRelease()
 
 	return b
 }
@@ -71,6 +78,7 @@ func (b *builder) spec() k8s.KubeletSpecSpec {
 		ExtraMounts: b.in.Config.ExtraMounts,
 		Binary:      b.in.Profile.KubeletBinary,
 		Version:     b.in.Profile.KubeletVersion,
+		PinnedImage: b.in.Profile.KubeletImage,
 		Awaits:      b.in.Profile.Awaits,
 	}
 
@@ -127,6 +135,34 @@ func (b *builder) loadProviders() {
 
 	maps.Copy(header, b.providers)
 	b.providers = header
+}
+
+func (b *builder) checkDriver() {
+	if v, runtime := b.Get("cgroupDriver"), b.in.Profile.CgroupDriver; v.Set() && runtime != "" && v.Text() != runtime {
+		b.report.Warnf(report.DriverMismatch, v.Path, "the container runtime uses %s, and pods need the two to agree", runtime).
+			Hintf("remove it to follow the runtime")
+	}
+}
+
+// checkRelease admits what the tables cannot know about a kubelet outside their range.
+func (b *builder) checkRelease() {
+	if b.Release.Minor < release.Oldest {
+		path := report.Kubelet("image")
+		if b.in.Profile.KubeletBinary != "" || b.in.Config.Image == "" {
+			path = hostConfig("kubeletBinary")
+		}
+
+		b.report.Warnf(report.UnsupportedVersion, path, "kubelet %s is older than Keelson's rules, which start at 1.%d", b.Release, release.Oldest)
+	}
+
+	if b.Release.Minor > release.Newest {
+		for _, f := range b.report.Findings {
+			if !f.Warning && slices.Contains([]string{report.UnknownKey, report.BadChoice, report.NeedsGate}, f.Code) {
+				f.Warning = true
+				f.Message += ", unless that has changed since 1." + strconv.Itoa(release.Newest)
+			}
+		}
+	}
 }
 
 func hostConfig(key string) []string { return []string{"HostConfig", key} }

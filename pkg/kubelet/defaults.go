@@ -62,15 +62,8 @@ func emptyMeansUnset(field string) bool {
 
 // needsTextLog reports whether the user asked for something that JSON logging would refuse or ignore.
 func (b *builder) needsTextLog() bool {
-	for _, field := range []string{"logging.vmodule", "logging.options.text.splitStream"} {
-		if !b.Get(field).Empty() {
-			return true
-		}
-	}
-
-	return b.GateOff("LoggingBetaOptions") || slices.ContainsFunc(setting.KlogFlags(), func(name string) bool {
-		return b.Flags[name].Values != nil
-	})
+	return b.TextLogSetting().Set() || b.GateOff("LoggingBetaOptions") ||
+		b.Flag("log-text-split-stream").Bool() || !b.Get("logging.options.text.infoBufferSize").Empty()
 }
 
 // addShutdownDefaults stands back wherever the kubelet would refuse the two periods.

@@ -1,7 +1,6 @@
 package kubelet_test
 
 import (
-	"flag"
 	"net/netip"
 	"os"
 	"strings"
@@ -13,8 +12,6 @@ import (
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 // edit changes the inputs of a plain worker.
 type edit = func(*kubelet.Inputs)
@@ -136,6 +133,12 @@ func lookup(t *testing.T, spec k8s.KubeletSpecSpec, key string) string {
 		}
 	}
 
+	return encode(t, value)
+}
+
+func encode(t *testing.T, value any) string {
+	t.Helper()
+
 	doc, err := k8s.NewDocument(value)
 	require.NoError(t, err)
 
@@ -146,11 +149,11 @@ func golden(t *testing.T, name, got string) {
 	t.Helper()
 
 	path := "testdata/" + name
-	if *update {
+	if os.Getenv("UPDATE_GOLDEN") != "" {
 		require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
 	}
 
 	want, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.Equal(t, string(want), got, "run with -update if the change is meant")
+	require.Equal(t, string(want), got, "set UPDATE_GOLDEN=1 if the change is meant")
 }

@@ -67,8 +67,7 @@ func Essence(spec k8s.KubeletSpecSpec) k8s.KubeletSpecSpec {
 		return strings.HasPrefix(arg, "--node-labels=") || strings.HasPrefix(arg, "--register-with-taints=")
 	})
 
-	var config map[string]any
-	if err := spec.Config.Decode(&config); err == nil && config != nil {
+	if config := decoded(spec.Config); config != nil {
 		delete(config, "registerWithTaints")
 		spec.Config = document(config)
 	}

@@ -18,7 +18,7 @@ func (b *builder) addLabels() {
 	}
 
 	path := []string{"machine", "nodeLabels"}
-	b.offers = append(b.offers, offer{"--node-labels", joinLabels(labels), path, "nodeLabels"})
+	b.offers = append(b.offers, offer{"--node-labels", maps.Clone(labels), path, "nodeLabels"})
 
 	for key, v := range flag.Entries() {
 		if own, set := labels[key]; set && own != v.Text() {

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -144,11 +145,35 @@ func (r Release) Choices(field string) []string {
 	return strings.Fields(text)
 }
 
-// Needs returns the gates that must be on while the given one is.
-func (r Release) Needs(gate string) []string {
-	text, _ := r.stated("needs", gate)
+// MissingFields returns the dotted config fields that only later releases have.
+func (r Release) MissingFields() []string {
+	var fields []string
 
-	return strings.Fields(text)
+	for about := range spans() {
+		if about.kind == Field && !r.HasField(about.name) {
+			fields = append(fields, about.name)
+		}
+	}
+
+	return fields
+}
+
+// GateDependencies yields each gate with another that must be on while it is.
+func (r Release) GateDependencies() iter.Seq2[string, string] {
+	return func(yield func(gate, needed string) bool) {
+		for about := range spans() {
+			if about.kind != "needs" {
+				continue
+			}
+
+			text, _ := r.stated(about.kind, about.name)
+			for needed := range strings.FieldsSeq(text) {
+				if !yield(about.name, needed) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Advice says what to do about a flag that this release has dropped.
@@ -162,9 +187,10 @@ func (r Release) Advice(flag string) string {
 
 // GateState is the Text of a gate's Fact, parsed.
 type GateState struct {
-	// Stage is alpha, beta, ga or deprecated.
-	Stage           string
-	Default, Locked bool
+	// Stage is alpha, beta or, for the GA and deprecated gates that --help leaves out, unlisted.
+	Stage string
+	// On and Off give the default. Neither is set where it is unknown.
+	On, Off, Locked bool
 }
 
 // Gate parses the fact of a feature gate.
@@ -172,5 +198,5 @@ func (f Fact) Gate() GateState {
 	stage, rest := cutWord(f.Text)
 	state, lock := cutWord(rest)
 
-	return GateState{Stage: stage, Default: state == "on", Locked: lock == "locked"}
+	return GateState{Stage: stage, On: state == "on", Off: state == "off", Locked: lock == "locked"}
 }

@@ -26,7 +26,6 @@ const (
 	Ignored            = "ignored"
 	PartialEviction    = "partial-eviction"
 	InsecureCipher     = "insecure-cipher"
-	NeedsApprover      = "needs-approver"
 	DriverMismatch     = "cgroup-driver-mismatch"
 	SingleNodeIP       = "single-node-ip"
 	Unverified         = "unverified"

@@ -59,3 +59,39 @@ func checkPair(r *report.Report, code, noun string, key, value setting.Value) bo
 
 	return len(r.Findings) == before
 }
+
+func (c checker) labels() {
+	for key, v := range c.Flag("node-labels").Entries() {
+		if CheckLabel(c.Report, v.Path, key, v.Text()) && RestrictedLabel(key) {
+			c.fail(report.RestrictedLabel, v, "a node may not give itself the label %q", key).
+				Hintf("an administrator can set it: kubectl label node NODE %s=%s", key, v.Text())
+		}
+	}
+}
+
+func (c checker) taints() {
+	seen := map[[2]string]bool{}
+
+	for _, taint := range c.Get("registerWithTaints").Items() {
+		CheckTaint(c.Report, taint)
+
+		identity := [2]string{taint.Key("key").Text(), taint.Key("effect").Text()}
+		if seen[identity] {
+			c.fail(report.BadTaint, taint, "there is another taint with the key %s and this effect", report.Quote(identity[0]))
+		}
+
+		seen[identity] = true
+	}
+}
+
+func (c checker) nodeName() {
+	v := c.Flag("hostname-override")
+	if !used(v) || !fromUser(v) {
+		return
+	}
+
+	// The kubelet tidies the name in this way. What is still invalid, the API server refuses.
+	if name := strings.ToLower(strings.TrimSpace(v.Text())); len(content.IsDNS1123Subdomain(name)) > 0 {
+		c.fail(report.BadValue, v, "%s is not a valid node name", report.Quote(v.Text())).Hintf("use letters, digits, - and .")
+	}
+}

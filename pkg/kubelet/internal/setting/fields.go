@@ -131,11 +131,3 @@ var fields = sync.OnceValue(func() map[string]string {
 		"volume-stats-agg-period":                      "volumeStatsAggPeriod",
 	}
 })
-
-// KlogFlags lists the flags that 1.25 still has for its text log, and refuses with any other format.
-func KlogFlags() []string {
-	return []string{
-		"add-dir-header", "alsologtostderr", "log-backtrace-at", "log-dir", "log-file", "log-file-max-size",
-		"logtostderr", "one-output", "skip-headers", "skip-log-headers", "stderrthreshold",
-	}
-}

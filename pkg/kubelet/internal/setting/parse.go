@@ -102,6 +102,7 @@ var syntaxes = sync.OnceValue(func() map[string]syntax {
 		"traceLocation":   {"a place such as file.go:12", matching(`^([^:]*\.[^:]*:0*[1-9]\d*)?$`)},
 
 		"--manifest-url-header":             {"a list such as Name:value,Other:value", parseHeaders},
+		"--node-labels":                     {"a list such as a=1,b=2", parseLabels},
 		"--eviction-hard":                   thresholds,
 		"--eviction-soft":                   thresholds,
 		"--cpu-manager-policy-options":      options,
@@ -202,6 +203,14 @@ func parseThresholds(text string) (any, bool) {
 	err := cliflag.NewLangleSeparatedMapStringString(&entries).Set(text)
 
 	return tree(entries), err == nil
+}
+
+// parseLabels takes a key alone for an empty value.
+func parseLabels(text string) (any, bool) {
+	labels := cliflag.ConfigurationMap{}
+	err := labels.Set(text)
+
+	return tree(labels), err == nil
 }
 
 func parseSwitches(text string) (any, bool) {

@@ -80,7 +80,7 @@ func (s Settings) Flag(name string) Value {
 
 	raw, err := s.Parse(name)
 	if err != nil {
-		raw = shape.Invalid{Raw: flag.Values}
+		raw = shape.Invalid{Raw: strings.Join(flag.Values, ",")}
 	}
 
 	return Value{Name: "--" + name, Raw: raw, Path: flag.Path}
@@ -112,16 +112,21 @@ func (s Settings) GateOff(name string) bool {
 
 	state := fact.Gate()
 
-	if all := s.Gate(map[string]string{"alpha": "AllAlpha", "beta": "AllBeta"}[state.Stage]); all.Set() {
+	if all := s.GateGroup(state); all.Set() {
 		return !all.Bool()
 	}
 
-	return fact.Exact && !state.Default
+	return fact.Exact && state.Off
 }
 
-// TakesTwoNodeIPs reports whether the cloud provider in use allows a dual-stack --node-ip.
-func (s Settings) TakesTwoNodeIPs() bool {
-	provider := s.Flag("cloud-provider").Text()
-
-	return provider == "" || provider == "external" && s.Release.Minor >= 27 && !s.GateOff("CloudDualStackNodeIPs")
+// GateGroup returns the value of AllAlpha or AllBeta, whichever covers a gate.
+func (s Settings) GateGroup(state release.GateState) Value {
+	switch state.Stage {
+	case "alpha":
+		return s.Gate("AllAlpha")
+	case "beta":
+		return s.Gate("AllBeta")
+	default:
+		return Value{}
+	}
 }

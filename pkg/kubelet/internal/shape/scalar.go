@@ -2,7 +2,9 @@ package shape
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -105,4 +107,34 @@ func ParseQuantity(text string) (resource.Quantity, bool) {
 	quantity, err := resource.ParseQuantity(text)
 
 	return quantity, err == nil
+}
+
+// ScalarSchema returns a JSON Schema that allows the same spellings of a scalar as Load.
+func (s *Shape) ScalarSchema() map[string]any {
+	type schema = map[string]any
+
+	duration := schema{"type": "string", "pattern": `^[-+]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$`}
+
+	switch s.Kind {
+	case Boolean:
+		return schema{"anyOf": []schema{{"type": "boolean"}, {"enum": slices.Sorted(maps.Keys(booleanWords()))}}}
+	case Integer:
+		if s.Max == math.MaxInt64 {
+			return schema{"type": "integer"}
+		}
+
+		return schema{"type": "integer", "minimum": s.Min, "maximum": s.Max}
+	case Number:
+		return schema{"type": "number"}
+	case Duration:
+		return schema{"anyOf": []schema{duration, {"const": 0}}}
+	case Interval:
+		return schema{"anyOf": []schema{duration, {"type": "integer"}}}
+	case Quantity:
+		return schema{"type": []string{"string", "number"}}
+	case Time:
+		return schema{"type": "string", "format": "date-time"}
+	default:
+		return schema{"type": []string{"string", "number", "boolean"}}
+	}
 }

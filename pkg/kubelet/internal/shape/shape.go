@@ -60,6 +60,20 @@ func (s *Shape) Names() []string {
 	return slices.Sorted(maps.Keys(s.Fields))
 }
 
+// Dotted returns the names of a section's fields, and of those in the sections below it.
+func (s *Shape) Dotted() []string {
+	var all []string
+
+	for _, name := range s.Names() {
+		all = append(all, name)
+		for _, inner := range s.Fields[name].Dotted() {
+			all = append(all, name+"."+inner)
+		}
+	}
+
+	return all
+}
+
 // Field returns the shape of a dotted field such as "logging.format", or nil.
 func (s *Shape) Field(name string) *Shape {
 	for key := range strings.SplitSeq(name, ".") {

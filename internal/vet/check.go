@@ -1,0 +1,59 @@
+package vet
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// The codes of the findings that Check returns.
+const (
+	CodeRefused = "kubelet-refused"
+	CodeIgnored = "kubelet-ignores"
+)
+
+// Check has a kubelet parse and validate the spec that was built from in, and stop before
+// it touches the host. A refusal is one finding, and each field that the kubelet would
+// ignore is a warning. The error is for a probe that gave no verdict.
+//
+// The stop is an error of the kubelet's own: after all its validation, and before its
+// first real action, it refuses --exit-on-lock-contention without a lock file.
+func Check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+	findings, err := check(ctx, binary, in, spec)
+	if err != nil {
+		return nil, fmt.Errorf("vet with %s: %w", binary, err)
+	}
+
+	return findings, nil
+}
+
+func check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+	args, err := probeArgs(spec.Args)
+	if err != nil {
+		return nil, err
+	}
+
+	private, err := os.MkdirTemp("", "keelson-vet-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(private) }()
+
+	dir, err := stage(private, spec.Config)
+	if err != nil {
+		return nil, fmt.Errorf("stage the kubelet's files: %w", err)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	result, err := run(ctx, binary, dir, args)
+	if err != nil {
+		return nil, err
+	}
+
+	return judge(result, in, spec)
+}

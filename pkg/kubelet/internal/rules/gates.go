@@ -1,0 +1,102 @@
+package rules
+
+import (
+	"time"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+)
+
+func (c checker) gates() {
+	for _, gates := range []setting.Value{c.InFile("featureGates"), c.Flag("feature-gates")} {
+		for name, v := range gates.Entries() {
+			c.gate(name, v)
+		}
+	}
+}
+
+func (c checker) gate(name string, v setting.Value) {
+	fact := c.Release.Find(release.Gate, name)
+	state, gate := fact.Gate(), "the gate "+report.Quote(name)
+
+	switch {
+	case fact.Presence == release.Absent:
+		c.absentGate(name, v)
+	case fact.Presence == release.Doubtful:
+		c.unverified(v.Path, "may not have "+gate)
+	case state.Locked && v.Bool() != state.On:
+		c.fail(report.LockedGate, v, "%s is locked to %t in kubelet %s", gate, state.On, c.Release).Hintf("remove it")
+	case fact.Exact:
+	case state.Stage == "unlisted":
+		c.unverified(v.Path, "may have dropped "+gate+", which was already GA or deprecated")
+	case state.On && !v.Bool():
+		c.unverified(v.Path, "may have locked "+gate+" to true")
+	}
+}
+
+func (c checker) absentGate(name string, v setting.Value) {
+	if finding := c.outOfTime(release.Gate, name, "the gate "+report.Quote(name), v.Path); finding != nil {
+		// Patch releases sometimes bring a newer gate with them.
+		finding.Warning = finding.Code == report.TooNew && c.Release.PatchedSinceLearnt()
+
+		return
+	}
+
+	finding := c.fail(report.UnknownGate, v, "kubelet %s has no gate %s", c.Release, report.Quote(name))
+	if !c.Release.Learnt() {
+		finding.Warning, finding.Hint = true, askTheBinary
+		finding.Message = "no kubelet that Keelson has learnt from has a gate " + report.Quote(name)
+	}
+
+	finding.Suggest(name, c.Release.Names(release.Gate))
+}
+
+func (c checker) gateDependencies() {
+	// The kubelet applies the flag's gates once before it has read the file.
+	flagsOnly := setting.Settings{Release: c.Release, Flags: c.Flags}
+
+	for gate, needed := range c.Release.GateDependencies() {
+		for _, s := range []setting.Settings{c.Settings, flagsOnly} {
+			if v := s.Gate(needed); v.Set() && !v.Bool() && !s.GateOff(gate) {
+				c.fail(report.NeedsGate, v, "the gate %s is on, and needs %s", gate, needed).Hintf("set %s to false in the same place", gate)
+			}
+		}
+	}
+}
+
+// gatedFields covers the fields that may be used only while a gate is on.
+func (c checker) gatedFields() {
+	for field, gate := range map[string]string{
+		"crashLoopBackOff.maxContainerRestartPeriod": "KubeletCrashLoopBackOffMax",
+		"cpuManagerPolicyOptions":                    "CPUManagerPolicyOptions",
+		"defaultPodSysctls":                          "DefaultPodSysctls",
+		"enableSystemLogQuery":                       "NodeLogQuery",
+		"imageMaximumGCAge":                          "ImageMaximumGCAge",
+		"imagePullCredentialsVerificationPolicy":     "KubeletEnsureSecretPulledImages",
+		"memorySwap.swapBehavior":                    "NodeSwap",
+		"preloadedImagesVerificationAllowlist":       "KubeletEnsureSecretPulledImages",
+		"seccompDefault":                             "SeccompDefault",
+		"serverTLSBootstrap":                         "RotateKubeletServerCertificate",
+		"shutdownGracePeriod":                        "GracefulNodeShutdown",
+		"shutdownGracePeriodByPodPriority":           "GracefulNodeShutdownBasedOnPodPriority",
+		"shutdownGracePeriodCriticalPods":            "GracefulNodeShutdown",
+		"topologyManagerPolicyOptions":               "TopologyManagerPolicyOptions",
+	} {
+		if v := c.Get(field); used(v) {
+			c.needsGate(v, gate)
+		}
+	}
+
+	if v := c.Get("cpuCFSQuotaPeriod"); v.Set() && v.Duration() != 100*time.Millisecond {
+		c.needsGate(v, "CustomCPUCFSQuotaPeriod")
+	}
+
+	if v := c.Get("memoryReservationPolicy"); v.Text() == "TieredReservation" {
+		c.needsGate(v, "MemoryQoS")
+	}
+
+	if v := c.Get("tracing"); v.Set() {
+		c.needsGate(v, "KubeletTracing")
+	}
+}

@@ -1,0 +1,123 @@
+package rules
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+)
+
+func (c checker) reservations() {
+	cpus := c.Get("reservedSystemCPUs")
+	if _, ok := setting.CountCPUs(cpus.Text()); used(cpus) && !ok {
+		c.fail(report.BadValue, cpus, `%s is not a list of CPUs such as "0-1,4"`, report.Quote(cpus.Text()))
+	}
+
+	for _, field := range []string{"kubeReserved", "systemReserved"} {
+		for name, v := range c.Get(field).Entries() {
+			switch {
+			case !c.oneOf(v, name, c.Release.Choices(field)):
+			case name == "cpu" && used(cpus) && v.Path != nil:
+				c.ignored(v, "reservedSystemCPUs replaces the reservation of cpu").Hintf("remove one of the two")
+			default:
+				c.amount(v)
+			}
+		}
+
+		if cgroup := c.Get(field + "Cgroup"); used(cpus) && used(cgroup) {
+			c.conflict(cpus, cgroup, "cannot be combined with %s", cgroup.Name)
+		}
+	}
+
+	c.qosReserved()
+}
+
+// amount reports v unless it is a quantity of zero or more.
+func (c checker) amount(v setting.Value) {
+	if sign, _ := c.quantity(v); sign < 0 {
+		c.fail(report.OutOfRange, v, "%s is negative", report.Quote(v.Text()))
+	}
+}
+
+func (c checker) qosReserved() {
+	reserved := c.Get("qosReserved")
+
+	for name, v := range reserved.Entries() {
+		percent, err := strconv.Atoi(strings.TrimRight(v.Text(), "%"))
+		if c.oneOf(v, name, c.Release.Choices("qosReserved")) &&
+			(err != nil || percent < 0 || percent > 100 || !strings.HasSuffix(v.Text(), "%")) {
+			c.fail(report.BadValue, v, "%s is not a whole percentage from 0%% to 100%%", report.Quote(v.Text()))
+		}
+	}
+
+	if used(reserved) && c.GateOff("QOSReserved") {
+		c.ignored(reserved, "has no effect while the feature gate QOSReserved is off")
+	}
+}
+
+func (c checker) enforcement() {
+	list, perQOS := c.Get("enforceNodeAllocatable"), c.Get("cgroupsPerQOS")
+	items := list.Items()
+
+	var seen []string
+
+	for _, v := range items {
+		if c.oneOf(v, v.Text(), c.Release.Choices("enforceNodeAllocatable")) {
+			c.enforced(v, seen, len(items))
+			seen = append(seen, v.Text())
+		}
+	}
+
+	if perQOS.Raw == false && len(seen) > 0 && (seen[0] != "none" || !c.since(31)) {
+		c.conflict(perQOS, list, "nothing can be enforced without cgroups per QoS class").Hintf("set enforceNodeAllocatable to []")
+	}
+}
+
+func (c checker) enforced(v setting.Value, earlier []string, count int) {
+	name := v.Text()
+	plain := strings.TrimSuffix(name, "-compressible")
+
+	if owner, reserved := strings.CutSuffix(plain, "-reserved"); reserved && c.Get(owner+"ReservedCgroup").Empty() {
+		c.fail(report.MissingSetting, v, "enforcing %s needs %sReservedCgroup", name, owner)
+	}
+
+	switch {
+	case name == "none" && count > 1:
+		c.fail(report.Conflict, v, "none must stand alone")
+	case slices.Contains(earlier, name):
+		if c.since(31) {
+			c.fail(report.Conflict, v, "%s is listed twice", name)
+		}
+	case slices.Contains(earlier, plain), slices.Contains(earlier, plain+"-compressible"):
+		c.fail(report.Conflict, v, "%s and %[1]s-compressible exclude each other", plain)
+	}
+}
+
+func (c checker) reservedMemory() {
+	type place struct {
+		node     int64
+		resource string
+	}
+
+	seen := map[place]bool{}
+
+	for _, reservation := range c.Get("reservedMemory").Items() {
+		for name, v := range reservation.Key("limits").Entries() {
+			at := place{reservation.Key("numaNode").Int(), name}
+
+			switch amount, _ := shape.ParseQuantity(v.Text()); {
+			case name != "memory" && !strings.HasPrefix(name, "hugepages-"):
+				c.fail(report.BadChoice, v, "%s is neither memory nor hugepages-SIZE", report.Quote(name))
+			case amount.IsZero():
+				c.fail(report.OutOfRange, v, "a reservation cannot be zero").Hintf("leave it out")
+			case seen[at]:
+				c.fail(report.Conflict, v, "%s is reserved twice on NUMA node %d", report.Quote(name), at.node)
+			}
+
+			seen[at] = true
+		}
+	}
+}

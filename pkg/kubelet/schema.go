@@ -1,0 +1,116 @@
+package kubelet
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Schema returns a JSON Schema (draft-07, with no references) for extraConfig. It allows
+// whatever some known release does, and leaves ranges and relations between fields to Build.
+func Schema() k8s.Document {
+	schema := schemaOf(shape.Config(), "")
+	schema["$schema"] = "http://json-schema.org/draft-07/schema#"
+	schema["description"] = "Fields of a KubeletConfiguration (kubelet.config.k8s.io/v1beta1)."
+
+	return document(schema)
+}
+
+// schemaOf describes a value. field is its dotted name; the items of a list share the list's.
+func schemaOf(s *shape.Shape, field string) map[string]any {
+	switch s.Kind {
+	case shape.Section:
+		return map[string]any{"type": "object", "additionalProperties": false, "properties": propertiesOf(s, field)}
+	case shape.Map:
+		schema := map[string]any{"type": "object", "additionalProperties": schemaOf(s.Element, "")}
+		if keys := choicesOf(field); keys != nil {
+			schema["propertyNames"] = map[string]any{"enum": keys}
+		}
+
+		return schema
+	case shape.List:
+		return map[string]any{"type": "array", "items": schemaOf(s.Element, field)}
+	default:
+		if choices := choicesOf(field); choices != nil {
+			// In a field, though not in a list, the empty string asks for the default.
+			if own := shape.Config().Field(field); own == s {
+				choices = append(choices, "")
+			}
+
+			return map[string]any{"type": "string", "enum": choices}
+		}
+
+		return s.ScalarSchema()
+	}
+}
+
+func propertiesOf(section *shape.Shape, prefix string) map[string]any {
+	properties := map[string]any{}
+
+	for name, s := range section.Fields {
+		field := strings.TrimPrefix(prefix+"."+name, ".")
+		schema := schemaOf(s, field)
+
+		if notes := notesOn(field); notes != nil {
+			schema["description"] = strings.Join(notes, " ")
+		}
+
+		properties[name] = schema
+	}
+
+	return properties
+}
+
+func notesOn(field string) []string {
+	var notes []string
+
+	if hint := protectedFields()[field]; hint != "" {
+		notes = append(notes, "Keelson manages this field: "+hint+".")
+	}
+
+	if first, _, known := release.Lifetime(release.Field, field); known {
+		notes = append(notes, "Needs kubelet "+first.String()+" or later.")
+	}
+
+	if flag := setting.FlagOf(field); flag != "" {
+		notes = append(notes, "The flag is --"+flag+".")
+	}
+
+	if value := (release.Release{Minor: release.Newest}).Default(field); value != nil {
+		notes = append(notes, "The kubelet's default is "+string(document(value))+".")
+	}
+
+	return notes
+}
+
+// choicesOf returns the values, or for a map the keys, that any release takes in a field.
+func choicesOf(field string) []string {
+	if strings.HasPrefix(field, "eviction") && shape.Config().Field(field).Kind == shape.Map {
+		field = "evictionHard"
+	}
+
+	options := map[string]release.Kind{
+		"cpuManagerPolicyOptions": release.CPUOption, "topologyManagerPolicyOptions": release.TopologyOption,
+	}
+	all := map[string]bool{}
+
+	for minor := release.Oldest; minor <= release.Newest; minor++ {
+		r := release.Release{Minor: minor}
+
+		choices := r.Choices(field)
+		if kind, ok := options[field]; ok {
+			choices = r.Names(kind)
+		}
+
+		for _, choice := range choices {
+			all[choice] = true
+		}
+	}
+
+	return slices.Sorted(maps.Keys(all))
+}
