@@ -29,6 +29,20 @@ func (h *Host) StartContainerd(ctx context.Context) error {
 	return nil
 }
 
+// StopContainerd stops containerd, and leaves its containers running.
+func (h *Host) StopContainerd(ctx context.Context) error {
+	_, err := h.Run(ctx, "systemctl", "stop", "containerd.service")
+	return err
+}
+
+// RestartContainerd is StopContainerd and then StartContainerd.
+func (h *Host) RestartContainerd(ctx context.Context) error {
+	if err := h.StopContainerd(ctx); err != nil {
+		return err
+	}
+	return h.StartContainerd(ctx)
+}
+
 // criHasImage asks as the kubelet does: the CRI plugin learns of an import a
 // moment later, and a pod started before then would try to pull.
 func (h *Host) criHasImage(ctx context.Context) error {

@@ -30,6 +30,8 @@ type HostOptions struct {
 	NoContainerd bool
 	// NoKubelet leaves the kubelet off the host's PATH.
 	NoKubelet bool
+	// SystemdCgroups gives containerd the systemd cgroup driver instead of cgroupfs.
+	SystemdCgroups bool
 }
 
 // Host is a throwaway Linux host with systemd as its first process.
@@ -38,6 +40,7 @@ type Host struct {
 	Address netip.Addr   // on eth0
 	PodCIDR netip.Prefix // what its CNI bridge hands out
 
+	opts    HostOptions
 	dir     string
 	image   string
 	net     *netns
@@ -93,10 +96,28 @@ func (s *Sandbox) setUpHost(ctx context.Context, h *Host, opts HostOptions) (err
 	if err := s.connect(ctx, h); err != nil {
 		return err
 	}
-	if err := h.boot(ctx); err != nil || opts.NoContainerd {
+	h.opts = opts
+	return h.powerOn(ctx)
+}
+
+func (h *Host) powerOn(ctx context.Context) error {
+	if err := h.boot(ctx); err != nil || h.opts.NoContainerd {
 		return err
 	}
 	return h.StartContainerd(ctx)
+}
+
+// Reboot cuts the host's power and starts it as StartHost did. Its files stay,
+// written to disk or not, and so do its network's settings.
+func (h *Host) Reboot(ctx context.Context) error {
+	err := h.powerOff()
+	if err == nil {
+		err = h.powerOn(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("reboot host %q: %w", h.Name, err)
+	}
+	return nil
 }
 
 func (s *Sandbox) writeHostDir(h *Host, opts HostOptions) error {
@@ -115,6 +136,7 @@ func (s *Sandbox) writeHostDir(h *Host, opts HostOptions) error {
 	return writeJSON(filepath.Join(h.dir, bootSpecFile), bootSpec{
 		Name: h.Name, Address: h.Address, PodCIDR: h.PodCIDR, Cgroups: h.cgroups.Groups,
 		Systemd: s.bins.Systemd, CNIDir: s.bins.CNIDir, Shared: s.sharedDir(), Dirs: opts.Dirs,
+		SystemdCgroups: opts.SystemdCgroups,
 	})
 }
 

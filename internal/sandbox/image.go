@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-// Image is the one image in a host's containerd: busybox, which by default
+// Image is the one image that comes with a host's containerd: busybox, which by default
 // sleeps until it is told to stop. It is the pause image too.
 const Image = "localhost/busybox:1"
 
@@ -48,6 +48,15 @@ func buildImage(program []byte, applets []string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
+	return imageOf(files, v1.Config{
+		Env: []string{"PATH=/bin"},
+		// Pid 1 ignores SIGTERM unless it has a handler, and each pod would take its whole grace period to stop.
+		Cmd: []string{"/bin/sh", "-c", "trap 'exit 0' TERM INT; while :; do sleep 86400 & wait; done"},
+	})
+}
+
+// imageOf makes an image whose one layer is a tar archive.
+func imageOf(files []byte, config v1.Config) (v1.Image, error) {
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil }
 	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressionLevel(gzip.NoCompression))
 	if err != nil {
@@ -57,11 +66,7 @@ func buildImage(program []byte, applets []string) (v1.Image, error) {
 		OS:           "linux",
 		Architecture: runtime.GOARCH,
 		RootFS:       v1.RootFS{Type: "layers"},
-		Config: v1.Config{
-			Env: []string{"PATH=/bin"},
-			// Pid 1 ignores SIGTERM unless it has a handler, and each pod would take its whole grace period to stop.
-			Cmd: []string{"/bin/sh", "-c", "trap 'exit 0' TERM INT; while :; do sleep 86400 & wait; done"},
-		},
+		Config:       config,
 	})
 	if err != nil {
 		return nil, err

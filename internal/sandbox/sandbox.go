@@ -30,6 +30,8 @@ type Sandbox struct {
 	cgroups cgroupPlan
 	hub     *netns // has the bridge and the control plane
 
+	registry *Registry
+
 	// life is held for reading by each start, so that Close sees all they made.
 	life   sync.RWMutex
 	closed bool
@@ -91,6 +93,7 @@ func (s *Sandbox) setUp(ctx context.Context) (err error) {
 	if s.hub, err = newNetns(); err != nil {
 		return err
 	}
+	s.registry = newRegistry(s.hub)
 	if err := s.setUpHub(ctx); err != nil {
 		return err
 	}
@@ -128,7 +131,7 @@ func (s *Sandbox) Close() error {
 		errs = append(errs, cluster.stop())
 	}
 	if s.hub != nil {
-		errs = append(errs, s.hub.close())
+		errs = append(errs, s.registry.Stop(), s.hub.close())
 	}
 	errs = append(errs, removeSandbox(s.dir))
 	if s.janitor != nil {

@@ -26,6 +26,8 @@ type bootSpec struct {
 	CNIDir  string
 	Shared  string
 	Dirs    []string
+
+	SystemdCgroups bool
 }
 
 // maskedTunables are what the kubelet sets at its start. No namespace covers
@@ -73,8 +75,10 @@ func (b bootSpec) systemFiles() map[string]string {
 		"/etc/systemd/journald.conf":                         journaldConfig,
 		"/etc/systemd/system/containerd.service":             containerdUnit,
 		"/etc/systemd/system/multi-user.target.d/wants.conf": "[Unit]\nWants=systemd-journald.service dbus.socket dbus.service\n",
-		"/etc/containerd/config.toml":                        containerdConfig,
+		"/etc/containerd/config.toml":                        fmt.Sprintf(containerdConfig, b.SystemdCgroups),
 		"/etc/cni/net.d/10-pods.conflist":                    fmt.Sprintf(cniConfig, b.PodCIDR),
+
+		"/etc/containerd/certs.d/" + RegistryName + "/hosts.toml": registryHosts,
 
 		// An empty unit is a masked one. This socket would bring in the machine's audit events.
 		"/etc/systemd/system/systemd-journald-audit.socket": "",
@@ -112,6 +116,13 @@ sandbox_image = "` + Image + `"
 restrict_oom_score_adj = true
 # A profile would be loaded for the whole machine.
 disable_apparmor = true
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = "/etc/containerd/certs.d"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = {SystemdCgroup = %t}
 `
 
 const cniConfig = `{
