@@ -1,0 +1,155 @@
+//go:build linux
+
+package container
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// nestingError is for a mount that would appear on the host, once more at every start.
+type nestingError struct{ inner, outer string }
+
+func (e *nestingError) Error() string {
+	return fmt.Sprintf("the mount at %s is inside the shared mount at %s, so each start of the kubelet would leave a copy on the host", e.inner, e.outer)
+}
+
+// arrange puts the kubelet's mounts in order. A mount inside a shared one is passed on to the host
+// and stays there, so it is left out if the outer one shows the same files, and refused otherwise.
+//
+// What holds one of the runtime's directories comes first. The container's own root is in there,
+// and the kubelet would see a second copy of every mount made before.
+func arrange(paths []hostPath, extras []k8s.Mount, runtimeDirs ...string) ([]specs.Mount, error) {
+	type request struct {
+		specs.Mount
+
+		extra bool
+	}
+
+	var requests []request
+
+	// Of two for one place, the one that allows more is to come first.
+	for _, path := range slices.SortedStableFunc(slices.Values(paths), func(a, b hostPath) int { return int(b.access - a.access) }) {
+		requests = append(requests, request{Mount: path.mount()})
+	}
+
+	for _, extra := range extras {
+		requests = append(requests, request{extraMount(extra), true})
+	}
+
+	rank := func(r request) int {
+		if slices.ContainsFunc(runtimeDirs, func(dir string) bool { return within(dir, r.Destination) }) {
+			return 0
+		}
+
+		return 1
+	}
+
+	slices.SortStableFunc(requests, func(a, b request) int {
+		return cmp.Or(rank(a)-rank(b), strings.Count(a.Destination, "/")-strings.Count(b.Destination, "/"))
+	})
+
+	var mounts []specs.Mount
+
+	for _, r := range requests {
+		switch outer := enclosing(mounts, r.Destination); {
+		case isShared(outer) && (!inPlace(outer) || !inPlace(r.Mount)):
+			return nil, &nestingError{r.Destination, outer.Destination}
+		case isShared(outer), !r.extra && provides(outer, r.Mount):
+		default:
+			// One that is hidden would still be listed, and mislead the kubelet.
+			mounts = append(slices.DeleteFunc(mounts, func(m specs.Mount) bool { return m.Destination == r.Destination }), r.Mount)
+		}
+	}
+
+	return mounts, nil
+}
+
+// enclosing returns the mount that a path is on, or the zero value.
+func enclosing(mounts []specs.Mount, path string) specs.Mount {
+	for _, m := range slices.Backward(mounts) {
+		if within(path, m.Destination) {
+			return m
+		}
+	}
+
+	return specs.Mount{}
+}
+
+// provides reports whether outer makes one of the agent's own mounts needless.
+func provides(outer, inner specs.Mount) bool {
+	return inPlace(outer) && has(outer, "rbind") && !isShared(inner) && (has(inner, "ro") || !has(outer, "ro"))
+}
+
+// mount has the host's later mounts appear in all, but lets the kubelet's out only where it needs to.
+func (p hostPath) mount() specs.Mount {
+	options := []string{"rbind", "rslave", "rw"}
+
+	switch p.access {
+	case toRead:
+		options[2] = "ro"
+	case toMountIn:
+		options[1] = "rshared"
+	}
+
+	return specs.Mount{Type: "bind", Source: p.name, Destination: p.name, Options: options}
+}
+
+func extraMount(extra k8s.Mount) specs.Mount {
+	m := specs.Mount{
+		Type: extra.Type, Source: extra.Source, Destination: filepath.Clean(extra.Destination), Options: slices.Clone(extra.Options),
+		UIDMappings: idMappings(extra.UIDMappings), GIDMappings: idMappings(extra.GIDMappings),
+	}
+
+	if !isBind(m) {
+		return m
+	}
+
+	m.Type, m.Source = "bind", filepath.Clean(m.Source)
+
+	// A mount that is shown the host's later submounts has to have the earlier ones, or a restart would lose them.
+	if !has(m, "rbind") && (!has(m, "bind") || has(m, "shared", "rshared", "slave", "rslave")) {
+		m.Options = append(slices.DeleteFunc(m.Options, func(option string) bool { return option == "bind" }), "rbind")
+	}
+
+	// Left to itself, it would be shared like its source.
+	if !has(m, "shared", "rshared", "slave", "rslave", "private", "rprivate", "unbindable", "runbindable") {
+		m.Options = append(m.Options, "rslave")
+	}
+
+	return m
+}
+
+func idMappings(mappings []k8s.IDMapping) []specs.LinuxIDMapping {
+	var converted []specs.LinuxIDMapping
+	for _, mapping := range mappings {
+		converted = append(converted, specs.LinuxIDMapping(mapping))
+	}
+
+	return converted
+}
+
+func has(m specs.Mount, options ...string) bool {
+	return slices.ContainsFunc(m.Options, func(option string) bool { return slices.Contains(options, option) })
+}
+
+func isBind(m specs.Mount) bool {
+	return slices.Contains([]string{"", "none", "bind"}, m.Type) || has(m, "bind", "rbind")
+}
+
+func isShared(m specs.Mount) bool { return m.Type == "bind" && has(m, "shared", "rshared") }
+
+// inPlace reports whether a mount shows the host's files where the host has them.
+func inPlace(m specs.Mount) bool {
+	return m.Type == "bind" && m.Source == m.Destination && len(m.UIDMappings)+len(m.GIDMappings) == 0
+}
+
+// within reports whether a clean path is dir or below it.
+func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
