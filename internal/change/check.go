@@ -1,0 +1,100 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/cosi-project/runtime/pkg/safe"
+
+	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// plan holds the config against the rules and this host.
+func (c *change) plan(ctx context.Context, active *revision) (plan.Plan, machineconfig.Problems, error) {
+	planned, err := c.planOn(ctx, c.config, c.revision)
+	problems := slices.Concat(c.problems, planned.Problems)
+
+	// A node that has nothing to lose may wait for a name or an address; one that works may not be made to.
+	if err == nil && len(planned.Unmet) > 0 && active != nil && c.works(ctx) {
+		problems = append(problems, planned.Unmet...)
+	}
+
+	return planned, problems, err
+}
+
+func (l *Loop) planOn(ctx context.Context, config *machineconfig.Config, r revision) (plan.Plan, error) {
+	facts, err := host.Facts(ctx, l.Host, config)
+	facts.Kubelet = r.Kubelet
+
+	return plan.Make(config, facts), err
+}
+
+// PlanActive plans the active revision on today's facts. It may be called from any goroutine.
+func (l *Loop) PlanActive(ctx context.Context) (*machineconfig.Config, plan.Plan, error) {
+	active := l.active.Load()
+	if active == nil {
+		return nil, plan.Plan{}, errors.New("the node has no config yet")
+	}
+
+	loaded, problems := machineconfig.Load(active.Layers[0], active.Layers[1:]...)
+	if err := problems.Err(); err != nil {
+		return nil, plan.Plan{}, err
+	}
+
+	planned, err := l.planOn(ctx, loaded, *active)
+
+	return loaded, planned, err
+}
+
+// works reports whether the active revision has a spec, or is about to get one.
+func (l *Loop) works(ctx context.Context) bool {
+	if l.spec(ctx) != nil {
+		return true
+	}
+
+	_, planned, err := l.PlanActive(ctx)
+
+	return err == nil && len(planned.Unmet) == 0
+}
+
+func (l *Loop) spec(ctx context.Context) *k8s.KubeletSpecSpec {
+	if found, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, l.State, k8s.KubeletSpecID); err == nil {
+		return found.TypedSpec()
+	}
+
+	return nil
+}
+
+// vet adds the kubelet's own verdict, unless the spec is the one that it has accepted before.
+func (c *change) vet(ctx context.Context, planned plan.Plan, problems machineconfig.Problems) (machineconfig.Problems, error) {
+	if reflect.DeepEqual(c.spec(ctx), &planned.Spec) {
+		return problems, nil
+	}
+
+	findings, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
+
+	return append(problems, plan.Locate(c.config, findings)...), err
+}
+
+// Drift says how the disk differs from what runs, if it does. It may be called from any goroutine.
+func (l *Loop) Drift(ctx context.Context) (files, kubelet string) {
+	active := l.active.Load()
+	if active == nil {
+		return "", ""
+	}
+
+	if layers, _ := machineconfig.ReadDir(l.ConfigDir); !sameLayers(layers, active.Layers) {
+		files = "the files in " + l.ConfigDir + " differ from the active revision; `keelson apply` tries them"
+	}
+
+	if l.Kubelets.Superseded(ctx, active.Kubelet) {
+		kubelet = active.Kubelet.Source + " has been replaced since it was pinned; `keelson apply` takes the new kubelet"
+	}
+
+	return files, kubelet
+}
