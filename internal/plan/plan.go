@@ -34,12 +34,6 @@ type Plan struct {
 	Unmet machineconfig.Problems
 }
 
-// The stand-ins for a name and an address that are not known.
-const (
-	StandInName    = "node"
-	StandInAddress = "192.0.2.10"
-)
-
 // Make plans a config.
 func Make(c *machineconfig.Config, facts Facts) Plan {
 	p := Plan{Inputs: kubelet.Inputs{Config: KubeletConfig(c)}}

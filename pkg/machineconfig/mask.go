@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 const masked = "***"
@@ -11,22 +13,39 @@ const masked = "***"
 // Mask returns YAML or JSON text as YAML with its secrets hidden. It suits a config as well as what
 // derives from one, such as a KubeletSpec. For a part of either, keys says where the part sits.
 func Mask(text []byte, keys ...string) ([]byte, error) {
-	p := parser{report: &report{}}
-
-	documents, ok := p.parseText("text", string(text))
-	if !ok {
-		return nil, p.problems.Err()
+	documents, err := parseMasked(string(text), keys)
+	if err != nil {
+		return nil, err
 	}
 
+	return emit(documents)
+}
+
+// MaskValue is Mask from JSON to JSON. What it cannot read, it hides whole.
+func MaskValue(value k8s.Document, keys ...string) k8s.Document {
+	switch documents, err := parseMasked(string(value), keys); {
+	case err != nil:
+		return toDocument(masked)
+	case len(documents) == 0:
+		return value
+	default:
+		return toDocument(documents[0].plainData())
+	}
+}
+
+func parseMasked(text string, at path) ([]*node, error) {
+	p := parser{report: &report{}}
+	documents, _ := p.parseText("text", text)
+
 	for _, document := range documents {
-		document.visitScalars(keys, func(n *node, at path) {
+		document.visitScalars(at, func(n *node, at path) {
 			if hidden := hide(n, at); hidden != n.text {
 				n.kind, n.text = kindText, hidden
 			}
 		})
 	}
 
-	return emit(documents)
+	return documents, p.problems.Err()
 }
 
 func (n *node) visitScalars(at path, visit func(*node, path)) {

@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Side is one of two configs to compare, with its spec.
+type Side struct {
+	Config *machineconfig.Config
+	Spec   k8s.KubeletSpecSpec
+}
+
+// Diff lists all that differs for the kubelet, also outside its spec, and what that costs.
+func Diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
+	changes, costs := kubelet.Diff(from.running(), to.running())
+	before, after := from.outsideSpec(), to.outsideSpec()
+
+	cost := func(code, message string) {
+		if !slices.ContainsFunc(costs, func(c kubelet.Cost) bool { return c.Code == code }) {
+			costs = append(costs, kubelet.Cost{Code: code, Message: message})
+		}
+	}
+
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if before[key].value == after[key].value {
+			continue
+		}
+
+		changes = append(changes, kubelet.Change{Key: key, Path: all[key].path, From: before[key].value, To: after[key].value})
+
+		switch all[key].path[0] {
+		case "ca":
+			cost("restart", "restarts the kubelet")
+			cost("bootstrap", "makes the node join again with the token, unless a CA that stays has signed its certificate")
+		case "endpoint":
+			cost("restart", "restarts the kubelet")
+		case "pod":
+			cost("static-pods", "starts, stops or recreates static pods")
+		}
+	}
+
+	return changes, costs
+}
+
+// running leaves out what a plain process does not use.
+func (s Side) running() k8s.KubeletSpecSpec {
+	if !RunsImage(s.Config) {
+		s.Spec.Image, s.Spec.ExtraMounts = "", nil
+	}
+
+	return s.Spec
+}
+
+// entry is a setting, and a key path that tells whether it is secret.
+type entry struct {
+	path  []string
+	value k8s.Document
+}
+
+func (s Side) outsideSpec() map[string]entry {
+	entries := map[string]entry{}
+	add := func(key, kind, text string) {
+		if text != "" {
+			value, _ := k8s.NewDocument(text)
+			entries[key] = entry{[]string{kind}, value}
+		}
+	}
+
+	if cluster := s.Config.Cluster; !s.Config.Node.SkipRegistration {
+		add("cluster.controlPlane.endpoint", "endpoint", cluster.Endpoint)
+		add("cluster.token", "token", cluster.Token)
+	}
+
+	if ca := s.Config.Cluster.CA; ca != "" {
+		add("cluster.ca", "ca", fmt.Sprintf("a bundle with the SHA-256 %.8x", sha256.Sum256([]byte(ca))))
+	}
+
+	for _, pod := range s.Config.StaticPods {
+		entries["static pod "+pod.Namespace+"/"+pod.Name] = entry{[]string{"pod"}, pod.Manifest}
+	}
+
+	return entries
+}
