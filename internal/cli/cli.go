@@ -1,0 +1,83 @@
+// Package cli is the keelson command. Its subpackages hold the commands that need no node
+// (offline), those that talk to one (node), and how both print (term).
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/node"
+	"github.com/keelson-project/keelson/internal/cli/offline"
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/version"
+)
+
+// Main runs the command line, and exits.
+func Main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+
+	// A second signal is not caught, in case the first finds the command waiting for input.
+	context.AfterFunc(ctx, stop)
+	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// Run returns the exit code: 0 for done, 1 for refused or failed, and 2 for wrong usage.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	t := term.New(stdin, stdout, stderr)
+	connection := &node.Connection{}
+
+	root := &cobra.Command{
+		Use:           "keelson",
+		Short:         "Check machine configs, and inspect and control a node",
+		Example:       "  keelson render -p 'machine: {kubelet: {extraConfig: {maxPods: 50}}}'\n  sudo keelson status",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	connection.AddFlags(root.PersistentFlags())
+
+	started := false
+
+	for _, group := range []struct {
+		cobra.Group
+
+		commands []*cobra.Command
+	}{
+		{cobra.Group{ID: "offline", Title: "Without a node:"}, offline.Commands(t, connection.Explain)},
+		{cobra.Group{ID: "node", Title: "On a node:"}, node.Commands(t, connection)},
+	} {
+		root.AddGroup(&group.Group)
+
+		for _, command := range group.commands {
+			command.GroupID = group.ID
+			command.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+			root.AddCommand(command)
+		}
+	}
+
+	command, err := root.ExecuteContextC(ctx)
+
+	switch _, usage := errors.AsType[term.UsageError](err); {
+	case err == nil:
+		return 0
+	case errors.Is(err, term.ErrReported):
+		return 1
+	case usage || !started:
+		t.Notef("keelson: %v\nSee `%s --help`.", err, command.CommandPath())
+
+		return 2
+	default:
+		t.Notef("keelson: %v", err)
+
+		return 1
+	}
+}

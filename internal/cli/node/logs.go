@@ -1,0 +1,93 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/statedir"
+	"github.com/keelson-project/keelson/pkg/client"
+)
+
+func logs(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "logs",
+		Short:   "Print the kubelet's log",
+		Long:    "Print the kubelet's log. If keelsond is not running, root can still read it, from the state directory.",
+		Example: "  keelson logs --tail 20 -f\n  keelson logs --since 10m",
+		Args:    cobra.NoArgs,
+	}
+
+	var query kubeletlog.Query
+
+	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on with new lines, across restarts of the kubelet")
+	command.Flags().IntVar(&query.Tail, "tail", -1, "only the last `N` lines; -1 for all")
+	since := command.Flags().Duration("since", 0, "only lines newer than this, such as 10m")
+	stateDir := command.Flags().String("state-dir", statedir.Default, "where to find the log if keelsond is not running")
+	format := term.AddFormat(command, term.Text, "raw")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *since < 0 {
+			return term.Usagef("--since counts back from now, so it cannot be negative")
+		} else if *since > 0 {
+			query.Since = time.Now().Add(-*since)
+		}
+
+		printed := false
+		show := func(line string) error {
+			if printed = true; format.Name == term.Text {
+				line = kubeletlog.Parse(line, time.Now()).String()
+			}
+
+			return t.Raw([]byte(term.Printable(line) + "\n"))
+		}
+
+		ctx, file := command.Context(), kubeletlog.In(*stateDir)
+		err := c.with(ctx, func(agent *client.Client) error { return streamLog(ctx, agent, query, show) })
+
+		if _, missing := os.Stat(string(file)); !errors.Is(err, errNotRunning) || missing != nil {
+			return err
+		}
+
+		t.Notef("keelsond is not running; reading %s", file)
+
+		if printed {
+			query.Tail = 0
+		}
+
+		return file.Read(ctx, query, show)
+	}
+
+	return command
+}
+
+func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query, show func(string) error) error {
+	request := &keelsonv1.LogsRequest{Follow: query.Follow}
+	if query.Tail >= 0 {
+		request.Tail = new(uint32(min(query.Tail, 1<<30)))
+	}
+
+	if !query.Since.IsZero() {
+		request.Since = timestamppb.New(query.Since)
+	}
+
+	for response, err := range agent.Logs(ctx, request) {
+		if err == nil {
+			err = show(response.GetLine())
+		}
+
+		// An interrupt is how following ends.
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+
+	return nil
+}

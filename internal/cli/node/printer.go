@@ -1,0 +1,177 @@
+package node
+
+import (
+	"strings"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"go.yaml.in/yaml/v4"
+	"k8s.io/client-go/util/jsonpath"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+)
+
+// item is a resource, and in a watch what has happened to it.
+type item struct {
+	resource.Resource
+
+	event string
+}
+
+// printer prints resources of one type, which it need not know.
+type printer struct {
+	*term.Term
+
+	definition  *meta.ResourceDefinitionSpec
+	format      string
+	template    *jsonpath.JSONPath
+	showSecrets bool
+
+	table   term.Table
+	started bool
+}
+
+func newPrinter(t *term.Term, format *term.Format, showSecrets bool) (*printer, error) {
+	p := &printer{Term: t, format: format.Name, showSecrets: showSecrets, table: term.Table{Out: t.Out}, template: jsonpath.New("-o").AllowMissingKeys(true)}
+
+	template := format.Argument
+	if !strings.Contains(template, "{") {
+		template = "{" + template + "}"
+	}
+
+	if err := p.template.Parse(template); err != nil {
+		return nil, term.Usagef("-o jsonpath: %v; write it as '{.spec.field}'", err)
+	}
+
+	return p, nil
+}
+
+func (p *printer) print(items ...item) error {
+	var rows [][]string
+
+	for _, it := range items {
+		text, err := p.encode(it)
+		if err != nil {
+			return err
+		}
+
+		if p.format == term.YAML && p.started {
+			text = append([]byte("---\n"), text...)
+		}
+
+		if p.format == formatTable && !p.started {
+			rows = append(rows, p.header(it))
+		}
+
+		p.started = true
+
+		if p.format == term.YAML || p.format == term.JSON {
+			err = p.Documents(p.format, text)
+		} else {
+			rows, err = p.extract(rows, it, text)
+		}
+
+		if err != nil {
+			return err
+		}
+	}
+
+	p.table.Print(rows...)
+
+	return nil
+}
+
+// extract prints the template's result, or adds a row.
+func (p *printer) extract(rows [][]string, it item, text []byte) ([][]string, error) {
+	values, err := term.Decode(text)
+	if err != nil {
+		return nil, err
+	}
+
+	var out strings.Builder
+
+	if p.format == formatJSONPath {
+		err := p.template.Execute(&out, values[0])
+		p.Printf("%s", strings.TrimSuffix(out.String(), "\n"))
+
+		return nil, err
+	}
+
+	fields, _ := values[0].(map[string]any)
+	row := []string{it.Metadata().ID(), it.Metadata().Version().String()}
+
+	for _, column := range p.definition.PrintColumns {
+		// A column that does not work stays empty.
+		if path := jsonpath.New(column.Name).AllowMissingKeys(true); path.Parse(column.JSONPath) == nil {
+			_ = path.Execute(&out, fields["spec"])
+		}
+
+		row = append(row, out.String())
+		out.Reset()
+	}
+
+	if it.event != "" {
+		row = append([]string{it.event}, row...)
+	}
+
+	return append(rows, row), nil
+}
+
+func (p *printer) header(first item) []string {
+	header := []string{"ID", "VERSION"}
+	if first.event != "" {
+		header = append([]string{"EVENT"}, header...)
+	}
+
+	for _, column := range p.definition.PrintColumns {
+		header = append(header, strings.ToUpper(column.Name))
+	}
+
+	return header
+}
+
+// encode gives a resource as YAML, with its secrets masked.
+func (p *printer) encode(it item) ([]byte, error) {
+	spec := it.Spec()
+
+	if !p.showSecrets && !resource.IsTombstone(it.Resource) {
+		var err error
+		if spec, err = p.mask(it.Resource); err != nil {
+			return nil, err
+		}
+	}
+
+	return yaml.Dump(struct {
+		Event    string             `yaml:"event,omitempty"`
+		Metadata *resource.Metadata `yaml:"metadata"`
+		Spec     any                `yaml:"spec"`
+	}{it.event, it.Metadata(), spec}, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+}
+
+// mask hides all of a sensitive spec but the machine config's, whose secrets are known.
+func (p *printer) mask(r resource.Resource) (any, error) {
+	if active, ok := r.(*config.MachineConfig); ok {
+		text, err := machineconfig.Mask([]byte(active.TypedSpec().YAML))
+
+		return config.MachineConfigSpec{YAML: string(text), Kubelet: active.TypedSpec().Kubelet}, err
+	}
+
+	var place []string
+	if p.definition.Sensitivity == meta.Sensitive {
+		place = []string{"secret"}
+	}
+
+	text, err := yaml.Marshal(r.Spec())
+	if err == nil {
+		text, err = machineconfig.Mask(text, place...)
+	}
+
+	var document yaml.Node
+	if err != nil || yaml.Unmarshal(text, &document) != nil || len(document.Content) == 0 {
+		return nil, err
+	}
+
+	return document.Content[0], nil
+}

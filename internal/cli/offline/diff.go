@@ -1,0 +1,152 @@
+package offline
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+type difference struct {
+	Changes []change `json:"changes"`
+	Costs   []cost   `json:"costs"`
+}
+
+type change struct {
+	Key  string          `json:"key"`
+	From json.RawMessage `json:"from,omitempty"`
+	To   json.RawMessage `json:"to,omitempty"`
+}
+
+type cost struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func diff(t *term.Term) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "diff",
+		Short:   "Show what patches, or another config, change for the kubelet, and what that costs",
+		Long:    "Compare -f with --to, or else with itself. The patches apply to the second side only.",
+		Example: "  keelson diff -f /etc/keelson -p @new.yaml\n  keelson diff -f main/node --to branch/node --exit-code",
+		Args:    noArguments,
+	}
+	in, format := addInput(t, command), term.AddFormat(command, term.Text, term.JSON, term.YAML)
+	other := command.Flags().String("to", "", "the other `CONFIG`: a file or a config directory")
+	exitCode := command.Flags().Bool("exit-code", false, "exit with 1 if anything changes")
+
+	command.RunE = func(*cobra.Command, []string) error {
+		if *other == "" && in.patchArguments == nil {
+			return term.Usagef("there is nothing to compare with; give a patch with -p, or another config with --to")
+		}
+
+		from, to, err := in.sides(*other)
+		if err != nil {
+			return err
+		}
+
+		d := in.compare(from, to)
+		if format.Name == term.Text {
+			d.print(t)
+		} else if err := t.Value(format.Name, d); err != nil {
+			return err
+		}
+
+		if *exitCode && len(d.Changes) > 0 {
+			return term.ErrReported
+		}
+
+		return nil
+	}
+
+	return command
+}
+
+func (in *input) sides(other string) (from, to *outcome, err error) {
+	first, err := in.base(in.file)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	second := first
+	if other != "" {
+		if second, err = in.base(other); err != nil {
+			return nil, nil, err
+		}
+	}
+
+	patches, err := in.patches(in.patchArguments)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	from, to = first.load(), second.with(patches).load()
+	if err := in.plan(from, to); err != nil {
+		return nil, nil, err
+	}
+
+	if from.config == nil {
+		return nil, nil, in.report(from.stack)
+	}
+
+	// A change that mends a broken config deserves a review too.
+	if errors := from.problems.Lines(machineconfig.Error); len(errors) > 0 && to.problems.Err() == nil {
+		in.Notef("note[mended]: the old config has %s, and is compared as far as it can be; the first is %s", counted(len(errors), "error"), errors[0])
+	}
+
+	return from, to, in.report(to.stack)
+}
+
+func (in *input) compare(from, to *outcome) difference {
+	changes, costs := plan.Diff(plan.Side{Config: from.config, Spec: from.plan.Spec}, plan.Side{Config: to.config, Spec: to.plan.Spec})
+	d := difference{Changes: []change{}, Costs: []cost{}}
+
+	for _, c := range changes {
+		if !*in.showSecrets {
+			c.From, c.To = machineconfig.MaskValue(c.From, c.Path...), machineconfig.MaskValue(c.To, c.Path...)
+		}
+
+		d.Changes = append(d.Changes, change{c.Key, json.RawMessage(c.From), json.RawMessage(c.To)})
+	}
+
+	for _, c := range costs {
+		d.Costs = append(d.Costs, cost(c))
+	}
+
+	return d
+}
+
+func (d difference) print(t *term.Term) {
+	if len(d.Changes) == 0 {
+		t.Printf("Nothing changes for the kubelet.")
+
+		return
+	}
+
+	for _, c := range d.Changes {
+		switch {
+		case len(c.From) == 0:
+			t.Out.Line(term.Green, "+ "+c.Key+": "+string(c.To))
+		case len(c.To) == 0:
+			t.Out.Line(term.Red, "- "+c.Key+": "+string(c.From))
+		case slices.Equal(c.From, c.To):
+			t.Out.Line(term.Yellow, "~ "+c.Key+": a secret in it changes")
+		default:
+			t.Out.Line(term.Yellow, "~ "+c.Key+": "+string(c.From)+" -> "+string(c.To))
+		}
+	}
+
+	t.Printf("")
+
+	for _, c := range d.Costs {
+		t.Printf("This change %s.", c.Message)
+	}
+
+	if !slices.ContainsFunc(d.Costs, func(c cost) bool { return c.Code == "restart" }) {
+		t.Printf("The kubelet does not restart.")
+	}
+}

@@ -1,0 +1,179 @@
+package offline
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"github.com/siderolabs/gen/xslices"
+	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// input is the flags that all offline commands share.
+type input struct {
+	reader
+
+	file, version, hostname string
+	patchArguments          []string
+	addressArguments        []string
+	showSecrets             *bool
+}
+
+func addInput(t *term.Term, command *cobra.Command) *input {
+	in := &input{reader: reader{Term: t}, showSecrets: term.AddShowSecrets(command)}
+
+	flags := command.Flags()
+	flags.StringVarP(&in.file, "file", "f", "", "the base `CONFIG`: a file, a config directory, or - for standard input")
+	flags.StringArrayVarP(&in.patchArguments, "patch", "p", nil, "a `PATCH`: @FILE, a file, a directory, - or the text itself; repeats")
+	flags.StringVar(&in.version, "kubelet-version", "", "the kubelet's `VERSION` (default: the image's tag, else the newest)")
+	flags.StringVar(&in.hostname, "hostname", "", "the host's `NAME` (default: a stand-in)")
+	flags.StringSliceVar(&in.addressArguments, "address", nil, "an address of the host, as `CIDR`; repeats (default: a stand-in)")
+
+	return in
+}
+
+// noArguments catches a file that was given without its flag.
+func noArguments(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return term.Usagef("unexpected argument; give a config with -f, and each patch with -p, quoted if it is inline")
+	}
+
+	return nil
+}
+
+// outcome is what a stack of layers comes to.
+type outcome struct {
+	stack
+
+	// config is nil if the layers could not be merged.
+	config *machineconfig.Config
+	plan   plan.Plan
+}
+
+func (s stack) load() *outcome {
+	o := &outcome{stack: s}
+
+	if s.problems.Err() == nil {
+		var problems machineconfig.Problems
+
+		o.config, problems = machineconfig.Load(s.layers[0], s.layers[1:]...)
+		o.stack = s.with(stack{problems: problems})
+	}
+
+	return o
+}
+
+// load merges -f and -p.
+func (in *input) load() (*outcome, error) {
+	base, err := in.base(in.file)
+	if err != nil {
+		return nil, err
+	}
+
+	patches, err := in.patches(in.patchArguments)
+	if err != nil {
+		return nil, err
+	}
+
+	return base.with(patches).load(), nil
+}
+
+// evaluate merges -f and -p, and plans the result.
+func (in *input) evaluate() (*outcome, error) {
+	o, err := in.load()
+	if err != nil {
+		return nil, err
+	}
+
+	return o, in.plan(o)
+}
+
+// plan plans configs on one made-up host, which each finds as the one before left it.
+func (in *input) plan(outcomes ...*outcome) error {
+	facts, err := in.facts()
+	if err != nil {
+		return err
+	}
+
+	outcomes = xslices.Filter(outcomes, func(o *outcome) bool { return o.config != nil })
+	if facts.Addresses == nil {
+		facts.Addresses = plan.StandInAddresses(xslices.Map(outcomes, func(o *outcome) *machineconfig.Config { return o.config })...)
+	}
+
+	for _, o := range outcomes {
+		facts.Kubelet.Binary = o.config.Host.KubeletBinary
+		if facts.Hostname.Hostname = cmp.Or(in.hostname, plan.StandInName); in.hostname == "" && o.config.Node.RegisterWithFQDN {
+			facts.Hostname.Hostname += ".example"
+		}
+
+		o.plan = plan.Make(o.config, facts)
+		o.stack = o.with(stack{problems: append(o.plan.Problems, o.plan.Unmet...)}).with(stack{problems: in.assumptions(o)})
+		facts.AddressesInUse = o.plan.Inputs.NodeIPs
+	}
+
+	return nil
+}
+
+var versionFlag = regexp.MustCompile(`^v?(1\.\d{1,2}(?:\.\d{1,3})?)(?:[-+].*)?$`)
+
+func (in *input) facts() (plan.Facts, error) {
+	facts := plan.Facts{Kubelet: config.Pin{Source: "kubelet"}}
+
+	if match := versionFlag.FindStringSubmatch(in.version); match != nil {
+		facts.Kubelet.Version = match[1]
+	} else if in.version != "" {
+		return facts, term.Usagef("--kubelet-version %q is not a version such as 1.34 or v1.34.3", in.version)
+	}
+
+	for _, text := range in.addressArguments {
+		prefix, err := netip.ParsePrefix(text)
+		if address, bareErr := netip.ParseAddr(text); bareErr == nil {
+			prefix, err = netip.PrefixFrom(address, address.BitLen()), nil
+		}
+
+		if err != nil {
+			return facts, term.Usagef("--address %q is not an address such as 192.0.2.10/24", text)
+		}
+
+		facts.Addresses = append(facts.Addresses, host.Address{Prefix: prefix, Link: "eth0"})
+	}
+
+	return facts, nil
+}
+
+// assumptions is a note on what had to be made up.
+func (in *input) assumptions(o *outcome) machineconfig.Problems {
+	var assumed []string
+
+	if in.hostname == "" && o.config.Node.Hostname == "" && o.plan.Spec.ExpectedNodename != "" {
+		assumed = append(assumed, fmt.Sprintf("the name %q (--hostname)", o.plan.Inputs.Nodename))
+	}
+
+	if addresses := o.plan.Inputs.NodeIPs; in.addressArguments == nil && addresses != nil {
+		assumed = append(assumed, "the address "+strings.Join(xslices.Map(addresses, netip.Addr.String), " and ")+" (--address)")
+	}
+
+	// This is the version that the library gives a tag it cannot read.
+	if in.version == "" && compatibility.VersionFromImageRef(o.config.Kubelet.Image).Minor == 99 {
+		assumed = append(assumed, "the newest kubelet (--kubelet-version)")
+	}
+
+	if len(plan.CheckCluster(o.config)) > 0 {
+		assumed = append(assumed, "a cluster, whose endpoint and CA a node would need")
+	}
+
+	if assumed == nil {
+		return nil
+	}
+
+	return machineconfig.Problems{{Severity: machineconfig.Note, Code: "assumed", Message: "assuming " + strings.Join(assumed, ", ")}}
+}

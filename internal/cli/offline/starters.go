@@ -1,0 +1,46 @@
+package offline
+
+import (
+	_ "embed"
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+//go:embed init.yaml
+var starter string
+
+func initial(t *term.Term) *cobra.Command {
+	return &cobra.Command{
+		Use:     "init",
+		Short:   "Print a short, commented config to start from",
+		Example: "  keelson init > config.yaml",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return t.Raw([]byte(starter)) },
+	}
+}
+
+func schema(t *term.Term) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "schema",
+		Short:   "Print a JSON Schema of configs and patches, for editors",
+		Example: "  keelson schema > keelson.schema.json",
+		Args:    cobra.NoArgs,
+	}
+	format := term.AddFormat(command, term.JSON, term.YAML)
+
+	command.RunE = func(*cobra.Command, []string) error {
+		document, err := machineconfig.Schema(kubelet.Schema())
+		if err != nil {
+			return err
+		}
+
+		return t.Value(format.Name, json.RawMessage(document))
+	}
+
+	return command
+}

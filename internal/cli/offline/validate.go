@@ -1,0 +1,105 @@
+package offline
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/vet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+func validate(t *term.Term) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "validate",
+		Short:   "Report all errors and warnings in a config and its patches",
+		Example: "  keelson validate -f /etc/keelson\n  keelson validate -p patches/ --kubelet /usr/bin/kubelet --strict",
+		Args:    noArguments,
+	}
+	in, format := addInput(t, command), term.AddFormat(command, term.Text, term.JSON, term.YAML)
+	binary := command.Flags().String("kubelet", "", "a kubelet `BINARY` to check the result too, with no side effects")
+	strict := command.Flags().Bool("strict", false, "fail on warnings too")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		switch {
+		case in.file == "" && in.patchArguments == nil:
+			return term.Usagef("there is nothing to validate; give a config with -f, or a patch with -p")
+		case *binary != "" && in.version != "":
+			return term.Usagef("--kubelet tells the version, so drop --kubelet-version")
+		}
+
+		o, err := in.vetted(command.Context(), *binary)
+		if err != nil {
+			return err
+		}
+
+		return in.verdict(o, format.Name, *strict)
+	}
+
+	return command
+}
+
+func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
+	if binary == "" {
+		return in.evaluate()
+	}
+
+	var err error
+	if in.version, err = vet.Version(ctx, binary); err != nil {
+		return nil, fmt.Errorf("%w; give --kubelet a kubelet that runs on this machine", err)
+	}
+
+	// The kubelet stops at its first error, and would only repeat one of ours.
+	o, err := in.evaluate()
+	if err != nil || o.config == nil || len(o.problems.Lines(machineconfig.Error)) > 0 {
+		return o, err
+	}
+
+	findings, err := vet.Check(ctx, binary, o.plan.Inputs, o.plan.Spec)
+	o.stack = o.with(stack{problems: plan.Locate(o.config, findings)})
+
+	return o, err
+}
+
+func (in *input) verdict(o *outcome, format string, strict bool) error {
+	errors, warnings := len(o.problems.Lines(machineconfig.Error)), len(o.problems.Lines(machineconfig.Warning))
+	valid := errors == 0 && (!strict || warnings == 0)
+
+	if format == term.Text {
+		_ = in.report(o.stack)
+
+		in.Printf("%s: %s, %s", map[bool]string{true: "valid", false: "not valid"}[valid], counted(errors, "error"), counted(warnings, "warning"))
+	} else {
+		findings := in.findings(o.stack)
+		for i, f := range findings {
+			if len(f.Excerpt) > 4*excerptWidth {
+				before, after := window(f.Excerpt, f.Column)
+				findings[i].Excerpt = before + after
+			}
+		}
+
+		if err := in.Value(format, struct {
+			Valid    bool      `json:"valid"`
+			Problems []finding `json:"problems"`
+		}{valid, findings}); err != nil {
+			return err
+		}
+	}
+
+	if !valid {
+		return term.ErrReported
+	}
+
+	return nil
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+
+	return fmt.Sprintf("%d %ss", n, noun)
+}

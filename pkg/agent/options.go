@@ -1,0 +1,61 @@
+// Package agent is the Keelson daemon, with room for more resources and controllers.
+// It runs on Linux, and starts a real kubelet there.
+package agent
+
+import (
+	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"go.uber.org/zap"
+
+	"github.com/keelson-project/keelson/internal/statedir"
+	"github.com/keelson-project/keelson/pkg/client"
+)
+
+// Option changes a daemon.
+type Option func(*settings)
+
+type settings struct {
+	configDir, stateDir, socket string
+
+	logger       *zap.Logger
+	resources    []meta.ResourceWithRD
+	controllers  []controller.Controller
+	qControllers []controller.QController
+}
+
+func newSettings(options []Option) *settings {
+	s := &settings{configDir: "/etc/keelson", stateDir: statedir.Default, socket: client.DefaultSocket}
+	for _, option := range options {
+		option(s)
+	}
+
+	return s
+}
+
+// WithResources adds resource types to the API; pass an empty resource of each. A type has to be
+// registered for protobuf, as by protobuf.RegisterDynamic, and is served from its default namespace.
+func WithResources(resources ...meta.ResourceWithRD) Option {
+	return func(s *settings) { s.resources = append(s.resources, resources...) }
+}
+
+// WithControllers adds controllers. Each gets a ControllerStatus under its name.
+func WithControllers(controllers ...controller.Controller) Option {
+	return func(s *settings) { s.controllers = append(s.controllers, controllers...) }
+}
+
+// WithQControllers adds queue controllers, in the same way.
+func WithQControllers(controllers ...controller.QController) Option {
+	return func(s *settings) { s.qControllers = append(s.qControllers, controllers...) }
+}
+
+// WithConfigDir replaces /etc/keelson.
+func WithConfigDir(dir string) Option { return func(s *settings) { s.configDir = dir } }
+
+// WithStateDir replaces /var/lib/keelson.
+func WithStateDir(dir string) Option { return func(s *settings) { s.stateDir = dir } }
+
+// WithSocket replaces client.DefaultSocket.
+func WithSocket(path string) Option { return func(s *settings) { s.socket = path } }
+
+// WithLogger sets where the daemon logs to. Otherwise Run logs nothing, and Main as its flags say.
+func WithLogger(logger *zap.Logger) Option { return func(s *settings) { s.logger = logger } }

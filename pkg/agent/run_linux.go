@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
+	"github.com/cosi-project/runtime/pkg/controller/runtime/options"
+	"github.com/cosi-project/runtime/pkg/logging"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/cosi-project/runtime/pkg/state"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/keelson-project/keelson/internal/change"
+	"github.com/keelson-project/keelson/internal/controllers"
+	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/server"
+	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/service/files"
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/service/runner/container"
+	"github.com/keelson-project/keelson/internal/service/runner/process"
+	"github.com/keelson-project/keelson/internal/statedir"
+	"github.com/keelson-project/keelson/internal/version"
+	"github.com/keelson-project/keelson/resources"
+)
+
+func run(ctx context.Context, s *settings) error {
+	// From here on a SIGHUP is kept for later, rather than fatal.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+
+	defer signal.Stop(hangups)
+
+	s.logger = cmp.Or(s.logger, zap.NewNop())
+
+	release, err := s.openDirectories()
+	if err != nil {
+		return err
+	}
+
+	defer release()
+
+	node, engine, err := s.assemble()
+	if err != nil {
+		return err
+	}
+
+	types := slices.Concat([]meta.ResourceWithRD{&meta.ResourceDefinition{}, &meta.Namespace{}}, resources.All(), s.resources)
+	if err := define(ctx, node.State, types); err != nil {
+		return err
+	}
+
+	listener, err := server.Listen(ctx, s.socket)
+	if err != nil {
+		return err
+	}
+
+	s.logger.Info("started", zap.String("version", version.String()), zap.String("socket", s.socket))
+	defer s.logger.Info("stopped; a running kubelet stays")
+
+	api := server.New(node, types, s.logger)
+	group, ctx := errgroup.WithContext(ctx)
+
+	group.Go(func() error { return engine.Run(ctx) })
+	group.Go(func() error { return node.Changes.Run(ctx) })
+	group.Go(func() error { return server.Serve(ctx, api, listener) })
+	group.Go(func() error {
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-hangups:
+				_, _ = node.Changes.Request(ctx, change.Reload) // the outcome goes to the log and the status
+			}
+		}
+	})
+
+	return group.Wait()
+}
+
+// openDirectories returns the function that lets go of the state directory. Its path marks the
+// kubelet as this agent's, so it has to come out the same however it was spelt.
+func (s *settings) openDirectories() (func(), error) {
+	lock, err := statedir.Open(s.stateDir)
+	if err != nil {
+		return nil, err
+	}
+
+	release := func() { _ = lock.Close() }
+
+	if s.configDir, err = filepath.Abs(s.configDir); err == nil {
+		if s.stateDir, err = filepath.Abs(s.stateDir); err == nil {
+			s.stateDir, err = filepath.EvalSymlinks(s.stateDir)
+		}
+	}
+
+	if err != nil {
+		release()
+	}
+
+	return release, err
+}
+
+// assemble joins the parts. Nothing runs yet.
+func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
+	st := state.WrapCore(reconcile.NewState())
+	machine := &host.Machine{StateDir: s.stateDir, JoinedName: files.Tree{}.JoinedName}
+	ways := runner.Either{Process: &process.Way{StateDir: s.stateDir}, Container: &container.Way{StateDir: s.stateDir}}
+
+	supervisor, err := service.New(service.Edges{Runner: ways, Probes: service.Sockets{}, StateDir: s.stateDir})
+	if err != nil {
+		return server.Node{}, nil, err
+	}
+
+	node := server.Node{State: st, Supervisor: supervisor, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
+		ConfigDir: s.configDir, StateDir: s.stateDir,
+		State: st, Host: machine, Kubelets: ways, Paused: supervisor.Paused, Logger: s.logger.With(logging.Controller(change.Name)),
+	})}
+
+	engine, err := cosi.NewRuntime(st, s.logger, options.WithMetrics(false))
+	if err != nil {
+		return node, nil, err
+	}
+
+	for _, c := range append(slices.Concat(controllers.All(machine.AddressesInUse()), host.Controllers(machine), s.controllers), supervisor.Controller()) {
+		if err := engine.RegisterController(reconcile.Hosted(c)); err != nil {
+			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
+		}
+	}
+
+	for _, c := range s.qControllers {
+		if err := engine.RegisterQController(reconcile.HostedQueue(c)); err != nil {
+			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
+		}
+	}
+
+	return node, engine, nil
+}
