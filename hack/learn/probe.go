@@ -91,11 +91,11 @@ func try(ctx context.Context, binary, arg string) (refusal string, err error) {
 		Args:   []string{"--container-runtime-endpoint=unix:///absent", arg},
 		Config: `{"apiVersion":"kubelet.config.k8s.io/v1beta1","kind":"KubeletConfiguration"}`,
 	})
-	if refused := findings.Err(); refused != nil {
-		return refused.Error(), nil
+	for _, finding := range findings {
+		refusal += finding.Message
 	}
 
-	return "", err
+	return refusal, err
 }
 
 func onOff(on bool) string {

@@ -1,0 +1,58 @@
+# make demo, make test and make lint each install what they need, and say so.
+
+TOOLS := $(CURDIR)/bin/tools
+ROOT := $(filter 0,$(shell id -u))
+MODULES := . examples/controller
+
+.PHONY: build demo test unit e2e lint generate check-generated cross bench fuzz clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+# Only the sandbox runs as root, so sudo needs no Go.
+demo: build
+	CGO_ENABLED=0 go build -o bin/demo ./hack/demo
+	$(if $(ROOT),,sudo) env KEELSON_BIN="$(CURDIR)/bin" PATH="$$PATH" bin/demo
+
+test: unit
+ifneq ($(ROOT)$(CI),)
+	@$(MAKE) --no-print-directory e2e
+else
+	@echo "Left out: the end-to-end tests, which run the real kubelet in a sandbox and need root."
+	@echo 'To run them: sudo env "PATH=$$PATH" make e2e'
+endif
+
+unit:
+	@hack/need-cc
+	set -e; for module in $(MODULES); do go -C $$module test -race ./...; done
+
+# One package at a time: each boots hosts of its own.
+e2e:
+	CGO_ENABLED=0 go run ./hack/provision
+	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 4 -timeout 20m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
+
+lint: $(TOOLS)/golangci-lint
+	set -e; for module in $(MODULES); do (cd $$module && $(TOOLS)/golangci-lint run ./... && go mod tidy -diff); done
+
+generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+	cd api && export PATH="$(TOOLS):$$PATH" && buf lint && buf format --write && buf generate
+
+check-generated: generate
+	git diff --exit-code -- api
+
+cross:
+	set -e; for os in darwin windows; do CGO_ENABLED=0 GOOS=$$os go build -o bin/$$os/ ./cmd/keelson; done
+
+bench:
+	CGO_ENABLED=0 go test -tags e2e -run '^$$' -bench . -p 1 ./pkg/machineconfig ./internal/change ./internal/e2e
+
+fuzz:
+	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m ./pkg/machineconfig
+
+clean:
+	rm -rf bin
+
+$(TOOLS)/%: hack/tools/go.mod
+	@echo "Building $* into bin/tools, at the version in hack/tools/go.mod"
+	CGO_ENABLED=0 go -C hack/tools build -o $@ $$(go -C hack/tools list tool | grep '/$*$$')
+	@touch $@
