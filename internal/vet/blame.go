@@ -64,7 +64,7 @@ func (s *suspects) walk(value any, path []string, score int) {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			s.walk(value[key], append(slices.Clone(path), key), score+s.word(key))
+			s.walk(value[key], append(slices.Clone(path), key), score+max(s.word(key), s.word("--"+kebab(key))))
 		}
 	case []any:
 		for i, item := range value {
@@ -97,4 +97,9 @@ func (s *suspects) word(text string) int {
 	}
 
 	return len(text)
+}
+
+// kebab turns a field's name into that of its likely flag, which some errors give instead.
+func kebab(field string) string {
+	return regexp.MustCompile(`([a-z])([A-Z])`).ReplaceAllString(field, "$1-$2")
 }

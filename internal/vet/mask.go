@@ -38,7 +38,9 @@ func secretsOf(spec k8s.KubeletSpecSpec) []string {
 		name = flagName(name)
 
 		if strings.HasPrefix(name, "--manifest-url") || strings.Contains(name, "password") || strings.HasSuffix(name, "-token") {
-			secrets = append(append(secrets, value), strings.Split(value, ",")...)
+			// The kubelet may echo one item of a list. Masking a very short one would garble other words.
+			items := slices.DeleteFunc(strings.Split(value, ","), func(item string) bool { return len(item) < 4 })
+			secrets = append(append(secrets, value), items...)
 		}
 	}
 

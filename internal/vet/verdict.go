@@ -30,17 +30,30 @@ func judge(o outcome, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Find
 	switch {
 	case o.status == 1 && verdict == stop:
 		return findings, nil
-	case strings.Contains(verdict, fusePath):
+	case strings.Contains(verdict, fusePath+":"):
 		return nil, errors.New("it ran past the stop, and was halted by the missing kubeconfig")
 	case o.status == 0 || !found:
 		return nil, fmt.Errorf("it gave no verdict: exit status %d after %.200q", o.status, mask(verdict, spec))
 	}
 
-	return append(findings, kubelet.Finding{
+	return append(findings, refusal(verdict, in, spec)), nil
+}
+
+func refusal(verdict string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) kubelet.Finding {
+	finding := kubelet.Finding{
 		Code:    CodeRefused,
-		Path:    blame(verdict, in.Config),
 		Message: "the kubelet refuses this: " + strings.Join(strings.Fields(mask(verdict, spec)), " "),
-	}), nil
+	}
+
+	// This verdict names no setting, and from 1.35 on a default brings it about.
+	if strings.Contains(verdict, "not run on a host using cgroup v1") {
+		finding.Hint = "boot the host with cgroup v2, or set failCgroupV1 to false in machine.kubelet.extraConfig"
+		verdict = "failCgroupV1 --fail-cgroupv1"
+	}
+
+	finding.Path = blame(verdict, in.Config)
+
+	return finding
 }
 
 // fatalError finds the error that ended a kubelet, which need not be its last line.
@@ -74,7 +87,7 @@ func loggedError(output, message string) (string, bool) {
 			return entry.Err, true
 		}
 
-		_, value, ok := strings.Cut(line, `] "`+message+`" err=`)
+		_, value, ok := strings.Cut(line, `"`+message+`" err=`)
 		if !ok {
 			continue
 		}

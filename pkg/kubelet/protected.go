@@ -12,8 +12,7 @@ import (
 
 // protectedFields maps each field that is the agent's, whole, to what the user can do instead.
 func protectedFields() map[string]string {
-	const access = "remove it; access to the kubelet follows the cluster's RBAC, and is open " +
-		"to any client certificate only with machine.kubelet.skipNodeRegistration"
+	const access = "remove it; the cluster's RBAC decides who may use the kubelet, unless machine.kubelet.skipNodeRegistration is set"
 
 	return map[string]string{
 		"apiVersion":               "remove it",

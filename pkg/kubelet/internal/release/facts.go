@@ -1,6 +1,7 @@
 package release
 
 import (
+	"encoding/json"
 	"iter"
 	"maps"
 	"slices"
@@ -127,12 +128,23 @@ func (r Release) HasField(name string) bool {
 
 // Default returns the kubelet's own value for a dotted config field, or nil.
 func (r Release) Default(field string) any {
-	var value any
+	// The rules ask for a hundred of these, and a JSON decoder for each would double their time.
+	switch text, ok := r.stated("default", field); {
+	case !ok:
+		return nil
+	case text == "true" || text == "false":
+		return text == "true"
+	case text[0] == '"':
+		return strings.Trim(text, `"`)
+	case text[0] != '{' && text[0] != '[':
+		return json.Number(text)
+	default:
+		var value any
 
-	text, _ := r.stated("default", field)
-	_ = k8s.Document(text).Decode(&value)
+		_ = k8s.Document(text).Decode(&value)
 
-	return value
+		return value
+	}
 }
 
 // Choices returns the values that a dotted config field takes, or nil if it is no enumeration.

@@ -44,7 +44,7 @@ func (c checker) providers(file setting.Value) {
 		c.tokenAttributes(file, provider)
 
 		name := provider.Key("name")
-		if seen[name.Text()] && used(name) && c.since(33) {
+		if seen[name.Text()] && used(name) {
 			c.fail(report.Conflict, name, "there is another provider named %s", report.Quote(name.Text()))
 		}
 

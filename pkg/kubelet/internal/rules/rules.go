@@ -59,15 +59,11 @@ func (c checker) oneOf(v setting.Value, text string, choices []string) bool {
 }
 
 // needsGate reports v if the gate that it depends on is off.
-func (c checker) needsGate(v setting.Value, gate string) bool {
-	if !c.GateOff(gate) {
-		return true
+func (c checker) needsGate(v setting.Value, gate string) {
+	if c.GateOff(gate) {
+		c.fail(report.NeedsGate, v, "needs the feature gate %s, which is off in this kubelet %s", gate, c.Release).
+			Hintf("set featureGates.%s to true in machine.kubelet.extraConfig", gate)
 	}
-
-	c.fail(report.NeedsGate, v, "needs the feature gate %s, which is off in this kubelet %s", gate, c.Release).
-		Hintf("set featureGates.%s to true in machine.kubelet.extraConfig", gate)
-
-	return false
 }
 
 // since reports whether the release is 1.minor or later.

@@ -48,7 +48,7 @@
 - {want: ok, args: {exit-on-lock-contention: true, lock-file: /run/kubelet.lock}}
 - {want: "ok 35:removed", args: {pod-infra-container-image: "registry.example/pause:3.9"}}
 - {want: "ok 26:removed", args: {logtostderr: true}}
-- {want: "ok 26:removed", args: {log-file: /var/log/kubelet.log, one-output: true}}
+- {want: "ok 26:removed", args: {log-file: /var/log/kubelet.log, skip-headers: true}}
 - {want: "conflict 26:conflict+removed", args: {one-output: true}, config: {logging: {format: json}}}
 - {want: "ok 27:removed", args: {master-service-namespace: default}}
 - {want: "ok 30:removed", args: {azure-container-registry-config: ""}}

@@ -83,7 +83,8 @@
 - {want: "bad-choice 35:ok", config: {allowedUnsafeSysctls: [kernel.domainname]}}
 - {want: bad-value, config: {allowedUnsafeSysctls: ["net.*.forwarding"]}}
 - {want: out-of-range, args: {sync-frequency: 0s}}
-- {want: bad-choice, config: {configMapAndSecretChangeDetectionStrategy: Poll}}
+- {want: bad-choice, config: {configMapAndSecretChangeDetectionStrategy: Poll}, client: true}
+- {want: ok, config: {configMapAndSecretChangeDetectionStrategy: Cache}, client: true}
 - {want: bad-value, config: {containerLogMaxSize: 10MB}}
 - {want: out-of-range, config: {containerLogMaxFiles: 1}}
 - {want: bad-value, args: {root-dir: ""}}
@@ -105,7 +106,7 @@
 - {want: bad-value, providers: {providers: [{<<: *provider, matchImages: ["registry.example:port"]}]}}
 - {want: out-of-range, providers: {providers: [{<<: *provider, defaultCacheDuration: -1h}]}}
 - {want: missing-setting, providers: {providers: [{name: env, apiVersion: credentialprovider.kubelet.k8s.io/v1beta1, matchImages: [a]}]}}
-- {want: "ok 33:conflict", providers: {providers: [*provider, *provider]}}
+- {want: conflict, providers: {providers: [*provider, *provider]}}
 - want: "too-new+~too-new 26:~too-new 32:too-new 33:needs-gate+too-new 34:ok"
   providers: {providers: [{<<: *v1, tokenAttributes: &token {serviceAccountTokenAudience: a, requireServiceAccount: false, cacheType: Token}}]}
 - want: "~too-new 32:too-new 33:conflict+needs-gate+too-new 34:conflict"

@@ -1,0 +1,62 @@
+package release
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+)
+
+func TestOf(t *testing.T) {
+	for _, tc := range []struct {
+		version, image string
+		want           Release
+	}{
+		{"1.31.4", "kubelet:v1.26.0", Release{31, 4}},
+		{"", "registry.example:5000/kubelet:v1.26.1-fat@sha256:abc", Release{26, 1}},
+		{"v1.40", "", Release{40, 0}},
+		{"", "kubelet:20240101", Release{Newest, 0}},
+		{"", "", Release{Newest, 0}},
+	} {
+		assert.Equal(t, tc.want, Of(tc.version, tc.image))
+	}
+}
+
+// The parser forgives everything, so this is what catches a slip in the tables.
+func TestTablesAreWellFormed(t *testing.T) {
+	for about, list := range spans() {
+		assert.Contains(t, []Kind{Flag, Gate, Field, CPUOption, TopologyOption, "default", "choices", "advice", "needs"}, about.kind)
+
+		if about.kind == Field || about.kind == "default" || about.kind == "choices" && about.name != "sysctlGroups" {
+			assert.NotNil(t, shape.Config().Field(about.name), "%v is no field", about)
+		}
+
+		for i, s := range list {
+			assert.True(t, Oldest <= s.first && s.first <= s.last && s.last <= Newest, "%v has a bad range", about)
+			assert.True(t, i == 0 || list[i-1].last < s.first, "%v has ranges out of order", about)
+			assert.True(t, about.kind != "default" || json.Valid([]byte(s.text)), "%v is not JSON", about)
+		}
+	}
+}
+
+func TestFactsAgreeWithBinaries(t *testing.T) {
+	for _, b := range binaries() {
+		for about := range spans() {
+			if text, ok := b.stated(about.kind, about.name); ok && (about.kind == Flag || about.kind == Gate) {
+				learnt, has := b.facts[about]
+				assert.True(t, has && learnt == text || !has && text == "absent", "%v in %s", about, b.Release)
+			}
+		}
+	}
+}
+
+func TestEveryFlagIsDecided(t *testing.T) {
+	for minor := Oldest; minor <= Newest; minor++ {
+		r := Release{Minor: minor}
+		for _, name := range r.Names(Flag) {
+			assert.Equal(t, Present, r.Find(Flag, name).Presence, "facts.txt should say whether %s has --%s", r, name)
+		}
+	}
+}

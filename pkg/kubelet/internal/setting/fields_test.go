@@ -1,0 +1,29 @@
+package setting
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+)
+
+func TestFlagsAndTheirFieldsExist(t *testing.T) {
+	for flag, field := range fields() {
+		_, _, known := release.Lifetime(release.Flag, flag)
+		assert.True(t, known, flag)
+		assert.NotNil(t, shape.Config().Field(field), field)
+	}
+}
+
+func TestEveryFlagHasASyntax(t *testing.T) {
+	for minor := release.Oldest; minor <= release.Newest; minor++ {
+		r := release.Release{Minor: minor}
+		for _, name := range r.Names(release.Flag) {
+			_, byName := syntaxes()["--"+name]
+			_, byType := syntaxes()[r.Find(release.Flag, name).Text]
+			assert.True(t, byName || byType || name == "version", "--%s in %s", name, r)
+		}
+	}
+}
