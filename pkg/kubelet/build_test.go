@@ -188,13 +188,3 @@ func BenchmarkBuild(b *testing.B) {
 		kubelet.Build(in)
 	}
 }
-
-func TestVersion(t *testing.T) {
-	release, assumed := kubelet.Version(worker())
-	assert.Equal(t, "1.34", release)
-	assert.False(t, assumed)
-
-	release, assumed = kubelet.Version(worker(version("")))
-	assert.Equal(t, "1.37", release)
-	assert.True(t, assumed)
-}

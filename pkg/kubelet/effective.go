@@ -3,11 +3,9 @@ package kubelet
 import (
 	"fmt"
 	"maps"
-	"strings"
 
 	"k8s.io/kubelet/config/v1beta1"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -16,18 +14,11 @@ import (
 // Effective returns the settings that a kubelet ends up with from a spec: its config, overridden
 // by its flags, over those of the kubelet's own defaults that Keelson knows.
 func Effective(spec k8s.KubeletSpecSpec) (*v1beta1.KubeletConfiguration, error) {
-	file := map[string]any{}
-	if err := spec.Config.Decode(&file); err != nil {
+	if err := spec.Config.Decode(new(map[string]any)); err != nil {
 		return nil, fmt.Errorf("read the spec's config: %w", err)
 	}
 
-	given := setting.Settings{Release: release.Of(spec.Version, spec.Image), Config: setting.Root(file, nil, nil), Flags: map[string]setting.Flag{}}
-
-	for _, arg := range spec.Args {
-		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		given.Flags[name] = setting.Flag{Values: append(given.Flags[name].Values, value)}
-	}
-
+	given := settingsOf(spec)
 	fields := inForce(given, shape.Config(), "")
 
 	// Unlike other flags, --feature-gates adds to its field.

@@ -22,13 +22,6 @@ type Release struct {
 
 // Of returns the release that a kubelet reports, else that of the image's tag, else the newest.
 func Of(version, image string) Release {
-	r, _ := Told(version, image)
-
-	return r
-}
-
-// Told is like Of, and also reports whether the version or the image told the release.
-func Told(version, image string) (Release, bool) {
 	v, err := semver.ParseTolerant(version)
 	if err != nil {
 		v = semver.Version(compatibility.VersionFromImageRef(image))
@@ -37,10 +30,10 @@ func Told(version, image string) (Release, bool) {
 	// VersionFromImageRef answers 1.99 for a tag it cannot read.
 	const unreadable = 99
 	if v.Major != 1 || v.Minor == 0 || v.Minor >= unreadable {
-		return Release{Minor: Newest}, false
+		return Release{Minor: Newest}
 	}
 
-	return Release{Minor: int(v.Minor), Patch: int(min(v.Patch, unreadable))}, true
+	return Release{Minor: int(v.Minor), Patch: int(min(v.Patch, unreadable))}
 }
 
 // String returns the release as messages name it, such as "1.34".
