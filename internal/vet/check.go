@@ -22,7 +22,9 @@ const (
 // The stop is an error of the kubelet's own: after all its validation, and before its
 // first real action, it refuses --exit-on-lock-contention without a lock file.
 func Check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
-	findings, err := check(ctx, binary, in, spec)
+	findings, err := check(ctx, "", in, spec, func(ctx context.Context, dir string, args []string) (outcome, error) {
+		return run(ctx, binary, dir, args)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("vet with %s: %w", binary, err)
 	}
@@ -30,13 +32,16 @@ func Check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.Kubel
 	return findings, nil
 }
 
-func check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+// prober runs a kubelet on the files in dir.
+type prober func(ctx context.Context, dir string, args []string) (outcome, error)
+
+func check(ctx context.Context, scratch string, in kubelet.Inputs, spec k8s.KubeletSpecSpec, probe prober) (kubelet.Findings, error) {
 	args, err := probeArgs(spec.Args)
 	if err != nil {
 		return nil, err
 	}
 
-	private, err := os.MkdirTemp("", "keelson-vet-")
+	private, err := os.MkdirTemp(scratch, "keelson-vet-")
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +55,7 @@ func check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.Kubel
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	result, err := run(ctx, binary, dir, args)
+	result, err := probe(ctx, dir, args)
 	if err != nil {
 		return nil, err
 	}

@@ -30,9 +30,13 @@ func Version(ctx context.Context, binary string) (string, error) {
 		return "", fmt.Errorf("run %s --version: %w", binary, err)
 	}
 
+	return versionIn(out, binary)
+}
+
+func versionIn(out []byte, program string) (string, error) {
 	match := regexp.MustCompile(`(?m)^Kubernetes v(\d+\.\d+\.\d+)`).FindSubmatch(out)
 	if match == nil {
-		return "", fmt.Errorf("%s is not a kubelet: --version printed %.80q", binary, out)
+		return "", fmt.Errorf("%s is not a kubelet: --version printed %.80q", program, out)
 	}
 
 	return string(match[1]), nil

@@ -61,7 +61,7 @@ func hostPaths(l *launch.Launch, runtime cri.Info) []hostPath {
 	// The kubelet checks the type of a hostPath volume itself, and network plugins ask for these.
 	add(toWrite, "/etc/cni", "/opt/cni", "/var/lib/cni")
 	add(toRead, "/lib/modules", "/etc/machine-id", "/etc/os-release")
-	add(toRead, l.Flag("image-credential-provider-bin-dir"), l.Flag("config-dir"))
+	add(toRead, append(providerPaths(l), l.Flag("config-dir"))...)
 	add(toRead, holders(l.Flag("image-credential-provider-config"), l.Settings.TLSCertFile, l.Settings.TLSPrivateKeyFile)...)
 
 	if name := l.Settings.ResolverConfig; name != nil && !slices.Contains(linkedFiles(), *name) {
@@ -74,6 +74,32 @@ func hostPaths(l *launch.Launch, runtime cri.Info) []hostPath {
 	}
 
 	return paths
+}
+
+// providerPaths names the credential providers one by one where their directory would hide the
+// image's programs, the kubelet among them.
+func providerPaths(l *launch.Launch) []string {
+	dir := filepath.Clean(l.Flag("image-credential-provider-bin-dir"))
+	if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"}, dir) {
+		return []string{dir}
+	}
+
+	var (
+		config struct {
+			Providers []struct {
+				Name string `json:"name"`
+			} `json:"providers"`
+		}
+		names []string
+	)
+
+	_ = l.Spec.CredentialProviderConfig.Decode(&config) // the kubelet reports a bad one
+
+	for _, provider := range config.Providers {
+		names = append(names, filepath.Join(dir, provider.Name))
+	}
+
+	return names
 }
 
 func socketDir(endpoint string) string { return filepath.Dir(strings.TrimPrefix(endpoint, "unix://")) }
@@ -115,7 +141,8 @@ func prepareMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
 		return nil, reconcile.Invalid(err)
 	}
 
-	for _, m := range mounts {
+	for _, extra := range l.Spec.ExtraMounts {
+		m := extraMount(extra)
 		if _, err := os.Stat(m.Source); isBind(m) && errors.Is(err, fs.ErrNotExist) {
 			if err := os.MkdirAll(m.Source, 0o755); err != nil {
 				return nil, fmt.Errorf("make the source of the mount at %s: %w", m.Destination, err)

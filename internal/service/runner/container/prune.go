@@ -49,7 +49,10 @@ func (w *Way) Prune(ctx context.Context, keep []config.Pin) error {
 
 	defer d.close()
 
+	w.starting.Lock()
 	kept, err := d.imagesInUse(ctx)
+	w.starting.Unlock()
+
 	if err != nil {
 		return fmt.Errorf("list the kubelet's containers: %w", err)
 	}

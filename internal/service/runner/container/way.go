@@ -6,6 +6,7 @@ package container
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
@@ -31,6 +32,8 @@ type Way struct {
 	StateDir string
 
 	restores damper
+	// starting keeps Prune from taking a new container for the leftover of the same name.
+	starting sync.Mutex
 }
 
 func (w *Way) owner() proc.Owner { return proc.Owner{Runner: "container", StateDir: w.StateDir} }
@@ -55,6 +58,9 @@ func (w *Way) Prepare(ctx context.Context, l *launch.Launch) error {
 
 // Start implements runner.Runner.
 func (w *Way) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, error) {
+	w.starting.Lock()
+	defer w.starting.Unlock()
+
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 
