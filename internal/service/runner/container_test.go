@@ -1,0 +1,201 @@
+//go:build e2e && linux
+
+package runner_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/sandbox"
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/service/runner/container"
+	"github.com/keelson-project/keelson/resources/config"
+)
+
+const (
+	firstImage  = sandbox.RegistryName + "/kubelet:1"
+	secondImage = sandbox.RegistryName + "/kubelet:2"
+	pull        = "images pull --hosts-dir /etc/containerd/certs.d "
+)
+
+func containerKind(more ...step) kind {
+	return kind{
+		newWay:    func(dir string) runner.Way { return &container.Way{StateDir: dir} },
+		patch:     func(source string) string { return "machine: {kubelet: {image: '" + source + "'}}" },
+		source:    firstImage,
+		supersede: "ctr -n keelson " + pull + secondImage + "; ctr -n keelson images tag --force " + secondImage + " " + firstImage,
+		holds:     func(t *testing.T, pin config.Pin) bool { return slices.Contains(listed(t, "images"), pin.Image) },
+		steps: append([]step{
+			{"its view of the host", (*node).seesTheHost},
+			{"containerd goes away", (*node).outlivesContainerd},
+		}, more...),
+	}
+}
+
+func listed(t *testing.T, what string) []string {
+	return strings.Fields(sh(t, "ctr -n keelson "+what+" list --quiet"))
+}
+
+// withoutRegistry points the registry's name at a port where nothing listens.
+func withoutRegistry(t *testing.T, do func()) {
+	const hosts = "/etc/containerd/certs.d/" + sandbox.RegistryName + "/hosts.toml"
+
+	sh(t, `cp "$0" "$0.kept"; echo '[host."http://127.0.0.1:1"]' >"$0"`, hosts)
+	do()
+	sh(t, `mv "$0.kept" "$0"`, hosts)
+}
+
+func (n *node) seesTheHost(t *testing.T) {
+	sh(t, `mkdir -p /srv/tls /srv/source; cp /var/lib/kubelet/pki/kubelet.crt /var/lib/kubelet/pki/kubelet.key /srv/tls
+		echo moved >/srv/source/file; echo '#!/bin/sh' >/usr/local/bin/provider; chmod +x /usr/local/bin/provider`)
+
+	kubelet := n.up(t, `machine: {kubelet: {
+		extraArgs: {root-dir: /srv/root},
+		extraConfig: {tlsCertFile: /srv/tls/kubelet.crt, tlsPrivateKeyFile: /srv/tls/kubelet.key, podLogsDir: /srv/logs},
+		credentialProviderConfig: {apiVersion: kubelet.config.k8s.io/v1, kind: CredentialProviderConfig, providers: [
+			{name: provider, matchImages: [example.test], defaultCacheDuration: 1m, apiVersion: credentialprovider.kubelet.k8s.io/v1}]},
+		extraMounts: [{source: /srv/source, destination: /run/moved, type: bind, options: [bind, ro]}]}}`,
+		"{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, credentialProviderBinDir: /usr/local/bin}")
+	proc := fmt.Sprint("/proc/", kubelet.Info().PID)
+
+	for _, namespace := range []string{"net", "pid", "ipc", "uts", "cgroup"} {
+		assert.Equal(t, sh(t, "readlink /proc/1/ns/"+namespace), sh(t, "readlink "+proc+"/ns/"+namespace))
+	}
+
+	cgroup := map[bool]string{false: ":/keelson/kubelet", true: ":/system.slice/keelson-kubelet.scope"}[strings.HasSuffix(n.name, "systemd")]
+	assert.Contains(t, sh(t, "cat "+proc+"/cgroup"), cgroup)
+
+	sh(t, "cp /etc/resolv.conf /etc/new; echo '# replaced' >>/etc/new; mv /etc/new /etc/resolv.conf; echo log >/srv/logs/file")
+
+	for _, file := range []string{"/etc/resolv.conf", "/etc/hosts", "/etc/machine-id", "/etc/os-release", "/srv/logs/file"} {
+		assert.Equal(t, sh(t, "cat "+file), sh(t, "cat "+proc+"/root"+file))
+	}
+
+	assert.Equal(t, "moved", sh(t, "cat "+proc+"/root/run/moved/file"))
+	assert.NoFileExists(t, "/run/moved/file")
+	assert.Equal(t, "kubelet\nprovider", sh(t, "ls "+proc+"/root/usr/local/bin"))
+	assert.DirExists(t, "/srv/root/pods")
+	assert.Equal(t, "1", sh(t, "grep -c '/srv/root ' "+proc+"/mountinfo"))
+
+	_, err := n.newWay("/var/lib/another").Start(t.Context(), n.launch(t))
+	requireWaiting(t, err, "another agent")
+
+	require.NoError(t, n.way.Prune(t.Context(), nil))
+	assert.True(t, n.holds(t, n.pin), "it runs")
+	eventually(t, func(c *assert.CollectT) {
+		assert.NotContains(c, sh(t, "ss --unix --processes --no-header"), fmt.Sprintf("pid=%d,", os.Getpid()), "no connection is held")
+	})
+
+	assert.Equal(t, runner.Exit{Code: 0}, end(t, kubelet, syscall.SIGTERM))
+	assertNothingLeft(t)
+}
+
+func assertNothingLeft(t *testing.T) {
+	assert.Empty(t, listed(t, "containers"))
+	assert.NotContains(t, sh(t, "ctr -n keelson snapshots list"), "Active")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Empty(c, sh(t, "grep -ls CONTAINER_NAMESPACE=keelson /proc/[0-9]*/environ || true"), "the relay of its output")
+	})
+}
+
+func (n *node) outlivesContainerd(t *testing.T) {
+	l := n.launch(t)
+	kubelet := n.up(t)
+
+	sh(t, "systemctl restart containerd")
+	assert.Equal(t, runner.Exit{Code: 0}, end(t, kubelet, syscall.SIGTERM))
+
+	kubelet = n.up(t)
+
+	sh(t, "systemctl stop containerd")
+
+	adopted, err := n.newWay(stateDir).Adopt(t.Context())
+	require.NoError(t, err)
+	require.NotNil(t, adopted)
+	assert.Equal(t, kubelet.Info().PID, adopted.Info().PID)
+	assert.Equal(t, runner.Exit{Code: -1}, end(t, adopted, syscall.SIGKILL))
+
+	_, err = n.tryPin(t, config.Pin{})
+	requireWaiting(t, err, "containerd", "start it")
+	requireWaiting(t, n.way.Prepare(t.Context(), l), "containerd")
+	assert.False(t, n.way.Superseded(t.Context(), n.pin))
+
+	sh(t, "systemctl start containerd")
+	require.Equal(t, []string{"kubelet"}, listed(t, "containers"))
+	eventually(t, func(c *assert.CollectT) { assert.NoError(c, n.way.Prepare(t.Context(), l)) })
+	n.up(t)
+
+	// A power cut leaves the container without its task.
+	sh(t, "ctr -n keelson tasks delete --force kubelet")
+	assert.Equal(t, runner.Exit{Code: 0}, end(t, n.up(t), syscall.SIGTERM))
+	assertNothingLeft(t)
+}
+
+func (n *node) refusesMounts(t *testing.T) {
+	const nested = "machine: {kubelet: {extraMounts: [{source: /srv/source, destination: /var/lib/kubelet/inner, type: bind}]}}"
+
+	p := n.plan(t, nested)
+	findings, err := n.way.Vet(t.Context(), p.Inputs, p.Spec)
+	require.NoError(t, err)
+	require.Len(t, findings, 1)
+	assert.Equal(t, []string{"machine", "kubelet", "extraMounts", "3"}, findings[0].Path)
+	require.ErrorContains(t, n.way.Prepare(t.Context(), n.launch(t, nested)), "/var/lib/kubelet/inner")
+
+	sh(t, "mkdir /srv/private; mount -t tmpfs --make-private private /srv/private")
+	err = n.way.Prepare(t.Context(), n.launch(t, "machine: {kubelet: {extraArgs: {root-dir: /srv/private/root}}}"))
+	requireWaiting(t, err, "mount --make-rshared /srv/private`")
+
+	_, err = n.way.Start(t.Context(), n.launch(t, "machine: {kubelet: {extraMounts: [{source: x, destination: /x, type: nosuchfs}]}}"))
+	require.ErrorContains(t, err, "no such device")
+	assertNothingLeft(t)
+}
+
+func (n *node) restores(t *testing.T) {
+	sh(t, "ctr -n keelson images remove --sync "+firstImage+" "+n.pin.Image)
+	withoutRegistry(t, func() {
+		requireWaiting(t, n.newWay(stateDir).Prepare(t.Context(), n.launch(t)), "connection refused", "can be reached")
+	})
+
+	assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))))
+
+	var progress []string
+
+	pin, err := n.way.Pin(t.Context(), n.config(t), config.Pin{}, func(text string) { progress = append(progress, text) })
+	require.NoError(t, err)
+	assert.Equal(t, n.pin, pin)
+	assert.Contains(t, progress, "pulling "+firstImage)
+}
+
+func (n *node) needsNoRegistry(t *testing.T) {
+	kept := listed(t, "images")
+
+	sh(t, "ctr -n k8s.io "+pull+secondImage)
+	withoutRegistry(t, func() {
+		own, err := n.tryPin(t, config.Pin{})
+		require.NoError(t, err)
+		assert.Equal(t, n.pin, own)
+
+		borrowed, err := n.tryPin(t, config.Pin{}, n.patch(secondImage))
+		require.NoError(t, err)
+		assert.NotEqual(t, n.pin.Image, borrowed.Image)
+
+		sh(t, "ctr -n keelson images tag "+borrowed.Image+" example.test/imported:1; ctr -n k8s.io images remove --sync "+secondImage)
+
+		_, err = n.tryPin(t, config.Pin{}, n.patch("example.test/imported:1"))
+		require.NoError(t, err)
+
+		_, err = n.tryPin(t, config.Pin{}, n.patch(sandbox.Image))
+		require.ErrorContains(t, err, "does not work as a kubelet")
+	})
+
+	require.NoError(t, n.way.Prune(t.Context(), []config.Pin{n.pin}))
+	assert.ElementsMatch(t, append(kept, "example.test/imported:1"), listed(t, "images"), "one that has not had its turn stays")
+	assertNothingLeft(t)
+}

@@ -1,0 +1,243 @@
+//go:build e2e && linux
+
+package runner_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/service/runner/process"
+	"github.com/keelson-project/keelson/internal/vet"
+	"github.com/keelson-project/keelson/resources/config"
+)
+
+// kind is all that the shared steps know of a runner.
+type kind struct {
+	newWay func(stateDir string) runner.Way
+	// patch has a config name a source.
+	patch  func(source string) string
+	source string
+	// supersede is a script that puts another kubelet in the source's place.
+	supersede string
+	holds     func(*testing.T, config.Pin) bool
+	// steps are its own, which come before the last shared one.
+	steps []step
+}
+
+// A step builds on those before it, and leaves no kubelet running.
+type step struct {
+	name string
+	run  func(*node, *testing.T)
+}
+
+func processKind() kind {
+	return kind{
+		newWay: func(dir string) runner.Way { return &process.Way{StateDir: dir} },
+		patch: func(source string) string {
+			return "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: " + source + "}"
+		},
+		source:    "/usr/local/bin/kubelet",
+		supersede: "echo >>/usr/local/bin/kubelet",
+		holds: func(_ *testing.T, pin config.Pin) bool {
+			_, err := os.Stat(pin.Binary)
+
+			return err == nil
+		},
+	}
+}
+
+func runSuite(t *testing.T, way string) {
+	n := newNode(t, map[string]kind{
+		"process":           processKind(),
+		"container-systemd": containerKind(),
+		"container": containerKind(
+			step{"mounts that cannot work", (*node).refusesMounts},
+			step{"a removed image", (*node).restores},
+			step{"no registry", (*node).needsNoRegistry}),
+	}[way])
+
+	for _, s := range slices.Concat([]step{
+		{"an unused host", (*node).unused},
+		{"pin", (*node).pins},
+		{"vet", (*node).vets},
+		{"exit code and output", (*node).failsAloud},
+		{"signals and adoption", (*node).isAdopted},
+		{"volumes and restarts", (*node).keepsMountsLevel},
+		{"a full disk", (*node).logsAgain},
+	}, n.steps, []step{{"supersede and prune", (*node).prunes}}) {
+		if !t.Run(s.name, func(t *testing.T) { s.run(n, t) }) {
+			log := logFrom(0)
+			t.Fatalf("the kubelet's log ends:\n%s", log[max(0, len(log)-6000):])
+		}
+	}
+}
+
+func (n *node) unused(t *testing.T) {
+	found, err := n.way.Adopt(t.Context())
+	require.NoError(t, err)
+	assert.Nil(t, found)
+	require.NoError(t, n.way.Prune(t.Context(), nil))
+}
+
+func (n *node) pins(t *testing.T) {
+	_, err := n.tryPin(t, config.Pin{}, n.patch(n.source+"-missing"))
+	requireWaiting(t, err, n.source+"-missing")
+
+	n.pin, err = n.tryPin(t, config.Pin{})
+	require.NoError(t, err)
+	assert.Equal(t, n.source, n.pin.Source)
+	assert.Equal(t, sh(t, "kubelet --version | grep -o '[0-9][0-9.]*' | head -1"), n.pin.Version)
+	assert.True(t, n.holds(t, n.pin))
+	assert.False(t, n.way.Superseded(t.Context(), n.pin))
+
+	again, err := n.tryPin(t, config.Pin{})
+	require.NoError(t, err)
+	assert.Equal(t, n.pin, again)
+}
+
+const unknownFlag = "machine: {kubelet: {extraArgs: {no-such-flag: x}}}"
+
+func (n *node) vets(t *testing.T) {
+	const traces = `cat /proc/self/mountinfo /proc/sys/kernel/panic_on_oops; ls /var/lib /tmp "$0"`
+
+	before := sh(t, traces, stateDir)
+
+	good := n.plan(t)
+	findings, err := n.way.Vet(t.Context(), good.Inputs, good.Spec)
+	require.NoError(t, err)
+	assert.Empty(t, findings)
+
+	bad := n.plan(t, "machine: {kubelet: {extraConfig: {imageGCHighThresholdPercent: 170}}}")
+	findings, err = n.way.Vet(t.Context(), bad.Inputs, bad.Spec)
+	require.NoError(t, err)
+	require.Len(t, findings, 1)
+	assert.Equal(t, vet.CodeRefused, findings[0].Code)
+	assert.Equal(t, []string{"machine", "kubelet", "extraConfig", "imageGCHighThresholdPercent"}, findings[0].Path)
+
+	assert.Equal(t, before, sh(t, traces, stateDir))
+}
+
+func (n *node) failsAloud(t *testing.T) {
+	for runs := 1; runs <= 2; runs++ {
+		assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))))
+		assert.Equal(t, runs, strings.Count(logFrom(0), "unknown flag: --no-such-flag"), "the log is whole once Wait returns")
+	}
+}
+
+func (n *node) isAdopted(t *testing.T) {
+	kubelet := n.up(t)
+	assert.Equal(t, n.launch(t).Digest, kubelet.Info().Digest)
+	assert.Equal(t, runner.Exit{Code: 0}, end(t, kubelet, syscall.SIGTERM))
+	require.NoError(t, kubelet.Signal(syscall.SIGKILL), "after its end")
+
+	kubelet = n.up(t)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+
+	_, err := kubelet.Wait(stopped)
+	require.ErrorIs(t, err, context.Canceled)
+
+	foreign, err := n.newWay("/var/lib/another").Adopt(t.Context())
+	require.NoError(t, err)
+	assert.Nil(t, foreign)
+
+	adopted, err := n.newWay(stateDir).Adopt(t.Context())
+	require.NoError(t, err)
+	require.NotNil(t, adopted)
+	assert.Equal(t, kubelet.Info().PID, adopted.Info().PID)
+	assert.Equal(t, kubelet.Info().Digest, adopted.Info().Digest)
+	assert.WithinDuration(t, kubelet.Info().Started, adopted.Info().Started, 0)
+	assert.Equal(t, runner.Exit{Code: -1, Signal: syscall.SIGKILL}, end(t, adopted, syscall.SIGKILL))
+
+	adopted, err = n.way.Adopt(t.Context())
+	require.NoError(t, err)
+	assert.Nil(t, adopted)
+}
+
+func (n *node) keepsMountsLevel(t *testing.T) {
+	mounts := func() string { return sh(t, "cut -d' ' -f5 /proc/self/mountinfo | sort") }
+	kubelet := n.up(t)
+	first := n.runPod(t, "first")
+	before, l := mounts(), n.launch(t)
+
+	var gaps []time.Duration
+
+	for range 10 {
+		killed := time.Now()
+
+		end(t, kubelet, syscall.SIGKILL)
+		kubelet = n.start(t, l)
+		gaps = append(gaps, time.Since(killed).Round(time.Millisecond))
+	}
+
+	slices.Sort(gaps)
+	t.Logf("from SIGKILL to the next start: %v, with %d mounts", gaps, strings.Count(before, "\n")+1)
+	assert.Equal(t, before, mounts())
+	assert.Contains(t, sh(t, fmt.Sprintf("cat /proc/%d/mountinfo", kubelet.Info().PID)), " /srv/volumes/disk ")
+
+	// This kubelet has to unmount what another mounted.
+	require.Contains(t, before, string(first.UID))
+	require.NoError(t, n.pods.Delete(t.Context(), first.Name, metav1.DeleteOptions{}))
+	n.runPod(t, "second")
+	eventually(t, func(c *assert.CollectT) { assert.NotContains(c, mounts(), string(first.UID)) })
+	end(t, kubelet, syscall.SIGKILL)
+}
+
+// logsAgain also shows that the log can be cut under a running kubelet.
+func (n *node) logsAgain(t *testing.T) {
+	log := kubeletlog.In(stateDir)
+	l := n.launch(t, `machine: {kubelet: {extraArgs: {v: "4"}}}`)
+
+	sh(t, `: >"$0"; cat /dev/zero >"$0.filler" || true`, string(log))
+
+	kubelet := n.start(t, l)
+
+	eventually(t, func(c *assert.CollectT) { assert.NoError(c, service.Sockets{}.Health(t.Context(), l.HealthAddress())) })
+	require.Zero(t, log.Size())
+
+	for _, script := range []string{`rm "$0.filler"`, `: >"$0"`} {
+		sh(t, script, string(log))
+		eventually(t, func(c *assert.CollectT) { assert.NotZero(c, log.Size()) })
+		assert.NotContains(t, logFrom(0), "\x00")
+	}
+
+	end(t, kubelet, syscall.SIGKILL)
+}
+
+func (n *node) prunes(t *testing.T) {
+	sh(t, n.supersede)
+	assert.True(t, n.way.Superseded(t.Context(), n.pin))
+
+	same, err := n.tryPin(t, n.pin)
+	require.NoError(t, err)
+	assert.Equal(t, n.pin, same)
+
+	next, err := n.tryPin(t, config.Pin{})
+	require.NoError(t, err)
+	require.NotEqual(t, n.pin, next)
+	assert.False(t, n.way.Superseded(t.Context(), next))
+
+	require.NoError(t, n.way.Prune(t.Context(), []config.Pin{n.pin, next}))
+	assert.True(t, n.holds(t, n.pin))
+
+	require.NoError(t, n.way.Prune(t.Context(), []config.Pin{next}))
+	assert.False(t, n.holds(t, n.pin))
+
+	n.pin = next
+	assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))), "the one kept still runs")
+	require.NoError(t, n.way.Prune(t.Context(), nil))
+	assert.False(t, n.holds(t, next))
+}

@@ -1,0 +1,95 @@
+//go:build e2e && linux
+
+package runner_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/sandbox"
+	"github.com/keelson-project/keelson/internal/sandbox/provision"
+)
+
+// The test runs itself in each host, and tells it these.
+const (
+	wayVariable        = "SUITE_WAY"
+	clusterVariable    = "SUITE_CLUSTER"
+	kubeconfigVariable = "SUITE_KUBECONFIG"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	os.Exit(m.Run())
+}
+
+// TestRunners holds both runners to the same steps, with a real kubelet, each in a host of its own.
+func TestRunners(t *testing.T) {
+	if way := os.Getenv(wayVariable); way != "" {
+		runSuite(t, way)
+
+		return
+	}
+
+	box, cluster := startSandbox(t)
+
+	self, err := os.Executable()
+	require.NoError(t, err)
+
+	for name, systemd := range map[string]bool{"process": false, "container": false, "container-systemd": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+
+			host, err := box.StartHost(t.Context(), sandbox.HostOptions{Name: name, Programs: []string{self}, SystemdCgroups: systemd})
+			require.NoError(t, err)
+
+			defer func() { assert.NoError(t, host.Close()) }()
+
+			cmd := host.Command(t.Context(), filepath.Base(self), "-test.run=^TestRunners$", "-test.v", "-test.failfast", "-test.timeout=5m")
+			cmd.Env = append(cmd.Env, wayVariable+"="+name, kubeconfigVariable+"="+cluster.Kubeconfig,
+				fmt.Sprintf("%s={controlPlane: {endpoint: %q}, token: %q, ca: {crt: %s}}",
+					clusterVariable, cluster.Endpoint, cluster.Token, base64.StdEncoding.EncodeToString(cluster.CA)))
+			cmd.Stdout = t.Output()
+			cmd.Stderr = cmd.Stdout
+			require.NoError(t, cmd.Run())
+		})
+	}
+}
+
+// startSandbox has the registry serve kubelet:1, and kubelet:2 with the same files and another digest.
+func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
+	require.NoError(t, sandbox.Check())
+
+	bins, err := provision.Ensure(t.Context(), t.Output())
+	require.NoError(t, err)
+
+	box, err := sandbox.New(t.Context(), bins)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, box.Close()) })
+
+	image, err := sandbox.KubeletImage(t.Context(), bins.Kubelet)
+	require.NoError(t, err)
+
+	file, err := image.ConfigFile()
+	require.NoError(t, err)
+
+	for _, tag := range []string{"1", "2"} {
+		file.Config.Labels = map[string]string{"build": tag}
+		build, err := mutate.Config(image, file.Config)
+		require.NoError(t, err)
+
+		_, err = box.Registry().Push(t.Context(), "kubelet:"+tag, build)
+		require.NoError(t, err)
+	}
+
+	cluster, err := box.StartCluster(t.Context())
+	require.NoError(t, err)
+
+	return box, cluster
+}
