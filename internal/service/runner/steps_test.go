@@ -181,11 +181,12 @@ func (n *node) keepsMountsLevel(t *testing.T) {
 		end(t, kubelet, syscall.SIGKILL)
 		kubelet = n.start(t, l)
 		gaps = append(gaps, time.Since(killed).Round(time.Millisecond))
+
+		require.Equal(t, before, mounts())
 	}
 
 	slices.Sort(gaps)
 	t.Logf("from SIGKILL to the next start: %v, with %d mounts", gaps, strings.Count(before, "\n")+1)
-	assert.Equal(t, before, mounts())
 	assert.Contains(t, sh(t, fmt.Sprintf("cat /proc/%d/mountinfo", kubelet.Info().PID)), " /srv/volumes/disk ")
 
 	// This kubelet has to unmount what another mounted.
