@@ -41,6 +41,7 @@ type containerdConfig struct {
 			}
 		}
 	}
+	CNI               containerdCNI
 	Registry          struct{ ConfigPath string }
 	ContainerdRootDir string
 	// StateDir is the CRI plugin's, directly below containerd's.
@@ -77,42 +78,51 @@ func snapshotterOf(ctx context.Context, images runtimeapi.ImageServiceClient) st
 
 // Inspect returns an error unless the runtime at a unix:// endpoint could serve a kubelet now.
 func Inspect(ctx context.Context, endpoint string) (Info, error) {
+	report, err := Examine(ctx, endpoint)
+
+	return report.Info, err
+}
+
+// Examine is Inspect, and tells more.
+func Examine(ctx context.Context, endpoint string) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 
 	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
-		return Info{}, err
+		return Report{}, err
 	}
 
 	defer func() { _ = conn.Close() }()
 
 	client := runtimeapi.NewRuntimeServiceClient(conn)
 
-	report, err := client.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
+	answer, err := client.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
 	if status.Code(err) == codes.Unimplemented {
-		return Info{}, fmt.Errorf("%s does not serve the CRI: take cri out of disabled_plugins in containerd's config", endpoint)
+		return Report{}, fmt.Errorf("%s does not serve the CRI: take cri out of disabled_plugins in containerd's config", endpoint)
 	} else if err != nil {
-		return Info{}, fmt.Errorf("%s does not answer", endpoint)
+		return Report{}, fmt.Errorf("%s does not answer", endpoint)
 	}
 
-	var (
-		info   Info
-		config containerdConfig
-	)
-
-	if json.Unmarshal([]byte(report.GetInfo()["config"]), &config) == nil {
-		info = config.info()
+	report := Report{
+		RuntimeFault: fault(answer.GetStatus(), runtimeapi.RuntimeReady),
+		NetworkFault: fault(answer.GetStatus(), runtimeapi.NetworkReady),
 	}
 
-	if info.Snapshotter == "" {
-		info.Snapshotter = snapshotterOf(ctx, runtimeapi.NewImageServiceClient(conn))
+	var config containerdConfig
+
+	if json.Unmarshal([]byte(answer.GetInfo()["config"]), &config) == nil {
+		report.Info, report.CNI = config.info(), config.CNI.cni()
+	}
+
+	if report.Snapshotter == "" {
+		report.Snapshotter = snapshotterOf(ctx, runtimeapi.NewImageServiceClient(conn))
 	}
 
 	// containerd 1 lacks this call; where it exists, it is the authority.
 	if answer, err := client.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{}); err == nil && answer.GetLinux() != nil {
-		info.CgroupDriver = strings.ToLower(answer.GetLinux().GetCgroupDriver().String())
+		report.CgroupDriver = strings.ToLower(answer.GetLinux().GetCgroupDriver().String())
 	}
 
-	return info, nil
+	return report, nil
 }
