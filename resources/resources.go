@@ -19,6 +19,7 @@ func All() []meta.ResourceWithRD {
 		&host.Hostname{},
 		&host.HostAddress{},
 		&host.HostProfile{},
+		&host.HostCheck{},
 		&k8s.KubeletConfig{},
 		&k8s.Nodename{},
 		&k8s.NodeIPConfig{},

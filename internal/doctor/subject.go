@@ -1,0 +1,125 @@
+package doctor
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"path"
+	"strings"
+
+	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
+	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// subject is a Target with its settings worked out.
+type subject struct {
+	Target
+
+	settings *v1beta1.KubeletConfiguration
+	flags    map[string]string
+	// written has the fields whose defaults are no ground for a refusal.
+	written struct {
+		CgroupDriver string
+		FailCgroupV1 *bool
+	}
+}
+
+func newSubject(target Target) (*subject, error) {
+	settings, err := kubelet.Effective(target.Spec)
+	if err != nil {
+		return nil, err
+	}
+
+	s := &subject{Target: target, settings: settings, flags: map[string]string{}}
+
+	for _, arg := range target.Spec.Args {
+		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		s.flags[name] = value
+	}
+
+	if isTrue(settings.MergeDefaultEvictionSettings) && !s.hasFlag("eviction-hard") {
+		defaults, err := kubelet.Effective(k8s.KubeletSpecSpec{Version: target.Spec.Version, Image: target.Spec.Image})
+		if err != nil {
+			return nil, err
+		}
+
+		maps.Copy(defaults.EvictionHard, settings.EvictionHard)
+		settings.EvictionHard = defaults.EvictionHard
+	}
+
+	return s, target.Spec.Config.Decode(&s.written)
+}
+
+func isTrue(setting *bool) bool { return setting != nil && *setting }
+
+func (s *subject) hasFlag(name string) bool {
+	_, given := s.flags[name]
+
+	return given
+}
+
+// key is where the machine config sets something: in the flag if that is given, else in the field.
+func (s *subject) key(flag string, field ...string) []string {
+	if s.hasFlag(flag) {
+		return []string{"machine", "kubelet", "extraArgs", flag}
+	}
+
+	return append([]string{"machine", "kubelet", "extraConfig"}, field...)
+}
+
+func hostConfig(key string) []string { return []string{"HostConfig", key} }
+
+// minor is the 34 of kubelet 1.34, or 0 while that is unknown.
+func (s *subject) minor() uint64 {
+	// The library answers 1.99 for a tag that it cannot read.
+	for _, image := range []string{"kubelet:v" + strings.TrimPrefix(s.Spec.Version, "v"), s.Spec.Image} {
+		if minor := compatibility.VersionFromImageRef(image).Minor; minor != 99 {
+			return minor
+		}
+	}
+
+	return 0
+}
+
+func (s *subject) runtimeEndpoint() string {
+	return cmp.Or(s.flags["container-runtime-endpoint"], s.settings.ContainerRuntimeEndpoint)
+}
+
+func (s *subject) rootDir() string { return cmp.Or(s.flags["root-dir"], "/var/lib/kubelet") }
+
+func (s *subject) registers() bool { return s.hasFlag("kubeconfig") }
+
+func (s *subject) runsImage() bool { return s.Spec.Binary == "" && s.Spec.Image != "" }
+
+func (s *subject) nodeIPs() []netip.Addr {
+	var addresses []netip.Addr
+
+	for text := range strings.SplitSeq(s.flags["node-ip"], ",") {
+		if address, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && !address.IsUnspecified() {
+			addresses = append(addresses, address.Unmap())
+		}
+	}
+
+	return addresses
+}
+
+// onHost returns where the host keeps a file that the kubelet's config names.
+func (s *subject) onHost(name string) string {
+	if !path.IsAbs(name) {
+		name = path.Join(path.Dir(kubelet.ConfigPath), name)
+	}
+
+	found, depth := name, 0
+
+	for _, mount := range s.Spec.ExtraMounts {
+		at := path.Clean(mount.Destination)
+		if rest, inside := strings.CutPrefix(path.Clean(name)+"/", at+"/"); inside && len(at) >= depth {
+			found, depth = path.Join(mount.Source, rest), len(at)
+		}
+	}
+
+	return found
+}
