@@ -20,6 +20,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/change"
 	"github.com/keelson-project/keelson/internal/controllers"
+	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
 	"github.com/keelson-project/keelson/internal/reconcile"
@@ -132,7 +133,7 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 		return node, nil, err
 	}
 
-	for _, c := range append(slices.Concat(controllers.All(machine.AddressesInUse()), host.Controllers(machine), s.controllers), supervisor.Controller()) {
+	for _, c := range append(slices.Concat(controllers.All(machine.AddressesInUse()), host.Controllers(machine), s.controllers), supervisor.Controller(), doctor.Controller()) {
 		if err := engine.RegisterController(reconcile.Hosted(c)); err != nil {
 			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
 		}

@@ -1,0 +1,214 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	goruntime "runtime"
+	"strings"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/cosi-project/runtime/pkg/state"
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/doctor"
+	"github.com/keelson-project/keelson/pkg/client"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+func checkHost(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this host can run the kubelet, and say how to fix it",
+		Long:  "Check that this host can run the kubelet. It changes nothing, and needs neither keelsond nor a config.\nThe exit code is 1 if a check failed.",
+		Args:  cobra.NoArgs,
+	}
+	file := command.Flags().StringP("file", "f", "", "check for this `CONFIG`: a file, a config directory, or - for standard input (default: the node's)")
+	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if goruntime.GOOS != "linux" {
+			return errors.New("doctor checks the host that it runs on, and is for Linux nodes; run it there")
+		}
+
+		target, err := chooseTarget(command.Context(), t, c, *file)
+		if err != nil {
+			return err
+		}
+
+		outcomes, err := doctor.Run(command.Context(), target)
+		if err != nil {
+			return err
+		}
+
+		return printOutcomes(t, format.Name, outcomes)
+	}
+
+	return command
+}
+
+// chooseTarget says which kubelet it has chosen, and why not a better one.
+func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string) (doctor.Target, error) {
+	const configDir = "/etc/keelson"
+
+	if file != "" {
+		target, err := planFile(ctx, t, file)
+		if err == nil {
+			t.Notef("Checking for the config in %s.", file)
+		}
+
+		return target, err
+	}
+
+	target, agentErr := c.target(ctx)
+	if agentErr == nil {
+		t.Notef("Checking for the node's KubeletSpec.")
+
+		return target, nil
+	}
+
+	target, configErr := planFile(ctx, t, configDir)
+	if configErr == nil {
+		t.Notef("Checking for the config in %s, since %v.", configDir, gist(agentErr))
+
+		return target, nil
+	}
+
+	t.Notef("Checking for the defaults, since %v, and %v.", gist(agentErr), gist(configErr))
+
+	return doctor.Plan(ctx, doctor.DefaultConfig())
+}
+
+// gist drops an error's details and advice, which are for those who cannot go on without it.
+func gist(err error) string {
+	if errors.Is(err, errNotRunning) {
+		return errNotRunning.Error()
+	}
+
+	first, _, _ := strings.Cut(strings.ReplaceAll(err.Error(), "\n", ";"), ";")
+
+	return strings.TrimSuffix(first, ":")
+}
+
+// target asks the agent, but not for long: one that hangs is a reason to call the doctor.
+func (c *Connection) target(ctx context.Context) (target doctor.Target, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+
+	err = c.with(ctx, func(agent *client.Client) error {
+		spec, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, agent.State(), k8s.KubeletSpecID)
+		if state.IsNotFoundError(err) {
+			return errors.New("keelsond has no KubeletSpec yet")
+		} else if err != nil {
+			return err
+		}
+
+		target.Spec = *spec.TypedSpec()
+
+		if secrets, err := safe.StateGetByID[*k8s.KubeletSecrets](ctx, agent.State(), k8s.KubeletSecretsID); err == nil {
+			target.Secrets = *secrets.TypedSpec()
+		}
+
+		if service, err := safe.StateGetByID[*runtime.Service](ctx, agent.State(), runtime.KubeletServiceID); err == nil {
+			target.Service = *service.TypedSpec()
+		}
+
+		return nil
+	})
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) <= 0 {
+		err = errors.New("keelsond does not answer")
+	}
+
+	return target, err
+}
+
+func planFile(ctx context.Context, t *term.Term, name string) (doctor.Target, error) {
+	layers, err := readLayers(t, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return doctor.Target{}, fmt.Errorf("there is no config at %s; check its name", name)
+	} else if err != nil {
+		return doctor.Target{}, fmt.Errorf("%s cannot be read:\n%w", name, err)
+	}
+
+	target, err := doctor.Plan(ctx, layers...)
+	if err != nil {
+		return target, fmt.Errorf("the config in %s cannot be used:\n%w", name, err)
+	}
+
+	return target, nil
+}
+
+func readLayers(t *term.Term, name string) ([]machineconfig.Layer, error) {
+	source := t.In
+
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+
+		defer func() { _ = file.Close() }()
+
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			layers, problems := machineconfig.ReadDir(name)
+			if layers == nil && problems.Err() == nil {
+				return nil, fs.ErrNotExist
+			}
+
+			return layers, problems.Err()
+		}
+
+		source = file
+	}
+
+	layer, err := machineconfig.Read(name, source)
+
+	return []machineconfig.Layer{layer}, err
+}
+
+func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error {
+	type row struct {
+		Name    string           `json:"name"`
+		Result  host.CheckResult `json:"result"`
+		Message string           `json:"message"`
+		Fix     string           `json:"fix"`
+	}
+
+	var (
+		rows   []row
+		failed error
+	)
+
+	for _, o := range outcomes {
+		if rows = append(rows, row{o.Name, o.Result, o.Message, o.Fix}); o.Result == host.CheckFailed {
+			failed = term.ErrReported
+		}
+	}
+
+	if format != term.Text {
+		if err := t.Value(format, rows); err != nil {
+			return err
+		}
+
+		return failed
+	}
+
+	colours := map[host.CheckResult]term.Colour{host.CheckSkipped: term.Blue, host.CheckWarning: term.Yellow, host.CheckFailed: term.Red}
+
+	for _, r := range rows {
+		t.Out.Line(colours[r.Result], fmt.Sprintf("%-8s %-21s %s", r.Result, r.Name, strings.ReplaceAll(r.Message, "\n", " ")))
+
+		if r.Fix != "" {
+			t.Printf("%30s fix: %s", "", r.Fix)
+		}
+	}
+
+	return failed
+}
