@@ -31,12 +31,12 @@ type Outcome struct {
 	host.HostCheckSpec
 }
 
+// kind is zero for a plain local check.
 type kind int
 
 const (
-	local kind = iota
-	// A gate is local too, is quick, and can find obstacles.
-	gate
+	// A gate is local, is quick, and can find obstacles.
+	gate kind = iota + 1
 	// A remote check talks to the API server.
 	remote
 )

@@ -30,9 +30,9 @@ func judgeResolver(name, text string, err error) verdict {
 
 	for line := range strings.Lines(text) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
-			// From a pod, all three kinds lead somewhere else than from the host.
+			// In a pod, the others lead to the pod itself, or to a link that it lacks.
 			if server, err := netip.ParseAddr(words[1]); err == nil && !server.IsLoopback() && !server.IsUnspecified() && server.Zone() == "" {
-				return ok("%s names a server that is not the host's own", name)
+				return ok("%s names a server beyond loopback", name)
 			}
 		}
 	}
