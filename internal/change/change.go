@@ -118,30 +118,19 @@ func (c *change) try(ctx context.Context) (Outcome, error) {
 
 	active := c.active.Load()
 	pinErr := c.pin(ctx, active)
-	unchanged := pinErr == nil && active != nil && active.Kubelet == c.revision.Kubelet && sameLayers(active.Layers, c.revision.Layers)
+	unchanged := pinErr == nil && c.revision.equals(active)
 
-	planned, problems, err := c.plan(ctx, active)
-	if err != nil {
-		return Pending, err
-	}
+	v, err := c.check(ctx, active, pinErr == nil && !unchanged)
 
-	if problems.Err() == nil && pinErr == nil && !unchanged {
-		if problems, err = c.vet(ctx, planned, problems); err != nil {
-			return Pending, err
-		}
-	}
-
-	problems.Sort(c.revision.Layers)
-	c.warnings = problems.Lines(machineconfig.Warning)
-
-	switch invalid := problems.Err(); {
+	switch {
 	case unchanged:
 		return Unchanged, nil
-	case invalid != nil && pinErr != nil:
-		// The rules were those of a guessed version, so the kubelet may yet have another word.
-		return Pending, reconcile.Invalid(invalid)
-	case invalid != nil:
-		return Refused, reconcile.Invalid(invalid)
+	case err != nil:
+		return Pending, err
+	case v.invalid != nil && v.curable:
+		return Pending, reconcile.Invalid(v.invalid)
+	case v.invalid != nil:
+		return Refused, reconcile.Invalid(v.invalid)
 	case pinErr != nil && active == nil:
 		// A first config shows what it comes to while it waits for its kubelet.
 		return Pending, cmp.Or(c.activate(ctx, c.revision, c.config), pinErr)
@@ -183,6 +172,10 @@ func (c *change) pin(ctx context.Context, active *revision) error {
 	c.revision.Kubelet = pin
 
 	return err
+}
+
+func (r revision) equals(other *revision) bool {
+	return other != nil && r.Kubelet == other.Kubelet && sameLayers(r.Layers, other.Layers)
 }
 
 func sameLayers(a, b []machineconfig.Layer) bool {

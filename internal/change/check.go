@@ -70,15 +70,45 @@ func (l *Loop) spec(ctx context.Context) *k8s.KubeletSpecSpec {
 	return nil
 }
 
-// vet adds the kubelet's own verdict, unless the spec is the one that it has accepted before.
-func (c *change) vet(ctx context.Context, planned plan.Plan, problems machineconfig.Problems) (machineconfig.Problems, error) {
+// vet adds the host's verdict and then the kubelet's own, unless the spec is the one in force.
+// blocked is set if the host stands in the way, which may yet be mended.
+func (c *change) vet(ctx context.Context, planned plan.Plan, problems machineconfig.Problems) (_ machineconfig.Problems, blocked bool, _ error) {
 	if reflect.DeepEqual(c.spec(ctx), &planned.Spec) {
-		return problems, nil
+		return problems, false, nil
+	}
+
+	if obstacles := c.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver); obstacles.Err() != nil {
+		return plan.With(problems, c.config, obstacles), true, nil
 	}
 
 	findings, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
 
-	return append(problems, plan.Locate(c.config, findings)...), err
+	return plan.With(problems, c.config, findings), false, err
+}
+
+// verdict is what the checks make of a change.
+type verdict struct {
+	// invalid holds the errors, if there are any.
+	invalid error
+	// curable is set if they could go away with no edit.
+	curable bool
+}
+
+// check holds the change against the rules, and if its kubelet is pinned, against the host and that kubelet.
+func (c *change) check(ctx context.Context, active *revision, pinned bool) (verdict, error) {
+	planned, problems, err := c.plan(ctx, active)
+
+	blocked := false
+	if err == nil && problems.Err() == nil && pinned {
+		problems, blocked, err = c.vet(ctx, planned, problems)
+	}
+
+	problems.Sort(c.revision.Layers)
+	c.warnings = problems.Lines(machineconfig.Warning)
+
+	// With no kubelet, the rules were those of a guessed version. And a node with no config yet
+	// loses nothing by waiting for its host.
+	return verdict{problems.Err(), !pinned && c.problems.Err() == nil || blocked && active == nil}, err
 }
 
 // Drift says how the disk differs from what runs, if it does. It may be called from any goroutine.

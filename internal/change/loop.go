@@ -14,6 +14,8 @@ import (
 
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -59,8 +61,10 @@ type Edges struct {
 	State    state.State
 	Host     host.Source
 	Kubelets runner.Pinner
-	Paused   func() bool
-	Logger   *zap.Logger
+	// Obstacles says what on this host is certain to stop a spec, given the runtime's cgroup driver.
+	Obstacles func(k8s.KubeletSpecSpec, string) kubelet.Findings
+	Paused    func() bool
+	Logger    *zap.Logger
 }
 
 // Loop makes changes, one at a time.

@@ -48,7 +48,7 @@ func Make(c *machineconfig.Config, facts Facts) Plan {
 	var findings kubelet.Findings
 
 	p.Spec, findings = kubelet.Build(p.Inputs)
-	p.Problems = append(p.Problems, Locate(c, findings)...)
+	p.Problems = With(p.Problems, c, findings)
 
 	return p
 }
@@ -82,17 +82,23 @@ func (p *Plan) chooseAddresses(c *machineconfig.Config, facts Facts) {
 	}
 }
 
-// Locate turns the kubelet's findings into problems at the user's lines.
-func Locate(c *machineconfig.Config, findings kubelet.Findings) machineconfig.Problems {
-	problems := make(machineconfig.Problems, len(findings))
+// With adds findings on the kubelet to problems, at the user's lines. A warning about a key that
+// already has a problem would only repeat it.
+func With(problems machineconfig.Problems, c *machineconfig.Config, findings kubelet.Findings) machineconfig.Problems {
+	known := map[string]bool{}
+	for _, problem := range problems {
+		known[problem.Field] = true
+	}
 
-	for i, finding := range findings {
-		problem := machineconfig.Problem{Severity: machineconfig.Error, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}
+	for _, finding := range findings {
+		problem := c.Locate(machineconfig.Problem{Severity: machineconfig.Error, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}, finding.Path...)
 		if finding.Warning {
 			problem.Severity = machineconfig.Warning
 		}
 
-		problems[i] = c.Locate(problem, finding.Path...)
+		if !finding.Warning || !known[problem.Field] {
+			problems = append(problems, problem)
+		}
 	}
 
 	return problems

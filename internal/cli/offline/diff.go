@@ -134,7 +134,7 @@ func (d difference) print(t *term.Term) {
 		case len(c.To) == 0:
 			t.Out.Line(term.Red, "- "+c.Key+": "+string(c.From))
 		case slices.Equal(c.From, c.To):
-			t.Out.Line(term.Yellow, "~ "+c.Key+": a secret in it changes")
+			t.Out.Line(term.Yellow, "~ "+c.Key+": changes, where it is masked")
 		default:
 			t.Out.Line(term.Yellow, "~ "+c.Key+": "+string(c.From)+" -> "+string(c.To))
 		}

@@ -59,7 +59,7 @@ func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
 	}
 
 	findings, err := vet.Check(ctx, binary, o.plan.Inputs, o.plan.Spec)
-	o.stack = o.with(stack{problems: plan.Locate(o.config, findings)})
+	o.problems = plan.With(o.problems, o.config, findings)
 
 	return o, err
 }

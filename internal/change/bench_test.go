@@ -1,0 +1,80 @@
+package change_test
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/cosi-project/runtime/pkg/state"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/keelson-project/keelson/internal/change"
+	"github.com/keelson-project/keelson/internal/controllers"
+	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/testpki"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+func (*node) RememberAddresses([]netip.Addr) error { return nil }
+
+func (*node) WatchHostname(context.Context, func()) error { return nil }
+
+func (*node) WatchAddresses(context.Context, func()) error { return nil }
+
+// BenchmarkEditToSpec times all from a reload to the new KubeletSpec: reading the directory, the
+// rules, the fsync of the revision, and the controllers. The host is made up, and nothing is vetted.
+// "in-runtime" is the part after the MachineConfig is written.
+func BenchmarkEditToSpec(b *testing.B) {
+	n, st := newNode(b), state.WrapCore(reconcile.NewState())
+
+	engine, err := cosi.NewRuntime(st, zap.NewNop())
+	require.NoError(b, err)
+
+	for _, c := range append(controllers.All(nil), host.Controllers(n)...) {
+		require.NoError(b, engine.RegisterController(c))
+	}
+
+	go func() { assert.NoError(b, engine.Run(b.Context())) }()
+
+	specs := make(chan state.Event, 1)
+	require.NoError(b, st.WatchKind(b.Context(), k8s.NewKubeletSpec(k8s.KubeletSpecSpec{}).Metadata(), specs))
+
+	n.write("config.yaml", fmt.Sprintf("cluster: {controlPlane: {endpoint: 'https://api:6443'}, token: abcdef.0123456789abcdef, ca: {crt: %q}}", testpki.NewCA("ca").PEM))
+	n.runOn(st)
+	<-specs
+
+	var whole, inRuntime []time.Duration
+
+	for b.Loop() {
+		n.write("patches/edit.yaml", fmt.Sprintf("machine: {kubelet: {extraConfig: {maxPods: %d}}}", len(whole)+1))
+
+		start := time.Now()
+		events, err := n.Request(b.Context(), change.Reload)
+		require.NoError(b, err)
+
+		spec := (<-specs).Resource.Metadata()
+		whole = append(whole, time.Since(start))
+
+		require.Equal(b, change.Applied, (<-events).Outcome)
+
+		active, err := safe.StateGetByID[*config.MachineConfig](b.Context(), st, config.MachineConfigID)
+		require.NoError(b, err)
+
+		inRuntime = append(inRuntime, spec.Updated().Sub(active.Metadata().Updated()))
+	}
+
+	for name, times := range map[string][]time.Duration{"whole": whole, "in-runtime": inRuntime} {
+		slices.Sort(times)
+		b.ReportMetric(times[len(times)/2].Seconds()*1e3, name+"-median-ms")
+		b.ReportMetric(times[len(times)*99/100].Seconds()*1e3, name+"-p99-ms")
+	}
+}
