@@ -40,6 +40,11 @@ linters:
       test: {begin: false}
       benchmark: {begin: false}
       tb: {name: false, begin: false}
+  exclusions:
+    rules:
+      # A table that is built on first use, and never changed.
+      - linters: [gochecknoglobals]
+        source: 'sync\.OnceValue'
 
 formatters:
   enable: [gofumpt, goimports]

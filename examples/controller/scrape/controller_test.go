@@ -1,0 +1,40 @@
+package scrape_test
+
+import (
+	"net/netip"
+	"testing"
+	"testing/synctest"
+
+	"example.com/keelson-controller/scrape"
+
+	"github.com/keelson-project/keelson/pkg/controllertest"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+func TestByItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := controllertest.Start(t, scrape.NewController())
+		nodeIP := k8s.NewNodeIP(k8s.NodeIPSpec{Addresses: []netip.Addr{netip.MustParseAddr("2001:db8::1")}})
+
+		r.Set(nodeIP)
+		controllertest.AssertAbsent[*scrape.Target](r, scrape.TargetID)
+
+		r.Set(k8s.NewNodename(k8s.NodenameSpec{Nodename: "a"}))
+		controllertest.AssertSpec(r, scrape.NewTarget(scrape.TargetSpec{Node: "a", URL: "https://[2001:db8::1]:10250/metrics"}))
+
+		r.Remove(nodeIP)
+		controllertest.AssertAbsent[*scrape.Target](r, scrape.TargetID)
+	})
+}
+
+func TestBehindKeelsonsPipeline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := controllertest.StartPipeline(t, controllertest.Facts{Hostname: "a.example"}, scrape.NewController())
+
+		p.SetConfig("")
+		controllertest.AssertSpec(p.Runtime, scrape.NewTarget(scrape.TargetSpec{Node: "a", URL: "https://192.0.2.10:10250/metrics"}))
+
+		p.SetConfig("", "machine: {kubelet: {extraConfig: {maxPods: 50}}}")
+		controllertest.AssertVersions[*scrape.Target](p.Runtime, scrape.TargetID, 1)
+	})
+}

@@ -1,0 +1,7 @@
+# Remove unused images sooner, and any that has been unused for a week.
+machine:
+  kubelet:
+    extraConfig:
+      imageGCHighThresholdPercent: 70
+      imageGCLowThresholdPercent: 60
+      imageMaximumGCAge: 168h

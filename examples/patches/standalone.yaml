@@ -1,0 +1,4 @@
+# Run static pods with no cluster at all.
+machine:
+  kubelet:
+    skipNodeRegistration: true

@@ -1,0 +1,290 @@
+package service_test
+
+import (
+	"os"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/testpki"
+	kit "github.com/keelson-project/keelson/pkg/controllertest"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+const running = runtime.ServiceRunning
+
+// started runs a test on a host whose first kubelet is up.
+func started(t *testing.T, test func(*testing.T, *fakeHost, *agent)) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		a := h.startAgent()
+		a.expect(runtime.ServiceWaiting, 0, "kubeletspecs/kubelet")
+		a.run(spec(1))
+		a.expect(running, 1, "")
+		test(t, h, a)
+	})
+}
+
+func TestRestartsOnlyWhenTheDigestChanges(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		same := spec(1, "--node-labels=a=b")
+		same.TypedSpec().Image = "not run"
+		reconcile.Stamp(same, 7)
+		a.Set(same, k8s.NewStaticPod("default_a", k8s.StaticPodSpec{Pod: "{}"}), k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{BootstrapToken: "new"}))
+		a.Advance(time.Hour)
+		a.expect(running, 1, "")
+		assert.Equal(t, "{}", h.read("/etc/kubernetes/manifests/keelson_default_a.json"))
+
+		a.Set(spec(2))
+		a.expect(running, 2, "")
+		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 2")
+		assert.Equal(t, []syscall.Signal{syscall.SIGTERM}, h.kubelets[0].signals)
+		assert.Equal(t, 1, a.service().Restarts)
+	})
+}
+
+func TestInputsThatAreNotFitLeaveTheKubeletAlone(t *testing.T) {
+	started(t, func(_ *testing.T, h *fakeHost, a *agent) {
+		provisional, unreadable, ahead, secrets := spec(2), spec(2), spec(2), k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{})
+		provisional.TypedSpec().Awaits, unreadable.TypedSpec().Config = []string{"containerd"}, "{"
+
+		a.Set(provisional)
+		a.expect(running, 1, "waiting for containerd")
+		a.Set(unreadable)
+		kit.AssertStatus(a.Runtime, service.ControllerName, runtime.ControllerInvalid, "config")
+
+		reconcile.Stamp(secrets, 1)
+		reconcile.Stamp(ahead, 2)
+		a.Set(secrets, ahead)
+		a.expect(running, 1, "to agree")
+		a.Remove(ahead)
+		a.expect(running, 1, "kubeletspecs/kubelet")
+
+		// The last launch is still kept running.
+		h.end(runner.Exit{Code: 1}, "")
+		a.Advance(time.Second)
+		a.expect(running, 2, "kubeletspecs/kubelet")
+	})
+}
+
+func TestBackoffDoublesToItsCapAndStartsOver(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		crash := func() time.Duration {
+			ended := time.Now()
+
+			h.end(runner.Exit{Code: 1}, `{"ts":1,"msg":"command failed","err":"too much"}`+"\n"+`{"ts":2,"msg":"noise"}`+"\n")
+			a.expect(runtime.ServiceBackoff, 0, "exit code 1: command failed: too much")
+
+			for a.service().PID == 0 {
+				a.Advance(100 * time.Millisecond)
+			}
+
+			return a.service().Started.Sub(ended)
+		}
+
+		for _, milliseconds := range []time.Duration{100, 200, 400, 800, 1600, 3200, 6400, 12800, 25600, 30000, 30000} {
+			assert.Equal(t, milliseconds*time.Millisecond, crash())
+		}
+
+		a.expect(running, 12, "failed 11 times in a row")
+		assert.Equal(t, 1, a.service().LastExit.Code)
+
+		a.Advance(time.Minute)
+		a.expect(running, 12, "")
+		assert.Equal(t, 100*time.Millisecond, crash(), "after a stable run")
+		assert.Equal(t, 200*time.Millisecond, crash())
+
+		h.end(runner.Exit{Code: 1}, "")
+		a.Set(spec(2))
+		a.expect(running, 15, "")
+	})
+}
+
+func TestASignalIsNotBlamedOnAnErrorThatWasMerelyLogged(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.end(runner.Exit{Code: -1, Signal: syscall.SIGKILL}, `{"ts":1,"msg":"a pod failed"}`+"\n")
+		assert.Equal(t, "signal 9 (killed)", a.service().LastExit.Reason)
+	})
+}
+
+func TestAFrozenKubeletIsTerminatedThenKilled(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.do(func() { h.running().frozen = true })
+		a.Advance(19 * time.Second)
+		a.expect(running, 1, "unhealthy: no answer")
+		assert.False(t, a.service().Healthy)
+
+		a.Advance(10 * time.Second)
+		a.expect(runtime.ServiceStopping, 1, "unhealthy for 20s")
+
+		a.Advance(3 * time.Second)
+		a.expect(running, 2, "")
+		assert.Equal(t, []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT, syscall.SIGKILL}, h.kubelets[0].signals)
+	})
+}
+
+func TestPrerequisitesAreAwaitedBeforeAnythingIsTouched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		h.portTaken, h.noRuntime = true, true
+		a := h.startAgent()
+
+		a.run(spec(1))
+		a.expect(runtime.ServiceWaiting, 0, "waiting for the port to be free")
+		h.do(func() { h.portTaken = false })
+		a.Advance(time.Second)
+		a.expect(runtime.ServiceWaiting, 0, "waiting for containerd")
+		assert.NoDirExists(t, h.root+"/etc")
+
+		h.do(func() { h.noRuntime = false })
+		a.Advance(time.Second)
+		a.expect(running, 1, "")
+
+		// The old kubelet runs until the new one could start.
+		h.do(func() { h.noRuntime = true })
+		a.Set(spec(2))
+		a.Advance(time.Minute)
+		a.expect(running, 1, "waiting for containerd")
+		h.do(func() { h.noRuntime = false })
+		a.Advance(time.Second)
+		a.expect(running, 2, "")
+	})
+}
+
+func TestFilesThatCannotBeWrittenLeaveTheOldKubeletRunning(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.write("/etc/kubernetes/.kubelet.yaml.new/in-the-way", "")
+		a.Set(spec(2))
+		a.Advance(time.Minute)
+		a.expect(running, 1, "write "+h.root+kubelet.ConfigPath)
+
+		h.end(runner.Exit{Code: 1}, "")
+		a.Advance(time.Second)
+		a.expect(running, 2, "write ")
+		assert.Equal(t, "1.34.1", h.kubelets[1].launch.Spec.Version)
+
+		require.NoError(t, os.RemoveAll(h.root+"/etc/kubernetes/.kubelet.yaml.new"))
+		a.Advance(2 * time.Minute)
+		a.expect(running, 3, "")
+	})
+}
+
+func TestASuccessorThatCannotStartIsNotTriedInALoop(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.do(func() { h.unstartable = "1.34.2" })
+		a.Set(spec(2))
+		a.Advance(59 * time.Second)
+		a.expect(running, 2, "exec format error")
+		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1")
+	})
+}
+
+func TestAnEditedFileIsRepairedWithoutARestart(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.write(kubelet.ConfigPath, "edited")
+		a.Advance(6 * time.Second)
+		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1")
+		a.expect(running, 1, "")
+	})
+}
+
+func TestANewAgentAdoptsTheKubelet(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		a.stop()
+		a = h.startAgent()
+		assert.True(t, a.service().Healthy, "even before there is a spec")
+
+		a.run(spec(1))
+		a.expect(running, 1, "")
+		a.stop()
+
+		a = h.startAgent()
+		a.run(spec(2))
+		a.expect(running, 2, "")
+	})
+}
+
+func TestAStopOutlastsTheAgentButNotTheBoot(t *testing.T) {
+	started(t, func(_ *testing.T, h *fakeHost, a *agent) {
+		a.give(service.Restart)
+		a.expect(running, 2, "")
+		a.give(service.Stop)
+		a.give(service.Start)
+		a.give(service.Start)
+		a.expect(running, 3, "")
+		a.give(service.Stop)
+		a.stop()
+
+		a = h.startAgent()
+		a.run(spec(2))
+		a.Advance(time.Hour)
+		a.expect(runtime.ServiceStopped, 0, "keelson service start")
+		a.stop()
+
+		h.write("/proc/sys/kernel/random/boot_id", "another")
+		a = h.startAgent()
+		a.run(spec(2))
+		a.expect(running, 4, "")
+	})
+}
+
+func TestAPauseKeepsTheSpecAndRepairsNothing(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		a.give(service.Pause)
+		a.stop()
+		h.write(kubelet.ConfigPath, "edited")
+		h.end(runner.Exit{Code: 1}, "")
+
+		a = h.startAgent()
+		a.run(spec(2))
+		a.Advance(time.Hour)
+		a.expect(running, 2, "")
+		assert.True(t, a.Paused())
+		assert.Equal(t, "1.34.1", h.kubelets[1].launch.Spec.Version)
+		assert.Equal(t, "edited", h.read(kubelet.ConfigPath))
+
+		a.give(service.Resume)
+		a.expect(running, 3, "")
+		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 2")
+	})
+}
+
+func TestJoining(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, ca := newHost(t), testpki.NewCA("cluster")
+		a := h.startAgent()
+		token := func(token string) {
+			a.Set(k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{Endpoint: "https://api", CA: ca.PEM, BootstrapToken: token}))
+		}
+
+		token("")
+		a.Set(spec(1, "--kubeconfig=k"))
+		a.expect(runtime.ServiceWaiting, 0, "waiting for a bootstrap token")
+
+		token("dead")
+		h.write("/logs/kubelet.log", `{"ts":1,"msg":"Unhandled Error","err":"kubelet: cannot create certificate signing request: Unauthorized"}`+"\n")
+		a.Advance(time.Second)
+		a.expect(running, 1, "the cluster refuses the bootstrap token")
+
+		token("live")
+		a.expect(running, 2, "to issue a client certificate")
+
+		certificate, _ := ca.Issue("system:node:a", time.Now().Add(time.Hour))
+		h.write(kubelet.CertDir+"/kubelet-client-current.pem", certificate)
+		a.Advance(time.Second)
+		token("")
+		a.expect(running, 2, "")
+
+		a.Advance(2 * time.Hour)
+		a.expect(running, 3, "waiting for a new token")
+	})
+}
