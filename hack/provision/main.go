@@ -27,5 +27,7 @@ func install(ctx context.Context) error {
 		}
 	}
 
-	return nil
+	_, err := provision.Talosctl(ctx, os.Stdout)
+
+	return err
 }

@@ -1,12 +1,8 @@
 package machineconfig_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/pem"
 	"fmt"
 	"net/netip"
 	"os"
@@ -19,19 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/testpki"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
-
-func newCA(t *testing.T) string {
-	public, private, err := ed25519.GenerateKey(rand.Reader)
-	require.NoError(t, err)
-
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
-	require.NoError(t, err)
-
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
-}
 
 // exported drops what Config keeps for origins.
 func exported(c *machineconfig.Config) machineconfig.Config {
@@ -39,7 +26,7 @@ func exported(c *machineconfig.Config) machineconfig.Config {
 }
 
 func TestBothSpellingsGiveTheSameSettings(t *testing.T) {
-	first, second := newCA(t), newCA(t)
+	first, second := testpki.NewCA("first").PEM, testpki.NewCA("second").PEM
 	want := machineconfig.Config{
 		Kubelet: machineconfig.Kubelet{
 			Image: "example.com/kubelet:v1.34.3", ClusterDNS: []string{"10.0.0.53"}, ExtraArgs: map[string][]string{"v": {"2"}, "a": {"1.10", "true"}},

@@ -21,13 +21,13 @@ func Mask(text []byte, keys ...string) ([]byte, error) {
 	return emit(documents)
 }
 
-// MaskValue is Mask from JSON to JSON. What it cannot read, it hides whole.
+// MaskValue is Mask from JSON to JSON. It hides a value whole if that sits in a secret place, or cannot be read.
 func MaskValue(value k8s.Document, keys ...string) k8s.Document {
 	switch documents, err := parseMasked(string(value), keys); {
-	case err != nil:
-		return toDocument(masked)
-	case len(documents) == 0:
+	case err == nil && len(documents) == 0:
 		return value
+	case err != nil || isSecret(keys):
+		return toDocument(masked)
 	default:
 		return toDocument(documents[0].plainData())
 	}

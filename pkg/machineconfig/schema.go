@@ -1,7 +1,6 @@
 package machineconfig
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -14,6 +13,13 @@ type schema map[string]any
 // Schema returns a JSON Schema (draft 7) for one document of a config or a patch.
 // kubeletFields is the schema of extraConfig, as kubelet.Schema gives it.
 func Schema(kubeletFields k8s.Document) (k8s.Document, error) {
+	var fields map[string]any
+	if err := kubeletFields.Decode(&fields); err != nil {
+		return "", err
+	}
+
+	delete(fields, "$schema")
+
 	kinds := slices.Sorted(maps.Keys(documentShapes()))[1:]
 	cases := []schema{{
 		"if":   schema{"type": "object", "not": schema{"required": []string{"kind"}}},
@@ -35,7 +41,7 @@ func Schema(kubeletFields k8s.Document) (k8s.Document, error) {
 		"items":      schema{"type": "object", "required": []string{"op", "path"}},
 		"allOf":      cases,
 		"definitions": schema{
-			"kubeletFields": json.RawMessage(kubeletFields),
+			"kubeletFields": patchable(fields),
 			"directive":     schema{"enum": []directive{directiveDelete, directiveReplace}},
 			// A patch may say this in place of any value.
 			"noValue": schema{"type": []string{"null", "object"}, "anyOf": []schema{{"required": []string{"$patch"}}, {"required": []string{"$$patch"}}}},
@@ -45,17 +51,52 @@ func Schema(kubeletFields k8s.Document) (k8s.Document, error) {
 
 func reference(name string) schema { return schema{"$ref": "#/definitions/" + name} }
 
+const directiveKey = `^\$\$?patch$`
+
+func directives() schema { return schema{directiveKey: reference("directive")} }
+
+// patchable lets a patch use its directives anywhere in what a schema describes.
+func patchable(s map[string]any) schema {
+	descend := func(holder map[string]any, key string) {
+		if inner, ok := holder[key].(map[string]any); ok {
+			holder[key] = patchable(inner)
+		}
+	}
+
+	descend(s, "items")
+	descend(s, "additionalProperties")
+
+	properties, _ := s["properties"].(map[string]any)
+	for key := range properties {
+		descend(properties, key)
+	}
+
+	if s["type"] == "object" {
+		s["patternProperties"] = directives()
+	}
+
+	if names := s["propertyNames"]; names != nil {
+		s["propertyNames"] = schema{"anyOf": []any{names, schema{"pattern": directiveKey}}}
+	}
+
+	return orNoValue(s, s["description"])
+}
+
+func orNoValue(s schema, description any) schema {
+	result := schema{"anyOf": []schema{s, reference("noValue")}}
+	if description != nil && description != "" {
+		result["description"] = description
+	}
+
+	return result
+}
+
 func (s *shape) schema() schema {
 	if s.form == formUnused {
 		return schema{"description": "A setting for Talos, unused here."}
 	}
 
-	result := schema{"anyOf": []schema{s.valueSchema(), reference("noValue")}}
-	if s.doc != "" {
-		result["description"] = s.doc
-	}
-
-	return result
+	return orNoValue(s.valueSchema(), s.doc)
 }
 
 func (s *shape) valueSchema() schema {
@@ -70,12 +111,12 @@ func (s *shape) valueSchema() schema {
 
 	switch s.form {
 	case formObject:
-		properties := schema{"$patch": reference("directive"), "$$patch": reference("directive")}
+		properties := schema{}
 		for _, field := range s.fields {
 			properties[field.key] = field.schema()
 		}
 
-		return schema{"type": "object", "properties": properties, "additionalProperties": s.open}
+		return schema{"type": "object", "properties": properties, "patternProperties": directives(), "additionalProperties": s.open}
 	case formMap:
 		return schema{"type": "object", "additionalProperties": s.item.schema()}
 	case formList:

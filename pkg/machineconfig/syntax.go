@@ -61,7 +61,7 @@ func (p *parser) blame(at Position, from int, message string) {
 		}
 	}
 
-	hint := `check the indentation and brackets, and quote a value that holds ": " or starts with punctuation`
+	hint := `check the indentation, the brackets and the space after each colon, and quote a value that holds ": " or starts with punctuation`
 	if from < at.Line {
 		hint = "the part that is broken begins on line " + strconv.Itoa(from) + "; " + hint
 	}

@@ -83,7 +83,7 @@ func (t *Term) Value(format string, value any) error {
 			return err
 		}
 
-		return t.Raw(out)
+		return t.Documents(YAML, out)
 	}
 
 	var indented bytes.Buffer
@@ -117,13 +117,18 @@ func (t *Term) Message(format string, message proto.Message) error {
 
 // Documents prints a YAML stream as it is, or as one JSON value after another.
 func (t *Term) Documents(format string, text []byte) error {
-	if format == YAML {
+	// The YAML encoder does not escape all that could mislead on a terminal. JSON is YAML too.
+	if format == YAML && !bytes.ContainsFunc(text, isHostile) {
 		return t.Raw(text)
 	}
 
 	values, err := Decode(text)
 
 	for i := 0; err == nil && i < len(values); i++ {
+		if format == YAML && i > 0 {
+			t.Printf("---")
+		}
+
 		err = t.Value(JSON, values[i])
 	}
 

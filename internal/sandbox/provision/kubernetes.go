@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ const (
 	apiServer         = "kube-apiserver"
 	controllerManager = "kube-controller-manager"
 	kubectl           = "kubectl"
+	talosctl          = "talosctl"
 )
 
 // kubernetes maps each name to a program: one on the path whose version fits,
@@ -38,7 +40,7 @@ func (p *provisioner) kubernetes(ctx context.Context, version string, fits func(
 	// Asked again under the lock: whoever held it may have fetched them.
 	err := p.exclusively(ctx, func(scratch string) error { return p.fetch(ctx, version, missing(), scratch, dir) })
 	if err != nil {
-		return nil, fmt.Errorf("install Kubernetes %s: %w", version, err)
+		return nil, fmt.Errorf("install %s %s: %w", strings.Join(names, ", "), version, err)
 	}
 	return paths, nil
 }
@@ -46,7 +48,7 @@ func (p *provisioner) kubernetes(ctx context.Context, version string, fits func(
 // versionOf returns a program's version, such as "1.34.3", or "" if it tells none.
 func versionOf(ctx context.Context, program string) string {
 	args := []string{"--version"}
-	if filepath.Base(program) == kubectl {
+	if name := filepath.Base(program); name == kubectl || name == talosctl {
 		args = []string{"version", "--client"}
 	}
 	out, err := exec.CommandContext(ctx, program, args...).Output()
@@ -61,14 +63,11 @@ func (p *provisioner) fetch(ctx context.Context, version string, names []string,
 	if len(names) == 0 {
 		return nil
 	}
-	for _, tool := range []string{"micromamba", "conda"} {
-		if conda := p.find(tool); conda != "" {
-			p.sayf("Installing %s %s from conda-forge into %s", strings.Join(names, ", "), version, dir)
-			return fetchConda(ctx, conda, version, names, scratch, dir)
-		}
+	if conda := cmp.Or(p.find("micromamba"), p.find("conda")); conda != "" {
+		p.sayf("Installing %s %s from conda-forge into %s", strings.Join(names, ", "), version, dir)
+		return fetchConda(ctx, conda, version, names, scratch, dir)
 	}
 	for _, name := range names {
-		p.sayf("Downloading %s %s from %s into %s", name, version, p.releaseURL, dir)
 		if err := p.fetchRelease(ctx, version, name, scratch, dir); err != nil {
 			return err
 		}
@@ -103,6 +102,8 @@ func condaPackage(name string) string {
 	switch name {
 	case kubelet:
 		return "kubernetes-node"
+	case talosctl:
+		return talosctl
 	case kubectl:
 		return "kubernetes-client"
 	default:

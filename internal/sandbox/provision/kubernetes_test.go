@@ -32,7 +32,7 @@ func newMachine(t *testing.T, handler http.HandlerFunc) (*provisioner, *strings.
 	root, log := t.TempDir(), &strings.Builder{}
 	return &provisioner{
 		log: log, cache: root + "/cache", path: []string{root + "/bin"}, root: root, privileged: true,
-		releaseURL: server.URL, client: server.Client(),
+		releaseURL: server.URL, talosURL: server.URL, client: server.Client(),
 	}, log
 }
 
@@ -173,4 +173,19 @@ func TestCondaFailureCarriesItsOutput(t *testing.T) {
 	addScript(t, p, "bin/conda", "echo nothing provides that; exit 1")
 	_, err := p.kubelet(t.Context(), "1.2.3")
 	require.ErrorContains(t, err, "nothing provides that")
+}
+
+func TestTalosctlIsVerifiedAgainstItsLineOfTheSums(t *testing.T) {
+	name := "talosctl-linux-" + runtime.GOARCH
+	p, _ := newMachine(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/v1.12.6/sha256sum.txt":
+			_, _ = fmt.Fprintf(w, "00  a\n%x  %s\n00  z\n", sha256.Sum256([]byte("the peer")), name)
+		case "/v1.12.6/" + name:
+			_, _ = io.WriteString(w, "the peer")
+		}
+	})
+	path, err := p.talosctl(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "the peer", read(t, path))
 }

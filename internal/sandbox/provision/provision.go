@@ -58,6 +58,21 @@ func Kubelet(ctx context.Context, log io.Writer, version string) (string, error)
 	return p.kubelet(ctx, version)
 }
 
+// Talosctl returns the peer whose config format Keelson reads, fetching it if need be. It needs no root.
+func Talosctl(ctx context.Context, log io.Writer) (string, error) {
+	p, err := newProvisioner(log)
+	if err != nil {
+		return "", err
+	}
+	return p.talosctl(ctx)
+}
+
+func (p *provisioner) talosctl(ctx context.Context) (string, error) {
+	const version = "1.12.6"
+	paths, err := p.kubernetes(ctx, version, func(found string) bool { return found == version }, talosctl)
+	return paths[talosctl], err
+}
+
 // provisioner holds all that ties provisioning to the machine, so that tests
 // can supply a machine of their own.
 type provisioner struct {
@@ -67,6 +82,7 @@ type provisioner struct {
 	root       string   // prefix of the distribution's fixed paths
 	privileged bool
 	releaseURL string
+	talosURL   string
 	client     *http.Client
 }
 
@@ -86,6 +102,7 @@ func newProvisioner(log io.Writer) (*provisioner, error) {
 		root:       "/",
 		privileged: os.Geteuid() == 0,
 		releaseURL: "https://dl.k8s.io/release",
+		talosURL:   "https://github.com/siderolabs/talos/releases/download",
 		client:     http.DefaultClient,
 	}, nil
 }

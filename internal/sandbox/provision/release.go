@@ -9,21 +9,37 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
 )
 
-// fetchRelease puts a program of the official release into dir, if its
-// SHA-256 is the published one.
+// fetchRelease puts a program of its project's official release into dir.
 func (p *provisioner) fetchRelease(ctx context.Context, version, name, scratch, dir string) error {
 	url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", p.releaseURL, version, runtime.GOARCH, name)
+	sumURL := url + ".sha256"
+	if name == talosctl {
+		url = fmt.Sprintf("%s/v%s/talosctl-linux-%s", p.talosURL, version, runtime.GOARCH)
+		sumURL = fmt.Sprintf("%s/v%s/sha256sum.txt", p.talosURL, version)
+	}
+	p.sayf("Downloading %s %s from %s into %s", name, version, url, dir)
+	return p.fetchVerified(ctx, url, sumURL, name, scratch, dir)
+}
+
+// fetchVerified puts a program into dir, if its SHA-256 is the one published at sumURL.
+func (p *provisioner) fetchVerified(ctx context.Context, url, sumURL, name, scratch, dir string) error {
 	var published strings.Builder
-	if err := p.download(ctx, url+".sha256", &published); err != nil {
+	if err := p.download(ctx, sumURL, &published); err != nil {
 		return err
 	}
-	// The sum may be followed by a file name, as sha256sum prints it.
-	want, _, _ := strings.Cut(strings.TrimSpace(published.String()), " ")
+	// A sum stands alone, or before a file name as sha256sum prints it.
+	var want string
+	for line := range strings.Lines(published.String()) {
+		if words := strings.Fields(line); len(words) == 1 || len(words) == 2 && path.Base(words[1]) == path.Base(url) {
+			want = words[0]
+		}
+	}
 
 	file, err := os.OpenFile(filepath.Join(scratch, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
 	if err != nil {
