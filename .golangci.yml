@@ -45,6 +45,10 @@ linters:
       # A table that is built on first use, and never changed.
       - linters: [gochecknoglobals]
         source: 'sync\.OnceValue'
+      # A resource's Go type has the name that the API gives it.
+      - linters: [revive]
+        path: ^resources/
+        text: stutters
 
 formatters:
   enable: [gofumpt, goimports]

@@ -77,7 +77,7 @@ func (c *change) vet(ctx context.Context, planned plan.Plan, problems machinecon
 		return problems, false, nil
 	}
 
-	if obstacles := c.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver); obstacles.Err() != nil {
+	if obstacles := c.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver); len(obstacles) > 0 {
 		return plan.With(problems, c.config, obstacles), true, nil
 	}
 

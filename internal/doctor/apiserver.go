@@ -26,7 +26,7 @@ func askAPIServer(ctx context.Context, s *subject) apiFacts {
 	endpoint, err := url.Parse(s.Secrets.Endpoint)
 	authorities := x509.NewCertPool()
 
-	if err != nil || endpoint.Host == "" || !s.registers() || !authorities.AppendCertsFromPEM([]byte(s.Secrets.CA)) {
+	if err != nil || endpoint.Host == "" || !s.launch.Registers() || !authorities.AppendCertsFromPEM([]byte(s.Secrets.CA)) {
 		return apiFacts{}
 	}
 

@@ -155,7 +155,7 @@ func judgeDriver(s *subject, r runtimeFacts, hasSystemd bool) verdict {
 	}
 
 	// With none given, the agent is about to take the runtime's.
-	driver := cmp.Or(s.flags["cgroup-driver"], s.written.CgroupDriver, r.CgroupDriver)
+	driver := cmp.Or(s.launch.Flag("cgroup-driver"), s.written.CgroupDriver, r.CgroupDriver)
 
 	switch {
 	case r.CgroupDriver != "" && driver != r.CgroupDriver:

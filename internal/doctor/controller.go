@@ -10,6 +10,7 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/controller"
 
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/host"
@@ -33,7 +34,7 @@ func Controller() controller.Controller {
 	on := thisHost()
 	unpinned := func(context.Context, *machineconfig.Config) string { return "" }
 
-	return newController(allChecks(), func(ctx context.Context) (Target, error) { return planOn(ctx, on, unpinned, DefaultConfig()) })
+	return newController(allChecks(), func(ctx context.Context) (Target, error) { return planOn(ctx, on, unpinned, plan.EmptyConfig()) })
 }
 
 func newController(checks []*check, defaults func(context.Context) (Target, error)) controller.Controller {

@@ -22,7 +22,7 @@ func threshold(text string, capacity int64) int64 {
 }
 
 func (e *exam) disk() verdict {
-	nodefs, err := e.volume(e.rootDir())
+	nodefs, err := e.volume(e.launch.RootDir())
 	if err != nil {
 		return unknown(err)
 	}

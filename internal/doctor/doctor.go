@@ -114,7 +114,7 @@ func examine(ctx context.Context, target Target, checks []*check, report func(Ou
 
 	e := &exam{
 		subject:   s,
-		runtime:   sync.OnceValue(func() runtimeFacts { return askRuntime(ctx, s.runtimeEndpoint()) }),
+		runtime:   sync.OnceValue(func() runtimeFacts { return askRuntime(ctx, s.launch.RuntimeEndpoint()) }),
 		apiServer: sync.OnceValue(func() apiFacts { return askAPIServer(ctx, s) }),
 	}
 	outcomes := make(chan Outcome, len(checks))

@@ -1,10 +1,8 @@
 package doctor
 
 import (
-	"net/netip"
 	"path"
 	"strconv"
-	"strings"
 
 	"github.com/keelson-project/keelson/internal/plan"
 )
@@ -28,13 +26,8 @@ func judgeResolver(name, text string, err error) verdict {
 		return unknown(err)
 	}
 
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
-			// In a pod, the others lead to the pod itself, or to a link that it lacks.
-			if server, err := netip.ParseAddr(words[1]); err == nil && !server.IsLoopback() && !server.IsUnspecified() && server.Zone() == "" {
-				return ok("%s names a server beyond loopback", name)
-			}
-		}
+	if plan.NamesRemoteServer(text) {
+		return ok("%s names a server beyond loopback", name)
 	}
 
 	return warning("%s names no server that pods can reach", name).
@@ -92,7 +85,7 @@ func (e *exam) providers() verdict {
 		return unknown(err)
 	}
 
-	dir := e.flags["image-credential-provider-bin-dir"]
+	dir := e.launch.Flag("image-credential-provider-bin-dir")
 	programs := make([]file, len(config.Providers))
 
 	for i, provider := range config.Providers {

@@ -88,7 +88,7 @@ func forwardingFor(addresses []netip.Addr) []tunable.Tunable {
 }
 
 func (e *exam) forwarding() verdict {
-	wrong, err := e.mismatches(forwardingFor(e.nodeIPs()))
+	wrong, err := e.mismatches(forwardingFor(e.launch.NodeIPs()))
 	if err != nil {
 		return unknown(err)
 	}

@@ -27,13 +27,13 @@ func (e *exam) nodeIP() verdict {
 }
 
 func judgeNodeIP(s *subject, present []netip.Addr) verdict {
-	if len(s.nodeIPs()) == 0 {
+	if len(s.launch.NodeIPs()) == 0 {
 		return ok("the kubelet chooses its address")
 	}
 
 	var v verdict
 
-	for _, address := range s.nodeIPs() {
+	for _, address := range s.launch.NodeIPs() {
 		switch {
 		case slices.Contains(present, address):
 		case address.String() == plan.StandInAddress:
@@ -45,5 +45,5 @@ func judgeNodeIP(s *subject, present []netip.Addr) verdict {
 		}
 	}
 
-	return v.orOK("the host has %s", s.flags["node-ip"])
+	return v.orOK("the host has %s", s.launch.Flag("node-ip"))
 }

@@ -18,7 +18,7 @@ type capacity struct {
 func (e *exam) reservations() verdict {
 	online, cpuErr := e.read("/sys/devices/system/cpu/online")
 	meminfo, memoryErr := e.read("/proc/meminfo")
-	disk, diskErr := e.volume(e.rootDir())
+	disk, diskErr := e.volume(e.launch.RootDir())
 
 	if err := errors.Join(cpuErr, memoryErr, diskErr); err != nil {
 		return unknown(err)

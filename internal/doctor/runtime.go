@@ -44,11 +44,11 @@ func (r runtimeFacts) silence() verdict {
 func judgeSocket(s *subject, r runtimeFacts) verdict {
 	switch {
 	case r.socketErr == nil:
-		return ok("%s takes connections", s.runtimeEndpoint())
+		return ok("%s takes connections", s.launch.RuntimeEndpoint())
 	case errors.Is(r.socketErr, fs.ErrPermission):
 		return r.silence()
 	default:
-		return failed("nothing listens on %s: %v", s.runtimeEndpoint(), rootCause(r.socketErr)).
+		return failed("nothing listens on %s: %v", s.launch.RuntimeEndpoint(), rootCause(r.socketErr)).
 			fix("install containerd and run `systemctl enable --now containerd`, or set HostConfig.runtimeEndpoint")
 	}
 }
@@ -82,7 +82,7 @@ func judgeNetwork(s *subject, r runtimeFacts) verdict {
 
 // noNetwork only warns until the node has joined, since the plugin usually arrives as a pod.
 func (s *subject) noNetwork(message string) verdict {
-	if s.registers() && s.Service.PID != 0 {
+	if s.launch.Registers() && s.Service.PID != 0 {
 		return failed("%s", message).fix("install a network plugin in the cluster, or see why its pod on this node does not run")
 	}
 

@@ -1,15 +1,15 @@
 package doctor
 
 import (
-	"cmp"
 	"maps"
-	"net/netip"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
 	"k8s.io/kubelet/config/v1beta1"
 
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -19,7 +19,7 @@ type subject struct {
 	Target
 
 	settings *v1beta1.KubeletConfiguration
-	flags    map[string]string
+	launch   *launch.Launch
 	// written has the fields whose defaults are no ground for a refusal.
 	written struct {
 		CgroupDriver string
@@ -28,17 +28,13 @@ type subject struct {
 }
 
 func newSubject(target Target) (*subject, error) {
-	settings, err := kubelet.Effective(target.Spec)
+	l, err := launch.New(target.Spec, target.Secrets, nil)
 	if err != nil {
 		return nil, err
 	}
 
-	s := &subject{Target: target, settings: settings, flags: map[string]string{}}
-
-	for _, arg := range target.Spec.Args {
-		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		s.flags[name] = value
-	}
+	settings := l.Settings
+	s := &subject{Target: target, settings: settings, launch: l}
 
 	if isTrue(settings.MergeDefaultEvictionSettings) && !s.hasFlag("eviction-hard") {
 		defaults, err := kubelet.Effective(k8s.KubeletSpecSpec{Version: target.Spec.Version, Image: target.Spec.Image})
@@ -56,9 +52,7 @@ func newSubject(target Target) (*subject, error) {
 func isTrue(setting *bool) bool { return setting != nil && *setting }
 
 func (s *subject) hasFlag(name string) bool {
-	_, given := s.flags[name]
-
-	return given
+	return slices.ContainsFunc(s.Spec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--"+name+"=") })
 }
 
 // key is where the machine config sets something: in the flag if that is given, else in the field.
@@ -84,27 +78,7 @@ func (s *subject) minor() uint64 {
 	return 0
 }
 
-func (s *subject) runtimeEndpoint() string {
-	return cmp.Or(s.flags["container-runtime-endpoint"], s.settings.ContainerRuntimeEndpoint)
-}
-
-func (s *subject) rootDir() string { return cmp.Or(s.flags["root-dir"], "/var/lib/kubelet") }
-
-func (s *subject) registers() bool { return s.hasFlag("kubeconfig") }
-
 func (s *subject) runsImage() bool { return s.Spec.Binary == "" && s.Spec.Image != "" }
-
-func (s *subject) nodeIPs() []netip.Addr {
-	var addresses []netip.Addr
-
-	for text := range strings.SplitSeq(s.flags["node-ip"], ",") {
-		if address, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && !address.IsUnspecified() {
-			addresses = append(addresses, address.Unmap())
-		}
-	}
-
-	return addresses
-}
 
 // onHost returns where the host keeps a file that the kubelet's config names.
 func (s *subject) onHost(name string) string {

@@ -19,11 +19,6 @@ type surroundings interface {
 	Environment(ctx context.Context, runtimeEndpoint string) plan.Environment
 }
 
-// DefaultConfig is a config that sets nothing.
-func DefaultConfig() machineconfig.Layer {
-	return machineconfig.Layer{Name: "<defaults>", Data: []byte("version: v1alpha1\nmachine: {kubelet: {}}\ncluster: {}")}
-}
-
 // Plan works out the kubelet that an agent would make of a config and its patches on this host.
 func Plan(ctx context.Context, layers ...machineconfig.Layer) (Target, error) {
 	return planOn(ctx, thisHost(), installedVersion, layers...)

@@ -63,7 +63,11 @@ func addressController(source Source) controller.Controller {
 }
 
 func profileController(source Source) controller.Controller {
-	const lookAgain = 250 * time.Millisecond
+	const (
+		lookAgain = 250 * time.Millisecond
+		// No event says that the runtime has come back with another cgroup driver. Looking costs a stat.
+		recheck = time.Minute
+	)
 
 	return &reconcile.Controller{
 		ID:  "host.ProfileController",
@@ -78,6 +82,7 @@ func profileController(source Source) controller.Controller {
 			environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
 			profile, problems := plan.HostProfile(c, environment, pin)
 			step.Warn(problems.Lines(machineconfig.Warning)...)
+			step.After(recheck)
 
 			if err := reconcile.Put(ctx, step, host.NewHostProfile(profile)); err != nil || !environment.RuntimeUnseen {
 				return err

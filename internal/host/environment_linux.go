@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -17,13 +16,14 @@ import (
 // Environment implements Source.
 func (m *Machine) Environment(ctx context.Context, runtimeEndpoint string) plan.Environment {
 	driver, seen := m.runtime.cgroupDriver(ctx, runtimeEndpoint)
+	resolver := m.resolverFacts()
 
 	return plan.Environment{
 		RuntimeUnseen:       !seen,
 		CgroupDriver:        driver,
 		InContainer:         inContainer(),
-		ResolverIsLocal:     !namesRemoteServer(plan.DefaultResolvConf),
-		HasUpstreamResolver: exists(plan.UpstreamResolvConf),
+		ResolverIsLocal:     resolver.isLocal,
+		HasUpstreamResolver: resolver.hasUpstream,
 	}
 }
 
@@ -40,19 +40,20 @@ func inContainer() bool {
 		unix.Statfs("/proc/sys/kernel", &sysctls) == nil && sysctls.Flags&unix.ST_RDONLY != 0
 }
 
-func namesRemoteServer(resolvConf string) bool {
-	text, _ := os.ReadFile(resolvConf)
+// resolverFacts keeps the last answer while the file is missing or empty, as it is for a moment
+// whenever a network manager rewrites it. A new answer would restart the kubelet.
+func (m *Machine) resolverFacts() resolverFacts {
+	m.memory.Lock()
+	defer m.memory.Unlock()
 
-	for line := range strings.Lines(string(text)) {
-		if words := strings.Fields(line); len(words) >= 2 && words[0] == "nameserver" {
-			if server, err := netip.ParseAddr(words[1]); err == nil && !server.IsLoopback() {
-				return true
-			}
-		}
+	if text, _ := os.ReadFile(plan.DefaultResolvConf); len(text) > 0 || m.resolvConf == nil {
+		m.resolvConf = &resolverFacts{isLocal: !plan.NamesRemoteServer(string(text)), hasUpstream: exists(plan.UpstreamResolvConf)}
 	}
 
-	return false
+	return *m.resolvConf
 }
+
+type resolverFacts struct{ isLocal, hasUpstream bool }
 
 // runtimeProbe asks each run of the container runtime once, and keeps the answer while it is away.
 type runtimeProbe struct {

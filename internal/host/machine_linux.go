@@ -24,8 +24,9 @@ type Machine struct {
 	// JoinedName returns the name in the node's client certificate, or "".
 	JoinedName func() string
 
-	memory   sync.Mutex
-	hostname string
+	memory     sync.Mutex
+	hostname   string
+	resolvConf *resolverFacts
 
 	resolver resolver
 	runtime  runtimeProbe

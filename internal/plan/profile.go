@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"net/netip"
+	"strings"
+
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
@@ -22,6 +25,20 @@ type Environment struct {
 	// ResolverIsLocal is set when DefaultResolvConf names no server that a pod could reach.
 	ResolverIsLocal     bool
 	HasUpstreamResolver bool
+}
+
+// NamesRemoteServer reports whether the text of a resolv.conf names a server that a pod could reach.
+func NamesRemoteServer(resolvConf string) bool {
+	for line := range strings.Lines(resolvConf) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
+			// In a pod, the others lead to the pod itself, or to a link that it lacks.
+			if server, err := netip.ParseAddr(words[1]); err == nil && !server.IsLoopback() && !server.IsUnspecified() && server.Zone() == "" {
+				return true
+			}
+		}
+	}
+
+	return false
 }
 
 // HostProfile fills the gaps in HostConfig. The problems are warnings.

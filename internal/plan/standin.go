@@ -13,6 +13,11 @@ const (
 	StandInAddress = "192.0.2.10"
 )
 
+// EmptyConfig stands in for a base config. It has the sections that an RFC 6902 patch expects.
+func EmptyConfig() machineconfig.Layer {
+	return machineconfig.Layer{Name: "<no config>", Data: []byte("version: v1alpha1\nmachine: {kubelet: {}}\ncluster: {}")}
+}
+
 // StandInAddresses makes up addresses for a host that the configs were written for: a few in each
 // subnet that they ask for, in case some are excluded.
 func StandInAddresses(configs ...*machineconfig.Config) []host.Address {

@@ -62,7 +62,7 @@ func (c *Controller) Run(ctx context.Context, r controller.Runtime, logger *zap.
 
 	err := group.Wait()
 	if ctx.Err() != nil {
-		return nil
+		return ctx.Err() // which COSI takes for a clean end
 	}
 
 	return errors.Join(err, publish(ctx, r, c.ID, StatusOf(err)))
@@ -93,7 +93,7 @@ func (c *Controller) loop(ctx context.Context, r controller.Runtime, logger *zap
 		status.Revision, status.Warnings = step.revision, step.warnings
 
 		if ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 
 		if status.State == runtime.ControllerFailed {

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
-	"github.com/keelson-project/keelson/internal/service/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/resources/k8s"

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/durable"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/service/launch"
 )
 
 // Order is something that an operator tells the supervisor.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/launch"
 )
 
 // Probes is what the supervisor asks over sockets.

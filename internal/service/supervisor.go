@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/internal/service/files"
-	"github.com/keelson-project/keelson/internal/service/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/resources/runtime"
 )

@@ -79,7 +79,7 @@ func (p *Pipeline) SetConfig(base string, patches ...string) {
 }
 
 // SetFacts changes the host. As on a real one, a new hostname or address is noticed at once, and
-// the rest with the next SetConfig.
+// the rest within a minute.
 func (p *Pipeline) SetFacts(facts Facts) {
 	p.tb.Helper()
 	p.host.change(facts)

@@ -55,8 +55,8 @@ func jsonNumber(text string) any {
 		return integer
 	}
 
-	if real, err := strconv.ParseFloat(digits, 64); err == nil && !math.IsInf(real, 0) && !math.IsNaN(real) {
-		return real
+	if decimal, err := strconv.ParseFloat(digits, 64); err == nil && !math.IsInf(decimal, 0) && !math.IsNaN(decimal) {
+		return decimal
 	}
 
 	return text

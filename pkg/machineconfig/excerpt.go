@@ -54,7 +54,7 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 		return
 	}
 
-	spans := ps.spans(documents)
+	spans := spansOf(documents, ps.suspects())
 	next, secret := 0, false
 
 	for i, line := range lines {
@@ -74,16 +74,22 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 	}
 }
 
-// spans lists a layer's spans in order. Where an anchor is used as a secret, that one comes last.
-func (ps Problems) spans(documents []*node) []span {
-	// A mistyped key may stand for a secret one, and so may text where a map is due.
+// suspects are the places of keys and values that may be secrets in disguise: a mistyped key may
+// stand for a secret one, and so may text where a map is due.
+func (ps Problems) suspects() map[Position]bool {
 	suspect := map[Position]bool{}
+
 	for _, problem := range ps {
 		if problem.Code == codeUnknownKey || problem.Message == secretIsNotValid || strings.HasPrefix(problem.Message, "must be a map") {
 			suspect[problem.Position] = true
 		}
 	}
 
+	return suspect
+}
+
+// spansOf lists a layer's spans in order. Where an anchor is used as a secret, that one comes last.
+func spansOf(documents []*node, suspect map[Position]bool) []span {
 	var (
 		spans []span
 		visit func(n *node, at path, unknown bool)

@@ -35,6 +35,8 @@ func TestEachFaultGetsOneErrorWithPlaceAndRemedy(t *testing.T) {
 		{"machine:\n  kubelet: {image: a\n  type: worker", "syntax", "3:7", "begins on line 2"},
 		{"machine:\n  type: worker\n<<<<<<< HEAD\n  a: b\n", "syntax", "3:1", "merge conflict"},
 		{kubelet("extraConfig: {maxPods:50}"), "syntax", "1:35", "a space after the colon"},
+		{"```yaml\nmachine: {}\n```", "syntax", "1:1", "Markdown fence"},
+		{"// small\n{\n  \"machine\": {}\n}", "syntax", "1:1", "start a comment with #"},
 		{"machine:\n  type: *worker", "syntax", "2:9", "no anchor"},
 		{"machine: {kubelet: {nodeIP: {validSubnets: [!10.0.0.0/8 ]}}}", "syntax", "1:45", "in quotes"},
 		{"machine: {kubelet: {nodeIP: {validSubnets: [! 10.0.0.0/8]}}}", "syntax", "1:45", "in quotes"},

@@ -47,13 +47,16 @@ func (p *parser) blame(at Position, from int, message string) {
 		{"\t", codeSyntax, "a tab is used for indentation", "indent with spaces"},
 		{"\u00a0", codeSyntax, "a no-break space is used for a space", "retype the spaces on this line"},
 		{"<<<<<<<", codeSyntax, "a merge conflict is not resolved", "keep one side, and remove the markers"},
+		{"```", codeSyntax, "a Markdown fence came along with the text", "remove the lines that start with ```"},
+		{"//", codeSyntax, "YAML and JSON have no // comments", "start a comment with #"},
 		{"{{", codeTemplate, "a template was left unexpanded", hintTemplate},
 		{"{%", codeTemplate, "a template was left unexpanded", hintTemplate},
 		{"${", codeTemplate, "a template was left unexpanded", hintTemplate},
 	} {
-		for _, line := range []int{at.Line, at.Line - 1, from} {
+		for _, line := range []int{at.Line, at.Line - 1, at.Line - 2, from} {
 			found, ok := p.find(suspect.text, line, line)
-			if ok && (suspect.text != "\t" || strings.TrimLeft(string([]rune(p.lines[line-1])[:found.Column]), " \t-") == "") {
+			// These two are harmless further into a line.
+			if ok && (suspect.text != "\t" && suspect.text != "//" || strings.TrimLeft(string([]rune(p.lines[line-1])[:found.Column-1]), " \t-") == "") {
 				p.fail(suspect.code, found, nil, suspect.message, suspect.hint)
 
 				return

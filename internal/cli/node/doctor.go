@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	goruntime "runtime"
 	"strings"
 	"time"
@@ -14,10 +12,11 @@ import (
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/doctor"
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/client"
-	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -83,7 +82,7 @@ func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string)
 
 	t.Notef("Checking for the defaults, since %v, and %v.", gist(agentErr), gist(configErr))
 
-	return doctor.Plan(ctx, doctor.DefaultConfig())
+	return doctor.Plan(ctx, plan.EmptyConfig())
 }
 
 // gist drops an error's details and advice, which are for those who cannot go on without it.
@@ -130,11 +129,9 @@ func (c *Connection) target(ctx context.Context) (target doctor.Target, err erro
 }
 
 func planFile(ctx context.Context, t *term.Term, name string) (doctor.Target, error) {
-	layers, err := readLayers(t, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return doctor.Target{}, fmt.Errorf("there is no config at %s; check its name", name)
-	} else if err != nil {
-		return doctor.Target{}, fmt.Errorf("%s cannot be read:\n%w", name, err)
+	layers, err := offline.ReadConfig(t, name)
+	if err != nil {
+		return doctor.Target{}, err
 	}
 
 	target, err := doctor.Plan(ctx, layers...)
@@ -143,34 +140,6 @@ func planFile(ctx context.Context, t *term.Term, name string) (doctor.Target, er
 	}
 
 	return target, nil
-}
-
-func readLayers(t *term.Term, name string) ([]machineconfig.Layer, error) {
-	source := t.In
-
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-
-		defer func() { _ = file.Close() }()
-
-		if info, err := file.Stat(); err == nil && info.IsDir() {
-			layers, problems := machineconfig.ReadDir(name)
-			if layers == nil && problems.Err() == nil {
-				return nil, fs.ErrNotExist
-			}
-
-			return layers, problems.Err()
-		}
-
-		source = file
-	}
-
-	layer, err := machineconfig.Read(name, source)
-
-	return []machineconfig.Layer{layer}, err
 }
 
 func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error {

@@ -90,7 +90,7 @@ func printSources(t *term.Term, key string, sources []source) {
 	for i, s := range sources {
 		rows[i] = []string{"  overrides", string(s.Value), s.Reason, ""}
 		if s.File != "" {
-			rows[i][3] = s.Position.String() + " (" + s.Field + ")"
+			rows[i][3] = s.String() + " (" + s.Field + ")"
 		}
 	}
 

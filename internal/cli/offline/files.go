@@ -1,6 +1,8 @@
 package offline
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -29,13 +32,20 @@ type reader struct {
 // base reads a file or a config directory. With neither, patches apply to an empty config.
 func (r *reader) base(name string) (stack, error) {
 	if name == "" {
-		return stack{layers: []machineconfig.Layer{{Name: "<no config>", Data: []byte("version: v1alpha1\nmachine: {kubelet: {}}\ncluster: {}")}}}, nil
+		return stack{layers: []machineconfig.Layer{plan.EmptyConfig()}}, nil
 	}
 
 	if !isDir(name) {
 		layer, err := r.file(name)
 
-		return stack{layers: []machineconfig.Layer{layer}}, err
+		read := stack{layers: []machineconfig.Layer{layer}}
+
+		// That is what a failed export or template leaves behind.
+		if len(bytes.TrimSpace(layer.Data)) == 0 {
+			read.problems = machineconfig.Problems{{Severity: machineconfig.Warning, Code: "empty-config", Position: machineconfig.Position{File: layer.Name}, Message: "the config is empty", Hint: "to work on patches alone, leave out -f"}}
+		}
+
+		return read, err
 	}
 
 	layers, problems := machineconfig.ReadDir(name)
@@ -44,6 +54,13 @@ func (r *reader) base(name string) (stack, error) {
 	}
 
 	return stack{layers, problems}, nil
+}
+
+// ReadConfig reads what -f names, for a command of another package.
+func ReadConfig(t *term.Term, name string) ([]machineconfig.Layer, error) {
+	read, err := (&reader{Term: t}).base(name)
+
+	return read.layers, cmp.Or(err, read.problems.Err())
 }
 
 // patches reads each of @FILE, a file, a directory, "-" or the patch itself.

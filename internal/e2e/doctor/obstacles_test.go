@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/e2e/rig"
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/sandbox"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -35,7 +36,7 @@ type answer struct {
 func printObstacles(patch, driver string) error {
 	standalone := machineconfig.Layer{Data: []byte("machine: {kubelet: {skipNodeRegistration: true}}")}
 
-	target, err := doctor.Plan(context.Background(), doctor.DefaultConfig(), standalone, machineconfig.Layer{Data: []byte(patch)})
+	target, err := doctor.Plan(context.Background(), plan.EmptyConfig(), standalone, machineconfig.Layer{Data: []byte(patch)})
 	if err != nil {
 		return err
 	}

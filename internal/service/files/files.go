@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )

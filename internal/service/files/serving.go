@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/keelson-project/keelson/internal/doctor/tunable"
-	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/launch"
 )
 
 // SetTunables is the part of Prepare that touches no file of the kubelet's.
@@ -38,7 +38,7 @@ func (t Tree) setTunables(changes *Changes, l *launch.Launch) error {
 	}
 
 	if refused != nil {
-		return fmt.Errorf("the kernel does not let the agent set %s; set them from outside, or set HostConfig.mode to container", strings.Join(refused, ", "))
+		return fmt.Errorf("the kernel does not let the agent set %s; if the host is a container, set them on the machine that it runs on", strings.Join(refused, ", "))
 	}
 
 	return nil

@@ -22,11 +22,11 @@ import (
 
 	"github.com/keelson-project/keelson/internal/cri"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/internal/sandbox"
 	"github.com/keelson-project/keelson/internal/service/files"
-	"github.com/keelson-project/keelson/internal/service/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"

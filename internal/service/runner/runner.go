@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/plan"
-	"github.com/keelson-project/keelson/internal/service/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"

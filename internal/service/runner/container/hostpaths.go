@@ -16,8 +16,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/keelson-project/keelson/internal/cri"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/service/launch"
 )
 
 // access is how a kubelet gets a path of the host's.

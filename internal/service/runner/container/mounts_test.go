@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 

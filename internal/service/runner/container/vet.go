@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/service/launch"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/vet"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"

@@ -13,8 +13,8 @@ import (
 	"github.com/containerd/errdefs"
 
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/service/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/proc"
 )

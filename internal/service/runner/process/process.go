@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/service/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/proc"
 )

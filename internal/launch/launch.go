@@ -1,4 +1,4 @@
-// Package launch describes all that one run of the kubelet needs, for the rest of the service layer.
+// Package launch describes all that one run of the kubelet needs.
 package launch
 
 import (
@@ -90,7 +90,7 @@ func (l *Launch) NodeIPs() []netip.Addr {
 
 	for text := range strings.SplitSeq(l.Flag("node-ip"), ",") {
 		if address, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && !address.IsUnspecified() {
-			addresses = append(addresses, address)
+			addresses = append(addresses, address.Unmap())
 		}
 	}
 
