@@ -39,7 +39,9 @@ func BenchmarkEditToSpec(b *testing.B) {
 	engine, err := cosi.NewRuntime(st, zap.NewNop())
 	require.NoError(b, err)
 
-	for _, c := range append(controllers.All(nil), host.Controllers(n)...) {
+	configs := &controllers.ConfigReader{}
+
+	for _, c := range append(controllers.All(configs, nil), host.Controllers(n, configs)...) {
 		require.NoError(b, engine.RegisterController(c))
 	}
 

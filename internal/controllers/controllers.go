@@ -5,6 +5,7 @@ package controllers
 import (
 	"context"
 	"net/netip"
+	"sync"
 
 	"github.com/cosi-project/runtime/pkg/controller"
 
@@ -14,27 +15,42 @@ import (
 )
 
 // All returns the pipeline's controllers. inUse holds the addresses that the node had before this start.
-func All(inUse []netip.Addr) []controller.Controller {
-	return []controller.Controller{KubeletConfig(), Nodename(), NodeIPConfig(), NodeIP(inUse), KubeletSecrets(), KubeletSpec()}
+func All(configs *ConfigReader, inUse []netip.Addr) []controller.Controller {
+	return []controller.Controller{KubeletConfig(configs), Nodename(configs), NodeIPConfig(configs), NodeIP(inUse), KubeletSecrets(configs), KubeletSpec()}
 }
 
-// ReadConfig reads the MachineConfig, and the kubelet that is pinned for it.
-func ReadConfig(ctx context.Context, step *reconcile.Step) (*machineconfig.Config, config.Pin, error) {
+// ConfigReader reads the MachineConfig. The controllers that share one parse each config once
+// between them, and must not change what they get.
+type ConfigReader struct {
+	mutex  sync.Mutex
+	text   string
+	loaded *machineconfig.Config
+}
+
+// Read also returns the kubelet that is pinned for the config.
+func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machineconfig.Config, config.Pin, error) {
 	active, err := reconcile.Get[*config.MachineConfig](ctx, step, config.MachineConfigID)
 	if err != nil {
 		return nil, config.Pin{}, err
 	}
 
-	loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "machineconfig", Data: []byte(active.TypedSpec().YAML)})
-	if err := problems.Err(); err != nil {
-		return nil, config.Pin{}, reconcile.Invalid(err)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+
+	if text := active.TypedSpec().YAML; r.loaded == nil || text != r.text {
+		loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "machineconfig", Data: []byte(text)})
+		if err := problems.Err(); err != nil {
+			return nil, config.Pin{}, reconcile.Invalid(err)
+		}
+
+		r.text, r.loaded = text, loaded
 	}
 
-	return loaded, active.TypedSpec().Kubelet, nil
+	return r.loaded, active.TypedSpec().Kubelet, nil
 }
 
-// Messages gives problems without their positions, which in the merged config mean nothing to a reader.
-func Messages(problems machineconfig.Problems) machineconfig.Problems {
+// withoutPositions gives problems without their positions, which in the merged config mean nothing to a reader.
+func withoutPositions(problems machineconfig.Problems) machineconfig.Problems {
 	for i := range problems {
 		problems[i].Position = machineconfig.Position{}
 	}

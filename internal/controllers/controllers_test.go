@@ -95,7 +95,7 @@ func TestNodeIPConfig(t *testing.T) {
 
 func TestKubeletSecrets(t *testing.T) {
 	life[*k8s.KubeletSecrets]{
-		controller: controllers.KubeletSecrets(), id: k8s.KubeletSecretsID,
+		controller: controllers.KubeletSecrets(&controllers.ConfigReader{}), id: k8s.KubeletSecretsID,
 		observe:   func(r *k8s.KubeletSecrets) any { return r.TypedSpec().BootstrapToken },
 		wantFirst: "", wantChanged: "abcdef.0123456789abcdef",
 	}.fromConfig("", "cluster: {token: abcdef.0123456789abcdef}").run(t)
@@ -103,7 +103,7 @@ func TestKubeletSecrets(t *testing.T) {
 
 func TestStaticPodsFollowTheConfig(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := kit.Start(t, controllers.KubeletSecrets())
+		r := kit.Start(t, controllers.KubeletSecrets(&controllers.ConfigReader{}))
 
 		r.Set(machineConfig("machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: c}]}}]}"))
 		kit.AssertVersions[*k8s.StaticPod](r, "default_a", 1)

@@ -14,23 +14,23 @@ import (
 )
 
 // KubeletConfig derives the KubeletConfig.
-func KubeletConfig() controller.Controller {
-	return derived("k8s.KubeletConfigController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
+func KubeletConfig(configs *ConfigReader) controller.Controller {
+	return configs.derived("k8s.KubeletConfigController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
 		return reconcile.Put(ctx, step, k8s.NewKubeletConfig(plan.KubeletConfig(c)))
 	}, reconcile.Output[*k8s.KubeletConfig]())
 }
 
 // NodeIPConfig derives the NodeIPConfig.
-func NodeIPConfig() controller.Controller {
-	return derived("k8s.NodeIPConfigController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
+func NodeIPConfig(configs *ConfigReader) controller.Controller {
+	return configs.derived("k8s.NodeIPConfigController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
 		return reconcile.Put(ctx, step, k8s.NewNodeIPConfig(plan.NodeIPConfig(c)))
 	}, reconcile.Output[*k8s.NodeIPConfig]())
 }
 
 // KubeletSecrets derives the sensitive resources. KubeletSecrets is written last, so a reader who
 // has seen it at some revision finds all of that revision's StaticPods.
-func KubeletSecrets() controller.Controller {
-	return derived("k8s.KubeletSecretsController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
+func KubeletSecrets(configs *ConfigReader) controller.Controller {
+	return configs.derived("k8s.KubeletSecretsController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
 		pods := xslices.Map(c.StaticPods, func(pod machineconfig.StaticPod) *k8s.StaticPod {
 			return k8s.NewStaticPod(pod.Namespace+"_"+pod.Name, k8s.StaticPodSpec{Pod: pod.Manifest})
 		})
@@ -43,13 +43,13 @@ func KubeletSecrets() controller.Controller {
 }
 
 // derived makes a controller whose only input is the MachineConfig.
-func derived(name string, put func(context.Context, *reconcile.Step, *machineconfig.Config) error, outputs ...controller.Output) controller.Controller {
+func (r *ConfigReader) derived(name string, put func(context.Context, *reconcile.Step, *machineconfig.Config) error, outputs ...controller.Output) controller.Controller {
 	return &reconcile.Controller{
 		ID:  name,
 		In:  []controller.Input{reconcile.Input[*config.MachineConfig]()},
 		Out: outputs,
 		Step: func(ctx context.Context, step *reconcile.Step) error {
-			c, _, err := ReadConfig(ctx, step)
+			c, _, err := r.Read(ctx, step)
 			if err != nil {
 				return err
 			}

@@ -14,17 +14,17 @@ import (
 )
 
 // Nodename makes the node's name from the config and the Hostname.
-func Nodename() controller.Controller {
+func Nodename(configs *ConfigReader) controller.Controller {
 	return &reconcile.Controller{
 		ID:   "k8s.NodenameController",
 		In:   []controller.Input{reconcile.Input[*config.MachineConfig](), reconcile.Input[*host.Hostname]()},
 		Out:  []controller.Output{reconcile.Output[*k8s.Nodename]()},
-		Step: nodenameStep,
+		Step: configs.nodenameStep,
 	}
 }
 
-func nodenameStep(ctx context.Context, step *reconcile.Step) error {
-	c, _, err := ReadConfig(ctx, step)
+func (r *ConfigReader) nodenameStep(ctx context.Context, step *reconcile.Step) error {
+	c, _, err := r.Read(ctx, step)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func nodenameStep(ctx context.Context, step *reconcile.Step) error {
 	}
 
 	name, problems := plan.Nodename(c, facts)
-	step.Warn(Messages(problems).Lines(machineconfig.Warning)...)
+	step.Warn(withoutPositions(problems).Lines(machineconfig.Warning)...)
 
 	switch err := problems.Err(); {
 	case err == nil:

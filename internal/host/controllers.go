@@ -16,8 +16,8 @@ import (
 )
 
 // Controllers returns the controllers that publish a source's facts, and store the addresses in use.
-func Controllers(source Source) []controller.Controller {
-	return []controller.Controller{hostnameController(source), addressController(source), profileController(source), memoryController(source)}
+func Controllers(source Source, configs *controllers.ConfigReader) []controller.Controller {
+	return []controller.Controller{hostnameController(source), addressController(source), profileController(source, configs), memoryController(source)}
 }
 
 func hostnameController(source Source) controller.Controller {
@@ -62,7 +62,7 @@ func addressController(source Source) controller.Controller {
 	}
 }
 
-func profileController(source Source) controller.Controller {
+func profileController(source Source, configs *controllers.ConfigReader) controller.Controller {
 	const (
 		lookAgain = 250 * time.Millisecond
 		// No event says that the runtime has come back with another cgroup driver. Looking costs a stat.
@@ -74,7 +74,7 @@ func profileController(source Source) controller.Controller {
 		In:  []controller.Input{reconcile.Input[*config.MachineConfig]()},
 		Out: []controller.Output{reconcile.Output[*host.HostProfile]()},
 		Step: func(ctx context.Context, step *reconcile.Step) error {
-			c, pin, err := controllers.ReadConfig(ctx, step)
+			c, pin, err := configs.Read(ctx, step)
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/keelson-project/keelson/internal/controllers"
 	edge "github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/plan"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
@@ -93,7 +94,7 @@ func (s *source) WatchAddresses(ctx context.Context, changed func()) error {
 
 func start(t *testing.T, s *source) *kit.Runtime {
 	var all []kit.Controller
-	for _, c := range edge.Controllers(s) {
+	for _, c := range edge.Controllers(s, &controllers.ConfigReader{}) {
 		all = append(all, c)
 	}
 

@@ -114,7 +114,7 @@ func (s *settings) openDirectories() (func(), error) {
 
 // assemble joins the parts. Nothing runs yet.
 func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
-	st := state.WrapCore(reconcile.NewState())
+	st, configs := state.WrapCore(reconcile.NewState()), &controllers.ConfigReader{}
 	machine := &host.Machine{StateDir: s.stateDir, JoinedName: files.Tree{}.JoinedName}
 	ways := runner.Either{Process: &process.Way{StateDir: s.stateDir}, Container: &container.Way{StateDir: s.stateDir}}
 
@@ -134,7 +134,7 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 		return node, nil, err
 	}
 
-	for _, c := range append(slices.Concat(controllers.All(machine.AddressesInUse()), host.Controllers(machine), s.controllers), supervisor.Controller(), doctor.Controller()) {
+	for _, c := range append(slices.Concat(controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), s.controllers), supervisor.Controller(), doctor.Controller()) {
 		if err := engine.RegisterController(reconcile.Hosted(c)); err != nil {
 			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
 		}

@@ -46,10 +46,10 @@ type Pipeline struct {
 func StartPipeline(tb testing.TB, facts Facts, more ...Controller) *Pipeline {
 	tb.Helper()
 
-	source := &madeUpHost{facts: facts}
+	source, configs := &madeUpHost{facts: facts}, &controllers.ConfigReader{}
 	all := slices.Clone(more)
 
-	for _, c := range append(controllers.All(nil), edge.Controllers(source)...) {
+	for _, c := range append(controllers.All(configs, nil), edge.Controllers(source, configs)...) {
 		all = append(all, c)
 	}
 

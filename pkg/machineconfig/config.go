@@ -10,6 +10,7 @@ import (
 )
 
 // Config is a merged config with its defaults filled in. Make one with Load.
+// It may be read from several goroutines.
 type Config struct {
 	Kubelet    Kubelet
 	Node       Node

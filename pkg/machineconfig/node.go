@@ -50,7 +50,7 @@ type node struct {
 	keyAt, at mark
 
 	children []*node
-	// index finds a large map's children by key, and a list's by fingerprint. It is built on demand.
+	// index finds a large map's children by key, and a list's by fingerprint. Reads never change it.
 	index map[string]*node
 	// overrode is the value that was here before.
 	overrode *node
@@ -98,17 +98,8 @@ func (n *node) all() iter.Seq2[int, *node] {
 
 // slot returns a map's child, even a null one.
 func (n *node) slot(key string) *node {
-	const worthIndexing = 8
-
 	if !n.is(kindMap) {
 		return nil
-	}
-
-	if n.index == nil && len(n.children) > worthIndexing {
-		n.index = make(map[string]*node, len(n.children))
-		for _, child := range n.children {
-			n.index[child.key] = child
-		}
 	}
 
 	if n.index != nil {
@@ -156,10 +147,15 @@ func (n *node) put(child *node) {
 		return
 	}
 
-	n.children = append(n.children, child)
+	const worthIndexing = 8
 
-	if n.index != nil {
+	if n.children = append(n.children, child); n.index != nil {
 		n.index[child.key] = child
+	} else if len(n.children) > worthIndexing {
+		n.index = make(map[string]*node, len(n.children))
+		for _, child := range n.children {
+			n.index[child.key] = child
+		}
 	}
 }
 

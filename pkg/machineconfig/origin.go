@@ -82,7 +82,7 @@ func (r *report) twoSpellings(given, other setting) {
 
 // root returns the value that a key path starts from, and the rest of the path.
 func (v settings) root(keys path) (setting, path) {
-	for n := range keys {
+	for n := 0; n < len(keys) && len(v.aliased) > 0; n++ {
 		if given, ok := v.aliased[strings.Join(keys[:n+1], ".")]; ok {
 			return given, keys[n+1:]
 		}

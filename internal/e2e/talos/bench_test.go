@@ -4,6 +4,7 @@ package talos_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -38,6 +39,17 @@ func BenchmarkRender(b *testing.B) {
 	binaries, err := provision.Ensure(b.Context(), os.Stderr)
 	require.NoError(b, err)
 
+	peak := func(args ...string) float64 {
+		d.must(append([]string{binaries.Busybox, "time", "-f", "%M", "-o", "peak"}, args...)...)
+
+		units, err := strconv.ParseFloat(strings.TrimSpace(d.must("cat", "peak")), 64)
+		require.NoError(b, err)
+
+		return units
+	}
+
+	// Some builds of it take the kernel's KiB for pages, so find its unit with a buffer of known size.
+	mebibyte := 1024 * math.Round(peak("dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")/(256*1024))
 	samples := map[string][]float64{}
 
 	for b.Loop() {
@@ -45,12 +57,7 @@ func BenchmarkRender(b *testing.B) {
 			"keelson":  {d.keelson, "render", "-f", "worker.yaml", "-p", "@patch.yaml"},
 			"talosctl": {d.talosctl, "machineconfig", "patch", "worker.yaml", "-p", "@patch.yaml"},
 		} {
-			d.must(append([]string{binaries.Busybox, "time", "-f", "%M", "-o", "peak"}, args...)...)
-
-			kibibytes, err := strconv.ParseFloat(strings.TrimSpace(d.must("cat", "peak")), 64)
-			require.NoError(b, err)
-
-			samples[name+"-MiB"] = append(samples[name+"-MiB"], kibibytes/1024)
+			samples[name+"-MiB"] = append(samples[name+"-MiB"], peak(args...)/mebibyte)
 			samples[name+"-ms"] = append(samples[name+"-ms"], d.milliseconds(args...))
 		}
 	}
