@@ -130,7 +130,7 @@ func TestExitCodes(t *testing.T) {
 		{0, "", []string{"diff", "--exit-code", "-p", noted}},
 		{1, "", []string{"diff", "--exit-code", "-p", kubelet("extraArgs: {v: 2}")}},
 		{1, "no address can be", []string{"render", "--address", "10.0.0.1/8", "-p", kubelet("nodeIP: {validSubnets: [192.0.2.0/24]}")}},
-		{1, `there is no file "absent.yaml"`, []string{"render", "-p", "absent.yaml"}},
+		{1, "absent.yaml: error[unreadable]", []string{"render", "-p", "absent.yaml"}},
 		{1, "for a directory of patches, use -p", []string{"render", "-f", t.TempDir()}},
 		{1, "the space after each colon", []string{"render", "-p", "{machine:{kubelet:{extraConfig:{maxPods:50}}}}"}},
 		{1, "runs on this machine", []string{"validate", "-p", "", "--kubelet", "/absent"}},
@@ -140,6 +140,8 @@ func TestExitCodes(t *testing.T) {
 		{2, "give a config with -f", []string{"render", "config.yaml"}},
 		{2, "use one of yaml, json", []string{"render", "-o", "xml"}},
 		{2, "not a version", []string{"render", "--kubelet-version", "latest"}},
+		{2, "one base config", []string{"render", "-f", "a", "-f", "b"}},
+		{1, "extraConfig overrides this", []string{"validate", "--strict", "-p", kubelet("clusterDNS: [10.0.0.1], extraConfig: {clusterDNS: [10.0.0.2]}")}},
 		{2, "only once", []string{"merge", "-f", "-", "-p", "-"}},
 		{2, "Did you mean", []string{"rendr"}},
 		{2, "get rd", []string{"get"}},
@@ -155,6 +157,7 @@ func TestDiffSaysWhatAChangeCosts(t *testing.T) {
 	for patch, want := range map[string]string{
 		kubelet("extraConfig: {serializeImagePulls: true}"):                                             "~ serializeImagePulls: false -> true\n\nThis change restarts the kubelet.\n",
 		kubelet(`extraConfig: {cpuManagerPolicy: static, reservedSystemCPUs: "0"}`):                     "resets the CPU manager's state",
+		kubelet("nodeIP: {validSubnets: [10.5.0.0/16]}"):                                                `~ --node-ip: "192.0.2.10" -> "10.5.0.10"`,
 		"machine: {network: {hostname: other}}":                                                         `registers a new Node, "other"`,
 		"machine: {nodeLabels: {a: b}}":                                                                 "+ --node-labels: \"a=b\"\n\nThe kubelet does not restart.\n",
 		"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a}]}}]}":                     "+ static pod default/a: \"***\"\n",
@@ -192,6 +195,14 @@ func TestExplainFollowsAValueToItsLine(t *testing.T) {
 `, succeed(t, "explain", "machine.kubelet.extraConfig.maxPods", "-f", "."))
 	assert.JSONEq(t, `{"key": "oomScoreAdj", "sources": [{"value": -450, "reason": "Keelson's default"}, {"value": -999, "reason": "the kubelet's default"}]}`,
 		succeed(t, "explain", "oomScoreAdj", "-f", ".", "-o", "json"))
+}
+
+func TestExplainNamesEachPatchThatAddedToAValue(t *testing.T) {
+	assert.Equal(t, `clusterDNS: ["10.0.0.1","10.0.0.2"]
+  in force     ["10.0.0.1","10.0.0.2"]   follows from the config   <patch 1>:1:21 (machine.kubelet.clusterDNS)
+    includes   ["10.0.0.2"]              merged in by a patch      <patch 2>:1:21 (machine.kubelet.clusterDNS)
+`, succeed(t, "explain", "clusterDNS", "-p", kubelet("clusterDNS: [10.0.0.1]"), "-p", kubelet("clusterDNS: [10.0.0.2]")))
+	assert.Contains(t, succeed(t, "explain", "hostname-override", "-p", "machine: {network: {hostname: a}}"), "<patch 1>:1:31")
 }
 
 func TestSecretsShowOnlyWhenAskedFor(t *testing.T) {

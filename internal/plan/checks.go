@@ -33,6 +33,25 @@ func checkMounts(c *machineconfig.Config) machineconfig.Problems {
 	return problems
 }
 
+// checkShadowed warns of a setting of the machine config that extraConfig overrides. Only here is
+// it known whether such a setting was written, or is a default.
+func checkShadowed(c *machineconfig.Config) machineconfig.Problems {
+	var problems machineconfig.Problems
+
+	for field, keys := range map[string][]string{"clusterDNS": {"machine", "kubelet", "clusterDNS"}, "clusterDomain": {"cluster", "network", "dnsDomain"}} {
+		own, override := c.Origins(keys...), c.Origins("machine", "kubelet", "extraConfig", field)
+
+		// The shortest values are "" and [], which count as not set.
+		if own != nil && override != nil && own[0].Value != override[0].Value && min(len(own[0].Value), len(override[0].Value)) > 2 {
+			problems = append(problems, c.Locate(machineconfig.Problem{
+				Severity: machineconfig.Warning, Code: "shadowed", Message: "extraConfig overrides this, at " + override[0].String(), Hint: "set it in one place",
+			}, keys...))
+		}
+	}
+
+	return problems
+}
+
 // CheckCluster reports what the config lacks to reach a cluster. Only a node needs that.
 func CheckCluster(c *machineconfig.Config) machineconfig.Problems {
 	var problems machineconfig.Problems

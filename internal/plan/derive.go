@@ -37,19 +37,19 @@ func KubeletConfig(c *machineconfig.Config) k8s.KubeletConfigSpec {
 	}
 
 	if len(spec.ClusterDNS) == 0 {
-		spec.ClusterDNS = xslices.Map(c.Cluster.ServiceSubnets, tenthAddress)
+		spec.ClusterDNS = xslices.Map(c.Cluster.ServiceSubnets, func(subnet netip.Prefix) string { return tenthAddress(subnet).String() })
 	}
 
 	return spec
 }
 
-func tenthAddress(subnet netip.Prefix) string {
+func tenthAddress(subnet netip.Prefix) netip.Addr {
 	address := subnet.Addr()
 	for range 10 {
 		address = address.Next()
 	}
 
-	return address.String()
+	return address
 }
 
 // NodeIPConfig picks out what bears on the choice of the node's addresses.

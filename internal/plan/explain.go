@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
@@ -36,15 +37,19 @@ func Explain(c *machineconfig.Config, inputs kubelet.Inputs, request *keelsonv1.
 	}
 
 	for _, source := range explanation.Sources {
-		origins := c.Origins(source.Path...)
-		if source.Path == nil || origins == nil {
+		keys := writtenAt(c, explanation.Key, source)
+		if keys == nil {
 			add(source.Value, source.Reason, "", machineconfig.Position{})
 
 			continue
 		}
 
-		field := c.Locate(machineconfig.Problem{}, source.Path...).Field
-		add(source.Value, source.Reason, field, origins[0].Position)
+		origins, field := c.Origins(keys...), c.Locate(machineconfig.Problem{}, keys...).Field
+		add(source.Value, strings.Replace(source.Reason, "Keelson's default", "follows from the config", 1), field, origins[0].Position)
+
+		for _, patch := range origins[0].Merged {
+			add(patch.Value, ReasonMerged, field, patch.Position)
+		}
 
 		for _, earlier := range origins[1:] {
 			add(earlier.Value, "before a patch", field, earlier.Position)
@@ -52,4 +57,30 @@ func Explain(c *machineconfig.Config, inputs kubelet.Inputs, request *keelsonv1.
 	}
 
 	return response, nil
+}
+
+// ReasonMerged marks a source that is a part of the one before it, rather than overridden by it.
+const ReasonMerged = "merged in by a patch"
+
+// writtenAt returns the key path that a source came from, or nil if the config does not set it.
+// The kubelet package is given the name, the addresses and the DNS servers ready-made.
+func writtenAt(c *machineconfig.Config, key string, source kubelet.Source) []string {
+	paths := [][]string{source.Path}
+
+	switch {
+	case source.Path == nil && key == "--hostname-override":
+		paths = [][]string{{"machine", "network", "hostname"}}
+	case source.Path == nil && key == "--node-ip":
+		paths = [][]string{{"machine", "kubelet", "nodeIP", "validSubnets"}}
+	case slices.Equal(source.Path, []string{"machine", "kubelet", "clusterDNS"}):
+		paths = append(paths, []string{"cluster", "network", "serviceSubnets"})
+	}
+
+	for _, keys := range paths {
+		if keys != nil && c.Origins(keys...) != nil {
+			return keys
+		}
+	}
+
+	return nil
 }

@@ -5,6 +5,7 @@ package plan
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -41,7 +42,7 @@ func Make(c *machineconfig.Config, facts Facts) Plan {
 	var warnings machineconfig.Problems
 
 	p.Inputs.Profile, warnings = HostProfile(c, facts.Environment, facts.Kubelet)
-	p.Problems = append(checkMounts(c), warnings...)
+	p.Problems = slices.Concat(checkMounts(c), checkShadowed(c), warnings)
 	p.chooseName(c, facts)
 	p.chooseAddresses(c, facts)
 
@@ -90,7 +91,18 @@ func With(problems machineconfig.Problems, c *machineconfig.Config, findings kub
 		known[problem.Field] = true
 	}
 
+	// A generated file can be wrong ten thousand times.
+	const most = 200
+
+	counts := map[bool]int{}
+
 	for _, finding := range findings {
+		if counts[finding.Warning]++; counts[finding.Warning] == most+1 {
+			finding = kubelet.Finding{Warning: finding.Warning, Code: "limit", Message: "there are more like these", Hint: "the rest are not listed"}
+		} else if counts[finding.Warning] > most {
+			continue
+		}
+
 		problem := c.Locate(machineconfig.Problem{Severity: machineconfig.Error, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}, finding.Path...)
 		if finding.Warning {
 			problem.Severity = machineconfig.Warning

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/host"
@@ -15,33 +17,31 @@ const (
 
 // EmptyConfig stands in for a base config. It has the sections that an RFC 6902 patch expects.
 func EmptyConfig() machineconfig.Layer {
-	return machineconfig.Layer{Name: "<no config>", Data: []byte("version: v1alpha1\nmachine: {kubelet: {}}\ncluster: {}")}
+	return machineconfig.Layer{Data: []byte("version: v1alpha1\nmachine: {kubelet: {}}\ncluster: {}")}
 }
 
-// StandInAddresses makes up addresses for a host that the configs were written for: a few in each
-// subnet that they ask for, in case some are excluded.
-func StandInAddresses(configs ...*machineconfig.Config) []host.Address {
+// StandInAddresses makes up addresses for a host that the config was written for: a few in each
+// subnet that it asks for, in case some are excluded.
+func StandInAddresses(c *machineconfig.Config) []host.Address {
 	var addresses []host.Address
 
-	add := func(address netip.Addr, spare bool) {
-		addresses = append(addresses, host.Address{Prefix: netip.PrefixFrom(address, address.BitLen()-1), Link: "eth0", Secondary: spare})
+	add := func(first netip.Addr, spares ...netip.Addr) {
+		for i, address := range append([]netip.Addr{first}, spares...) {
+			addresses = append(addresses, host.Address{Prefix: netip.PrefixFrom(address, address.BitLen()-1), Link: "eth0", Secondary: i > 0})
+		}
 	}
 
-	for _, c := range configs {
-		for _, f := range filtersOf(NodeIPConfig(c)) {
-			switch first := f.subnet.Masked().Addr(); {
-			case f.excludes:
-			case f.subnet.Bits() == 0 && first.Is4():
-				add(netip.MustParseAddr(StandInAddress), false)
-				add(netip.MustParseAddr("198.51.100.10"), true)
-			case f.subnet.Bits() == 0:
-				add(netip.MustParseAddr("2001:db8::10"), false)
-				add(netip.MustParseAddr("3fff::10"), true)
-			default:
-				add(netip.MustParseAddr(tenthAddress(f.subnet.Masked())), false)
-				add(first, true)
-				add(nearTheEnd(f.subnet), true)
-			}
+	// Each address is held against each filter, so a long list would take long.
+	filters := slices.DeleteFunc(filtersOf(NodeIPConfig(c)), func(f filter) bool { return f.excludes })
+
+	for _, f := range filters[:min(len(filters), 32)] {
+		switch subnet := f.subnet.Masked(); {
+		case subnet.Bits() > 0:
+			add(cmp.Or(tenthAddress(subnet), subnet.Addr()), subnet.Addr(), nearTheEnd(subnet))
+		case subnet.Addr().Is4():
+			add(netip.MustParseAddr(StandInAddress), netip.MustParseAddr("198.51.100.10"))
+		default:
+			add(netip.MustParseAddr("2001:db8::10"), netip.MustParseAddr("3fff::10"))
 		}
 	}
 

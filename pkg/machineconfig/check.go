@@ -60,6 +60,8 @@ func (c *checker) misfit(document *node, kind string, known bool) bool {
 		c.fail(codeMissing, document.position(), nil, "this document has no kind", `add one; the main document has "version: v1alpha1", and no apiVersion`)
 	case kind == "":
 		return false
+	case document.get("machine") != nil || document.get("cluster").is(kindMap):
+		c.fail(codeUnknownKind, at, nil, "this document has a kind, and also the settings of the main document", `put a line "---" between the two documents, or drop the kind`)
 	case known && version == nil:
 		c.fail(codeMissing, at, rootPath(kind), "apiVersion is missing", `add "apiVersion: `+documentShapes()[kind].child("apiVersion").enum[0]+`"`)
 	case !known && isKubernetesObject(kind, version.value()):
@@ -132,7 +134,7 @@ func (c *checker) checkObject(n *node, s *shape, at path) {
 		switch meant, near := spell.Closest(child.key, s.keys()); {
 		case near:
 			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", didYouMean(child.key, meant))
-		case s.open:
+		case s.open && !isOurs(child.key):
 			c.unused = append(c.unused, withoutIndexes(childAt).String())
 		default:
 			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", homeOfKey(child.key, s))

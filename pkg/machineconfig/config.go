@@ -106,7 +106,7 @@ func Load(base Layer, patches ...Layer) (*Config, Problems) {
 	s.apply(base, true)
 
 	for _, patch := range patches {
-		if s.nodes <= maxNodes {
+		if s.spent.excess() == "" {
 			s.apply(patch, false)
 		}
 	}

@@ -100,6 +100,7 @@ func TestAFileAsPeopleSaveItEqualsACleanOne(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF": crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + clean, "no final newline": strings.TrimSpace(clean),
 		"UTF-16LE": wide(binary.LittleEndian, "\ufeff"+crlf), "UTF-16BE": wide(binary.BigEndian, "\ufeff"+clean), "UTF-16 without BOM": wide(binary.LittleEndian, clean),
+		"directive":    "%YAML 1.2\n---\n" + clean,
 		"separators":   "---\n# nothing\n---\n" + clean + "---\n...\n",
 		"bare scalars": strings.NewReplacer(`"`, "", "FQDN: true", "FQDN: Yes", "1000", "1_000").Replace(clean),
 		"JSON": "{\n\t\"machine\": {\n\t\t\"nodeLabels\": {\"a\": 1.10, \"b\": true},\n\t\t\"nodeAnnotations\": {\"c\": \"\\ud83d\\ude00\\/\"},\n" +

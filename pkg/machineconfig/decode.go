@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -89,6 +91,12 @@ func (d decoder) node() Node {
 		VIPs:             d.vips(),
 		Labels:           entries(d.at("machine.nodeLabels"), asTyped),
 		Annotations:      entries(d.at("machine.nodeAnnotations"), asTyped),
+	}
+
+	for _, annotation := range d.at("machine.nodeAnnotations").items() {
+		if len(validation.IsQualifiedName(strings.ToLower(annotation.key))) > 0 {
+			d.fail(codeBadValue, annotation.keyAt.position(), annotation.spelt, "this is not valid as an annotation's key", "write a name such as example.com/rack")
+		}
 	}
 
 	for _, taint := range d.at("machine.nodeTaints").items() {

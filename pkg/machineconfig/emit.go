@@ -117,7 +117,7 @@ func yamlText(text string, plain bool) *yaml.Node {
 	y := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 	_, readsAsBool := (&node{kind: kindText, plain: true, text: text}).boolean()
 
-	if readsAsBool && !plain || text == "<<" || strings.TrimSpace(text) == "" || !strings.HasPrefix(text, strings.TrimSpace(text)) {
+	if readsAsBool && !plain || text == "<<" || strings.ContainsFunc(text, isLineSeparator) || strings.TrimSpace(text) == "" || !strings.HasPrefix(text, strings.TrimSpace(text)) {
 		y.Style = yaml.DoubleQuotedStyle
 	}
 

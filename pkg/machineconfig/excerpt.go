@@ -45,8 +45,7 @@ type span struct {
 func (ps Problems) maskLines(layer Layer, lines []string) {
 	documents, ok := (&parser{report: &report{}}).parse(layer)
 
-	// Rewritten escapes shift the columns, so the spans would be off.
-	if text := strings.Join(lines, "\n"); !ok || yamlEscapes(text) != text {
+	if !ok {
 		for i, line := range lines {
 			lines[i] = maskValues(line)
 		}
@@ -70,7 +69,11 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 			}
 		}
 
-		lines[i] = secretInText.ReplaceAllStringFunc(string(characters), asterisks)
+		// A comment may hold the secret that was there before.
+		code, comment, commented := strings.Cut(string(characters), " #")
+		if lines[i] = secretInText.ReplaceAllStringFunc(code, asterisks); commented {
+			lines[i] += " #" + asterisks(comment)
+		}
 	}
 }
 
@@ -80,7 +83,8 @@ func (ps Problems) suspects() map[Position]bool {
 	suspect := map[Position]bool{}
 
 	for _, problem := range ps {
-		if problem.Code == codeUnknownKey || problem.Message == secretIsNotValid || strings.HasPrefix(problem.Message, "must be a map") {
+		if slices.Contains([]string{codeUnknownKey, codeJSONPatch, "bad-flag-name"}, problem.Code) ||
+			problem.Message == secretIsNotValid || strings.HasPrefix(problem.Message, "must be a map") {
 			suspect[problem.Position] = true
 		}
 	}
@@ -100,20 +104,24 @@ func spansOf(documents []*node, suspect map[Position]bool) []span {
 		spans = append(spans, span{mark: n.keyAt})
 
 		if n.isScalar() {
-			spans = append(spans, span{n.at, unknown && n.kind == kindText || hide(n, at) != n.text})
+			spans = append(spans, span{n.at, unknown && mayBeSecret(n) || hide(n, at) != n.text})
 		}
 
 		for _, child := range n.children {
-			if pointer := n.get("path"); child.key == "value" && len(at) <= 1 && pointer != nil { // RFC 6902
-				visit(child, strings.Split(pointer.text, "/"), suspect[pointer.position()])
-			} else {
-				visit(child, at.with(child.key), unknown)
-			}
+			visit(child, at.with(child.key), unknown)
 		}
 	}
 
 	for _, document := range documents {
-		visit(document, nil, document.kind == kindText)
+		if document.kind != kindList {
+			visit(document, nil, document.kind == kindText)
+
+			continue
+		}
+
+		for _, operation := range document.children {
+			visitOperation(operation, suspect, visit)
+		}
 	}
 
 	slices.SortFunc(spans, func(a, b span) int {
@@ -124,6 +132,30 @@ func spansOf(documents []*node, suspect map[Position]bool) []span {
 
 	return spans
 }
+
+// visitOperation goes by an RFC 6902 operation's path to tell what its value is. Members that are
+// not understood are suspect.
+func visitOperation(operation *node, suspect map[Position]bool, visit func(n *node, at path, unknown bool)) {
+	pointer := operation.get("path")
+
+	for _, member := range operation.children {
+		switch {
+		case member.key == "value" && pointer != nil:
+			visit(member, strings.Split(pointer.value(), "/"), suspect[pointer.position()])
+		case slices.Contains([]string{"op", "path", "from"}, member.key):
+			visit(&node{keyAt: member.keyAt}, nil, false)
+		default:
+			visit(member, nil, true)
+		}
+	}
+
+	if operation.isScalar() {
+		visit(operation, nil, true)
+	}
+}
+
+// mayBeSecret spares what is too short to be one, as in "MaxPods: 50".
+func mayBeSecret(n *node) bool { return n.kind == kindText || len(n.text) > 5 }
 
 // maskValues is for a line that could not be parsed: it keeps the keys and the punctuation.
 func maskValues(line string) string {

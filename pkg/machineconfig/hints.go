@@ -55,6 +55,11 @@ var homes = sync.OnceValue(func() map[string]string {
 	return homes
 })
 
+// isOurs reports whether a key among Talos's other settings has surely been indented too far.
+func isOurs(key string) bool {
+	return slices.Contains([]string{"kubelet", "extraConfig", "extraArgs", "nodeIP", "nodeLabels", "nodeAnnotations", "nodeTaints", "pods"}, key)
+}
+
 // homeOfKey says where a key that is unknown in s belongs.
 func homeOfKey(key string, s *shape) string {
 	switch {
@@ -84,7 +89,16 @@ func nearKind(kind string) (string, bool) {
 		return "", false
 	}
 
-	meant, ok := spell.Closest(kind, slices.Collect(maps.Keys(documentShapes())))
+	kinds := slices.Collect(maps.Keys(documentShapes()))
+	stem := func(kind string) string {
+		return strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(kind), "kube"), "config")
+	}
+
+	if i := slices.IndexFunc(kinds, func(known string) bool { return known != "" && stem(known) == stem(kind) }); i >= 0 {
+		return kinds[i], true
+	}
+
+	meant, ok := spell.Closest(kind, kinds)
 
 	return meant, ok && spell.Distance(kind, meant) <= 2
 }

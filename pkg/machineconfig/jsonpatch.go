@@ -1,6 +1,7 @@
 package machineconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,7 +57,7 @@ func (s *stream) applyOperation(operation *node) error {
 		target.remove()
 	case value == nil:
 		return fmt.Errorf(`%s needs a "value"; add one`, name)
-	case name == "test" && target.value().fingerprint() != value.fingerprint():
+	case name == "test" && toDocument(target.value().plainData()) != toDocument(value.plainData()):
 		return fmt.Errorf("the test of %s fails; the config has another value there", target)
 	case name != "test":
 		return s.place(value, target, name == "replace")
@@ -94,20 +95,21 @@ func (s *stream) transfer(operation *node, target pointer, move bool) error {
 }
 
 func (s *stream) place(value *node, target pointer, replace bool) error {
-	nodes, depth := value.measure()
+	size := value.measure()
+	size.depth += len(target.keys)
 
-	switch s.nodes += nodes; {
-	case s.nodes > maxNodes:
-		return errors.New(tooManyNodes + "; copy less")
-	case len(target.keys)+depth > maxDepth+1:
-		return errors.New(tooDeep + "; flatten it")
-	case value.kind == kindNull:
+	if excess := s.spend(size); excess != "" {
+		return errors.New(excess + "; make it flatter or smaller")
+	}
+
+	if value.kind == kindNull {
+		s.add(Note, codeNoEffect, target.at.position(), nil, "a null value changes nothing", "use the remove operation")
+
 		return nil
 	}
 
-	if value = s.resolve(value, nil, target.keys); value == nil {
-		return nil
-	}
+	// Unlike a merge, the operation says that there is to be a value here, even if nulls are all it holds.
+	value = cmp.Or(s.resolve(value, nil, target.keys), value.shell())
 
 	if replace {
 		value.key, value.keyAt = target.value().key, target.value().keyAt
@@ -174,10 +176,10 @@ func (p pointer) absent() error {
 }
 
 func (p pointer) remove() {
-	if old := p.value(); p.parent.kind == kindList {
-		p.parent.children = slices.DeleteFunc(p.parent.children, func(item *node) bool { return item == old })
+	if index, _ := strconv.Atoi(p.key()); p.parent.kind == kindList {
+		p.parent.children = slices.Delete(p.parent.children, index, index+1)
 	} else {
-		old.remove()
+		p.value().remove()
 	}
 }
 

@@ -11,17 +11,9 @@ import (
 	"strings"
 )
 
-// The limits on input.
-const (
-	maxFileSize = 4 << 20
-	maxPatches  = 1000
-	maxDepth    = 100
-	maxNodes    = 1_000_000
-)
-
 // Layer is the base config or one patch, as its author saved it.
 type Layer struct {
-	// Name stands for the layer in positions; usually it is a file's path.
+	// Name stands for the layer in positions; usually it is a file's path. With none, there are no positions.
 	Name string `json:"name"`
 	Data []byte `json:"data"`
 }
@@ -65,6 +57,9 @@ func ReadPatches(dir string) ([]Layer, Problems) {
 	var r report
 
 	layers := r.readPatches(dir, nil)
+	if len(layers) == 0 && r.errors == 0 {
+		r.add(Note, codeNoEffect, Position{File: dir}, nil, "there are no patches in this directory", "")
+	}
 
 	return layers, r.problems
 }

@@ -64,15 +64,11 @@ func (n *node) visitScalars(at path, visit func(*node, path)) {
 
 // hide returns a scalar's text as it may be shown.
 func hide(n *node, at path) string {
-	flag, _, isFlag := strings.Cut(n.text, "=")
-
 	switch {
 	case n.text == "" || n.kind == kindBool:
 		return n.text
 	case isSecret(at) || strings.Contains(n.text, "PRIVATE KEY"):
 		return masked
-	case isFlag && strings.HasPrefix(flag, "--") && isSecretName(flag):
-		return flag + "=" + masked
 	default:
 		return maskText(n.text)
 	}
@@ -98,15 +94,20 @@ func isSecret(at path) bool {
 }
 
 func isSecretName(name string) bool {
-	name = strings.ToLower(name)
+	name, _, _ = strings.Cut(strings.ToLower(name), "=")
 
 	return slices.ContainsFunc([]string{"token", "secret", "key", "password", "passphrase", "header", "headers"},
 		func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
-var secretInText = regexp.MustCompile(`(://[^/:@\s]*:)[^@\s]+(@)|([?&][\w-]*(?i:token|secret|key|password|sig|signature)=)[^&\s"]+|\b([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
+// secretInText matches what is a secret by its looks, after a part that is not: a URL's user and its
+// query, a secret flag written with "=", and the end of a bootstrap token.
+var secretInText = regexp.MustCompile(`(://)[^\s"']*(@)|(\?[\w.-]+=)[^\s"']+|((?i:header|password)=).+|\b([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
 
-// maskText hides what is known by its looks: passwords and tokens in URLs, and bootstrap tokens.
 func maskText(text string) string {
-	return secretInText.ReplaceAllString(text, "${1}${3}${4}"+masked+"${2}")
+	if !strings.ContainsAny(text, "/=.") {
+		return text
+	}
+
+	return secretInText.ReplaceAllString(text, "${1}${3}${4}${5}"+masked+"${2}")
 }

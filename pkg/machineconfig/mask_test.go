@@ -21,6 +21,7 @@ func secretConfigs() []string {
 		"{apiVersion: v1alpha1, kind: KubeStaticPodConfig, pod: {a: hunter2}}",
 		"{apiVersion: v1alpha1, kind: WireguardConfig, privateKey: hunter2}",
 		`{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, staticPodListURL: "ftp://a:hunter2@b/?token=hunter2"}`,
+		`{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, staticPodListURL: "https://hunter2:p@hunter2@b/?auth=hunter2"}`,
 		kubelet("credentialProviderConfig: {providers: [{args: [hunter2], env: [{name: A, value: hunter2}]}]}"),
 		kubelet("extraConfig: {staticPodURLHeader: {Authorization: [hunter2]}}"),
 		kubelet("extraArgs: {manifest-url-header: 'A:hunter2', storage_driver_password: hunter2}"),
@@ -47,6 +48,8 @@ func TestProblemsAndExcerptsHoldNoSecret(t *testing.T) {
 		"cluster: {tokn: hunter2}", "cluster:\n  token hunter2", "cluster: {token: *hunter2}", "cluster:\n  token: a: hunter2: b", "cluster: {token: [hunter2]}",
 		"{colour: 1, debug: &a hunter2, cluster: {secret: *a}}", "cluster: {token: '${hunter2}'}", "cluster: {token:abcdef.hunter2hunter2hu}",
 		"[{op: add, path: /cluster/token, value: hunter2}]", `{"colour": "\/\/\/\/\/\/\/\/", "cluster": {"token": "hunter2"}}`,
+		"cluster: {tokn: 4242424242}", "colour: 1 # was hunter2", "[{op: add, path: /cluster/secret, valeu: hunter2}]", "[{op: add, pth: /a, value: hunter2}]",
+		"{colour: 1, machine: {kubelet: {extraArgs: {manifest-url-header=A: Bearer hunter2}}}}",
 		"cluster: {token: 4242424242, colour: 1}", "cluster: {controlPlane: {endpoint: 'a:hunter2@b'}}",
 	}
 	for _, config := range secretConfigs() {

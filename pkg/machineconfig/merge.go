@@ -1,6 +1,9 @@
 package machineconfig
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // directive is the value of a $patch key.
 type directive string
@@ -38,6 +41,7 @@ func (r *report) mergeChild(parent, patch *node, s *shape, at path) {
 		r.deleteKey(target, patch, at)
 	case target.is(patch.kind) && !patch.isScalar() && !replaces(patch, s):
 		r.mergeInto(target, patch, s, at)
+		patch.merged, target.merged = target.merged, patch
 	default:
 		if fresh := r.resolve(patch, s, at); fresh != nil {
 			parent.put(fresh)
@@ -87,8 +91,24 @@ func (r *report) mergeInto(target, patch *node, s *shape, at path) {
 			r.checkDirective(child, at)
 		case child.kind == kindNull && s != nil && s.form == formMap:
 			r.add(Note, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
+		case child.kind == kindNull && s != nil && s.form == formObject && !s.open && s.child(child.key) == nil:
+			r.add(Warning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
 		default:
+			respell(child, target, patch, s)
 			r.mergeChild(target, child, s.child(child.key), at.with(child.key))
+		}
+	}
+}
+
+// respell makes a flag meet the one that an earlier layer spelt with "_" for "-", or the reverse.
+func respell(flag, target, patch *node, s *shape) {
+	if item := s.child(""); item == nil || item.form != formArg || target.get(flag.key) != nil {
+		return
+	}
+
+	for _, other := range []string{strings.ReplaceAll(flag.key, "_", "-"), strings.ReplaceAll(flag.key, "-", "_")} {
+		if target.get(other) != nil && patch.get(other) == nil {
+			flag.key = other
 		}
 	}
 }

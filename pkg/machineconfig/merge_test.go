@@ -29,6 +29,8 @@ func TestPatchRules(t *testing.T) {
 			"cluster: {network: {podSubnets: [10.3.0.0/16], serviceSubnets: [10.4.0.0/16]}}",
 		},
 		"a flag's list is replaced":  {kubelet("extraArgs: {a: [x, z]}"), kubelet("extraArgs: {a: [w]}"), kubelet("extraArgs: {a: [w]}")},
+		"_ equals - in flags":        {kubelet("extraArgs: {a-b: 1, c_d: 1}"), kubelet("extraArgs: {a_b: 2, c-d: {$patch: delete}}"), kubelet("extraArgs: {a-b: 2}")},
+		"RFC 6902 with only nulls":   {"debug: {a: 1}", "[{op: replace, path: /debug, value: {a: null}}]", "debug: {}"},
 		"a provider config is whole": {provider + "configuration: {a: 1}}", provider + "configuration: {b: 2}}", provider + "configuration: {b: 2}}"},
 		"a pod is whole": {
 			pod + "name: a, pod: {spec: {hostPID: true, containers: [{name: a}]}}}", pod + "name: a, pod: {spec: {containers: [{name: b}]}}}",

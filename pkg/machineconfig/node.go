@@ -29,7 +29,7 @@ type mark struct {
 }
 
 func (m mark) position() Position {
-	if m.file == nil {
+	if m.file == nil || *m.file == "" {
 		return Position{}
 	}
 
@@ -54,6 +54,8 @@ type node struct {
 	index map[string]*node
 	// overrode is the value that was here before.
 	overrode *node
+	// merged chains the patches that were merged into this list or map, newest first.
+	merged *node
 }
 
 func (n *node) is(k kind) bool { return n != nil && n.kind == k }
@@ -173,14 +175,13 @@ func (n *node) shell() *node {
 	return &node{kind: n.kind, plain: n.plain, key: n.key, text: n.text, keyAt: n.keyAt, at: n.at}
 }
 
-// measure counts the nodes in n, and its levels.
-func (n *node) measure() (nodes, depth int) {
+func (n *node) measure() extent {
+	size := extent{nodes: 1, bytes: len(n.key) + len(n.text)}
 	for _, child := range n.children {
-		childNodes, childDepth := child.measure()
-		nodes, depth = nodes+childNodes, max(depth, childDepth)
+		size = size.holding(child.measure())
 	}
 
-	return nodes + 1, depth + 1
+	return size
 }
 
 // fingerprint is equal for values that are, whatever their key order and quoting.

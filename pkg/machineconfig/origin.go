@@ -119,6 +119,8 @@ type Origin struct {
 	Position
 	// Value is what was written there, secrets included.
 	Value k8s.Document
+	// Merged lists what later patches merged into a list or map, newest first. Value includes it.
+	Merged []Origin
 }
 
 // Origins returns where the value at a key path was written, followed by the values that it
@@ -148,10 +150,18 @@ func (c *Config) Origins(keys ...string) []Origin {
 
 	origins := make([]Origin, len(versions))
 	for i, version := range versions {
-		origins[i] = Origin{version.position(), toDocument(version.plainData())}
+		origins[i] = version.origin()
+
+		for patch := version.merged; patch != nil; patch = patch.merged {
+			origins[i].Merged = append(origins[i].Merged, patch.origin())
+		}
 	}
 
 	return origins
+}
+
+func (n *node) origin() Origin {
+	return Origin{Position: n.position(), Value: toDocument(n.plainData())}
 }
 
 func history(nodes []*node) []*node {
@@ -172,13 +182,13 @@ func history(nodes []*node) []*node {
 // the Field as its author spelt it. If the key is not set, the position is its nearest parent's.
 func (c *Config) Locate(problem Problem, keys ...string) Problem {
 	root, rest := c.view.root(keys)
-	problem.Field = slices.Concat(root.spelt, rest).String()
+	problem.Field, problem.Message, problem.Hint = slices.Concat(root.spelt, rest).String(), maskText(problem.Message), maskText(problem.Hint)
 
 	for n := len(rest); n >= 0 && len(keys) > 0; n-- {
 		if found := root.get(rest[:n]...); found != nil {
 			problem.Position = found.position()
 
-			if problem.Code == codeUnknownKey && found.keyAt.file != nil {
+			if isAboutKey(problem.Code) && found.keyAt.file != nil {
 				problem.Position = found.keyAt.position()
 			}
 
@@ -187,4 +197,9 @@ func (c *Config) Locate(problem Problem, keys ...string) Problem {
 	}
 
 	return problem
+}
+
+// isAboutKey is true of the codes, the kubelet package's too, whose fault is in a key and not its value.
+func isAboutKey(code string) bool {
+	return slices.Contains([]string{codeUnknownKey, "bad-flag-name", "duplicate-flag", "removed", "restricted-label"}, code)
 }

@@ -9,19 +9,21 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// parser turns layers into trees. The limit on nodes holds for all layers together.
+// parser turns layers into trees. The limits hold for all layers together.
 type parser struct {
 	*report
 
-	nodes    int
+	// spent is the extent of all layers so far; its bytes are only those that aliases and copies repeat.
+	spent    extent
 	file     *string
 	lines    []string
 	bareTags map[mark]bool
+	// decoded holds the characters of one line, which may be the whole file.
+	decoded     []rune
+	decodedLine int
 	// anchored remembers the extent of each anchored value, so that measuring never expands an alias.
 	anchored map[*yaml.Node]extent
 }
-
-type extent struct{ nodes, depth int }
 
 // parse returns a layer's documents, leaving out the empty ones. It is false after an error.
 func (p *parser) parse(layer Layer) ([]*node, bool) {
@@ -31,18 +33,23 @@ func (p *parser) parse(layer Layer) ([]*node, bool) {
 		return nil, false
 	}
 
-	return p.parseText(layer.Name, toText(layer.Data))
+	text := toText(layer.Data)
+	if !p.checkCharacters(layer.Name, text) {
+		return nil, false
+	}
+
+	return p.parseText(layer.Name, text)
 }
 
 func (p *parser) parseText(name, text string) ([]*node, bool) {
-	if !p.checkCharacters(name, text) || !p.checkDensity(name, text) {
+	if !p.checkDensity(name, text) {
 		return nil, false
 	}
 
 	p.file, p.lines, p.anchored = &name, strings.Split(text, "\n"), map[*yaml.Node]extent{}
-	p.bareTags = p.findBareTags()
+	p.bareTags, p.decodedLine = p.findBareTags(), 0
 	errorsBefore := p.errors
-	decoder := yaml.NewDecoder(strings.NewReader(yamlEscapes(text)))
+	decoder := yaml.NewDecoder(strings.NewReader(forParser(text)))
 
 	var documents []*node
 
@@ -65,64 +72,6 @@ func (p *parser) parseText(name, text string) ([]*node, bool) {
 			documents = append(documents, root)
 		}
 	}
-}
-
-const (
-	tooManyNodes = "over the limit of 1,000,000 nodes, once aliases are expanded"
-	tooDeep      = "nested deeper than the limit of 100 levels"
-)
-
-// checkDensity refuses a file by its punctuation, since the parser would need some hundred
-// megabytes to count a million nodes. No real file has that much of it inside strings.
-func (p *parser) checkDensity(name, text string) bool {
-	estimate := strings.Count(text, ",") + strings.Count(text, "[") + strings.Count(text, "{") +
-		strings.Count(text, "- ") + strings.Count(text, "-\n") + 2*(strings.Count(text, ": ")+strings.Count(text, ":\n"))
-
-	if p.nodes+estimate > maxNodes {
-		p.fail(codeLimit, Position{File: name}, nil, tooManyNodes, "make the config smaller")
-	}
-
-	return p.nodes+estimate <= maxNodes
-}
-
-// admit holds a document against the limits before anything is expanded.
-func (p *parser) admit(root *yaml.Node) bool {
-	size := p.measure(root)
-	p.nodes += size.nodes
-
-	switch {
-	case size.depth > maxDepth:
-		p.fail(codeLimit, p.mark(root).position(), nil, tooDeep, "flatten it, and look for an alias inside its own anchor")
-	case p.nodes > maxNodes:
-		p.fail(codeLimit, p.mark(root).position(), nil, tooManyNodes, "use fewer aliases, or smaller anchors")
-	default:
-		return true
-	}
-
-	return false
-}
-
-func (p *parser) measure(y *yaml.Node) extent {
-	if y.Kind == yaml.AliasNode {
-		if size, complete := p.anchored[y.Alias]; complete {
-			return size
-		}
-
-		return extent{depth: maxDepth + 1} // inside its own anchor
-	}
-
-	size := extent{nodes: 1}
-
-	for _, child := range y.Content {
-		inner := p.measure(child)
-		size = extent{min(size.nodes+inner.nodes, maxNodes+1), max(size.depth, inner.depth+1)}
-	}
-
-	if y.Anchor != "" {
-		p.anchored[y] = size
-	}
-
-	return size
 }
 
 func (p *parser) mark(y *yaml.Node) mark { return mark{p.file, int32(y.Line), int32(y.Column)} }
@@ -153,14 +102,19 @@ func (p *parser) convert(y *yaml.Node) *node {
 			n.children[i] = p.convert(item)
 		}
 	default:
-		n.kind, n.text, n.plain = scalarKind(y.ShortTag()), y.Value, y.Style == 0
+		n.kind, n.text, n.plain = scalarKind(y), y.Value, y.Style == 0
 	}
 
 	return n
 }
 
-func scalarKind(tag string) kind {
-	switch tag {
+func scalarKind(y *yaml.Node) kind {
+	// A tag cannot make "maybe" a boolean.
+	if y.Style&yaml.TaggedStyle != 0 && y.ShortTag() != "!!str" {
+		y = &yaml.Node{Kind: yaml.ScalarNode, Value: y.Value}
+	}
+
+	switch y.ShortTag() {
 	case "!!null":
 		return kindNull
 	case "!!int", "!!float":
@@ -185,7 +139,7 @@ func (p *parser) findBareTags() map[mark]bool {
 	for i, line := range p.lines {
 		column := 1
 
-		for part := range strings.SplitAfterSeq(line, "! ") {
+		for part := range strings.SplitAfterSeq(strings.ReplaceAll(line, "\t", " ")+" ", "! ") {
 			if column += utf8.RuneCountInString(part); strings.HasSuffix(part, "! ") {
 				found[mark{p.file, int32(i + 1), int32(column - len("! "))}] = true
 			}
@@ -215,9 +169,9 @@ func (p *parser) convertEntries(y *yaml.Node, n *node) {
 			merged = append(merged, value.children...)
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, value)
-		case value.kind == kindNull && key.Style == 0 && strings.ContainsAny(key.Value, ":="):
-			// YAML reads {maxPods:50} as a key with no value, which would change nothing.
-			p.fail(codeSyntax, value.keyAt.position(), nil, "this is read as one key with no value", `write "key: value", with a space after the colon`)
+		case value.kind == kindNull && value.text == "" && !p.followsColon(y.Content[i+1]):
+			// YAML reads {maxPods:50}, and the 1 of {cpus: 0,1}, as keys with no value, which would change nothing.
+			p.fail(codeSyntax, value.keyAt.position(), nil, "this is read as one key with no value", `write "key: value", with a space after the colon, and quote a value that holds a comma`)
 		case first != nil:
 			p.fail(codeDuplicate, value.keyAt.position(), nil, "duplicate key "+quote(value.key)+", first at "+first.keyAt.position().String(), "keep one, or put both contents under one")
 		default:
@@ -226,6 +180,24 @@ func (p *parser) convertEntries(y *yaml.Node, n *node) {
 	}
 
 	p.fillFrom(merged, n)
+}
+
+// followsColon tells {a: } from {a}: the parser puts the empty value of the first at its colon.
+func (p *parser) followsColon(y *yaml.Node) bool {
+	if y.Kind != yaml.ScalarNode || y.Anchor != "" || y.Style != 0 || y.Line < 1 || y.Line > len(p.lines) {
+		return true
+	}
+
+	if p.decodedLine != y.Line {
+		p.decodedLine, p.decoded = y.Line, []rune(p.lines[y.Line-1])
+	}
+
+	before := p.decoded[:min(y.Column, len(p.decoded))]
+	for len(before) > 0 && strings.ContainsRune(" \t,}", before[len(before)-1]) {
+		before = before[:len(before)-1]
+	}
+
+	return len(before) == 0 || before[len(before)-1] == ':'
 }
 
 // fillFrom applies merge keys: the map's own keys win, then the earlier source's.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,12 +81,13 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 
 	unknown, err := strictjson.UnmarshalStrict(manifest, &pod)
 	if err != nil {
-		message := "the kubelet could not read this pod"
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			message += ": " + mismatch.Field + " must be of type " + mismatch.Type.String()
+			at := cmp.Or(findMismatch(given, parsePath(mismatch.Field), mismatch.Value), &given)
+			hint := map[reflect.Kind]string{reflect.String: "put it in quotes", reflect.Bool: "write true or false"}[mismatch.Type.Kind()]
+			d.fail(codeWrongType, at.position(), at.spelt, "in a Pod, this must be of the type "+mismatch.Type.String(), cmp.Or(hint, "mind its quotes, dashes and indentation"))
+		} else {
+			d.fail(codeWrongType, given.position(), given.spelt, "the kubelet could not read this pod", "check its quantities and times")
 		}
-
-		d.fail(codeWrongType, given.position(), given.spelt, message, "check its quantities, and quote numbers and booleans where text is due")
 
 		return false
 	}
@@ -108,4 +110,24 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 	}
 
 	return len(pod.Spec.Containers) > 0
+}
+
+// findMismatch finds the value that JSON's decoder means, whose path has no list indexes or map keys.
+func findMismatch(at setting, keys path, jsonType string) *setting {
+	kinds := map[string]kind{"string": kindText, "number": kindNumber, "bool": kindBool, "array": kindList, "object": kindMap}
+
+	switch {
+	case len(keys) == 0 && at.is(kinds[jsonType]):
+		return &at
+	case len(keys) > 0 && at.is(kindMap):
+		return findMismatch(at.child(keys[0]), keys[1:], jsonType)
+	}
+
+	for _, item := range at.items() {
+		if found := findMismatch(item, keys, jsonType); found != nil {
+			return found
+		}
+	}
+
+	return nil
 }

@@ -108,6 +108,8 @@ func (ps Problems) Sort(layers []Layer) {
 		rank[layer.Name] = i - len(layers)
 	}
 
+	delete(rank, "")
+
 	slices.SortStableFunc(ps, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(rank[a.File], rank[b.File]), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
@@ -161,7 +163,7 @@ func (r *report) add(severity Severity, code string, at Position, field path, me
 		r.errors++
 	}
 
-	r.problems = append(r.problems, Problem{severity, code, at, maskText(field.String()), maskText(message), hint})
+	r.problems = append(r.problems, Problem{severity, code, at, field.String(), maskText(message), hint})
 }
 
 func (r *report) fail(code string, at Position, field path, message, hint string) {

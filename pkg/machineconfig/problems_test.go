@@ -75,7 +75,18 @@ func TestEachFaultGetsOneErrorWithPlaceAndRemedy(t *testing.T) {
 		{host + "kubeletBinary: kubelet", "bad-value", "3:16", `starts with "/"`},
 		{host + "probation: 10", "bad-value", "3:12", "its unit"},
 		{"machine: {pods: [{metadata: {name: ../a}}]}", "bad-value", "1:18", "valid name"},
-		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: 1}]}}]}", "wrong-type", "1:18", "containers.name must be of type string"},
+		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: 1}]}}]}", "wrong-type", "1:67", "containers[0].name: in a Pod, this must be of the type string; put it in quotes"},
+		{"kind: VolumeConfig\nmachine: {type: worker}", "unknown-kind", "1:7", `put a line "---"`},
+		{"{apiVersion: v1alpha1, kind: KubeStaticPod}", "unknown-kind", "1:30", `"KubeStaticPodConfig"`},
+		{"machine: {network: {kubelet: {image: a}}}", "unknown-key", "1:21", "kubelet belongs under machine"},
+		{kubelet("extraConfig: {reservedSystemCPUs: 0,1}"), "syntax", "1:57", "holds a comma"},
+		{kubelet("extraConfig: {maxPods 50 }"), "syntax", "1:35", "no value"},
+		{kubelet("registerWithFQDN: !!bool maybe"), "wrong-type", "1:39", "true or false"},
+		{"machine:\n  kubelet:\n    nodeIP:\n      validSubnets:\n      - !\t10.0.0.0/8", "syntax", "5:9", "in quotes"},
+		{"# a\u2028b\nmachine: {}", "encoding", "1:4", "U+2028"},
+		{`{"machine": {"nodeAnnotations": {"a\/b": "\ud83d\ude00"}}, "version": "v2"}`, "bad-value", "1:71", "v1alpha1"},
+		{"machine: {nodeAnnotations: {a b: c}}", "bad-value", "1:29", "example.com/rack"},
+		{`[{op: add, path: /debug, value: 1}, {op: test, path: /debug, value: "1"}]`, "json-patch", "1:54", "another value"},
 	} {
 		t.Run(c.patch, func(t *testing.T) {
 			_, problems := load(kubelet("image: k8s"), c.patch)
@@ -108,6 +119,7 @@ func TestWarningsAndNotes(t *testing.T) {
 		says     string
 	}{
 		{"machine: {install: {disk: '${DISK}'}, features: {rbac: true}}\n---\n{apiVersion: v1alpha1, kind: KubeAPIServerConfig}", machineconfig.Note, "KubeAPIServerConfig, machine.features.rbac, machine.install"},
+		{kubelet("extraConfg: "), machineconfig.Warning, "unknown key, with no value"},
 		{kubelet("imge: {$patch: delete}"), machineconfig.Note, "machine.kubelet.imge: there is nothing here to delete"},
 		{"machine: {nodeLabels: {example.com/a: }}", machineconfig.Note, "changes nothing"},
 		{kubelet("image: k8s") + "\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /k}", machineconfig.Warning, "the image is not run"},
@@ -135,6 +147,10 @@ func overLimits() map[string][]string {
 		"100 levels/copies":  {"debug: {}", "[" + strings.Repeat("{op: copy, from: /debug, path: /debug/a},", 110) + "]"},
 		"1,000,000/aliases":  {laughs},
 		"1,000,000/dense":    {"debug: [" + strings.Repeat("a,", 2_000_000) + "]"},
+		"1,000,000/keys":     {"debug: {" + strings.Repeat("a,", 600_000) + "}"},
+		"1,000,000/JSON":     {`{"debug":[` + strings.Repeat(`{"a":1},`, 400_000) + "1]}"},
+		"1,000,000/explicit": {strings.Repeat("?\n", 600_000)},
+		"16 MiB/aliases":     {"debug: [&a " + strings.Repeat("a", 100_000) + strings.Repeat(", *a", 200) + "]"},
 		"1,000,000/copies":   {"debug: [a]", "[" + strings.Repeat("{op: copy, from: /debug, path: /debug/-},", 40) + "]"},
 	}
 }
@@ -154,6 +170,11 @@ func TestLimitsAreRefusedByNameInLittleMemory(t *testing.T) {
 			assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(256<<20))
 		})
 	}
+}
+
+func TestPunctuationInsideTextCountsForNothing(t *testing.T) {
+	commas := strings.Repeat("1,", 600_000)
+	mustLoad(t, "debug:\n  a: |\n    ["+commas+"\n  b: '["+commas+"'\n  c: x["+commas+"\n")
 }
 
 func TestAFloodOfErrorsIsCut(t *testing.T) {

@@ -60,7 +60,7 @@ func (r *report) checkCharacters(name, text string) bool {
 			r.fail(codeEncoding, at, nil, fmt.Sprintf("byte 0x%02x is not UTF-8", text[i]), "save the file as UTF-8")
 
 			return false
-		case c != '\t' && unicode.IsControl(c):
+		case c != '\t' && unicode.IsControl(c), isLineSeparator(c):
 			r.fail(codeEncoding, at, nil, fmt.Sprintf("control character %U is not allowed", c), "remove it, or write it as an escape in double quotes")
 
 			return false
@@ -70,22 +70,33 @@ func (r *report) checkCharacters(name, text string) bool {
 	return true
 }
 
-var jsonEscape = regexp.MustCompile(`\\(?:u[dD][89abAB]..\\u[dD]...|.)`)
+// isLineSeparator is true of the two characters that end a line for the parser but not in an editor.
+func isLineSeparator(c rune) bool { return c == '\u2028' || c == '\u2029' }
 
-// yamlEscapes rewrites the two escapes that JSON encoders write and the YAML parser lacks:
-// \/ and surrogate pairs.
-func yamlEscapes(text string) string {
+var (
+	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	jsonOnly   = regexp.MustCompile(`\\(?:/|u[dD][89abAB])`)
+)
+
+// forParser rewrites what is valid but that the parser lacks: the %YAML 1.2 directive, and JSON's
+// escapes for "/" and for surrogate pairs. Every value stays at its line and column.
+func forParser(text string) string {
+	if rest, ok := strings.CutPrefix(text, "%YAML 1.2"); ok {
+		return "%YAML 1.1" + rest
+	}
+
 	if !strings.Contains(text, `\`) || !json.Valid([]byte(text)) {
 		return text
 	}
 
-	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
-		var character string
-
-		if escape != `\/` && len(escape) == 2 || json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil {
-			return escape
+	return jsonString.ReplaceAllStringFunc(text, func(literal string) string {
+		var value string
+		if !jsonOnly.MatchString(literal) || json.Unmarshal([]byte(literal), &value) != nil {
+			return literal
 		}
 
-		return strings.Trim(strconv.Quote(character), `"`)
+		quoted := strconv.Quote(value)
+
+		return quoted + strings.Repeat(" ", max(utf8.RuneCountInString(literal)-utf8.RuneCountInString(quoted), 0))
 	})
 }

@@ -582,7 +582,7 @@ func (x *ExplainRequest) GetShowSecrets() bool {
 type ExplainResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// The one in force, and then those that it overrides. Empty if nothing sets the key.
+	// The one in force, and then those that it includes or overrides. Empty if nothing sets the key.
 	Sources       []*Source `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

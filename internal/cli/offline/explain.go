@@ -89,6 +89,10 @@ func printSources(t *term.Term, key string, sources []source) {
 
 	for i, s := range sources {
 		rows[i] = []string{"  overrides", string(s.Value), s.Reason, ""}
+		if s.Reason == plan.ReasonMerged {
+			rows[i][0] = "    includes"
+		}
+
 		if s.File != "" {
 			rows[i][3] = s.String() + " (" + s.Field + ")"
 		}

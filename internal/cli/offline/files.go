@@ -36,13 +36,11 @@ func (r *reader) base(name string) (stack, error) {
 	}
 
 	if !isDir(name) {
-		layer, err := r.file(name)
-
-		read := stack{layers: []machineconfig.Layer{layer}}
+		read, err := r.file(name)
 
 		// That is what a failed export or template leaves behind.
-		if len(bytes.TrimSpace(layer.Data)) == 0 {
-			read.problems = machineconfig.Problems{{Severity: machineconfig.Warning, Code: "empty-config", Position: machineconfig.Position{File: layer.Name}, Message: "the config is empty", Hint: "to work on patches alone, leave out -f"}}
+		if len(read.layers) == 1 && len(bytes.TrimSpace(read.layers[0].Data)) == 0 {
+			read.problems = machineconfig.Problems{{Severity: machineconfig.Warning, Code: "empty-config", Position: machineconfig.Position{File: read.layers[0].Name}, Message: "the config is empty", Hint: "to work on patches alone, leave out -f"}}
 		}
 
 		return read, err
@@ -82,12 +80,12 @@ func (r *reader) patches(arguments []string) (stack, error) {
 			continue
 		}
 
-		layer, err := r.file(name)
+		file, err := r.file(name)
 		if err != nil {
 			return read, err
 		}
 
-		read.layers = append(read.layers, layer)
+		read = read.with(file)
 	}
 
 	return read, nil
@@ -105,27 +103,42 @@ func isDir(name string) bool {
 	return err == nil && info.IsDir()
 }
 
-func (r *reader) file(name string) (machineconfig.Layer, error) {
-	if name == "-" {
-		if r.stdinUsed {
-			return machineconfig.Layer{}, term.Usagef(`"-" can be given only once`)
+// file reports a file that cannot be read as a problem, like any other fault of the input.
+func (r *reader) file(name string) (stack, error) {
+	source := r.In
+
+	switch {
+	case name == "-" && r.stdinUsed:
+		return stack{}, term.Usagef(`"-" can be given only once`)
+	case name == "-":
+		name, r.stdinUsed = "<stdin>", true
+	default:
+		file, err := os.Open(name)
+		if err != nil {
+			return unreadable(name, err), nil
 		}
 
-		r.stdinUsed = true
+		defer func() { _ = file.Close() }()
 
-		return machineconfig.Read("<stdin>", r.In)
+		source = file
 	}
 
-	file, err := os.Open(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return machineconfig.Layer{}, fmt.Errorf("there is no file %q; check its name", name)
-	} else if err != nil {
-		return machineconfig.Layer{}, err
+	layer, err := machineconfig.Read(name, source)
+	if err != nil {
+		return unreadable(name, err), nil
 	}
 
-	defer func() { _ = file.Close() }()
+	return stack{layers: []machineconfig.Layer{layer}}, nil
+}
 
-	return machineconfig.Read(name, file)
+func unreadable(name string, err error) stack {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+
+	return stack{problems: machineconfig.Problems{{
+		Severity: machineconfig.Error, Code: "unreadable", Position: machineconfig.Position{File: name}, Message: "cannot be read: " + err.Error(), Hint: "check its name",
+	}}}
 }
 
 func (s stack) with(more stack) stack {

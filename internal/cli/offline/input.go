@@ -2,6 +2,7 @@ package offline
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -32,7 +33,15 @@ func addInput(t *term.Term, command *cobra.Command) *input {
 	in := &input{reader: reader{Term: t}, showSecrets: term.AddShowSecrets(command)}
 
 	flags := command.Flags()
-	flags.StringVarP(&in.file, "file", "f", "", "the base `CONFIG`: a file, a config directory, or - for standard input")
+	flags.FuncP("file", "f", "the base `CONFIG`: a file, a config directory, or - for standard input", func(name string) error {
+		if in.file != "" {
+			return errors.New("there is one base config; give the others with -p")
+		}
+
+		in.file = name
+
+		return nil
+	})
 	flags.StringArrayVarP(&in.patchArguments, "patch", "p", nil, "a `PATCH`: @FILE, a file, a directory, - or the text itself; repeats")
 	flags.StringVar(&in.version, "kubelet-version", "", "the kubelet's `VERSION` (default: the image's tag, else the newest)")
 	flags.StringVar(&in.hostname, "hostname", "", "the host's `NAME` (default: a stand-in)")
@@ -104,12 +113,11 @@ func (in *input) plan(outcomes ...*outcome) error {
 		return err
 	}
 
-	outcomes = xslices.Filter(outcomes, func(o *outcome) bool { return o.config != nil })
-	if facts.Addresses == nil {
-		facts.Addresses = plan.StandInAddresses(xslices.Map(outcomes, func(o *outcome) *machineconfig.Config { return o.config })...)
-	}
+	for _, o := range xslices.Filter(outcomes, func(o *outcome) bool { return o.config != nil }) {
+		if in.addressArguments == nil {
+			facts.Addresses = append(facts.Addresses, plan.StandInAddresses(o.config)...)
+		}
 
-	for _, o := range outcomes {
 		facts.Kubelet.Binary = o.config.Host.KubeletBinary
 		if facts.Hostname.Hostname = cmp.Or(in.hostname, plan.StandInName); in.hostname == "" && o.config.Node.RegisterWithFQDN {
 			facts.Hostname.Hostname += ".example"

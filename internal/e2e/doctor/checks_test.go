@@ -27,7 +27,7 @@ func bareHost(t *testing.T, r *rig.Rig) {
 	noRuntime := outcomes{"runtime-socket": "failed: .* => install containerd", "cri": "skipped", "api-server": "skipped"}
 	all, notes := n.doctor("keelson doctor")
 	require.NoError(t, all.match(noRuntime))
-	assert.Contains(t, notes, "Checking for the defaults, since keelsond is not running, and there is no ")
+	assert.Contains(t, notes, "Checking for the defaults, since keelsond is not running, and ")
 	assert.Regexp(t, `(?m)^failed +runtime-socket +nothing listens.*\n +fix: install containerd`, n.sh("! keelson doctor"))
 	assert.Empty(t, n.sh("ls -d /var/lib/keelson /etc/kubernetes /var/lib/kubelet/* 2>/dev/null || true"), "it left files")
 
