@@ -35,9 +35,10 @@ type change struct {
 
 func (c *change) run(ctx context.Context) {
 	defer c.yield()
+	defer c.release(ctx)
 	defer c.answer(Refused, "another change took its place, or the agent is stopping")
 
-	if c.Paused() {
+	if c.Supervisor.Paused() {
 		c.Logger.Warn("the config directory is not read while the node is paused")
 		c.report(ctx, nil)
 		c.answer(Refused, "the node is paused; run `keelson resume` first")
@@ -64,6 +65,7 @@ func (c *change) run(ctx context.Context) {
 			c.withdraw(ctx)
 		}
 
+		c.release(ctx)
 		c.report(ctx, err)
 		c.answer(outcome, c.status.Message)
 		c.yield()
@@ -112,7 +114,7 @@ func (c *change) read() error {
 
 // try goes down the road once.
 func (c *change) try(ctx context.Context) (Outcome, error) {
-	if c.Paused() {
+	if c.Supervisor.Paused() {
 		return Pending, reconcile.Waiting("`keelson resume`, to go on with the change")
 	}
 
@@ -120,17 +122,15 @@ func (c *change) try(ctx context.Context) (Outcome, error) {
 	pinErr := c.pin(ctx, active)
 	unchanged := pinErr == nil && c.revision.equals(active)
 
-	v, err := c.check(ctx, active, pinErr == nil && !unchanged)
+	curable, objection := c.check(ctx, pinErr == nil && !unchanged)
 
 	switch {
 	case unchanged:
 		return Unchanged, nil
-	case err != nil:
-		return Pending, err
-	case v.invalid != nil && v.curable:
-		return Pending, reconcile.Invalid(v.invalid)
-	case v.invalid != nil:
-		return Refused, reconcile.Invalid(v.invalid)
+	case objection != nil && curable:
+		return Pending, objection
+	case objection != nil:
+		return Refused, objection
 	case pinErr != nil && active == nil:
 		// A first config shows what it comes to while it waits for its kubelet.
 		return Pending, cmp.Or(c.activate(ctx, c.revision, c.config), pinErr)

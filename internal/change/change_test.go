@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/change"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
@@ -36,12 +37,13 @@ type node struct {
 	tb                  testing.TB
 	configDir, stateDir string
 	// installed is the kubelet's version, or "" if there is none. Pinning "slow" never ends.
-	installed string
-	refuses   kubelet.Findings
-	obstacles kubelet.Findings
-	vetted    int
-	kept      []config.Pin
-	paused    bool
+	installed               string
+	refuses                 kubelet.Findings
+	obstacles               kubelet.Findings
+	vetted                  int
+	kept                    []config.Pin
+	paused, hasRun, booting bool
+	lacks                   error
 
 	*change.Loop
 	stop func()
@@ -60,11 +62,37 @@ func (n *node) do(change func()) {
 
 func (*node) Hostname() (host.HostnameSpec, error) { return host.HostnameSpec{Hostname: "node"}, nil }
 
-func (*node) Addresses(context.Context, string) ([]host.Address, error) {
-	return []host.Address{{Prefix: netip.MustParsePrefix("192.0.2.10/24"), Link: "eth0"}}, nil
+func (n *node) Addresses(context.Context, string) (addresses []host.Address, _ error) {
+	n.do(func() {
+		if !n.booting {
+			addresses = []host.Address{{Prefix: netip.MustParsePrefix("192.0.2.10/24"), Link: "eth0"}}
+		}
+	})
+
+	return addresses, nil
 }
 
-func (*node) Environment(context.Context, string) plan.Environment { return plan.Environment{} }
+func (n *node) Environment(_ context.Context, endpoint string) plan.Environment {
+	return plan.Environment{RuntimeUnseen: endpoint == "unix:///absent"}
+}
+
+func (n *node) Paused() (paused bool) {
+	n.do(func() { paused = n.paused })
+
+	return paused
+}
+
+func (n *node) HasRun() (hasRun bool) {
+	n.do(func() { hasRun = n.hasRun })
+
+	return hasRun
+}
+
+func (n *node) Admit(context.Context, *launch.Launch) (err error) {
+	n.do(func() { err = n.lacks })
+
+	return err
+}
 
 func (*node) AddressesInUse() []netip.Addr { return nil }
 
@@ -127,7 +155,7 @@ func (n *node) runOn(st state.State) {
 			n.do(func() { found = n.obstacles })
 			return found
 		},
-		Paused: func() (paused bool) { n.do(func() { paused = n.paused }); return paused },
+		Supervisor: n,
 	})
 
 	var running sync.WaitGroup
@@ -139,7 +167,13 @@ func (n *node) runOn(st state.State) {
 
 // start is a start of the agent, with the real pipeline behind the loop.
 func (n *node) start() *kit.Runtime {
-	r := kit.StartPipeline(n.tb, kit.Facts{}).Runtime
+	var facts kit.Facts
+
+	if n.booting {
+		facts.Addresses = []host.Address{}
+	}
+
+	r := kit.StartPipeline(n.tb, facts).Runtime
 	n.runOn(r.State())
 	r.Settle()
 
@@ -180,7 +214,10 @@ func started(t *testing.T, test func(*testing.T, *node, *kit.Runtime)) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t)
 		n.write("config.yaml", maxPods(1))
-		test(t, n, n.start())
+
+		r := n.start()
+		n.do(func() { n.hasRun = true })
+		test(t, n, r)
 	})
 }
 
@@ -275,9 +312,45 @@ func TestAnObstacleOnTheHostIsAwaitedAtFirstAndRefusedLater(t *testing.T) {
 		r.Advance(time.Second)
 		assertRuns(t, r, 1, 1)
 
-		n.do(func() { n.obstacles = swap })
+		n.do(func() { n.obstacles, n.hasRun = swap, true })
 		n.write("config.yaml", maxPods(2))
 		n.expect(change.Reload, change.Refused, 1, "swap is on")
+	})
+}
+
+func TestWhatWasRefusedDoesNotSlipInDuringABoot(t *testing.T) {
+	started(t, func(t *testing.T, n *node, _ *kit.Runtime) {
+		n.write("config.yaml", standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"))
+		n.do(func() { n.booting = true })
+
+		r := n.start()
+		n.do(func() { n.booting = false })
+		r.Advance(time.Minute)
+		kit.AssertStatus(r, change.Name, runtime.ControllerInvalid, "no address can be")
+		assert.NoFileExists(t, n.stateDir+"/revisions/000002.json")
+	})
+}
+
+func TestARevisionThatCouldNotStartIsNotRecorded(t *testing.T) {
+	started(t, func(_ *testing.T, n *node, _ *kit.Runtime) {
+		n.write("patches/host.yaml", "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, runtimeEndpoint: /absent}")
+		n.expect(change.Apply, change.Pending, 1, "waiting for containerd at unix:///absent")
+
+		n.do(func() { n.lacks = errors.New("a bootstrap token") })
+		n.write("patches/host.yaml", "machine: {network: {hostname: other}}")
+		n.expect(change.Apply, change.Refused, 1, "it needs a bootstrap token")
+	})
+}
+
+func TestTheDirectoryComesBeforeAnOlderRevisionWhenTheNewestIsDamaged(t *testing.T) {
+	started(t, func(t *testing.T, n *node, _ *kit.Runtime) {
+		n.write("config.yaml", maxPods(2))
+		n.expect(change.Reload, change.Applied, 2, "")
+		require.NoError(t, os.Truncate(n.stateDir+"/revisions/000002.json", 10))
+
+		r := n.start()
+		assertRuns(t, r, 3, 2)
+		kit.AssertVersions[*config.MachineConfig](r, config.MachineConfigID, 1)
 	})
 }
 

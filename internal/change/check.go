@@ -1,30 +1,87 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/cosi-project/runtime/pkg/safe"
 
 	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// plan holds the config against the rules and this host.
-func (c *change) plan(ctx context.Context, active *revision) (plan.Plan, machineconfig.Problems, error) {
+// check returns what speaks against the change, and whether that could go away with no edit.
+// It asks the host and the kubelet only if that is pinned.
+func (c *change) check(ctx context.Context, pinned bool) (curable bool, _ error) {
 	planned, err := c.planOn(ctx, c.config, c.revision)
+	if err != nil {
+		return true, err
+	}
+
 	problems := slices.Concat(c.problems, planned.Problems)
 
-	// A node that has nothing to lose may wait for a name or an address; one that works may not be made to.
-	if err == nil && len(planned.Unmet) > 0 && active != nil && c.works(ctx) {
+	// A node that works may not be made to wait for a name or an address.
+	if len(planned.Unmet) > 0 && c.works(ctx) {
 		problems = append(problems, planned.Unmet...)
 	}
 
-	return planned, problems, err
+	if err := c.judge(problems); err != nil || !pinned {
+		// With no kubelet, the rules were those of a guessed version.
+		return !pinned && c.problems.Err() == nil, err
+	}
+
+	// A node that has never run a kubelet loses nothing by taking a config that has to wait. Any other
+	// keeps its revision until the host can be asked, as it cannot early in a boot.
+	established := c.Supervisor.HasRun()
+
+	switch awaits := planned.Spec.Awaits; {
+	case established && len(planned.Unmet) > 0:
+		return true, c.judge(append(problems, planned.Unmet...))
+	case established && len(awaits) > 0:
+		return true, reconcile.Waiting("%s, to check the change with", awaits[0])
+	default:
+		return c.checkOnHost(ctx, planned, problems, established)
+	}
+}
+
+func (c *change) checkOnHost(ctx context.Context, planned plan.Plan, problems machineconfig.Problems, established bool) (curable bool, _ error) {
+	if l, err := launch.New(planned.Spec, plan.KubeletSecrets(c.config), nil); err == nil && established {
+		if err := c.Supervisor.Admit(ctx, l); err != nil {
+			return false, reconcile.Invalid(fmt.Errorf("the kubelet could not start: it needs %w", err))
+		}
+	}
+
+	if reflect.DeepEqual(c.spec(ctx), &planned.Spec) {
+		return false, nil
+	}
+
+	if obstacles := c.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver); len(obstacles) > 0 {
+		return !established, c.judge(plan.With(problems, c.config, obstacles))
+	}
+
+	findings, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
+
+	return err != nil, cmp.Or(err, c.judge(plan.With(problems, c.config, findings)))
+}
+
+// judge keeps the warnings, and returns the errors.
+func (c *change) judge(problems machineconfig.Problems) error {
+	problems.Sort(c.revision.Layers)
+	c.warnings = problems.Lines(machineconfig.Warning)
+
+	if err := problems.Err(); err != nil {
+		return reconcile.Invalid(err)
+	}
+
+	return nil
 }
 
 func (l *Loop) planOn(ctx context.Context, config *machineconfig.Config, r revision) (plan.Plan, error) {
@@ -53,7 +110,7 @@ func (l *Loop) PlanActive(ctx context.Context) (*machineconfig.Config, plan.Plan
 
 // works reports whether the active revision has a spec, or is about to get one.
 func (l *Loop) works(ctx context.Context) bool {
-	if l.spec(ctx) != nil {
+	if l.spec(ctx) != nil && l.active.Load() != nil {
 		return true
 	}
 
@@ -68,47 +125,6 @@ func (l *Loop) spec(ctx context.Context) *k8s.KubeletSpecSpec {
 	}
 
 	return nil
-}
-
-// vet adds the host's verdict and then the kubelet's own, unless the spec is the one in force.
-// blocked is set if the host stands in the way, which may yet be mended.
-func (c *change) vet(ctx context.Context, planned plan.Plan, problems machineconfig.Problems) (_ machineconfig.Problems, blocked bool, _ error) {
-	if reflect.DeepEqual(c.spec(ctx), &planned.Spec) {
-		return problems, false, nil
-	}
-
-	if obstacles := c.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver); len(obstacles) > 0 {
-		return plan.With(problems, c.config, obstacles), true, nil
-	}
-
-	findings, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
-
-	return plan.With(problems, c.config, findings), false, err
-}
-
-// verdict is what the checks make of a change.
-type verdict struct {
-	// invalid holds the errors, if there are any.
-	invalid error
-	// curable is set if they could go away with no edit.
-	curable bool
-}
-
-// check holds the change against the rules, and if its kubelet is pinned, against the host and that kubelet.
-func (c *change) check(ctx context.Context, active *revision, pinned bool) (verdict, error) {
-	planned, problems, err := c.plan(ctx, active)
-
-	blocked := false
-	if err == nil && problems.Err() == nil && pinned {
-		problems, blocked, err = c.vet(ctx, planned, problems)
-	}
-
-	problems.Sort(c.revision.Layers)
-	c.warnings = problems.Lines(machineconfig.Warning)
-
-	// With no kubelet, the rules were those of a guessed version. And a node with no config yet
-	// loses nothing by waiting for its host.
-	return verdict{problems.Err(), !pinned && c.problems.Err() == nil || blocked && active == nil}, err
 }
 
 // Drift says how the disk differs from what runs, if it does. It may be called from any goroutine.

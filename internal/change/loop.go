@@ -13,8 +13,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -54,6 +56,15 @@ type Event struct {
 	Warnings []string
 }
 
+// Supervisor is what the loop asks of the service layer.
+type Supervisor interface {
+	Paused() bool
+	// HasRun tells a node that has something to lose.
+	HasRun() bool
+	// Admit says what a launch needs, and lacks, to take the place of the last one.
+	Admit(context.Context, *launch.Launch) error
+}
+
 // Edges is all that the loop touches.
 type Edges struct {
 	ConfigDir, StateDir string
@@ -62,9 +73,9 @@ type Edges struct {
 	Host     host.Source
 	Kubelets runner.Pinner
 	// Obstacles says what on this host is certain to stop a spec, given the runtime's cgroup driver.
-	Obstacles func(k8s.KubeletSpecSpec, string) kubelet.Findings
-	Paused    func() bool
-	Logger    *zap.Logger
+	Obstacles  func(k8s.KubeletSpecSpec, string) kubelet.Findings
+	Supervisor Supervisor
+	Logger     *zap.Logger
 }
 
 // Loop makes changes, one at a time.
@@ -80,7 +91,9 @@ type Loop struct {
 	lastNumber uint64
 	kept       []revision // oldest first, without their layers
 	damage     []string
-	status     runtime.ControllerStatusSpec
+	// heldBack is the active revision's config, while the controllers have not been given it.
+	heldBack *machineconfig.Config
+	status   runtime.ControllerStatusSpec
 }
 
 type request struct {

@@ -50,7 +50,24 @@ func (l *Loop) resume(ctx context.Context, r revision) error {
 		return err
 	}
 
+	// What runs is a newer revision than this, and most likely the directory still holds it.
+	if len(l.damage) > 0 {
+		l.active.Store(&r)
+		l.heldBack = loaded
+
+		return nil
+	}
+
 	return l.makeActive(ctx, r, loaded)
+}
+
+// release activates the revision that was held back, if the directory has not given a better one.
+func (l *Loop) release(ctx context.Context) {
+	if l.heldBack != nil {
+		if err := l.makeActive(ctx, *l.active.Load(), l.heldBack); err != nil {
+			l.Logger.Error("activate the last revision that can be read", zap.Error(err))
+		}
+	}
 }
 
 // activate hands a revision to the controllers. Its number is then spent, whatever becomes of it:
@@ -74,7 +91,9 @@ func (l *Loop) makeActive(ctx context.Context, r revision, loaded *machineconfig
 		return err
 	}
 
-	if before := l.active.Swap(&r); before != nil {
+	l.heldBack = nil
+
+	if before := l.active.Swap(&r); before != nil && before.Number != r.Number {
 		l.put(ctx, before.resource(config.RevisionSuperseded, ""))
 	}
 

@@ -189,19 +189,32 @@ func TestNodeIPOutlastsAFlapButNotALoss(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := kit.Start(t, controllers.NodeIP([]netip.Addr{netip.MustParseAddr("192.0.2.1")}))
 
-		// As at boot, when a bridge is up before DHCP has answered.
+		// As at boot, when a bridge is up long before DHCP has answered.
 		r.Set(validSubnets(), hostAddresses("172.17.0.1/16"))
-		r.Advance(9 * time.Second)
-		kit.AssertAbsent[*k8s.NodeIP](r, k8s.NodeIPID)
+		r.Advance(time.Hour)
+		kit.AssertStatus(r, "k8s.NodeIPController", runtime.ControllerWaiting, "leads nowhere that 192.0.2.1 did")
 
 		r.Set(hostAddresses("172.17.0.1/16", "192.0.2.1/24"))
-		r.Set(hostAddresses("172.17.0.1/16"))
+		r.Set(hostAddresses("172.17.0.1/16", "192.0.2.2/24"))
 		r.Advance(9 * time.Second)
 		assert.Equal(t, []string{"192.0.2.1"}, chosen(kit.Get[*k8s.NodeIP](r, k8s.NodeIPID)))
-		kit.AssertStatus(r, "k8s.NodeIPController", runtime.ControllerWaiting, "192.0.2.1 to come back")
+		kit.AssertStatus(r, "k8s.NodeIPController", runtime.ControllerWaiting, "[192.0.2.1] to come back")
 
 		r.Advance(time.Second)
-		assert.Equal(t, []string{"172.17.0.1"}, chosen(kit.Get[*k8s.NodeIP](r, k8s.NodeIPID)))
+		assert.Equal(t, []string{"192.0.2.2"}, chosen(kit.Get[*k8s.NodeIP](r, k8s.NodeIPID)))
+	})
+}
+
+func TestAFamilyThatIsLostDoesNotMoveToABridge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := kit.Start(t, kit.NodeIPController())
+		dualStack := k8s.NewNodeIPConfig(k8s.NodeIPConfigSpec{ServiceSubnets: xslices.Map([]string{"fd00::/112", "10.96.0.0/12"}, netip.MustParsePrefix)})
+
+		r.Set(dualStack, hostAddresses("192.0.2.1/24", "2001:db8::1/64"))
+		r.Set(hostAddresses("172.17.0.1/16", "2001:db8::1/64"))
+		r.Advance(time.Minute)
+		r.Set(hostAddresses("172.17.0.1/16", "172.18.0.1/16", "2001:db8::1/64"))
+		assert.Equal(t, []string{"2001:db8::1"}, chosen(kit.Get[*k8s.NodeIP](r, k8s.NodeIPID)))
 	})
 }
 

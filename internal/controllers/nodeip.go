@@ -2,7 +2,9 @@ package controllers
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
@@ -29,7 +31,9 @@ func NodeIP(inUse []netip.Addr) controller.Controller {
 }
 
 type addressChooser struct {
-	inUse     []netip.Addr
+	inUse []netip.Addr
+	// heldFor is the reason for the last wait, which began at heldSince.
+	heldFor   string
 	heldSince time.Time
 }
 
@@ -61,7 +65,10 @@ func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
 	step.Warn(choice.Warnings...)
 
 	if len(choice.Addresses) > 0 {
-		c.inUse = choice.Addresses
+		// An address that vanished stays in mind until one of its family takes its place.
+		c.inUse = append(slices.DeleteFunc(choice.Vanished, func(gone netip.Addr) bool {
+			return slices.ContainsFunc(choice.Addresses, func(a netip.Addr) bool { return a.Is4() == gone.Is4() })
+		}), choice.Addresses...)
 	}
 
 	if err := reconcile.Put(ctx, step, k8s.NewNodeIP(choice.NodeIPSpec)); err != nil || len(choice.Addresses) > 0 || config.Overridden {
@@ -72,27 +79,25 @@ func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
 }
 
 func (c *addressChooser) hold(step *reconcile.Step, choice plan.AddressChoice) error {
-	var reason error
+	var awaited string
 
 	switch {
 	case len(choice.Addresses) == 0:
 	case len(choice.Vanished) > 0:
-		reason = reconcile.Waiting("%s to come back, for up to %s", choice.Vanished[0], Patience)
+		awaited = fmt.Sprint(choice.Vanished, " to come back")
 	case choice.LacksFamily && len(c.inUse) == 0:
-		reason = reconcile.Waiting("an address of the second family, for up to %s", Patience)
+		awaited = "an address of the second family"
 	}
 
-	if reason != nil && c.heldSince.IsZero() {
-		c.heldSince = time.Now()
+	if awaited != c.heldFor {
+		c.heldFor, c.heldSince = awaited, time.Now()
 	}
 
-	if left := Patience - time.Since(c.heldSince); reason != nil && left > 0 {
+	if left := Patience - time.Since(c.heldSince); awaited != "" && left > 0 {
 		step.After(left)
 
-		return reason
+		return reconcile.Waiting("%s, for up to %s", awaited, Patience)
 	}
-
-	c.heldSince = time.Time{}
 
 	return nil
 }

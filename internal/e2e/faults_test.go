@@ -104,7 +104,7 @@ func TestStrangersAreReportedAndLeftAlone(t *testing.T) {
 
 	theirs := n.kubelets()
 	n.start()
-	n.firstLine("waiting for :10250 to be free")
+	n.firstLine("waiting for port 10250 to be free")
 	assert.Equal(t, theirs, n.kubelets())
 	assert.Empty(t, n.sh("find /etc -path '/etc/kubernetes/*'"))
 

@@ -215,6 +215,10 @@ func TestAnOperatorsOrders(t *testing.T) {
 	assert.Contains(t, n.fails("keelson apply"), "the node is paused")
 
 	n.sh("keelson resume")
+	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.PodsPerCore == 0 && c.MaxPods == 110 })
 	n.apply()
-	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.PodsPerCore == 0 && c.MaxPods == 42 })
+
+	t.Log("A kubelet starts even where it cannot log")
+	n.sh("mount --bind /var/lib/keelson/logs{,}; mount -o remount,bind,ro /var/lib/keelson/logs; keelson service restart")
+	n.prints("keelson status", "the kubelet's output is being lost")
 }

@@ -3,7 +3,6 @@ package kubeletlog
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -24,13 +23,26 @@ func In(stateDir string) File { return File(filepath.Join(stateDir, "logs", "kub
 
 func (f File) older() string { return string(f) + ".1" }
 
-// Open opens the log for a kubelet to append to, creating it if need be.
+// Open opens the log for a kubelet to append to, creating it if need be. A kubelet with no log is
+// better than none, so where that fails it opens the null device.
 func (f File) Open() (*os.File, error) {
-	if err := durable.MkdirAll(filepath.Dir(string(f)), 0o700); err != nil {
-		return nil, fmt.Errorf("make the kubelet's log: %w", err)
+	if durable.MkdirAll(filepath.Dir(string(f)), 0o700) == nil {
+		if file, err := os.OpenFile(string(f), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+			return file, nil
+		}
 	}
 
-	return os.OpenFile(string(f), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	return os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+}
+
+// Check fails if the log has been removed, or cannot be written.
+func (f File) Check() error {
+	file, err := os.OpenFile(string(f), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+
+	return file.Close()
 }
 
 // Size returns the log's size, or 0.
@@ -73,7 +85,7 @@ func (f File) Rotate() error {
 	return errors.Join(err, file.Truncate(0), older.Close(), os.Rename(older.Name(), f.older()))
 }
 
-// Recent returns the entries after an offset, or the last few hundred of them if there are more.
+// Recent returns the entries after an offset, or the last few hundred of them if there are more. Secrets are masked.
 func (f File) Recent(offset int64) []Entry {
 	const window = 256 << 10
 
@@ -93,7 +105,7 @@ func (f File) Recent(offset int64) []Entry {
 
 	var entries []Entry
 	for line := range strings.Lines(string(text)) {
-		entries = append(entries, Parse(strings.TrimRight(line, "\n"), time.Now()))
+		entries = append(entries, Parse(mask(strings.TrimRight(line, "\n")), time.Now()))
 	}
 
 	return entries

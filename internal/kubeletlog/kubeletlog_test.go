@@ -94,3 +94,25 @@ func TestFollowMissesAndRepeatsNothingAcrossRotations(t *testing.T) {
 		assert.Equal(t, "abcdef", got)
 	})
 }
+
+func TestSecretsAreMaskedUnlessAskedFor(t *testing.T) {
+	log := kubeletlog.In(t.TempDir())
+	write(t, log, `{"ts":1,"msg":"Adding pod URL","v":0,"URL":"http://u:hunter2@a/?token=hunter2","header":{"Authorization":["hunter2"]}}
+{"ts":1,"msg":"FLAG: --manifest-url-header=\"A:hunter2\"\n","v":1}
+{"ts":1,"msg":"settings","v":5,"dump":"StaticPodURLHeader:map[A:[hunter2] B:[hunter2]] Port:1"}
+I0101 00:00:00.000000 1 a.go:1] "Adding pod URL" header={"A":["hunter2"]} password="hunter2"
+`)
+
+	for _, entry := range log.Recent(0) {
+		assert.NotContains(t, entry.Text, "hunter2")
+		assert.False(t, entry.Time.IsZero(), "%s is no longer valid", entry.Text)
+	}
+
+	for _, show := range []bool{false, true} {
+		require.NoError(t, log.Read(t.Context(), kubeletlog.Query{Tail: -1, ShowSecrets: show}, func(line string) error {
+			assert.Equal(t, show, strings.Contains(line, "hunter2"), line)
+
+			return nil
+		}))
+	}
+}

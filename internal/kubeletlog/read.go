@@ -18,15 +18,20 @@ type Query struct {
 	// Since drops the lines before that time, unless it is zero.
 	Since time.Time
 	// Follow goes on with new lines, through restarts and rotations, until the context ends.
-	Follow bool
+	Follow      bool
+	ShowSecrets bool
 }
 
 // maxLine is where a line is cut, so that any line fits in a message.
 const maxLine = 64 << 10
 
-// Read calls emit with each line selected, oldest first, as the kubelet wrote it.
+// Read calls emit with each line selected, oldest first, as the kubelet wrote it but for secrets.
 func (f File) Read(ctx context.Context, query Query, emit func(line string) error) error {
 	var tail []string
+
+	if unmasked := emit; !query.ShowSecrets {
+		emit = func(line string) error { return unmasked(mask(line)) }
+	}
 
 	existing := emit
 	if query.Tail >= 0 {

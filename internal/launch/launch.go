@@ -105,6 +105,23 @@ func (l *Launch) RuntimeEndpoint() string {
 	return cmp.Or(l.Flag("container-runtime-endpoint"), l.Settings.ContainerRuntimeEndpoint)
 }
 
+// Listeners are the addresses that the kubelet binds.
+func (l *Launch) Listeners() []string {
+	var addresses []string
+
+	for _, port := range []int32{l.Settings.Port, l.Settings.ReadOnlyPort} {
+		if port != 0 {
+			addresses = append(addresses, net.JoinHostPort(l.Settings.Address, strconv.Itoa(int(port))))
+		}
+	}
+
+	if health := l.HealthAddress(); health != "" {
+		addresses = append(addresses, health)
+	}
+
+	return addresses
+}
+
 // HealthAddress is where to ask for the kubelet's health, or "" if it is set not to answer.
 func (l *Launch) HealthAddress() string {
 	port := 10248

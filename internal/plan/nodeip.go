@@ -36,16 +36,22 @@ type candidate struct {
 // NodeIP chooses at most one address of each family. The order of addresses does not matter.
 func NodeIP(config k8s.NodeIPConfigSpec, addresses []host.Address, inUse []netip.Addr) AddressChoice {
 	filters := filtersOf(config)
-	choice := AddressChoice{Vanished: slices.Clone(inUse)}
+	explicit := slices.ContainsFunc(config.ValidSubnets, func(entry string) bool { return !strings.HasPrefix(entry, "!") })
 	candidates := make([]candidate, len(addresses))
 
+	choice := AddressChoice{Vanished: slices.DeleteFunc(slices.Clone(inUse), func(used netip.Addr) bool {
+		return slices.ContainsFunc(addresses, func(a host.Address) bool { return a.Prefix.Addr() == used && unusable(a) == "" })
+	})}
+
 	for i, address := range addresses {
-		c := candidate{Address: address, inUse: slices.Contains(inUse, address.Prefix.Addr()), entry: -1, reason: unusable(address)}
-		if c.reason == "" {
-			choice.Vanished = slices.DeleteFunc(choice.Vanished, func(a netip.Addr) bool { return a == address.Prefix.Addr() })
+		c := candidate{Address: address, inUse: slices.Contains(inUse, address.Prefix.Addr()), entry: -1}
+
+		c.reason = cmp.Or(unusable(address), reserved(address.Prefix.Addr(), config))
+		if c.reason == "" && !explicit {
+			c.reason = noSuccessor(address, choice.Vanished)
 		}
 
-		if c.reason = cmp.Or(c.reason, reserved(address.Prefix.Addr(), config)); c.reason == "" {
+		if c.reason == "" {
 			c.entry, c.reason = match(address.Prefix.Addr(), filters)
 		}
 
@@ -150,6 +156,17 @@ func unusable(a host.Address) string {
 	default:
 		return ""
 	}
+}
+
+// noSuccessor keeps a node whose link is out from moving to whatever is left, such as Docker's bridge.
+func noSuccessor(a host.Address, vanished []netip.Addr) string {
+	for _, gone := range vanished {
+		if gone.Is4() == a.Prefix.Addr().Is4() && !a.RoutesToAPIServer && !a.DefaultRoute && !a.Prefix.Contains(gone) {
+			return "leads nowhere that " + gone.String() + " did; name it in validSubnets to move there"
+		}
+	}
+
+	return ""
 }
 
 func reserved(address netip.Addr, config k8s.NodeIPConfigSpec) string {

@@ -33,7 +33,7 @@ func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainReq
 }
 
 func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStreamingServer[keelsonv1.LogsResponse]) error {
-	query := kubeletlog.Query{Follow: request.GetFollow(), Tail: -1}
+	query := kubeletlog.Query{Follow: request.GetFollow(), Tail: -1, ShowSecrets: request.GetShowSecrets()}
 	if request.Tail != nil {
 		query.Tail = int(request.GetTail())
 	}

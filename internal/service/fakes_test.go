@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -31,7 +32,7 @@ type fakeHost struct {
 	root      string
 	kubelets  []*fakeKubelet
 	noRuntime bool
-	portTaken bool
+	portTaken string
 	// unstartable is a spec version that Start fails for.
 	unstartable string
 }
@@ -119,21 +120,24 @@ func (h *fakeHost) Adopt(context.Context) (runner.Kubelet, error) {
 	return nil, nil
 }
 
-func (h *fakeHost) failIf(broken *bool, message string) error {
-	h.Lock()
-	defer h.Unlock()
+func (h *fakeHost) Runtime(context.Context, string) (err error) {
+	h.do(func() {
+		if h.noRuntime {
+			err = errors.New("no answer")
+		}
+	})
 
-	if *broken {
-		return errors.New(message)
-	}
-
-	return nil
+	return err
 }
 
-func (h *fakeHost) Runtime(context.Context, string) error { return h.failIf(&h.noRuntime, "no answer") }
+func (h *fakeHost) Vacant(_ context.Context, address string) (err error) {
+	h.do(func() {
+		if h.portTaken != "" && strings.HasSuffix(address, h.portTaken) {
+			err = syscall.EADDRINUSE
+		}
+	})
 
-func (h *fakeHost) Vacant(context.Context, *launch.Launch) error {
-	return h.failIf(&h.portTaken, "the port to be free")
+	return err
 }
 
 func (h *fakeHost) Health(context.Context, string) error {

@@ -38,12 +38,12 @@ type orders struct {
 
 type request struct {
 	order Order
-	done  chan error
+	done  chan struct{}
 }
 
-// Give returns once an order is stored, and the Service shows its first effect.
+// Give returns once the Service shows an order's first effect.
 func (s *Supervisor) Give(ctx context.Context, order Order) error {
-	done := make(chan error, 1)
+	done := make(chan struct{})
 
 	select {
 	case s.requests <- request{order, done}:
@@ -53,8 +53,8 @@ func (s *Supervisor) Give(ctx context.Context, order Order) error {
 	}
 
 	select {
-	case err := <-done:
-		return err
+	case <-done:
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -65,19 +65,20 @@ func (s *Supervisor) Paused() bool { return s.paused.Load() }
 
 // takeOrders takes one request, and returns the function that answers it.
 func (s *Supervisor) takeOrders(step *reconcile.Step) func() {
+	defer s.saveOrders(step)
+
 	select {
 	case r := <-s.requests:
 		step.After(0) // for the next in line
+		s.obey(step, r.order)
 
-		err := s.obey(step, r.order)
-
-		return func() { r.done <- err }
+		return func() { close(r.done) }
 	default:
 		return func() {}
 	}
 }
 
-func (s *Supervisor) obey(step *reconcile.Step, order Order) error {
+func (s *Supervisor) obey(step *reconcile.Step, order Order) {
 	next := s.orders
 
 	switch order {
@@ -89,11 +90,7 @@ func (s *Supervisor) obey(step *reconcile.Step, order Order) error {
 		next.Stopped = ""
 	}
 
-	if next != s.orders {
-		if err := s.store("orders.json", next); err != nil {
-			return err
-		}
-	}
+	s.ordersUnsaved = s.ordersUnsaved || next != s.orders
 
 	step.Logger.Info("an operator ordered: " + string(order))
 	s.orders = next
@@ -109,8 +106,19 @@ func (s *Supervisor) obey(step *reconcile.Step, order Order) error {
 			s.stop(step, "an operator restarted it")
 		}
 	}
+}
 
-	return nil
+// saveOrders only warns: a full disk is just when an operator needs to be obeyed.
+func (s *Supervisor) saveOrders(step *reconcile.Step) {
+	if !s.ordersUnsaved {
+		return
+	}
+
+	err := s.store("orders.json", s.orders)
+	if s.ordersUnsaved = err != nil; err != nil {
+		step.Warn("the last order would not outlast a restart of the agent: " + err.Error())
+		step.After(healthInterval)
+	}
 }
 
 func (s *Supervisor) bootID() string {

@@ -5,19 +5,17 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/launch"
 )
 
 // Probes is what the supervisor asks over sockets.
 type Probes interface {
 	// Runtime fails unless the container runtime could serve a kubelet.
 	Runtime(ctx context.Context, endpoint string) error
-	// Vacant fails if a port of the kubelet's is taken. The error follows "waiting for".
-	Vacant(context.Context, *launch.Launch) error
+	// Vacant fails if an address cannot be bound.
+	Vacant(ctx context.Context, address string) error
 	Health(ctx context.Context, address string) error
 }
 
@@ -31,22 +29,14 @@ func (Sockets) Runtime(ctx context.Context, endpoint string) error {
 	return err
 }
 
-// Vacant implements Probes. A stranger on the health port would answer for our kubelet.
-func (Sockets) Vacant(ctx context.Context, l *launch.Launch) error {
-	for _, address := range []string{net.JoinHostPort("", strconv.Itoa(int(l.Settings.Port))), l.HealthAddress()} {
-		if address == "" {
-			continue
-		}
-
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			return fmt.Errorf("%s to be free (%w); if another kubelet has it, stop that one: systemctl disable --now kubelet", address, err)
-		}
-
-		_ = listener.Close()
+// Vacant implements Probes.
+func (Sockets) Vacant(ctx context.Context, address string) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return err
 	}
 
-	return nil
+	return listener.Close()
 }
 
 // Health implements Probes.

@@ -49,8 +49,9 @@ type Supervisor struct {
 	requests chan request
 	paused   atomic.Bool
 
-	orders  orders
-	adopted bool
+	orders        orders
+	ordersUnsaved bool
+	adopted       bool
 	// wanted is what should run, and current what was started last; either may be nil.
 	wanted, current *launch.Launch
 	run             *run
@@ -71,6 +72,9 @@ type run struct {
 
 	exit      chan runner.Exit
 	logOffset int64
+	// logLost is why its output goes nowhere, if it does.
+	logLost error
+	joined  bool
 	// stopReason is set once it has been told to stop, and stopIsFailure if that counts as a crash.
 	stopReason    string
 	stopIsFailure bool
@@ -96,9 +100,9 @@ func (s *Supervisor) adopt(ctx context.Context, step *reconcile.Step) error {
 
 	s.adopted = true
 
-	// The stored launch is used only to carry on: otherwise it is for today's facts to decide.
-	if stored := s.loadLaunch(); stored != nil && (s.orders.Paused || kubelet != nil && kubelet.Info().Digest == stored.Digest) {
-		s.wanted, s.current = stored, stored
+	// The stored launch is wanted only to carry on: otherwise it is for today's facts to decide.
+	if s.current = s.loadLaunch(); s.current != nil && (s.orders.Paused || kubelet != nil && kubelet.Info().Digest == s.current.Digest) {
+		s.wanted = s.current
 	}
 
 	if kubelet != nil {
@@ -173,25 +177,8 @@ func (s *Supervisor) drive(ctx context.Context, step *reconcile.Step) error {
 	return s.checkHealth(ctx, step)
 }
 
-// ready checks, without touching anything that a running kubelet uses, that l could start.
-func (s *Supervisor) ready(ctx context.Context, l *launch.Launch) error {
-	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
-		return reconcile.Waiting("containerd: %v", err)
-	}
-
-	if !s.Files.CanJoin(l, time.Now()) {
-		return reconcile.Waiting("a bootstrap token: the node has no certificate as %q in this cluster; set cluster.token", l.Nodename())
-	}
-
-	return s.Runner.Prepare(ctx, l)
-}
-
 func (s *Supervisor) start(ctx context.Context, step *reconcile.Step, l *launch.Launch) error {
 	// This comes before any write: another kubelet's files are not ours to change.
-	if err := s.Probes.Vacant(ctx, l); err != nil {
-		return reconcile.Waiting("%v", err)
-	}
-
 	if err := s.ready(ctx, l); err != nil {
 		return err
 	}
@@ -214,7 +201,13 @@ func (s *Supervisor) start(ctx context.Context, step *reconcile.Step, l *launch.
 
 	logOffset := s.log.Size()
 
-	kubelet, err := s.Runner.Start(ctx, l)
+	// A kubelet that reads hand-edited files gets a digest of its own, so that it is replaced after the pause.
+	started := *l
+	if s.orders.Paused && s.Files.Edited(l) {
+		started.Digest += "-edited"
+	}
+
+	kubelet, err := s.Runner.Start(ctx, &started)
 	if err != nil {
 		s.failed(&runtime.Exit{Time: time.Now(), Code: -1, Reason: err.Error()})
 
@@ -237,6 +230,10 @@ func logChanges(step *reconcile.Step, changes files.Changes) {
 // tend looks after a kubelet that is running.
 func (s *Supervisor) tend(ctx context.Context, step *reconcile.Step) error {
 	var err error
+
+	if s.run.logLost = cmp.Or(s.run.logLost, s.log.Check()); s.run.logLost != nil {
+		step.Warn(fmt.Sprintf("the kubelet's output is being lost (%v); once that is mended, run `keelson service restart`", s.run.logLost))
+	}
 
 	switch {
 	case s.run.stopReason != "":
@@ -267,12 +264,14 @@ func (s *Supervisor) tend(ctx context.Context, step *reconcile.Step) error {
 func (s *Supervisor) converge(ctx context.Context, step *reconcile.Step) error {
 	outdated := s.run.Info().Digest != s.wanted.Digest
 	if outdated {
-		if time.Now().Before(s.retryAt) {
-			return s.obstacle
+		err := s.obstacle
+		if !time.Now().Before(s.retryAt) {
+			err = s.ready(ctx, s.wanted)
 		}
 
-		if err := s.ready(ctx, s.wanted); err != nil {
+		if err != nil {
 			step.After(lookAgain)
+			s.repairCurrent(step)
 
 			return err
 		}
@@ -281,17 +280,39 @@ func (s *Supervisor) converge(ctx context.Context, step *reconcile.Step) error {
 	changes, err := s.Files.Sync(s.wanted, time.Now())
 	logChanges(step, changes)
 
-	switch expires := s.Files.Credentials(s.wanted).ClientExpires; {
+	switch reason := cmp.Or(changes.Restart, s.needsBootstrap()); {
 	case outdated && err != nil:
 	case outdated:
 		s.stop(step, "its spec changed")
-	case changes.Restart != "":
-		s.stop(step, changes.Restart)
-	case expires.After(s.run.Info().Started) && expires.Before(time.Now()):
-		s.stop(step, "its client certificate expired, and only a start bootstraps again")
+	case reason != "":
+		s.stop(step, reason)
 	default:
 		s.setCurrent(step, s.wanted)
 	}
 
 	return err
+}
+
+// repairCurrent looks after the files of a kubelet whose successor has to wait.
+func (s *Supervisor) repairCurrent(step *reconcile.Step) {
+	if s.current != nil && s.current.Digest == s.run.Info().Digest {
+		changes, err := s.Files.Sync(s.current, time.Now())
+		if logChanges(step, changes); err != nil {
+			step.Warn(err.Error())
+		}
+	}
+}
+
+// needsBootstrap gives the reason, if this run has lost its certificate. Only a start bootstraps.
+func (s *Supervisor) needsBootstrap() string {
+	switch expires := s.Files.Credentials(s.wanted).ClientExpires; {
+	case expires.After(s.run.Info().Started) && expires.Before(time.Now()):
+		return "its client certificate expired"
+	case expires.IsZero() && s.run.joined && s.Files.CanJoin(s.wanted, time.Now()):
+		return "its client certificate was removed"
+	default:
+		s.run.joined = s.run.joined || !expires.IsZero()
+
+		return ""
+	}
 }

@@ -135,12 +135,12 @@ func TestAFrozenKubeletIsTerminatedThenKilled(t *testing.T) {
 func TestPrerequisitesAreAwaitedBeforeAnythingIsTouched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHost(t)
-		h.portTaken, h.noRuntime = true, true
+		h.portTaken, h.noRuntime = ":10250", true
 		a := h.startAgent()
 
 		a.run(spec(1))
-		a.expect(runtime.ServiceWaiting, 0, "waiting for the port to be free")
-		h.do(func() { h.portTaken = false })
+		a.expect(runtime.ServiceWaiting, 0, "waiting for port 10250 to be free")
+		h.do(func() { h.portTaken = "" })
 		a.Advance(time.Second)
 		a.expect(runtime.ServiceWaiting, 0, "waiting for containerd")
 		assert.NoDirExists(t, h.root+"/etc")
@@ -185,6 +185,38 @@ func TestASuccessorThatCannotStartIsNotTriedInALoop(t *testing.T) {
 		a.Advance(59 * time.Second)
 		a.expect(running, 2, "exec format error")
 		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1")
+	})
+}
+
+func TestASuccessorWhosePortIsTakenStopsNothing(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.do(func() { h.portTaken = ":9999" })
+		h.write(kubelet.ConfigPath, "edited")
+		a.Set(spec(2, "--healthz-port=9999"))
+		a.Advance(3 * time.Minute)
+		a.expect(running, 1, "port 9999 to be free")
+		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1", "the running kubelet's files are still repaired")
+
+		// After a boot, what ran before runs again.
+		a.stop()
+		h.end(runner.Exit{}, "")
+		a = h.startAgent()
+		a.run(spec(2, "--healthz-port=9999"))
+		a.expect(running, 2, "port 9999 to be free")
+	})
+}
+
+func TestAWriteThatAKubeletCanDoWithoutKeepsNoneFromStarting(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.write("/etc/kubernetes/manifests/.keelson_a.json.new/in-the-way", "")
+		h.write("/.orders.json.new/in-the-way", "")
+		a.Set(k8s.NewStaticPod("a", k8s.StaticPodSpec{Pod: "{}"}))
+
+		a.give(service.Stop)
+		assert.Contains(t, kit.Get[*runtime.ControllerStatus](a.Runtime, service.ControllerName).TypedSpec().Warnings[0], "would not outlast")
+		a.give(service.Start)
+		a.Advance(time.Second)
+		a.expect(running, 2, "keelson_a.json")
 	})
 }
 
@@ -252,9 +284,11 @@ func TestAPauseKeepsTheSpecAndRepairsNothing(t *testing.T) {
 		assert.Equal(t, "1.34.1", h.kubelets[1].launch.Spec.Version)
 		assert.Equal(t, "edited", h.read(kubelet.ConfigPath))
 
+		// The spec is the one that runs, but the kubelet has read the edited file.
+		a.Set(spec(1))
 		a.give(service.Resume)
 		a.expect(running, 3, "")
-		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 2")
+		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1")
 	})
 }
 

@@ -126,7 +126,7 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 	node := server.Node{State: st, Supervisor: supervisor, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
 		ConfigDir: s.configDir, StateDir: s.stateDir,
 		State: st, Host: machine, Kubelets: ways, Obstacles: doctor.Obstacles,
-		Paused: supervisor.Paused, Logger: s.logger.With(logging.Controller(change.Name)),
+		Supervisor: supervisor, Logger: s.logger.With(logging.Controller(change.Name)),
 	})}
 
 	engine, err := cosi.NewRuntime(st, s.logger, options.WithMetrics(false))

@@ -31,10 +31,10 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 	command.Flags().IntVar(&query.Tail, "tail", -1, "only the last `N` lines; -1 for all")
 	since := command.Flags().Duration("since", 0, "only lines newer than this, such as 10m")
 	stateDir := command.Flags().String("state-dir", statedir.Default, "where to find the log if keelsond is not running")
-	format := term.AddFormat(command, term.Text, "raw")
+	format, showSecrets := term.AddFormat(command, term.Text, "raw"), term.AddShowSecrets(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if *since < 0 {
+		if query.ShowSecrets = *showSecrets; *since < 0 {
 			return term.Usagef("--since counts back from now, so it cannot be negative")
 		} else if *since > 0 {
 			query.Since = time.Now().Add(-*since)
@@ -69,7 +69,7 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 }
 
 func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query, show func(string) error) error {
-	request := &keelsonv1.LogsRequest{Follow: query.Follow}
+	request := &keelsonv1.LogsRequest{Follow: query.Follow, ShowSecrets: query.ShowSecrets}
 	if query.Tail >= 0 {
 		request.Tail = new(uint32(min(query.Tail, 1<<30)))
 	}

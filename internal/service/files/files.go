@@ -3,6 +3,7 @@
 package files
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -41,13 +42,7 @@ func (c *Changes) did(format string, args ...any) {
 func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 	var changes Changes
 
-	err := errors.Join(
-		t.syncDocument(&changes, kubelet.ConfigPath, l.Spec.Config),
-		t.syncDocument(&changes, kubelet.CredentialProviderConfigPath, l.Spec.CredentialProviderConfig),
-		t.syncCluster(&changes, l, now),
-		t.syncPods(&changes, l),
-		t.syncServingCertificate(&changes, l, now),
-	)
+	err := errors.Join(t.syncEssentials(&changes, l, now), t.syncRest(&changes, l, now))
 
 	return changes, err
 }
@@ -56,13 +51,43 @@ func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 func (t Tree) Prepare(l *launch.Launch, lastError string, now time.Time) (Changes, error) {
 	var changes Changes
 
-	if err := errors.Join(t.switchIdentity(&changes, l, now), t.fitCheckpoints(&changes, l, lastError), t.setTunables(&changes, l)); err != nil {
-		return changes, err
+	err := errors.Join(t.switchIdentity(&changes, l, now), t.fitCheckpoints(&changes, l, lastError), t.setTunables(&changes, l))
+	if err == nil {
+		err = t.syncEssentials(&changes, l, now)
+		_ = t.syncRest(&changes, l, now) // a kubelet can start without these, and the next Sync reports them
 	}
 
-	synced, err := t.Sync(l, now)
+	return changes, err
+}
 
-	return Changes{Done: append(changes.Done, synced.Done...)}, err
+func (t Tree) syncEssentials(changes *Changes, l *launch.Launch, now time.Time) error {
+	return errors.Join(
+		t.syncDocument(changes, kubelet.ConfigPath, l.Spec.Config),
+		t.syncDocument(changes, kubelet.CredentialProviderConfigPath, l.Spec.CredentialProviderConfig),
+		t.syncCluster(changes, l, now),
+	)
+}
+
+func (t Tree) syncRest(changes *Changes, l *launch.Launch, now time.Time) error {
+	return errors.Join(t.syncPods(changes, l), t.syncServingCertificate(changes, l, now), t.noteAuthorities(l))
+}
+
+// Edited reports whether a kubelet that started now would read other settings than the launch's.
+func (t Tree) Edited(l *launch.Launch) bool {
+	for name, document := range map[string]k8s.Document{kubelet.ConfigPath: l.Spec.Config, kubelet.CredentialProviderConfigPath: l.Spec.CredentialProviderConfig} {
+		found, _ := os.ReadFile(t.path(name))
+		if wanted, _ := render(document); document != "" && !bytes.Equal(found, wanted) {
+			return true
+		}
+	}
+
+	return false
+}
+
+func render(document k8s.Document) ([]byte, error) {
+	text, err := yaml.Dump(document, yaml.WithLineWidth(-1))
+
+	return append([]byte("# Keelson writes this file, and undoes edits to it. Change the machine config instead.\n"), text...), err
 }
 
 func (t Tree) write(changes *Changes, name string, data []byte, mode fs.FileMode) (bool, error) {
@@ -80,12 +105,10 @@ func (t Tree) syncDocument(changes *Changes, name string, document k8s.Document)
 		return durable.Remove(t.path(name))
 	}
 
-	text, err := yaml.Dump(document, yaml.WithLineWidth(-1))
-	if err != nil {
-		return err
+	text, err := render(document)
+	if err == nil {
+		_, err = t.write(changes, name, text, 0o600)
 	}
-
-	_, err = t.write(changes, name, append([]byte("# Keelson writes this file, and undoes edits to it. Change the machine config instead.\n"), text...), 0o600)
 
 	return err
 }

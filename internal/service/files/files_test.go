@@ -169,6 +169,18 @@ func TestIdentity(t *testing.T) {
 	}
 }
 
+func TestAnIdentityOutlastsTheLossOfItsLinkAndItsKubeconfig(t *testing.T) {
+	f := newTree(t)
+	l := f.member("a", "https://api", testpki.NewCA("cluster").PEM)
+	identity := f.join(l, testpki.NewCA("for kubelets"))
+
+	require.NoError(t, os.Rename(f.Root+clientCertificate, f.Root+kubelet.CertDir+"/kubelet-client-2026-01-01-00-00-00.pem"))
+	require.NoError(t, os.Remove(f.Root+kubelet.KubeconfigPath))
+	f.sync(l)
+	assert.Equal(t, identity, f.read(clientCertificate))
+	assert.FileExists(t, f.Root+kubelet.KubeconfigPath)
+}
+
 func TestServingCertificate(t *testing.T) {
 	f := newTree(t)
 	l := f.standalone("", "--node-ip=192.0.2.1,2001:db8::1")

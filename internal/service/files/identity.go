@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -19,16 +20,20 @@ import (
 
 // identity is a client certificate with its key, and the kubeconfig that uses it. The kubelet
 // never checks that the one it has is for its name or its cluster.
-type identity struct{ certificate, kubeconfig string }
+type identity struct {
+	certificate, kubeconfig string
+	// authorities holds the CAs that it was last used with, in case the kubeconfig is lost.
+	authorities string
+}
 
 func currentIdentity() identity {
-	return identity{kubelet.CertDir + "/kubelet-client-current.pem", kubelet.KubeconfigPath}
+	return identity{kubelet.CertDir + "/kubelet-client-current.pem", kubelet.KubeconfigPath, kubelet.CertDir + "/keelson-cluster-ca.pem"}
 }
 
 const asideMark = ".aside-"
 
 func (id identity) aside(label string) identity {
-	return identity{id.certificate + asideMark + label, id.kubeconfig + asideMark + label}
+	return identity{id.certificate + asideMark + label, id.kubeconfig + asideMark + label, id.authorities + asideMark + label}
 }
 
 func parseCertificates(text []byte) []*x509.Certificate {
@@ -82,10 +87,45 @@ func (t Tree) fits(id identity, l *launch.Launch) bool {
 
 	// Some clusters sign for kubelets with a CA that nodes never see. Then it is enough that the
 	// cluster is still known by one of the CAs that it had.
-	before := parseCertificates([]byte(readAccess(t.path(id.kubeconfig)).ca))
+	noted, _ := os.ReadFile(t.path(id.authorities))
+	before := parseCertificates([]byte(cmp.Or(readAccess(t.path(id.kubeconfig)).ca, string(noted))))
 
 	return !slices.ContainsFunc(before, signs) &&
 		slices.ContainsFunc(before, func(ca *x509.Certificate) bool { return slices.ContainsFunc(trusted, ca.Equal) })
+}
+
+func (t Tree) noteAuthorities(l *launch.Launch) error {
+	if !l.Registers() || !t.fits(currentIdentity(), l) {
+		return nil
+	}
+
+	_, err := durable.WriteFile(t.path(currentIdentity().authorities), []byte(l.Secrets.CA), 0o644)
+
+	return err
+}
+
+// relink restores the link to the newest certificate, if only the link has been removed.
+func (t Tree) relink(changes *Changes, l *launch.Launch, now time.Time) error {
+	current := currentIdentity()
+	if _, err := os.Lstat(t.path(current.certificate)); err == nil {
+		return nil
+	}
+
+	dated, _ := filepath.Glob(t.path(kubelet.CertDir + "/kubelet-client-2*.pem"))
+
+	for _, file := range slices.Backward(dated) {
+		id := current
+		if id.certificate = filepath.Join(kubelet.CertDir, filepath.Base(file)); t.fits(id, l) && t.certificate(id.certificate).NotAfter.After(now) {
+			// The kubelet itself writes the file first and the link second.
+			if err := os.Symlink(filepath.Base(file), t.path(current.certificate)); !errors.Is(err, fs.ErrExist) {
+				changes.did("linked %s to %s", current.certificate, id.certificate)
+
+				return err
+			}
+		}
+	}
+
+	return nil
 }
 
 // earlierIdentity finds one that was set aside and would serve again, as when a change is undone.
@@ -146,7 +186,7 @@ func (t Tree) switchIdentity(changes *Changes, l *launch.Launch, now time.Time) 
 
 // move renames the certificate last: until then, nothing has changed that a second try would not redo.
 func (t Tree) move(from, to identity) error {
-	if err := t.rename(from.kubeconfig, to.kubeconfig); err != nil {
+	if err := errors.Join(t.rename(from.kubeconfig, to.kubeconfig), t.rename(from.authorities, to.authorities)); err != nil {
 		return err
 	}
 

@@ -70,6 +70,10 @@ func (t Tree) syncCluster(changes *Changes, l *launch.Launch, now time.Time) err
 		return nil
 	}
 
+	if err := t.relink(changes, l, now); err != nil {
+		return err
+	}
+
 	bootstrap := access{server: l.Secrets.Endpoint, ca: l.Secrets.CA, token: l.Secrets.BootstrapToken}
 
 	wrote, err := t.write(changes, kubelet.BootstrapKubeconfigPath, bootstrap.kubeconfig(), 0o600)

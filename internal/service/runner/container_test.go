@@ -124,7 +124,7 @@ func (n *node) outlivesContainerd(t *testing.T) {
 
 	_, err = n.tryPin(t, config.Pin{})
 	requireWaiting(t, err, "containerd", "start it")
-	requireWaiting(t, n.way.Prepare(t.Context(), l), "containerd")
+	requireWaiting(t, prepared(t, n.way, l), "containerd")
 	assert.False(t, n.way.Superseded(t.Context(), n.pin))
 
 	sh(t, "systemctl start containerd")
@@ -146,10 +146,10 @@ func (n *node) refusesMounts(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, findings, 1)
 	assert.Equal(t, []string{"machine", "kubelet", "extraMounts", "3"}, findings[0].Path)
-	require.ErrorContains(t, n.way.Prepare(t.Context(), n.launch(t, nested)), "/var/lib/kubelet/inner")
+	require.ErrorContains(t, prepared(t, n.way, n.launch(t, nested)), "/var/lib/kubelet/inner")
 
 	sh(t, "mkdir /srv/private; mount -t tmpfs --make-private private /srv/private")
-	err = n.way.Prepare(t.Context(), n.launch(t, "machine: {kubelet: {extraArgs: {root-dir: /srv/private/root}}}"))
+	err = prepared(t, n.way, n.launch(t, "machine: {kubelet: {extraArgs: {root-dir: /srv/private/root}}}"))
 	requireWaiting(t, err, "mount --make-rshared /srv/private`")
 
 	_, err = n.way.Start(t.Context(), n.launch(t, "machine: {kubelet: {extraMounts: [{source: x, destination: /x, type: nosuchfs}]}}"))
@@ -160,7 +160,7 @@ func (n *node) refusesMounts(t *testing.T) {
 func (n *node) restores(t *testing.T) {
 	sh(t, "ctr -n keelson images remove --sync "+firstImage+" "+n.pin.Image)
 	withoutRegistry(t, func() {
-		requireWaiting(t, n.newWay(stateDir).Prepare(t.Context(), n.launch(t)), "connection refused", "can be reached")
+		requireWaiting(t, prepared(t, n.newWay(stateDir), n.launch(t)), "connection refused", "can be reached")
 	})
 
 	assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))))

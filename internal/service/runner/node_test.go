@@ -121,7 +121,7 @@ func (n *node) start(t *testing.T, l *launch.Launch) runner.Kubelet {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 
-	require.NoError(t, n.way.Prepare(ctx, l))
+	require.NoError(t, prepared(t, n.way, l))
 
 	kubelet, err := n.way.Start(ctx, l)
 	require.NoError(t, err)
@@ -210,4 +210,14 @@ func requireWaiting(t *testing.T, err error, words ...string) {
 	for _, word := range words {
 		require.ErrorContains(t, err, word)
 	}
+}
+
+// prepared returns Prepare's result, however long a busy machine takes over it.
+func prepared(t *testing.T, way runner.Way, l *launch.Launch) (err error) {
+	eventually(t, func(c *assert.CollectT) {
+		err = way.Prepare(t.Context(), l)
+		assert.NotContains(c, fmt.Sprint(err), "pulled again")
+	})
+
+	return err
 }

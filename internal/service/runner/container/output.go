@@ -25,7 +25,7 @@ func appendTo(log kubeletlog.File) (cio.Creator, error) {
 		return nil, err
 	}
 
-	quoted := "'" + strings.ReplaceAll(string(log), "'", `'\''`) + "'"
+	quoted := "'" + strings.ReplaceAll(file.Name(), "'", `'\''`) + "'"
 
 	return cio.BinaryIO("/bin/sh", map[string]string{"-c": fmt.Sprintf(relay, quoted)}), file.Close()
 }

@@ -125,3 +125,21 @@ func TestAFailedRestoreIsNotRepeatedAtOnce(t *testing.T) {
 		require.NoError(t, restores.do("b", succeed))
 	})
 }
+
+func TestASlowRestoreDoesNotHoldUpItsCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var restores damper
+
+		slow := func() error {
+			time.Sleep(time.Minute)
+
+			return nil
+		}
+
+		require.ErrorContains(t, restores.do("a", slow), "pulled again")
+		require.ErrorContains(t, restores.do("b", slow), "pulled again")
+
+		time.Sleep(time.Minute - time.Second)
+		require.NoError(t, restores.do("a", slow))
+	})
+}

@@ -38,20 +38,20 @@ type Way struct {
 
 func (w *Way) owner() proc.Owner { return proc.Owner{Runner: "container", StateDir: w.StateDir} }
 
-// Prepare implements runner.Runner. If the image has to be pulled again, it takes as long as that does.
+// Prepare implements runner.Runner. If the image has to be pulled again, that goes on in the background.
 func (w *Way) Prepare(ctx context.Context, l *launch.Launch) error {
-	ctx, d, err := w.open(ctx, l.RuntimeEndpoint())
-	if err != nil {
-		return err
-	}
+	return w.restores.do(l.Digest, func() error {
+		ctx, d, err := w.open(ctx, l.RuntimeEndpoint())
+		if err != nil {
+			return err
+		}
 
-	defer d.close()
+		defer d.close()
 
-	if _, err := prepareMounts(l, d.Info); err != nil {
-		return err
-	}
+		if _, err := prepareMounts(l, d.Info); err != nil {
+			return err
+		}
 
-	return w.restores.do(l.Spec.PinnedImage, func() error {
 		return d.ensure(ctx, l.Spec.PinnedImage, l.Spec.Image, func(string) {})
 	})
 }

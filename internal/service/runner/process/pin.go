@@ -34,14 +34,14 @@ func (w *Way) copyPath(sum string) string {
 func (w *Way) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, _ func(string)) (config.Pin, error) {
 	source := c.Host.KubeletBinary
 	if source == "" {
-		var err error
-		if source, err = exec.LookPath("kubelet"); err != nil {
-			return config.Pin{}, reconcile.Waiting("a kubelet on PATH; install one, or set HostConfig.kubeletBinary or machine.kubelet.image")
-		}
+		source, _ = exec.LookPath("kubelet")
 	}
 
-	if _, err := os.Stat(current.Binary); err == nil && source == current.Source {
+	// The copy also serves when the package has been removed.
+	if _, err := os.Stat(current.Binary); err == nil && (source == current.Source || source == "") {
 		return current, nil
+	} else if source == "" {
+		return config.Pin{}, reconcile.Waiting("a kubelet on PATH; install one, or set HostConfig.kubeletBinary or machine.kubelet.image")
 	}
 
 	if info, err := os.Stat(source); errors.Is(err, fs.ErrNotExist) {

@@ -85,8 +85,9 @@ func (c checker) taints() {
 }
 
 func (c checker) nodeName() {
+	// The kubelet takes an empty name for the kernel's, which would leave the agent guessing.
 	v := c.Flag("hostname-override")
-	if !used(v) || !fromUser(v) {
+	if !v.Set() || !fromUser(v) {
 		return
 	}
 

@@ -292,6 +292,7 @@
 - {want: bad-taint, config: {registerWithTaints: [{key: a}]}, stricter: true}
 - {want: bad-taint, config: {registerWithTaints: [{key: a, effect: NoSchedule}, {key: a, value: b, effect: NoSchedule}]}, stricter: true}
 - {want: bad-value, args: {hostname-override: node_a}, stricter: true}
+- {want: bad-value, args: {hostname-override: ""}, stricter: true}
 - {want: bad-value, config: {runOnce: true}, stricter: true}
 - {want: conflict, config: {healthzPort: 10250}, stricter: true}
 # This one is fatal, but it is the very error that the check stops on.

@@ -1,0 +1,68 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/reconcile"
+)
+
+// HasRun reports whether a kubelet has ever been started from this state directory.
+// It may be called from any goroutine.
+func (s *Supervisor) HasRun() bool { return s.loadLaunch() != nil }
+
+// Admit says what a launch lacks to take the place of the last one. The error follows "needs".
+// It may be called from any goroutine.
+func (s *Supervisor) Admit(ctx context.Context, l *launch.Launch) error {
+	return s.lacks(ctx, l, s.loadLaunch())
+}
+
+// lacks leaves out the ports of the kubelet that is running, if one is. A stranger on the health
+// port would answer for ours.
+func (s *Supervisor) lacks(ctx context.Context, l, running *launch.Launch) error {
+	for _, address := range l.Listeners() {
+		host, port, _ := net.SplitHostPort(address)
+
+		if running != nil && slices.ContainsFunc(running.Listeners(), func(taken string) bool { return strings.HasSuffix(taken, ":"+port) }) {
+			port = "0"
+		}
+
+		if err := s.Probes.Vacant(ctx, net.JoinHostPort(host, port)); errors.Is(err, syscall.EADDRINUSE) {
+			return fmt.Errorf("port %s to be free; `keelson doctor` names the program that has it, and a packaged kubelet ends with `systemctl disable --now kubelet`", port)
+		} else if err != nil {
+			return fmt.Errorf("the address %s to listen on (%w); check address and healthzBindAddress", host, err)
+		}
+	}
+
+	if !s.Files.CanJoin(l, time.Now()) {
+		return fmt.Errorf("a bootstrap token, since the node has no certificate as %q in this cluster; set cluster.token", l.Nodename())
+	}
+
+	return nil
+}
+
+// ready checks, without touching anything that a running kubelet uses, that l could start.
+func (s *Supervisor) ready(ctx context.Context, l *launch.Launch) error {
+	var running *launch.Launch
+	if s.run != nil {
+		running = cmp.Or(s.current, l)
+	}
+
+	if err := s.lacks(ctx, l, running); err != nil {
+		return reconcile.Waiting("%v", err)
+	}
+
+	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
+		return reconcile.Waiting("containerd: %v", err)
+	}
+
+	return s.Runner.Prepare(ctx, l)
+}
