@@ -54,7 +54,7 @@ func bareHost(t *testing.T, r *rig.Rig) {
 
 	all, notes = n.doctor("setpriv --reuid 65534 --regid 65534 --clear-groups keelson doctor")
 	require.NoError(t, all.match(outcomes{"ports": "skipped: .*as root", "runtime-socket": "skipped: .*as root", "cni": "skipped: .*as root", "swap": "ok"}))
-	assert.Contains(t, notes, "/etc/keelson cannot be read")
+	assert.Contains(t, notes, "/etc/keelson/config.yaml: cannot be read")
 
 	require.NoError(t, n.StartAgent(t.Context()))
 	n.expect(taken)
