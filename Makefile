@@ -41,14 +41,14 @@ check-generated: generate
 	git diff --exit-code -- api
 
 cross:
-	set -e; for os in darwin windows; do CGO_ENABLED=0 GOOS=$$os go build -o bin/$$os/ ./cmd/keelson; done
+	set -e; for os in darwin windows; do CGO_ENABLED=0 GOOS=$$os go build -o bin/$$os/ ./cmd/keelson ./pkg/...; done
 
 bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/change
 	CGO_ENABLED=0 go test -tags e2e -run '^$$' -bench . -benchtime 15x -p 1 ./internal/e2e/talos ./internal/e2e
 
 fuzz:
-	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m ./pkg/machineconfig
+	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m -fuzzminimizetime 1s ./pkg/machineconfig
 
 clean:
 	rm -rf bin

@@ -193,7 +193,11 @@ func TestAnOperatorsOrders(t *testing.T) {
 	first := n.join()
 
 	n.sh("systemd-run --property=DefaultDependencies=no --property=StandardOutput=file:/tmp/followed keelson logs -f")
+	n.sh("systemd-run --property=DefaultDependencies=no --property=StandardOutput=file:/tmp/watched keelson get service -w")
+	n.prints("cat /tmp/watched", "created   kubelet")
 	assert.Contains(t, n.sh("keelson service restart"), "running, healthy")
+	n.prints("grep ^updated /tmp/watched", "an operator restarted it")
+	assert.Empty(t, n.sh("keelson get service -l absent"))
 	assert.NotEqual(t, first, n.healthy())
 	n.prints("grep -c 'Started kubelet' /tmp/followed", "2")
 

@@ -89,7 +89,7 @@ func BenchmarkScaling(b *testing.B) {
 				d.write(fmt.Sprintf("%s/%d.yaml", dir, i), entries(fmt.Sprint("p", i), 10))
 			}
 		},
-		"300-KiB-to-3-MiB": func(d desk, dir string, scale int) { d.write(dir+"/one.yaml", entries("p", 6000*scale)) },
+		"12k-to-120k-entries": func(d desk, dir string, scale int) { d.write(dir+"/one.yaml", entries("p", 6000*scale)) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			d := newDesk(b)
