@@ -54,6 +54,9 @@ func (s *Supervisor) step(ctx context.Context, step *reconcile.Step) error {
 		return err
 	}
 
+	// An exit is noted first, so that a new spec or an order clears its backoff.
+	s.reap(step)
+
 	defer s.takeOrders(step)()
 
 	// While the inputs are missing or disagree, the last launch stays in force.

@@ -23,6 +23,18 @@ func (s *Supervisor) stop(step *reconcile.Step, reason string) {
 	_, _ = s.run.Signal(syscall.SIGTERM), s.run.Signal(syscall.SIGCONT)
 }
 
+func (s *Supervisor) reap(step *reconcile.Step) {
+	if s.run == nil {
+		return
+	}
+
+	select {
+	case exit := <-s.run.exit:
+		s.ended(step, exit)
+	default:
+	}
+}
+
 func (s *Supervisor) ended(step *reconcile.Step, how runner.Exit) {
 	ended := s.run
 	s.run = nil

@@ -142,12 +142,7 @@ func (s *Supervisor) drive(ctx context.Context, step *reconcile.Step) error {
 	}
 
 	if s.run != nil {
-		select {
-		case exit := <-s.run.exit:
-			s.ended(step, exit)
-		default:
-			return s.tend(ctx, step)
-		}
+		return s.tend(ctx, step)
 	}
 
 	switch wait := time.Until(s.notBefore); {
