@@ -62,7 +62,7 @@ func (s *Supervisor) step(ctx context.Context, step *reconcile.Step) error {
 	// While the inputs are missing or disagree, the last launch stays in force.
 	wanted, inputErr := readLaunch(ctx, step)
 	if inputErr == nil && !s.orders.Paused {
-		s.want(wanted)
+		s.want(wanted, step.Revision())
 	}
 
 	err := cmp.Or(s.drive(ctx, step), inputErr)
@@ -105,7 +105,7 @@ func readLaunch(ctx context.Context, step *reconcile.Step) (*launch.Launch, erro
 
 // describe gives the Service as it stands after a step that ended in err.
 func (s *Supervisor) describe(err error) runtime.ServiceSpec {
-	service := runtime.ServiceSpec{State: runtime.ServiceWaiting, Restarts: max(s.starts-1, 0), LastExit: s.lastExit, Paused: s.orders.Paused}
+	service := runtime.ServiceSpec{State: runtime.ServiceWaiting, Restarts: max(s.starts-1, 0), LastExit: s.lastExit, Paused: s.orders.Paused, Failures: s.failures}
 	if err != nil {
 		service.Reason = err.Error()
 	}
@@ -113,7 +113,7 @@ func (s *Supervisor) describe(err error) runtime.ServiceSpec {
 	switch {
 	case s.run != nil:
 		service.State, service.PID, service.Started = runtime.ServiceRunning, s.run.Info().PID, s.run.Info().Started
-		service.Healthy = s.run.healthy && s.run.stopReason == ""
+		service.Healthy, service.Revision = s.run.healthy && s.run.stopReason == "", s.run.revision
 
 		if s.run.stopReason != "" {
 			service.State = runtime.ServiceStopping

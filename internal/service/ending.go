@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -38,13 +39,14 @@ func (s *Supervisor) reap(step *reconcile.Step) {
 func (s *Supervisor) ended(step *reconcile.Step, how runner.Exit) {
 	ended := s.run
 	s.run = nil
-	exit := &runtime.Exit{Time: time.Now(), Code: how.Code, Reason: ended.stopReason}
+	exit := &runtime.Exit{Time: time.Now(), Code: how.Code, Reason: ended.stopReason, Revision: ended.revision}
+	exit.Failed = ended.stopReason == "" || ended.stopIsFailure
 
 	if time.Since(ended.Info().Started) >= stableAfter {
 		s.failures = 0
 	}
 
-	if ended.stopReason != "" && !ended.stopIsFailure {
+	if !exit.Failed {
 		s.lastExit = exit
 
 		return
@@ -56,6 +58,10 @@ func (s *Supervisor) ended(step *reconcile.Step, how runner.Exit) {
 
 	step.Logger.Warn("the kubelet ended", zap.Int("pid", ended.Info().PID), zap.String("reason", exit.Reason))
 	s.failed(exit)
+}
+
+func (s *Supervisor) failedStart(l *launch.Launch, err error) *runtime.Exit {
+	return &runtime.Exit{Time: time.Now(), Code: -1, Reason: err.Error(), Failed: true, Revision: s.revisionOf(l)}
 }
 
 func (s *Supervisor) failed(exit *runtime.Exit) {

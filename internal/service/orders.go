@@ -98,7 +98,7 @@ func (s *Supervisor) obey(step *reconcile.Step, order Order) {
 
 	switch {
 	case order == Pause && s.current != nil:
-		s.wanted = s.current
+		s.wanted, s.wantedRevision = s.current, s.revisionOf(s.current)
 	case order == Start || order == Restart:
 		s.failures, s.notBefore = 0, time.Time{}
 

@@ -54,6 +54,7 @@ type Supervisor struct {
 	adopted       bool
 	// wanted is what should run, and current what was started last; either may be nil.
 	wanted, current *launch.Launch
+	wantedRevision  uint64
 	run             *run
 
 	starts    int
@@ -70,6 +71,7 @@ type run struct {
 	runner.Kubelet
 	health
 
+	revision  uint64
 	exit      chan runner.Exit
 	logOffset int64
 	// logLost is why its output goes nowhere, if it does.
@@ -113,12 +115,25 @@ func (s *Supervisor) adopt(ctx context.Context, step *reconcile.Step) error {
 	return nil
 }
 
-func (s *Supervisor) want(l *launch.Launch) {
+func (s *Supervisor) want(l *launch.Launch, revision uint64) {
 	if s.wanted == nil || s.wanted.Digest != l.Digest {
 		s.failures, s.notBefore, s.retryAt = 0, time.Time{}, time.Time{}
 	}
 
-	s.wanted = l
+	s.wanted, s.wantedRevision = l, revision
+
+	if s.run != nil && s.run.Info().Digest == l.Digest {
+		s.run.revision = revision
+	}
+}
+
+// revisionOf is 0 for a launch that is no longer wanted.
+func (s *Supervisor) revisionOf(l *launch.Launch) uint64 {
+	if l != s.wanted {
+		return 0
+	}
+
+	return s.wantedRevision
 }
 
 func (s *Supervisor) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
@@ -163,6 +178,7 @@ func (s *Supervisor) drive(ctx context.Context, step *reconcile.Step) error {
 	// Rather than none, run what ran before. Each further try costs a restart, so they are rare.
 	if err != nil && s.current != nil && s.current.Digest != s.wanted.Digest && s.start(ctx, step, s.current) == nil {
 		s.obstacle, s.retryAt = err, time.Now().Add(retryAfterFallback)
+		s.lastExit = s.failedStart(s.wanted, err)
 	}
 
 	if step.After(lookAgain); err != nil {
@@ -204,13 +220,14 @@ func (s *Supervisor) start(ctx context.Context, step *reconcile.Step, l *launch.
 
 	kubelet, err := s.Runner.Start(ctx, &started)
 	if err != nil {
-		s.failed(&runtime.Exit{Time: time.Now(), Code: -1, Reason: err.Error()})
+		s.failed(s.failedStart(l, err))
 
 		return err
 	}
 
 	step.Logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
 	s.track(ctx, kubelet, logOffset)
+	s.run.revision = s.revisionOf(l)
 	s.setCurrent(step, l)
 
 	return nil

@@ -81,11 +81,6 @@ func (c *Client) Logs(ctx context.Context, request *keelsonv1.LogsRequest) iter.
 	return receive(ctx, request, c.node.Logs)
 }
 
-// Apply has the agent read its config directory. It yields progress, and last the outcome or an error.
-func (c *Client) Apply(ctx context.Context, request *keelsonv1.ApplyRequest) iter.Seq2[*keelsonv1.ApplyResponse, error] {
-	return receive(ctx, request, c.node.Apply)
-}
-
 // ControlService starts, stops or restarts the kubelet, and returns once that has happened.
 func (c *Client) ControlService(ctx context.Context, action keelsonv1.ServiceAction) (*keelsonv1.ControlServiceResponse, error) {
 	return c.node.ControlService(ctx, &keelsonv1.ControlServiceRequest{Action: action})

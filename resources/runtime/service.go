@@ -33,6 +33,10 @@ type ServiceSpec struct {
 	// The expiry dates are zero where there is no such certificate.
 	ClientCertificateExpires  time.Time `yaml:"clientCertificateExpires,omitempty" protobuf:"9"`
 	ServingCertificateExpires time.Time `yaml:"servingCertificateExpires,omitempty" protobuf:"10"`
+	// Revision is the newest whose settings the running process has, or 0 if that is not known.
+	Revision uint64 `yaml:"revision,omitempty" protobuf:"11"`
+	// Failures counts those in a row, since the last stable run or new spec.
+	Failures int `yaml:"failures,omitempty" protobuf:"12"`
 }
 
 // KubeletServiceID is the ID of the kubelet's Service.
@@ -56,6 +60,10 @@ type Exit struct {
 	// Code is -1 when a signal ended the process, or when it was not this agent's child.
 	Code   int    `yaml:"code" protobuf:"2"`
 	Reason string `yaml:"reason" protobuf:"3"`
+	// Failed is false where the agent stopped the process on purpose.
+	Failed bool `yaml:"failed" protobuf:"4"`
+	// Revision is the newest whose settings it had.
+	Revision uint64 `yaml:"revision,omitempty" protobuf:"5"`
 }
 
 // NewService makes a Service.

@@ -24,65 +24,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Outcome int32
-
-const (
-	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
-	// The directory already is what runs.
-	Outcome_OUTCOME_UNCHANGED Outcome = 1
-	// A new revision is active.
-	Outcome_OUTCOME_APPLIED Outcome = 2
-	// Nothing has changed.
-	Outcome_OUTCOME_REFUSED Outcome = 3
-	// Something stands in the way for now, and the agent keeps trying.
-	Outcome_OUTCOME_PENDING Outcome = 4
-)
-
-// Enum value maps for Outcome.
-var (
-	Outcome_name = map[int32]string{
-		0: "OUTCOME_UNSPECIFIED",
-		1: "OUTCOME_UNCHANGED",
-		2: "OUTCOME_APPLIED",
-		3: "OUTCOME_REFUSED",
-		4: "OUTCOME_PENDING",
-	}
-	Outcome_value = map[string]int32{
-		"OUTCOME_UNSPECIFIED": 0,
-		"OUTCOME_UNCHANGED":   1,
-		"OUTCOME_APPLIED":     2,
-		"OUTCOME_REFUSED":     3,
-		"OUTCOME_PENDING":     4,
-	}
-)
-
-func (x Outcome) Enum() *Outcome {
-	p := new(Outcome)
-	*p = x
-	return p
-}
-
-func (x Outcome) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_keelson_v1_node_proto_enumTypes[0].Descriptor()
-}
-
-func (Outcome) Type() protoreflect.EnumType {
-	return &file_keelson_v1_node_proto_enumTypes[0]
-}
-
-func (x Outcome) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Outcome.Descriptor instead.
-func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{0}
-}
-
 type ServiceAction int32
 
 const (
@@ -120,11 +61,11 @@ func (x ServiceAction) String() string {
 }
 
 func (ServiceAction) Descriptor() protoreflect.EnumDescriptor {
-	return file_keelson_v1_node_proto_enumTypes[1].Descriptor()
+	return file_keelson_v1_node_proto_enumTypes[0].Descriptor()
 }
 
 func (ServiceAction) Type() protoreflect.EnumType {
-	return &file_keelson_v1_node_proto_enumTypes[1]
+	return &file_keelson_v1_node_proto_enumTypes[0]
 }
 
 func (x ServiceAction) Number() protoreflect.EnumNumber {
@@ -133,7 +74,7 @@ func (x ServiceAction) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ServiceAction.Descriptor instead.
 func (ServiceAction) EnumDescriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{0}
 }
 
 type StatusRequest struct {
@@ -835,112 +776,6 @@ func (x *LogsResponse) GetLine() string {
 	return ""
 }
 
-type ApplyRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ApplyRequest) Reset() {
-	*x = ApplyRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ApplyRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ApplyRequest) ProtoMessage() {}
-
-func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
-func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{10}
-}
-
-type ApplyResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// OUTCOME_UNSPECIFIED in a report of progress.
-	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
-	Message string  `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// The active revision, once there is an outcome.
-	Revision      uint32   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ApplyResponse) Reset() {
-	*x = ApplyResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ApplyResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ApplyResponse) ProtoMessage() {}
-
-func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
-func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *ApplyResponse) GetOutcome() Outcome {
-	if x != nil {
-		return x.Outcome
-	}
-	return Outcome_OUTCOME_UNSPECIFIED
-}
-
-func (x *ApplyResponse) GetMessage() string {
-	if x != nil {
-		return x.Message
-	}
-	return ""
-}
-
-func (x *ApplyResponse) GetRevision() uint32 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *ApplyResponse) GetWarnings() []string {
-	if x != nil {
-		return x.Warnings
-	}
-	return nil
-}
-
 type ControlServiceRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Action        ServiceAction          `protobuf:"varint,1,opt,name=action,proto3,enum=keelson.v1.ServiceAction" json:"action,omitempty"`
@@ -950,7 +785,7 @@ type ControlServiceRequest struct {
 
 func (x *ControlServiceRequest) Reset() {
 	*x = ControlServiceRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	mi := &file_keelson_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +797,7 @@ func (x *ControlServiceRequest) String() string {
 func (*ControlServiceRequest) ProtoMessage() {}
 
 func (x *ControlServiceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	mi := &file_keelson_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +810,7 @@ func (x *ControlServiceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlServiceRequest.ProtoReflect.Descriptor instead.
 func (*ControlServiceRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ControlServiceRequest) GetAction() ServiceAction {
@@ -994,7 +829,7 @@ type ControlServiceResponse struct {
 
 func (x *ControlServiceResponse) Reset() {
 	*x = ControlServiceResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	mi := &file_keelson_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +841,7 @@ func (x *ControlServiceResponse) String() string {
 func (*ControlServiceResponse) ProtoMessage() {}
 
 func (x *ControlServiceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	mi := &file_keelson_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +854,7 @@ func (x *ControlServiceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlServiceResponse.ProtoReflect.Descriptor instead.
 func (*ControlServiceResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ControlServiceResponse) GetKubelet() *Kubelet {
@@ -1037,7 +872,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	mi := &file_keelson_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +884,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	mi := &file_keelson_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +897,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 type PauseResponse struct {
@@ -1073,7 +908,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[15]
+	mi := &file_keelson_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +920,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[15]
+	mi := &file_keelson_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +933,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 type ResumeRequest struct {
@@ -1109,7 +944,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[16]
+	mi := &file_keelson_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +956,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[16]
+	mi := &file_keelson_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +969,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{16}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 type ResumeResponse struct {
@@ -1145,7 +980,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[17]
+	mi := &file_keelson_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +992,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[17]
+	mi := &file_keelson_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1005,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{17}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 var File_keelson_v1_node_proto protoreflect.FileDescriptor
@@ -1178,7 +1013,7 @@ var File_keelson_v1_node_proto protoreflect.FileDescriptor
 const file_keelson_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15keelson/v1/node.proto\x12\n" +
-	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\"\x0f\n" +
 	"\rStatusRequest\"\xb9\x02\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\ahealthy\x18\x01 \x01(\bR\ahealthy\x12/\n" +
@@ -1230,13 +1065,7 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\fshow_secrets\x18\x04 \x01(\bR\vshowSecretsB\a\n" +
 	"\x05_tail\"\"\n" +
 	"\fLogsResponse\x12\x12\n" +
-	"\x04line\x18\x01 \x01(\tR\x04line\"\x0e\n" +
-	"\fApplyRequest\"\x90\x01\n" +
-	"\rApplyResponse\x12-\n" +
-	"\aoutcome\x18\x01 \x01(\x0e2\x13.keelson.v1.OutcomeR\aoutcome\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\rR\brevision\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"J\n" +
+	"\x04line\x18\x01 \x01(\tR\x04line\"J\n" +
 	"\x15ControlServiceRequest\x121\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x19.keelson.v1.ServiceActionR\x06action\"G\n" +
 	"\x16ControlServiceResponse\x12-\n" +
@@ -1244,23 +1073,22 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\fPauseRequest\"\x0f\n" +
 	"\rPauseResponse\"\x0f\n" +
 	"\rResumeRequest\"\x10\n" +
-	"\x0eResumeResponse*x\n" +
-	"\aOutcome\x12\x17\n" +
-	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11OUTCOME_UNCHANGED\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_APPLIED\x10\x02\x12\x13\n" +
-	"\x0fOUTCOME_REFUSED\x10\x03\x12\x13\n" +
-	"\x0fOUTCOME_PENDING\x10\x04*~\n" +
+	"\x0eResumeResponse*~\n" +
 	"\rServiceAction\x12\x1e\n" +
 	"\x1aSERVICE_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SERVICE_ACTION_START\x10\x01\x12\x17\n" +
 	"\x13SERVICE_ACTION_STOP\x10\x02\x12\x1a\n" +
-	"\x16SERVICE_ACTION_RESTART\x10\x032\xe7\x03\n" +
+	"\x16SERVICE_ACTION_RESTART\x10\x032\xb1\x06\n" +
 	"\vNodeService\x12?\n" +
 	"\x06Status\x12\x19.keelson.v1.StatusRequest\x1a\x1a.keelson.v1.StatusResponse\x12B\n" +
 	"\aExplain\x12\x1a.keelson.v1.ExplainRequest\x1a\x1b.keelson.v1.ExplainResponse\x12;\n" +
 	"\x04Logs\x12\x17.keelson.v1.LogsRequest\x1a\x18.keelson.v1.LogsResponse0\x01\x12>\n" +
-	"\x05Apply\x12\x18.keelson.v1.ApplyRequest\x1a\x19.keelson.v1.ApplyResponse0\x01\x12W\n" +
+	"\x05Apply\x12\x18.keelson.v1.ApplyRequest\x1a\x19.keelson.v1.ApplyResponse0\x01\x12B\n" +
+	"\aConfirm\x12\x1a.keelson.v1.ConfirmRequest\x1a\x1b.keelson.v1.ConfirmResponse\x12B\n" +
+	"\aHistory\x12\x1a.keelson.v1.HistoryRequest\x1a\x1b.keelson.v1.HistoryResponse\x129\n" +
+	"\x04Diff\x12\x17.keelson.v1.DiffRequest\x1a\x18.keelson.v1.DiffResponse\x12>\n" +
+	"\x05Drain\x12\x18.keelson.v1.DrainRequest\x1a\x19.keelson.v1.DrainResponse0\x01\x12E\n" +
+	"\bUncordon\x12\x1b.keelson.v1.UncordonRequest\x1a\x1c.keelson.v1.UncordonResponse\x12W\n" +
 	"\x0eControlService\x12!.keelson.v1.ControlServiceRequest\x1a\".keelson.v1.ControlServiceResponse\x12<\n" +
 	"\x05Pause\x12\x18.keelson.v1.PauseRequest\x1a\x19.keelson.v1.PauseResponse\x12?\n" +
 	"\x06Resume\x12\x19.keelson.v1.ResumeRequest\x1a\x1a.keelson.v1.ResumeResponseB=Z;github.com/keelson-project/keelson/api/keelson/v1;keelsonv1b\x06proto3"
@@ -1277,63 +1105,81 @@ func file_keelson_v1_node_proto_rawDescGZIP() []byte {
 	return file_keelson_v1_node_proto_rawDescData
 }
 
-var file_keelson_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_keelson_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_keelson_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_keelson_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_keelson_v1_node_proto_goTypes = []any{
-	(Outcome)(0),                   // 0: keelson.v1.Outcome
-	(ServiceAction)(0),             // 1: keelson.v1.ServiceAction
-	(*StatusRequest)(nil),          // 2: keelson.v1.StatusRequest
-	(*StatusResponse)(nil),         // 3: keelson.v1.StatusResponse
-	(*Problem)(nil),                // 4: keelson.v1.Problem
-	(*Kubelet)(nil),                // 5: keelson.v1.Kubelet
-	(*Exit)(nil),                   // 6: keelson.v1.Exit
-	(*ExplainRequest)(nil),         // 7: keelson.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 8: keelson.v1.ExplainResponse
-	(*Source)(nil),                 // 9: keelson.v1.Source
-	(*LogsRequest)(nil),            // 10: keelson.v1.LogsRequest
-	(*LogsResponse)(nil),           // 11: keelson.v1.LogsResponse
-	(*ApplyRequest)(nil),           // 12: keelson.v1.ApplyRequest
-	(*ApplyResponse)(nil),          // 13: keelson.v1.ApplyResponse
-	(*ControlServiceRequest)(nil),  // 14: keelson.v1.ControlServiceRequest
-	(*ControlServiceResponse)(nil), // 15: keelson.v1.ControlServiceResponse
-	(*PauseRequest)(nil),           // 16: keelson.v1.PauseRequest
-	(*PauseResponse)(nil),          // 17: keelson.v1.PauseResponse
-	(*ResumeRequest)(nil),          // 18: keelson.v1.ResumeRequest
-	(*ResumeResponse)(nil),         // 19: keelson.v1.ResumeResponse
-	(*timestamppb.Timestamp)(nil),  // 20: google.protobuf.Timestamp
+	(ServiceAction)(0),             // 0: keelson.v1.ServiceAction
+	(*StatusRequest)(nil),          // 1: keelson.v1.StatusRequest
+	(*StatusResponse)(nil),         // 2: keelson.v1.StatusResponse
+	(*Problem)(nil),                // 3: keelson.v1.Problem
+	(*Kubelet)(nil),                // 4: keelson.v1.Kubelet
+	(*Exit)(nil),                   // 5: keelson.v1.Exit
+	(*ExplainRequest)(nil),         // 6: keelson.v1.ExplainRequest
+	(*ExplainResponse)(nil),        // 7: keelson.v1.ExplainResponse
+	(*Source)(nil),                 // 8: keelson.v1.Source
+	(*LogsRequest)(nil),            // 9: keelson.v1.LogsRequest
+	(*LogsResponse)(nil),           // 10: keelson.v1.LogsResponse
+	(*ControlServiceRequest)(nil),  // 11: keelson.v1.ControlServiceRequest
+	(*ControlServiceResponse)(nil), // 12: keelson.v1.ControlServiceResponse
+	(*PauseRequest)(nil),           // 13: keelson.v1.PauseRequest
+	(*PauseResponse)(nil),          // 14: keelson.v1.PauseResponse
+	(*ResumeRequest)(nil),          // 15: keelson.v1.ResumeRequest
+	(*ResumeResponse)(nil),         // 16: keelson.v1.ResumeResponse
+	(*timestamppb.Timestamp)(nil),  // 17: google.protobuf.Timestamp
+	(*ApplyRequest)(nil),           // 18: keelson.v1.ApplyRequest
+	(*ConfirmRequest)(nil),         // 19: keelson.v1.ConfirmRequest
+	(*HistoryRequest)(nil),         // 20: keelson.v1.HistoryRequest
+	(*DiffRequest)(nil),            // 21: keelson.v1.DiffRequest
+	(*DrainRequest)(nil),           // 22: keelson.v1.DrainRequest
+	(*UncordonRequest)(nil),        // 23: keelson.v1.UncordonRequest
+	(*ApplyResponse)(nil),          // 24: keelson.v1.ApplyResponse
+	(*ConfirmResponse)(nil),        // 25: keelson.v1.ConfirmResponse
+	(*HistoryResponse)(nil),        // 26: keelson.v1.HistoryResponse
+	(*DiffResponse)(nil),           // 27: keelson.v1.DiffResponse
+	(*DrainResponse)(nil),          // 28: keelson.v1.DrainResponse
+	(*UncordonResponse)(nil),       // 29: keelson.v1.UncordonResponse
 }
 var file_keelson_v1_node_proto_depIdxs = []int32{
-	4,  // 0: keelson.v1.StatusResponse.problems:type_name -> keelson.v1.Problem
-	5,  // 1: keelson.v1.StatusResponse.kubelet:type_name -> keelson.v1.Kubelet
-	20, // 2: keelson.v1.Kubelet.started:type_name -> google.protobuf.Timestamp
-	6,  // 3: keelson.v1.Kubelet.last_exit:type_name -> keelson.v1.Exit
-	20, // 4: keelson.v1.Kubelet.client_certificate_expires:type_name -> google.protobuf.Timestamp
-	20, // 5: keelson.v1.Kubelet.serving_certificate_expires:type_name -> google.protobuf.Timestamp
-	20, // 6: keelson.v1.Exit.time:type_name -> google.protobuf.Timestamp
-	9,  // 7: keelson.v1.ExplainResponse.sources:type_name -> keelson.v1.Source
-	20, // 8: keelson.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
-	0,  // 9: keelson.v1.ApplyResponse.outcome:type_name -> keelson.v1.Outcome
-	1,  // 10: keelson.v1.ControlServiceRequest.action:type_name -> keelson.v1.ServiceAction
-	5,  // 11: keelson.v1.ControlServiceResponse.kubelet:type_name -> keelson.v1.Kubelet
-	2,  // 12: keelson.v1.NodeService.Status:input_type -> keelson.v1.StatusRequest
-	7,  // 13: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
-	10, // 14: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
-	12, // 15: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
-	14, // 16: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
-	16, // 17: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
-	18, // 18: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
-	3,  // 19: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
-	8,  // 20: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
-	11, // 21: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
-	13, // 22: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
-	15, // 23: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
-	17, // 24: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
-	19, // 25: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
-	19, // [19:26] is the sub-list for method output_type
-	12, // [12:19] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	3,  // 0: keelson.v1.StatusResponse.problems:type_name -> keelson.v1.Problem
+	4,  // 1: keelson.v1.StatusResponse.kubelet:type_name -> keelson.v1.Kubelet
+	17, // 2: keelson.v1.Kubelet.started:type_name -> google.protobuf.Timestamp
+	5,  // 3: keelson.v1.Kubelet.last_exit:type_name -> keelson.v1.Exit
+	17, // 4: keelson.v1.Kubelet.client_certificate_expires:type_name -> google.protobuf.Timestamp
+	17, // 5: keelson.v1.Kubelet.serving_certificate_expires:type_name -> google.protobuf.Timestamp
+	17, // 6: keelson.v1.Exit.time:type_name -> google.protobuf.Timestamp
+	8,  // 7: keelson.v1.ExplainResponse.sources:type_name -> keelson.v1.Source
+	17, // 8: keelson.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
+	0,  // 9: keelson.v1.ControlServiceRequest.action:type_name -> keelson.v1.ServiceAction
+	4,  // 10: keelson.v1.ControlServiceResponse.kubelet:type_name -> keelson.v1.Kubelet
+	1,  // 11: keelson.v1.NodeService.Status:input_type -> keelson.v1.StatusRequest
+	6,  // 12: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
+	9,  // 13: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
+	18, // 14: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
+	19, // 15: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
+	20, // 16: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
+	21, // 17: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
+	22, // 18: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
+	23, // 19: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
+	11, // 20: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
+	13, // 21: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
+	15, // 22: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
+	2,  // 23: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
+	7,  // 24: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
+	10, // 25: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
+	24, // 26: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
+	25, // 27: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
+	26, // 28: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
+	27, // 29: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
+	28, // 30: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
+	29, // 31: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
+	12, // 32: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
+	14, // 33: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
+	16, // 34: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
+	23, // [23:35] is the sub-list for method output_type
+	11, // [11:23] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_keelson_v1_node_proto_init() }
@@ -1341,14 +1187,16 @@ func file_keelson_v1_node_proto_init() {
 	if File_keelson_v1_node_proto != nil {
 		return
 	}
+	file_keelson_v1_change_proto_init()
+	file_keelson_v1_drain_proto_init()
 	file_keelson_v1_node_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keelson_v1_node_proto_rawDesc), len(file_keelson_v1_node_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   18,
+			NumEnums:      1,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,11 @@ const (
 	NodeService_Explain_FullMethodName        = "/keelson.v1.NodeService/Explain"
 	NodeService_Logs_FullMethodName           = "/keelson.v1.NodeService/Logs"
 	NodeService_Apply_FullMethodName          = "/keelson.v1.NodeService/Apply"
+	NodeService_Confirm_FullMethodName        = "/keelson.v1.NodeService/Confirm"
+	NodeService_History_FullMethodName        = "/keelson.v1.NodeService/History"
+	NodeService_Diff_FullMethodName           = "/keelson.v1.NodeService/Diff"
+	NodeService_Drain_FullMethodName          = "/keelson.v1.NodeService/Drain"
+	NodeService_Uncordon_FullMethodName       = "/keelson.v1.NodeService/Uncordon"
 	NodeService_ControlService_FullMethodName = "/keelson.v1.NodeService/ControlService"
 	NodeService_Pause_FullMethodName          = "/keelson.v1.NodeService/Pause"
 	NodeService_Resume_FullMethodName         = "/keelson.v1.NodeService/Resume"
@@ -42,9 +47,19 @@ type NodeServiceClient interface {
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogsResponse], error)
-	// Apply reads the config directory, and takes a kubelet that has replaced the pinned one.
-	// The last message has the outcome. A client that leaves early does not affect it.
+	// Apply changes the config, as one revision. The last message has the outcome, and those before
+	// it the progress. A client that leaves early does not affect the outcome.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ApplyResponse], error)
+	// Confirm keeps a revision that was applied with try_for.
+	Confirm(ctx context.Context, in *ConfirmRequest, opts ...grpc.CallOption) (*ConfirmResponse, error)
+	// History lists the stored revisions.
+	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
+	// Diff compares two stored revisions.
+	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
+	// Drain cordons the Node and evicts its pods, and ends once they are gone.
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainResponse], error)
+	// Uncordon lifts a cordon that the agent has set.
+	Uncordon(ctx context.Context, in *UncordonRequest, opts ...grpc.CallOption) (*UncordonResponse, error)
 	// ControlService starts, stops or restarts the kubelet, and returns once that has happened.
 	ControlService(ctx context.Context, in *ControlServiceRequest, opts ...grpc.CallOption) (*ControlServiceResponse, error)
 	// Pause makes the node refuse changes and repair nothing, also after a restart of the agent.
@@ -119,6 +134,65 @@ func (c *nodeServiceClient) Apply(ctx context.Context, in *ApplyRequest, opts ..
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type NodeService_ApplyClient = grpc.ServerStreamingClient[ApplyResponse]
 
+func (c *nodeServiceClient) Confirm(ctx context.Context, in *ConfirmRequest, opts ...grpc.CallOption) (*ConfirmResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConfirmResponse)
+	err := c.cc.Invoke(ctx, NodeService_Confirm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HistoryResponse)
+	err := c.cc.Invoke(ctx, NodeService_History_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiffResponse)
+	err := c.cc.Invoke(ctx, NodeService_Diff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[2], NodeService_Drain_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DrainRequest, DrainResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_DrainClient = grpc.ServerStreamingClient[DrainResponse]
+
+func (c *nodeServiceClient) Uncordon(ctx context.Context, in *UncordonRequest, opts ...grpc.CallOption) (*UncordonResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UncordonResponse)
+	err := c.cc.Invoke(ctx, NodeService_Uncordon_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeServiceClient) ControlService(ctx context.Context, in *ControlServiceRequest, opts ...grpc.CallOption) (*ControlServiceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ControlServiceResponse)
@@ -161,9 +235,19 @@ type NodeServiceServer interface {
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[LogsResponse]) error
-	// Apply reads the config directory, and takes a kubelet that has replaced the pinned one.
-	// The last message has the outcome. A client that leaves early does not affect it.
+	// Apply changes the config, as one revision. The last message has the outcome, and those before
+	// it the progress. A client that leaves early does not affect the outcome.
 	Apply(*ApplyRequest, grpc.ServerStreamingServer[ApplyResponse]) error
+	// Confirm keeps a revision that was applied with try_for.
+	Confirm(context.Context, *ConfirmRequest) (*ConfirmResponse, error)
+	// History lists the stored revisions.
+	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
+	// Diff compares two stored revisions.
+	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
+	// Drain cordons the Node and evicts its pods, and ends once they are gone.
+	Drain(*DrainRequest, grpc.ServerStreamingServer[DrainResponse]) error
+	// Uncordon lifts a cordon that the agent has set.
+	Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error)
 	// ControlService starts, stops or restarts the kubelet, and returns once that has happened.
 	ControlService(context.Context, *ControlServiceRequest) (*ControlServiceResponse, error)
 	// Pause makes the node refuse changes and repair nothing, also after a restart of the agent.
@@ -191,6 +275,21 @@ func (UnimplementedNodeServiceServer) Logs(*LogsRequest, grpc.ServerStreamingSer
 }
 func (UnimplementedNodeServiceServer) Apply(*ApplyRequest, grpc.ServerStreamingServer[ApplyResponse]) error {
 	return status.Error(codes.Unimplemented, "method Apply not implemented")
+}
+func (UnimplementedNodeServiceServer) Confirm(context.Context, *ConfirmRequest) (*ConfirmResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Confirm not implemented")
+}
+func (UnimplementedNodeServiceServer) History(context.Context, *HistoryRequest) (*HistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method History not implemented")
+}
+func (UnimplementedNodeServiceServer) Diff(context.Context, *DiffRequest) (*DiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
+}
+func (UnimplementedNodeServiceServer) Drain(*DrainRequest, grpc.ServerStreamingServer[DrainResponse]) error {
+	return status.Error(codes.Unimplemented, "method Drain not implemented")
+}
+func (UnimplementedNodeServiceServer) Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Uncordon not implemented")
 }
 func (UnimplementedNodeServiceServer) ControlService(context.Context, *ControlServiceRequest) (*ControlServiceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ControlService not implemented")
@@ -280,6 +379,89 @@ func _NodeService_Apply_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type NodeService_ApplyServer = grpc.ServerStreamingServer[ApplyResponse]
 
+func _NodeService_Confirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfirmRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Confirm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Confirm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Confirm(ctx, req.(*ConfirmRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_History_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).History(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_History_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).History(ctx, req.(*HistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Diff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Diff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Diff(ctx, req.(*DiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_Drain_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DrainRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).Drain(m, &grpc.GenericServerStream[DrainRequest, DrainResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_DrainServer = grpc.ServerStreamingServer[DrainResponse]
+
+func _NodeService_Uncordon_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UncordonRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Uncordon(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Uncordon_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Uncordon(ctx, req.(*UncordonRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodeService_ControlService_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ControlServiceRequest)
 	if err := dec(in); err != nil {
@@ -350,6 +532,22 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _NodeService_Explain_Handler,
 		},
 		{
+			MethodName: "Confirm",
+			Handler:    _NodeService_Confirm_Handler,
+		},
+		{
+			MethodName: "History",
+			Handler:    _NodeService_History_Handler,
+		},
+		{
+			MethodName: "Diff",
+			Handler:    _NodeService_Diff_Handler,
+		},
+		{
+			MethodName: "Uncordon",
+			Handler:    _NodeService_Uncordon_Handler,
+		},
+		{
 			MethodName: "ControlService",
 			Handler:    _NodeService_ControlService_Handler,
 		},
@@ -371,6 +569,11 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Apply",
 			Handler:       _NodeService_Apply_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Drain",
+			Handler:       _NodeService_Drain_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -21,7 +21,16 @@ import (
 
 // Commands returns the commands for a node.
 func Commands(t *term.Term, c *Connection) []*cobra.Command {
-	return []*cobra.Command{showStatus(t, c), checkHost(t, c), get(t, c), logs(t, c), apply(t, c), service(t, c), pause(t, c), resume(t, c)}
+	return []*cobra.Command{
+		showStatus(t, c),
+		checkHost(t, c),
+		get(t, c),
+		logs(t, c),
+		apply(t, c),
+		service(t, c),
+		pause(t, c),
+		resume(t, c),
+	}
 }
 
 // Connection says how to reach the agent.
