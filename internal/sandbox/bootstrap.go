@@ -18,6 +18,9 @@ const bootstrapGroup = "system:bootstrappers:kubeadm:default-node-token"
 // allowBootstrap creates the token, and lets a kubelet that has it get a client
 // certificate and renew it.
 func (c *Cluster) allowBootstrap(ctx context.Context) error {
+	if c.opts.Bare {
+		return nil
+	}
 	random := strings.ToLower(rand.Text())
 	id, secret := random[:6], random[6:22]
 	c.Token = id + "." + secret

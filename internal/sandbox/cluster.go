@@ -27,6 +27,7 @@ type Cluster struct {
 	Token      string // a bootstrap token, whose client certificate requests are approved
 	Kubeconfig string // the path of the administrator's kubeconfig, in every host too
 
+	opts      ClusterOptions
 	bins      provision.Binaries
 	dir       string
 	net       *netns
@@ -39,6 +40,11 @@ type Cluster struct {
 // StartCluster starts the sandbox's one cluster, and returns when nodes can
 // join and pods can be created in the default namespace.
 func (s *Sandbox) StartCluster(ctx context.Context) (*Cluster, error) {
+	return s.StartClusterWith(ctx, ClusterOptions{})
+}
+
+// StartClusterWith is StartCluster for one that stands in for another tool's.
+func (s *Sandbox) StartClusterWith(ctx context.Context, opts ClusterOptions) (*Cluster, error) {
 	s.life.RLock()
 	defer s.life.RUnlock()
 	if s.closed {
@@ -47,7 +53,7 @@ func (s *Sandbox) StartCluster(ctx context.Context) (*Cluster, error) {
 	c := &Cluster{
 		Endpoint:   "https://" + hubAddress + ":6443",
 		Kubeconfig: filepath.Join(s.sharedDir(), "admin.conf"),
-		bins:       s.bins, dir: filepath.Join(s.dir, "cluster"), net: s.hub,
+		bins:       s.bins, dir: filepath.Join(s.dir, "cluster"), net: s.hub, opts: opts,
 	}
 	if !s.cluster.CompareAndSwap(nil, c) {
 		return nil, errors.New("start a cluster: the sandbox has one")
@@ -75,7 +81,7 @@ func (c *Cluster) RESTConfig() *rest.Config {
 func (c *Cluster) Core() corev1client.CoreV1Interface { return c.core }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.pki, err = newClusterPKI(); err != nil {
+	if c.pki, err = newClusterPKI(c.opts); err != nil {
 		return err
 	}
 	c.CA = c.pki.ca.certPEM

@@ -23,11 +23,8 @@ type identity struct {
 // tokens, only the key is used.
 type clusterPKI struct{ ca, server, admin, tokens *identity }
 
-func newClusterPKI() (pki clusterPKI, err error) {
-	pki.ca, err = issue(nil, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "kubernetes"},
-		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	})
+func newClusterPKI(opts ClusterOptions) (pki clusterPKI, err error) {
+	pki.ca, err = opts.authority()
 	if err != nil {
 		return pki, err
 	}

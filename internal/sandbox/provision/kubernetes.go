@@ -50,6 +50,8 @@ func versionOf(ctx context.Context, program string) string {
 	args := []string{"--version"}
 	if name := filepath.Base(program); name == kubectl || name == talosctl {
 		args = []string{"version", "--client"}
+	} else if name == kubeadm {
+		args = []string{"version", "--output=short"}
 	}
 	out, err := exec.CommandContext(ctx, program, args...).Output()
 	match := regexp.MustCompile(`\bv(\d+\.\d+\.\d+)`).FindSubmatch(out)
@@ -100,7 +102,7 @@ func fetchConda(ctx context.Context, conda, version string, names []string, scra
 
 func condaPackage(name string) string {
 	switch name {
-	case kubelet:
+	case kubelet, kubeadm:
 		return "kubernetes-node"
 	case talosctl:
 		return talosctl
