@@ -88,7 +88,7 @@ func (c *Controller) loop(ctx context.Context, r controller.Runtime, logger *zap
 		case <-timer:
 		}
 
-		step := &Step{runtime: r, Logger: logger}
+		step, started := &Step{runtime: r, Logger: logger}, time.Now()
 		status := StatusOf(panicsafe.RunErr(func() error { return c.Step(ctx, step) }))
 		status.Revision, status.Warnings = step.revision, step.warnings
 
@@ -107,6 +107,7 @@ func (c *Controller) loop(ctx context.Context, r controller.Runtime, logger *zap
 			timer = time.After(step.after)
 		}
 
+		observe(ctx, c.ID, status.State, time.Since(started))
 		Log(logger, last, status)
 		last = status
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/resource"
@@ -28,6 +29,8 @@ func (h hosted) Outputs() []controller.Output {
 }
 
 func (h hosted) Run(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
+	observe(ctx, h.Name(), StatusOf(nil).State, 0)
+
 	if err := publish(ctx, r, h.Name(), StatusOf(nil)); err != nil {
 		return err
 	}
@@ -36,6 +39,8 @@ func (h hosted) Run(ctx context.Context, r controller.Runtime, logger *zap.Logge
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
+
+	observe(ctx, h.Name(), StatusOf(err).State, 0)
 
 	return errors.Join(err, publish(ctx, r, h.Name(), StatusOf(err)))
 }
@@ -55,12 +60,15 @@ func (h hostedQueue) Settings() controller.QSettings {
 }
 
 func (h hostedQueue) Reconcile(ctx context.Context, logger *zap.Logger, r controller.QRuntime, item resource.Pointer) error {
+	started := time.Now()
 	err := panicsafe.RunErr(func() error { return h.QController.Reconcile(ctx, logger, r, item) })
 
 	failure := err
 	if requeue, ok := errors.AsType[*controller.RequeueError](err); ok {
 		failure = requeue.Err()
 	}
+
+	observe(ctx, h.Name(), StatusOf(failure).State, time.Since(started))
 
 	// The item's own error goes back as it is: COSI reads the time to requeue from it.
 	if statusErr := publish(ctx, r, h.Name(), StatusOf(failure)); err == nil {

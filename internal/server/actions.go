@@ -14,10 +14,22 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeletlog"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/version"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
+func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) (*keelsonv1.VersionResponse, error) {
+	return &keelsonv1.VersionResponse{Version: version.String(), Caller: callerName(ctx), Role: callerOf(ctx).role.String()}, nil
+}
+
 func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
+	done, err := n.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	defer done()
+
 	config, planned, err := n.Changes.PlanActive(ctx)
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())

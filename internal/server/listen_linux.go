@@ -7,13 +7,20 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"syscall"
+
+	"github.com/keelson-project/keelson/internal/durable"
 )
 
-// Listen opens a Unix socket that only its owner can use. It replaces one that a dead agent left.
+// socketGroup is the group whose members may use the socket, if the host has it.
+const socketGroup = "keelson"
+
+// Listen opens a Unix socket for its owner and socketGroup. It replaces one that a dead agent left.
 func Listen(ctx context.Context, socket string) (net.Listener, error) {
-	if err := os.MkdirAll(filepath.Dir(socket), 0o755); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(socket), 0o755); err != nil {
 		return nil, fmt.Errorf("make the socket's directory: %w; run as root, or use --socket", err)
 	}
 
@@ -40,5 +47,36 @@ func Listen(ctx context.Context, socket string) (net.Listener, error) {
 		return errors.Join(err, chmodErr)
 	}}
 
-	return config.Listen(ctx, "unix", socket)
+	listener, err := config.Listen(ctx, "unix", socket)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check --socket", err)
+	}
+
+	if err := share(socket); err != nil {
+		return nil, errors.Join(fmt.Errorf("give the socket to the group %s: %w", socketGroup, err), listener.Close())
+	}
+
+	return listener, nil
+}
+
+// share leaves the socket private if there is no such group, or the daemon is not root and may not give files to it.
+func share(socket string) error {
+	group, _ := user.LookupGroup(socketGroup)
+	if group == nil {
+		return nil
+	}
+
+	id, err := strconv.Atoi(group.Gid)
+	if err == nil {
+		err = os.Lchown(socket, -1, id)
+	}
+
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return nil
+	case err != nil:
+		return err
+	default:
+		return os.Chmod(socket, 0o660)
+	}
 }

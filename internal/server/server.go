@@ -1,24 +1,30 @@
-// Package server is the agent's gRPC API: COSI's State service, read-only, and Keelson's NodeService.
+// Package server is the agent's gRPC API: COSI's State service, read-only, Keelson's NodeService,
+// and gRPC's health and reflection.
+//
+// A connection is identified once (accept.go), and each of its calls passes one guard (guard.go),
+// which applies the table of roles (access.go) and the limits (limits.go).
 package server
 
 import (
 	"context"
-	"errors"
 	"net"
+	"sync"
 
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"github.com/cosi-project/runtime/pkg/state"
-	cosiserver "github.com/cosi-project/runtime/pkg/state/protobuf/server"
-	"github.com/siderolabs/gen/panicsafe"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/change"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/pki"
+	"github.com/keelson-project/keelson/internal/redact"
 	"github.com/keelson-project/keelson/internal/service"
 )
 
@@ -28,75 +34,76 @@ type Node struct {
 	Changes    *change.Loop
 	Supervisor *service.Supervisor
 	Log        kubeletlog.File
+
+	Dependencies func() (*controller.DependencyGraph, error)
+	Secrets      *redact.Redactor
+	// TLS is nil unless the API is served on TCP.
+	TLS *pki.Server
 }
 
 type nodeService struct {
 	keelsonv1.UnimplementedNodeServiceServer
 	Node
+
+	reports chan struct{}
+}
+
+// Server serves the API.
+type Server struct {
+	node Node
+	// refusals is for what a stranger can cause at will, and drops most of a flood.
+	logger, refusals *zap.Logger
+
+	connections, calls *quota
+	// gRPC limits the size of requests for a whole server, so admins have one of their own.
+	admins, others *door
+	servers        map[*door]*grpc.Server
 }
 
 // New makes the server. Only the given types can be read.
-func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *grpc.Server {
-	// Some incomplete requests make COSI's handlers panic, before any filter sees them.
-	recovered := func(method string, handle func() error) error {
-		err := panicsafe.RunErr(handle)
-		if panicsafe.IsPanic(err) {
-			logger.Warn("a request made its handler panic", zap.String("method", method), zap.Error(err))
+func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *Server {
+	s := &Server{
+		node: node, logger: logger, admins: newDoor(), others: newDoor(), servers: map[*door]*grpc.Server{},
+		refusals:    logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &rationed{Core: core} })),
+		connections: newQuota("connections", maxConnections), calls: newQuota("calls", maxCalls),
+	}
+	resources, actions := stateService{catalog: newCatalog(node, types)}, &nodeService{Node: node, reports: make(chan struct{}, maxReports)}
 
-			return status.Error(codes.Internal, "the request could not be handled; is it complete?")
-		}
+	for door, largest := range map[*door]int{s.admins: maxAdminRequest, s.others: maxRequest} {
+		server := grpc.NewServer(
+			grpc.StreamInterceptor(s.guard), grpc.MaxRecvMsgSize(largest), grpc.MaxHeaderListSize(maxHeaders), grpc.ConnectionTimeout(handshakeTimeout),
+			// At this limit a client waits in silence, so it is above the one at which it is told.
+			grpc.MaxConcurrentStreams(maxCalls+64),
+			// A window that grew with the traffic would let each call park megabytes.
+			grpc.StaticStreamWindowSize(64<<10),
+		)
+		s.servers[door] = server
 
-		return err
+		cosiapi.RegisterStateServer(guarded{server}, resources)
+		keelsonv1.RegisterNodeServiceServer(guarded{server}, actions)
+		healthv1.RegisterHealthServer(guarded{server}, healthService{server: server})
+		reflection.Register(guarded{server})
 	}
 
-	server := grpc.NewServer(
-		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
-			err = recovered(info.FullMethod, func() (err error) {
-				response, err = handler(ctx, request)
-
-				return err
-			})
-
-			return response, err
-		}),
-		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-			return recovered(info.FullMethod, func() error { return handler(service, stream) })
-		}),
-	)
-
-	cosiapi.RegisterStateServer(server, cosiserver.NewState(state.Filter(node.State, readOnly(types))))
-	keelsonv1.RegisterNodeServiceServer(server, &nodeService{Node: node})
-
-	return server
+	return s
 }
 
 // Serve runs until ctx ends. It then cuts open calls short, since a watch would never end by itself.
-func Serve(ctx context.Context, server *grpc.Server, listener net.Listener) error {
-	defer server.Stop()
-	defer context.AfterFunc(ctx, server.Stop)()
+// Any listener but a Unix socket needs the node's TLS.
+func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) {
+	var running sync.WaitGroup
 
-	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
-		return err
+	for door, server := range s.servers {
+		running.Go(func() { _ = server.Serve(door) }) // only Stop closes a door
+		running.Go(func() { <-ctx.Done(); server.Stop() })
 	}
 
-	return nil
+	for _, listener := range listeners {
+		running.Go(func() { s.accept(ctx, listener) })
+	}
+
+	running.Wait()
 }
 
-// readOnly also turns away unknown types and namespaces: the state would keep a history for each for good.
-func readOnly(types []meta.ResourceWithRD) state.FilteringRule {
-	namespaces := map[string]string{}
-	for _, t := range types {
-		namespaces[t.ResourceDefinition().Type] = t.ResourceDefinition().DefaultNamespace
-	}
-
-	return func(_ context.Context, access state.Access) error {
-		switch namespace, known := namespaces[access.ResourceType]; {
-		case !access.Verb.Readonly():
-			return status.Error(codes.PermissionDenied, "resources are read-only; change the config instead")
-		case !known || namespace != access.ResourceNamespace:
-			return status.Errorf(codes.InvalidArgument, "there is no type %.100q in the namespace %.100q", access.ResourceType, access.ResourceNamespace)
-		default:
-			return nil
-		}
-	}
-}
+// OpenCalls counts the calls under way, watches included.
+func (s *Server) OpenCalls() int { return s.calls.count() }

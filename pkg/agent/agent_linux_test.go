@@ -108,7 +108,7 @@ func TestTheStateIsReadOnlyAndSurvivesIncompleteRequests(t *testing.T) {
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
 
 	_, err = raw.Update(t.Context(), &cosiapi.UpdateRequest{NewResource: name})
-	assert.Equal(t, codes.Internal, status.Code(err), "an update without options")
+	assert.Equal(t, codes.PermissionDenied, status.Code(err), "an update without options")
 
 	list, err := raw.List(t.Context(), &cosiapi.ListRequest{Options: &cosiapi.ListOptions{
 		LabelQuery: []*cosiapi.LabelQuery{{Terms: []*cosiapi.LabelTerm{{Key: "a", Op: cosiapi.LabelTerm_EQUAL}}}},
@@ -116,7 +116,7 @@ func TestTheStateIsReadOnlyAndSurvivesIncompleteRequests(t *testing.T) {
 	require.NoError(t, err)
 
 	_, err = list.Recv()
-	assert.Equal(t, codes.Internal, status.Code(err), "a comparison without a value")
+	assert.Equal(t, codes.InvalidArgument, status.Code(err), "a comparison without a value")
 
 	definition, err := safe.StateGetByID[*meta.ResourceDefinition](t.Context(), c.State(), "kubeletspecs.k8s.keelson.dev")
 	require.NoError(t, err)

@@ -11,8 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/keelson-project/keelson/internal/version"
 )
@@ -38,6 +36,9 @@ func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr 
 	flags.StringVar(&s.configDir, "config-dir", s.configDir, "the directory of config.yaml and patches/")
 	flags.StringVar(&s.stateDir, "state-dir", s.stateDir, "where revisions, pinned kubelets and the kubelet's log are kept")
 	flags.StringVar(&s.socket, "socket", s.socket, "the API's Unix socket")
+	flags.StringVar(&s.listen, "listen", s.listen, "also serve the API on this TCP `address`, such as :50000, with mutual TLS")
+	flags.StringVar(&s.pkiDir, "pki-dir", s.pkiDir, "the directory of ca.crt, server.crt and server.key for --listen; keelson pki init makes them")
+	flags.StringVar(&s.metricsListen, "metrics-listen", s.metricsListen, "serve /metrics, /healthz and /readyz on this TCP `address`, over plain HTTP")
 	level := flags.String("log-level", "info", "debug, info, warn or error")
 	format := flags.String("log-format", "text", "text or json")
 	showVersion := flags.Bool("version", false, "print the version")
@@ -48,6 +49,8 @@ func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr 
 	err := flags.Parse(args[1:])
 	if err == nil && flags.NArg() > 0 {
 		err = fmt.Errorf("unexpected argument %q; commands belong to keelson", flags.Arg(0))
+	} else if err == nil && (s.listen == "") != (s.pkiDir == "") {
+		err = errors.New("--listen and --pki-dir go together; `keelson pki init` makes the certificates")
 	} else if err == nil && s.logger == nil {
 		s.logger, err = newLogger(stderr, *level, *format)
 	}
@@ -72,23 +75,4 @@ func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr 
 	}
 
 	return 0
-}
-
-func newLogger(out io.Writer, level, format string) (*zap.Logger, error) {
-	threshold, err := zapcore.ParseLevel(level)
-	if err != nil {
-		return nil, fmt.Errorf("--log-level is debug, info, warn or error, not %q", level)
-	}
-
-	config := zap.NewProductionEncoderConfig()
-	config.EncodeTime = zapcore.ISO8601TimeEncoder
-
-	switch output := zapcore.Lock(zapcore.AddSync(out)); format {
-	case "json":
-		return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(config), output, threshold)), nil
-	case "text":
-		return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(config), output, threshold)), nil
-	default:
-		return nil, fmt.Errorf("--log-format is text or json, not %q", format)
-	}
 }

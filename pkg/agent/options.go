@@ -16,6 +16,8 @@ type Option func(*settings)
 
 type settings struct {
 	configDir, stateDir, socket string
+	listen, pkiDir              string
+	metricsListen               string
 
 	logger       *zap.Logger
 	resources    []meta.ResourceWithRD
@@ -34,6 +36,7 @@ func newSettings(options []Option) *settings {
 
 // WithResources adds resource types to the API; pass an empty resource of each. A type has to be
 // registered for protobuf, as by protobuf.RegisterDynamic, and is served from its default namespace.
+// Readers see it as it is, so mark one that holds secrets as meta.Sensitive.
 func WithResources(resources ...meta.ResourceWithRD) Option {
 	return func(s *settings) { s.resources = append(s.resources, resources...) }
 }
@@ -56,6 +59,14 @@ func WithStateDir(dir string) Option { return func(s *settings) { s.stateDir = d
 
 // WithSocket replaces client.DefaultSocket.
 func WithSocket(path string) Option { return func(s *settings) { s.socket = path } }
+
+// WithListen also serves the API on a TCP address, with mutual TLS. The directory holds ca.crt, server.crt and server.key.
+func WithListen(address, pkiDir string) Option {
+	return func(s *settings) { s.listen, s.pkiDir = address, pkiDir }
+}
+
+// WithMetricsListen serves /metrics, /healthz and /readyz on a TCP address.
+func WithMetricsListen(address string) Option { return func(s *settings) { s.metricsListen = address } }
 
 // WithLogger sets where the daemon logs to. Otherwise Run logs nothing, and Main as its flags say.
 func WithLogger(logger *zap.Logger) Option { return func(s *settings) { s.logger = logger } }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/cosi-project/runtime/pkg/controller"
 	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
 	"github.com/cosi-project/runtime/pkg/controller/runtime/options"
 	"github.com/cosi-project/runtime/pkg/logging"
@@ -23,7 +24,10 @@ import (
 	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/metrics"
+	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/redact"
 	"github.com/keelson-project/keelson/internal/server"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
@@ -42,7 +46,8 @@ func run(ctx context.Context, s *settings) error {
 
 	defer signal.Stop(hangups)
 
-	s.logger = cmp.Or(s.logger, zap.NewNop())
+	secrets := &redact.Redactor{}
+	s.logger = secrets.Logger(cmp.Or(s.logger, zap.NewNop()))
 
 	release, err := s.openDirectories()
 	if err != nil {
@@ -56,25 +61,44 @@ func run(ctx context.Context, s *settings) error {
 		return err
 	}
 
+	node.Secrets, node.Dependencies = secrets, engine.GetDependencyGraph
+
+	if s.listen != "" {
+		if node.TLS, err = pki.OpenServer(s.pkiDir); err != nil {
+			return err
+		}
+	}
+
 	types := slices.Concat([]meta.ResourceWithRD{&meta.ResourceDefinition{}, &meta.Namespace{}}, resources.All(), s.resources)
 	if err := define(ctx, node.State, types); err != nil {
 		return err
 	}
 
-	listener, err := server.Listen(ctx, s.socket)
+	listeners, err := s.openListeners(ctx)
+	defer listeners.close()
+
 	if err != nil {
 		return err
 	}
 
-	s.logger.Info("started", zap.String("version", version.String()), zap.String("socket", s.socket))
+	s.logger.Info("started", append(listeners.fields, zap.String("version", version.String()))...)
 	defer s.logger.Info("stopped; a running kubelet stays")
 
 	api := server.New(node, types, s.logger)
 	group, ctx := errgroup.WithContext(ctx)
 
+	if listeners.metrics != nil {
+		counts := metrics.New()
+		sources := metrics.Sources{State: node.State, Controllers: s.steppers(engine), OpenCalls: api.OpenCalls, TLS: node.TLS}
+		ctx = reconcile.WithObserver(ctx, counts.Reconciled)
+
+		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
+	}
+
+	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return engine.Run(ctx) })
 	group.Go(func() error { return node.Changes.Run(ctx) })
-	group.Go(func() error { return server.Serve(ctx, api, listener) })
+	group.Go(func() error { api.Serve(ctx, listeners.api...); return nil })
 	group.Go(func() error {
 		for {
 			select {
@@ -87,6 +111,21 @@ func run(ctx context.Context, s *settings) error {
 	})
 
 	return group.Wait()
+}
+
+// steppers names the controllers that take a step at their start. A queue controller waits for an item.
+func (s *settings) steppers(engine *cosi.Runtime) []string {
+	names := []string{change.Name}
+	graph, _ := engine.GetDependencyGraph()
+
+	for _, edge := range graph.Edges {
+		queued := slices.ContainsFunc(s.qControllers, func(c controller.QController) bool { return c.Name() == edge.ControllerName })
+		if !queued && !slices.Contains(names, edge.ControllerName) {
+			names = append(names, edge.ControllerName)
+		}
+	}
+
+	return names
 }
 
 // openDirectories returns the function that lets go of the state directory. Its path marks the

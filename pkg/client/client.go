@@ -1,4 +1,4 @@
-// Package client talks to a Keelson agent.
+// Package client talks to a Keelson agent, on its Unix socket or over TCP with mutual TLS.
 package client
 
 import (
@@ -6,55 +6,38 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"net"
 
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
 	"github.com/cosi-project/runtime/pkg/state"
 	cosiclient "github.com/cosi-project/runtime/pkg/state/protobuf/client"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
-// DefaultSocket is where an agent listens unless told otherwise.
-const DefaultSocket = "/run/keelson/keelson.sock"
-
-// Option changes how a Client connects.
-type Option func(*options)
-
-type options struct{ socket string }
-
-// WithSocket names the agent's Unix socket.
-func WithSocket(path string) Option { return func(o *options) { o.socket = path } }
-
 // Client is safe for concurrent use. Its errors carry gRPC status codes.
 type Client struct {
-	conn *grpc.ClientConn
-	node keelsonv1.NodeServiceClient
+	target target
+	conn   *grpc.ClientConn
+	node   keelsonv1.NodeServiceClient
 }
 
-// New makes a client, which connects on first use.
-func New(opts ...Option) (*Client, error) {
+// New makes a client, which connects on first use: to DefaultSocket, unless an option says otherwise.
+func New(options ...Option) (*Client, error) {
 	// A MachineConfig holds all layers, as text and again as YAML.
 	const largestResponse = 256 << 20
 
-	o := options{socket: DefaultSocket}
-	for _, opt := range opts {
-		opt(&o)
+	t := target{network: "unix", address: DefaultSocket}
+	for _, option := range options {
+		option(&t)
 	}
 
-	conn, err := grpc.NewClient("passthrough:///keelson",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestResponse)),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", o.socket)
-		}))
+	conn, err := t.connect(grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestResponse)))
 	if err != nil {
 		return nil, err
 	}
 
-	return &Client{conn: conn, node: keelsonv1.NewNodeServiceClient(conn)}, nil
+	return &Client{target: t, conn: conn, node: keelsonv1.NewNodeServiceClient(conn)}, nil
 }
 
 // Close ends the connection, and all watches on it.
@@ -64,6 +47,16 @@ func (c *Client) Close() error { return c.conn.Close() }
 // A watch ends with an Errored event when the agent goes away.
 func (c *Client) State() state.State {
 	return state.WrapCore(cosiclient.NewAdapter(cosiapi.NewStateClient(c.conn), cosiclient.WithDisableWatchRetry()))
+}
+
+// Version gives the agent's version, and the name and role that it knows this client by.
+func (c *Client) Version(ctx context.Context) (*keelsonv1.VersionResponse, error) {
+	return c.node.Version(ctx, &keelsonv1.VersionRequest{})
+}
+
+// Graph lists the controllers, with the types that each reads and writes.
+func (c *Client) Graph(ctx context.Context) (*keelsonv1.GraphResponse, error) {
+	return c.node.Graph(ctx, &keelsonv1.GraphRequest{})
 }
 
 // Status sums up the node.

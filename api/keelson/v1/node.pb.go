@@ -77,6 +77,266 @@ func (ServiceAction) EnumDescriptor() ([]byte, []int) {
 	return file_keelson_v1_node_proto_rawDescGZIP(), []int{0}
 }
 
+type VersionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VersionRequest) Reset() {
+	*x = VersionRequest{}
+	mi := &file_keelson_v1_node_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VersionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VersionRequest) ProtoMessage() {}
+
+func (x *VersionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VersionRequest.ProtoReflect.Descriptor instead.
+func (*VersionRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{0}
+}
+
+type VersionResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The name under which the agent logs this caller.
+	Caller string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	// "reader", "operator" or "admin".
+	Role          string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VersionResponse) Reset() {
+	*x = VersionResponse{}
+	mi := &file_keelson_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VersionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VersionResponse) ProtoMessage() {}
+
+func (x *VersionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VersionResponse.ProtoReflect.Descriptor instead.
+func (*VersionResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *VersionResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *VersionResponse) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *VersionResponse) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+type GraphRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GraphRequest) Reset() {
+	*x = GraphRequest{}
+	mi := &file_keelson_v1_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GraphRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GraphRequest) ProtoMessage() {}
+
+func (x *GraphRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GraphRequest.ProtoReflect.Descriptor instead.
+func (*GraphRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
+type GraphResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name.
+	Controllers   []*Controller `protobuf:"bytes,1,rep,name=controllers,proto3" json:"controllers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GraphResponse) Reset() {
+	*x = GraphResponse{}
+	mi := &file_keelson_v1_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GraphResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GraphResponse) ProtoMessage() {}
+
+func (x *GraphResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GraphResponse.ProtoReflect.Descriptor instead.
+func (*GraphResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GraphResponse) GetControllers() []*Controller {
+	if x != nil {
+		return x.Controllers
+	}
+	return nil
+}
+
+type Controller struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ID of its ControllerStatus.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "ready", "waiting", "invalid" or "failed", or empty before its first step.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// What it waits for, or what is wrong.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// Resource types, by their full names.
+	Inputs []string `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// Without ControllerStatus, which they all write.
+	Outputs       []string `protobuf:"bytes,5,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Controller) Reset() {
+	*x = Controller{}
+	mi := &file_keelson_v1_node_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Controller) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Controller) ProtoMessage() {}
+
+func (x *Controller) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Controller.ProtoReflect.Descriptor instead.
+func (*Controller) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Controller) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Controller) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Controller) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Controller) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *Controller) GetOutputs() []string {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -85,7 +345,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[0]
+	mi := &file_keelson_v1_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -97,7 +357,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[0]
+	mi := &file_keelson_v1_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -110,30 +370,34 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{0}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{5}
 }
 
 type StatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set when there are no problems.
 	Healthy bool `protobuf:"varint,1,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	// Causes come before their effects, and a mere wait for another problem is left out.
-	Problems  []*Problem `protobuf:"bytes,2,rep,name=problems,proto3" json:"problems,omitempty"`
-	Warnings  []string   `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	Nodename  string     `protobuf:"bytes,4,opt,name=nodename,proto3" json:"nodename,omitempty"`
-	Addresses []string   `protobuf:"bytes,5,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Causes only. What follows from one is among its effects, and a mere wait for one is left out.
+	Problems []*Problem `protobuf:"bytes,2,rep,name=problems,proto3" json:"problems,omitempty"`
+	// What needs attention, but does no harm yet.
+	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The name and the addresses that the kubelet is given.
+	Nodename  string   `protobuf:"bytes,4,opt,name=nodename,proto3" json:"nodename,omitempty"`
+	Addresses []string `protobuf:"bytes,5,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// The active revision, or 0 if there is none.
-	Revision      uint32   `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
-	Paused        bool     `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
-	Kubelet       *Kubelet `protobuf:"bytes,8,opt,name=kubelet,proto3" json:"kubelet,omitempty"`
-	AgentVersion  string   `protobuf:"bytes,9,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	Revision     uint32   `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	Paused       bool     `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	Kubelet      *Kubelet `protobuf:"bytes,8,opt,name=kubelet,proto3" json:"kubelet,omitempty"`
+	AgentVersion string   `protobuf:"bytes,9,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	// Not set for a standalone kubelet, nor before the agent has tried to reach the cluster.
+	Node          *Node `protobuf:"bytes,10,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[1]
+	mi := &file_keelson_v1_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -145,7 +409,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[1]
+	mi := &file_keelson_v1_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -158,7 +422,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StatusResponse) GetHealthy() bool {
@@ -224,21 +488,207 @@ func (x *StatusResponse) GetAgentVersion() string {
 	return ""
 }
 
+func (x *StatusResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+// Node is what the cluster has on this node.
+type Node struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The API server cannot be asked, and the rest is what was seen last.
+	Stale       bool   `protobuf:"varint,1,opt,name=stale,proto3" json:"stale,omitempty"`
+	StaleReason string `protobuf:"bytes,2,opt,name=stale_reason,json=staleReason,proto3" json:"stale_reason,omitempty"`
+	// Whether there is a Node of this name.
+	Registered bool `protobuf:"varint,3,opt,name=registered,proto3" json:"registered,omitempty"`
+	Ready      bool `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
+	// It is cordoned.
+	Unschedulable bool             `protobuf:"varint,5,opt,name=unschedulable,proto3" json:"unschedulable,omitempty"`
+	Conditions    []*NodeCondition `protobuf:"bytes,6,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// The API server's, such as "1.34.3".
+	ServerVersion string `protobuf:"bytes,7,opt,name=server_version,json=serverVersion,proto3" json:"server_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Node) Reset() {
+	*x = Node{}
+	mi := &file_keelson_v1_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Node) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Node) ProtoMessage() {}
+
+func (x *Node) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Node.ProtoReflect.Descriptor instead.
+func (*Node) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Node) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+func (x *Node) GetStaleReason() string {
+	if x != nil {
+		return x.StaleReason
+	}
+	return ""
+}
+
+func (x *Node) GetRegistered() bool {
+	if x != nil {
+		return x.Registered
+	}
+	return false
+}
+
+func (x *Node) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *Node) GetUnschedulable() bool {
+	if x != nil {
+		return x.Unschedulable
+	}
+	return false
+}
+
+func (x *Node) GetConditions() []*NodeCondition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *Node) GetServerVersion() string {
+	if x != nil {
+		return x.ServerVersion
+	}
+	return ""
+}
+
+type NodeCondition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "Ready" or "DiskPressure".
+	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// "True", "False" or "Unknown".
+	Status        string                 `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message       string                 `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeCondition) Reset() {
+	*x = NodeCondition{}
+	mi := &file_keelson_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeCondition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeCondition) ProtoMessage() {}
+
+func (x *NodeCondition) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeCondition.ProtoReflect.Descriptor instead.
+func (*NodeCondition) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *NodeCondition) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The ID of the ControllerStatus that reports it.
+	// Who reports it: a controller's name, "hostcheck/NAME" or "node".
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	// "waiting", "invalid" or "failed".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// May have several lines.
-	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// What to do, unless the message says so.
+	Fix string `protobuf:"bytes,4,opt,name=fix,proto3" json:"fix,omitempty"`
+	// What else is wrong because of it.
+	Effects       []string `protobuf:"bytes,5,rep,name=effects,proto3" json:"effects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_keelson_v1_node_proto_msgTypes[2]
+	mi := &file_keelson_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -250,7 +700,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[2]
+	mi := &file_keelson_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -263,7 +713,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Problem) GetSource() string {
@@ -287,6 +737,20 @@ func (x *Problem) GetMessage() string {
 	return ""
 }
 
+func (x *Problem) GetFix() string {
+	if x != nil {
+		return x.Fix
+	}
+	return ""
+}
+
+func (x *Problem) GetEffects() []string {
+	if x != nil {
+		return x.Effects
+	}
+	return nil
+}
+
 type Kubelet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "waiting", "running", "stopping", "backoff" or "stopped".
@@ -308,7 +772,7 @@ type Kubelet struct {
 
 func (x *Kubelet) Reset() {
 	*x = Kubelet{}
-	mi := &file_keelson_v1_node_proto_msgTypes[3]
+	mi := &file_keelson_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -320,7 +784,7 @@ func (x *Kubelet) String() string {
 func (*Kubelet) ProtoMessage() {}
 
 func (x *Kubelet) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[3]
+	mi := &file_keelson_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -333,7 +797,7 @@ func (x *Kubelet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kubelet.ProtoReflect.Descriptor instead.
 func (*Kubelet) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Kubelet) GetState() string {
@@ -418,7 +882,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_keelson_v1_node_proto_msgTypes[4]
+	mi := &file_keelson_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -430,7 +894,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[4]
+	mi := &file_keelson_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -443,7 +907,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Exit) GetTime() *timestamppb.Timestamp {
@@ -470,15 +934,16 @@ func (x *Exit) GetReason() string {
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A field, such as "evictionHard.memory.available", or a flag, such as "--max-pods".
-	Key           string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	ShowSecrets   bool   `protobuf:"varint,2,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// For admins only.
+	ShowSecrets   bool `protobuf:"varint,2,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[5]
+	mi := &file_keelson_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +955,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[5]
+	mi := &file_keelson_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,7 +968,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExplainRequest) GetKey() string {
@@ -531,7 +996,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[6]
+	mi := &file_keelson_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +1008,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[6]
+	mi := &file_keelson_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +1021,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{6}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExplainResponse) GetKey() string {
@@ -590,7 +1055,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_keelson_v1_node_proto_msgTypes[7]
+	mi := &file_keelson_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +1067,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[7]
+	mi := &file_keelson_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +1080,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Source) GetValue() string {
@@ -667,15 +1132,16 @@ type LogsRequest struct {
 	// Of the lines that are there, only the last so many.
 	Tail *uint32 `protobuf:"varint,2,opt,name=tail,proto3,oneof" json:"tail,omitempty"`
 	// Only lines from this time on.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
-	ShowSecrets   bool                   `protobuf:"varint,4,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// For admins only.
+	ShowSecrets   bool `protobuf:"varint,4,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[8]
+	mi := &file_keelson_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +1153,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[8]
+	mi := &file_keelson_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +1166,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LogsRequest) GetFollow() bool {
@@ -741,7 +1207,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[9]
+	mi := &file_keelson_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +1219,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[9]
+	mi := &file_keelson_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +1232,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LogsResponse) GetLine() string {
@@ -785,7 +1251,7 @@ type ControlServiceRequest struct {
 
 func (x *ControlServiceRequest) Reset() {
 	*x = ControlServiceRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[10]
+	mi := &file_keelson_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +1263,7 @@ func (x *ControlServiceRequest) String() string {
 func (*ControlServiceRequest) ProtoMessage() {}
 
 func (x *ControlServiceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[10]
+	mi := &file_keelson_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +1276,7 @@ func (x *ControlServiceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlServiceRequest.ProtoReflect.Descriptor instead.
 func (*ControlServiceRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ControlServiceRequest) GetAction() ServiceAction {
@@ -829,7 +1295,7 @@ type ControlServiceResponse struct {
 
 func (x *ControlServiceResponse) Reset() {
 	*x = ControlServiceResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[11]
+	mi := &file_keelson_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +1307,7 @@ func (x *ControlServiceResponse) String() string {
 func (*ControlServiceResponse) ProtoMessage() {}
 
 func (x *ControlServiceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[11]
+	mi := &file_keelson_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +1320,7 @@ func (x *ControlServiceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlServiceResponse.ProtoReflect.Descriptor instead.
 func (*ControlServiceResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ControlServiceResponse) GetKubelet() *Kubelet {
@@ -872,7 +1338,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	mi := &file_keelson_v1_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +1350,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	mi := &file_keelson_v1_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +1363,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{19}
 }
 
 type PauseResponse struct {
@@ -908,7 +1374,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	mi := &file_keelson_v1_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1386,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	mi := &file_keelson_v1_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1399,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{20}
 }
 
 type ResumeRequest struct {
@@ -944,7 +1410,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	mi := &file_keelson_v1_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1422,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	mi := &file_keelson_v1_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1435,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{21}
 }
 
 type ResumeResponse struct {
@@ -980,7 +1446,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[15]
+	mi := &file_keelson_v1_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1458,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[15]
+	mi := &file_keelson_v1_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1471,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{22}
 }
 
 var File_keelson_v1_node_proto protoreflect.FileDescriptor
@@ -1013,8 +1479,23 @@ var File_keelson_v1_node_proto protoreflect.FileDescriptor
 const file_keelson_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15keelson/v1/node.proto\x12\n" +
-	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\"\x0f\n" +
-	"\rStatusRequest\"\xb9\x02\n" +
+	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\"\x10\n" +
+	"\x0eVersionRequest\"W\n" +
+	"\x0fVersionResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12\x12\n" +
+	"\x04role\x18\x03 \x01(\tR\x04role\"\x0e\n" +
+	"\fGraphRequest\"I\n" +
+	"\rGraphResponse\x128\n" +
+	"\vcontrollers\x18\x01 \x03(\v2\x16.keelson.v1.ControllerR\vcontrollers\"\x82\x01\n" +
+	"\n" +
+	"Controller\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x16\n" +
+	"\x06inputs\x18\x04 \x03(\tR\x06inputs\x12\x18\n" +
+	"\aoutputs\x18\x05 \x03(\tR\aoutputs\"\x0f\n" +
+	"\rStatusRequest\"\xdf\x02\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\ahealthy\x18\x01 \x01(\bR\ahealthy\x12/\n" +
 	"\bproblems\x18\x02 \x03(\v2\x13.keelson.v1.ProblemR\bproblems\x12\x1a\n" +
@@ -1024,11 +1505,33 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\brevision\x18\x06 \x01(\rR\brevision\x12\x16\n" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12-\n" +
 	"\akubelet\x18\b \x01(\v2\x13.keelson.v1.KubeletR\akubelet\x12#\n" +
-	"\ragent_version\x18\t \x01(\tR\fagentVersion\"Q\n" +
+	"\ragent_version\x18\t \x01(\tR\fagentVersion\x12$\n" +
+	"\x04node\x18\n" +
+	" \x01(\v2\x10.keelson.v1.NodeR\x04node\"\xfd\x01\n" +
+	"\x04Node\x12\x14\n" +
+	"\x05stale\x18\x01 \x01(\bR\x05stale\x12!\n" +
+	"\fstale_reason\x18\x02 \x01(\tR\vstaleReason\x12\x1e\n" +
+	"\n" +
+	"registered\x18\x03 \x01(\bR\n" +
+	"registered\x12\x14\n" +
+	"\x05ready\x18\x04 \x01(\bR\x05ready\x12$\n" +
+	"\runschedulable\x18\x05 \x01(\bR\runschedulable\x129\n" +
+	"\n" +
+	"conditions\x18\x06 \x03(\v2\x19.keelson.v1.NodeConditionR\n" +
+	"conditions\x12%\n" +
+	"\x0eserver_version\x18\a \x01(\tR\rserverVersion\"\x9f\x01\n" +
+	"\rNodeCondition\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"}\n" +
 	"\aProblem\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"\xb4\x03\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x10\n" +
+	"\x03fix\x18\x04 \x01(\tR\x03fix\x12\x18\n" +
+	"\aeffects\x18\x05 \x03(\tR\aeffects\"\xb4\x03\n" +
 	"\aKubelet\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x10\n" +
@@ -1078,8 +1581,10 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x1aSERVICE_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SERVICE_ACTION_START\x10\x01\x12\x17\n" +
 	"\x13SERVICE_ACTION_STOP\x10\x02\x12\x1a\n" +
-	"\x16SERVICE_ACTION_RESTART\x10\x032\xb1\x06\n" +
-	"\vNodeService\x12?\n" +
+	"\x16SERVICE_ACTION_RESTART\x10\x032\xb3\a\n" +
+	"\vNodeService\x12B\n" +
+	"\aVersion\x12\x1a.keelson.v1.VersionRequest\x1a\x1b.keelson.v1.VersionResponse\x12<\n" +
+	"\x05Graph\x12\x18.keelson.v1.GraphRequest\x1a\x19.keelson.v1.GraphResponse\x12?\n" +
 	"\x06Status\x12\x19.keelson.v1.StatusRequest\x1a\x1a.keelson.v1.StatusResponse\x12B\n" +
 	"\aExplain\x12\x1a.keelson.v1.ExplainRequest\x1a\x1b.keelson.v1.ExplainResponse\x12;\n" +
 	"\x04Logs\x12\x17.keelson.v1.LogsRequest\x1a\x18.keelson.v1.LogsResponse0\x01\x12>\n" +
@@ -1106,80 +1611,95 @@ func file_keelson_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_keelson_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keelson_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_keelson_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_keelson_v1_node_proto_goTypes = []any{
 	(ServiceAction)(0),             // 0: keelson.v1.ServiceAction
-	(*StatusRequest)(nil),          // 1: keelson.v1.StatusRequest
-	(*StatusResponse)(nil),         // 2: keelson.v1.StatusResponse
-	(*Problem)(nil),                // 3: keelson.v1.Problem
-	(*Kubelet)(nil),                // 4: keelson.v1.Kubelet
-	(*Exit)(nil),                   // 5: keelson.v1.Exit
-	(*ExplainRequest)(nil),         // 6: keelson.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 7: keelson.v1.ExplainResponse
-	(*Source)(nil),                 // 8: keelson.v1.Source
-	(*LogsRequest)(nil),            // 9: keelson.v1.LogsRequest
-	(*LogsResponse)(nil),           // 10: keelson.v1.LogsResponse
-	(*ControlServiceRequest)(nil),  // 11: keelson.v1.ControlServiceRequest
-	(*ControlServiceResponse)(nil), // 12: keelson.v1.ControlServiceResponse
-	(*PauseRequest)(nil),           // 13: keelson.v1.PauseRequest
-	(*PauseResponse)(nil),          // 14: keelson.v1.PauseResponse
-	(*ResumeRequest)(nil),          // 15: keelson.v1.ResumeRequest
-	(*ResumeResponse)(nil),         // 16: keelson.v1.ResumeResponse
-	(*timestamppb.Timestamp)(nil),  // 17: google.protobuf.Timestamp
-	(*ApplyRequest)(nil),           // 18: keelson.v1.ApplyRequest
-	(*ConfirmRequest)(nil),         // 19: keelson.v1.ConfirmRequest
-	(*HistoryRequest)(nil),         // 20: keelson.v1.HistoryRequest
-	(*DiffRequest)(nil),            // 21: keelson.v1.DiffRequest
-	(*DrainRequest)(nil),           // 22: keelson.v1.DrainRequest
-	(*UncordonRequest)(nil),        // 23: keelson.v1.UncordonRequest
-	(*ApplyResponse)(nil),          // 24: keelson.v1.ApplyResponse
-	(*ConfirmResponse)(nil),        // 25: keelson.v1.ConfirmResponse
-	(*HistoryResponse)(nil),        // 26: keelson.v1.HistoryResponse
-	(*DiffResponse)(nil),           // 27: keelson.v1.DiffResponse
-	(*DrainResponse)(nil),          // 28: keelson.v1.DrainResponse
-	(*UncordonResponse)(nil),       // 29: keelson.v1.UncordonResponse
+	(*VersionRequest)(nil),         // 1: keelson.v1.VersionRequest
+	(*VersionResponse)(nil),        // 2: keelson.v1.VersionResponse
+	(*GraphRequest)(nil),           // 3: keelson.v1.GraphRequest
+	(*GraphResponse)(nil),          // 4: keelson.v1.GraphResponse
+	(*Controller)(nil),             // 5: keelson.v1.Controller
+	(*StatusRequest)(nil),          // 6: keelson.v1.StatusRequest
+	(*StatusResponse)(nil),         // 7: keelson.v1.StatusResponse
+	(*Node)(nil),                   // 8: keelson.v1.Node
+	(*NodeCondition)(nil),          // 9: keelson.v1.NodeCondition
+	(*Problem)(nil),                // 10: keelson.v1.Problem
+	(*Kubelet)(nil),                // 11: keelson.v1.Kubelet
+	(*Exit)(nil),                   // 12: keelson.v1.Exit
+	(*ExplainRequest)(nil),         // 13: keelson.v1.ExplainRequest
+	(*ExplainResponse)(nil),        // 14: keelson.v1.ExplainResponse
+	(*Source)(nil),                 // 15: keelson.v1.Source
+	(*LogsRequest)(nil),            // 16: keelson.v1.LogsRequest
+	(*LogsResponse)(nil),           // 17: keelson.v1.LogsResponse
+	(*ControlServiceRequest)(nil),  // 18: keelson.v1.ControlServiceRequest
+	(*ControlServiceResponse)(nil), // 19: keelson.v1.ControlServiceResponse
+	(*PauseRequest)(nil),           // 20: keelson.v1.PauseRequest
+	(*PauseResponse)(nil),          // 21: keelson.v1.PauseResponse
+	(*ResumeRequest)(nil),          // 22: keelson.v1.ResumeRequest
+	(*ResumeResponse)(nil),         // 23: keelson.v1.ResumeResponse
+	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
+	(*ApplyRequest)(nil),           // 25: keelson.v1.ApplyRequest
+	(*ConfirmRequest)(nil),         // 26: keelson.v1.ConfirmRequest
+	(*HistoryRequest)(nil),         // 27: keelson.v1.HistoryRequest
+	(*DiffRequest)(nil),            // 28: keelson.v1.DiffRequest
+	(*DrainRequest)(nil),           // 29: keelson.v1.DrainRequest
+	(*UncordonRequest)(nil),        // 30: keelson.v1.UncordonRequest
+	(*ApplyResponse)(nil),          // 31: keelson.v1.ApplyResponse
+	(*ConfirmResponse)(nil),        // 32: keelson.v1.ConfirmResponse
+	(*HistoryResponse)(nil),        // 33: keelson.v1.HistoryResponse
+	(*DiffResponse)(nil),           // 34: keelson.v1.DiffResponse
+	(*DrainResponse)(nil),          // 35: keelson.v1.DrainResponse
+	(*UncordonResponse)(nil),       // 36: keelson.v1.UncordonResponse
 }
 var file_keelson_v1_node_proto_depIdxs = []int32{
-	3,  // 0: keelson.v1.StatusResponse.problems:type_name -> keelson.v1.Problem
-	4,  // 1: keelson.v1.StatusResponse.kubelet:type_name -> keelson.v1.Kubelet
-	17, // 2: keelson.v1.Kubelet.started:type_name -> google.protobuf.Timestamp
-	5,  // 3: keelson.v1.Kubelet.last_exit:type_name -> keelson.v1.Exit
-	17, // 4: keelson.v1.Kubelet.client_certificate_expires:type_name -> google.protobuf.Timestamp
-	17, // 5: keelson.v1.Kubelet.serving_certificate_expires:type_name -> google.protobuf.Timestamp
-	17, // 6: keelson.v1.Exit.time:type_name -> google.protobuf.Timestamp
-	8,  // 7: keelson.v1.ExplainResponse.sources:type_name -> keelson.v1.Source
-	17, // 8: keelson.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
-	0,  // 9: keelson.v1.ControlServiceRequest.action:type_name -> keelson.v1.ServiceAction
-	4,  // 10: keelson.v1.ControlServiceResponse.kubelet:type_name -> keelson.v1.Kubelet
-	1,  // 11: keelson.v1.NodeService.Status:input_type -> keelson.v1.StatusRequest
-	6,  // 12: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
-	9,  // 13: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
-	18, // 14: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
-	19, // 15: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
-	20, // 16: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
-	21, // 17: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
-	22, // 18: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
-	23, // 19: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
-	11, // 20: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
-	13, // 21: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
-	15, // 22: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
-	2,  // 23: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
-	7,  // 24: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
-	10, // 25: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
-	24, // 26: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
-	25, // 27: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
-	26, // 28: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
-	27, // 29: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
-	28, // 30: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
-	29, // 31: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
-	12, // 32: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
-	14, // 33: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
-	16, // 34: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
-	23, // [23:35] is the sub-list for method output_type
-	11, // [11:23] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	5,  // 0: keelson.v1.GraphResponse.controllers:type_name -> keelson.v1.Controller
+	10, // 1: keelson.v1.StatusResponse.problems:type_name -> keelson.v1.Problem
+	11, // 2: keelson.v1.StatusResponse.kubelet:type_name -> keelson.v1.Kubelet
+	8,  // 3: keelson.v1.StatusResponse.node:type_name -> keelson.v1.Node
+	9,  // 4: keelson.v1.Node.conditions:type_name -> keelson.v1.NodeCondition
+	24, // 5: keelson.v1.NodeCondition.since:type_name -> google.protobuf.Timestamp
+	24, // 6: keelson.v1.Kubelet.started:type_name -> google.protobuf.Timestamp
+	12, // 7: keelson.v1.Kubelet.last_exit:type_name -> keelson.v1.Exit
+	24, // 8: keelson.v1.Kubelet.client_certificate_expires:type_name -> google.protobuf.Timestamp
+	24, // 9: keelson.v1.Kubelet.serving_certificate_expires:type_name -> google.protobuf.Timestamp
+	24, // 10: keelson.v1.Exit.time:type_name -> google.protobuf.Timestamp
+	15, // 11: keelson.v1.ExplainResponse.sources:type_name -> keelson.v1.Source
+	24, // 12: keelson.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
+	0,  // 13: keelson.v1.ControlServiceRequest.action:type_name -> keelson.v1.ServiceAction
+	11, // 14: keelson.v1.ControlServiceResponse.kubelet:type_name -> keelson.v1.Kubelet
+	1,  // 15: keelson.v1.NodeService.Version:input_type -> keelson.v1.VersionRequest
+	3,  // 16: keelson.v1.NodeService.Graph:input_type -> keelson.v1.GraphRequest
+	6,  // 17: keelson.v1.NodeService.Status:input_type -> keelson.v1.StatusRequest
+	13, // 18: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
+	16, // 19: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
+	25, // 20: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
+	26, // 21: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
+	27, // 22: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
+	28, // 23: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
+	29, // 24: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
+	30, // 25: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
+	18, // 26: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
+	20, // 27: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
+	22, // 28: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
+	2,  // 29: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
+	4,  // 30: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
+	7,  // 31: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
+	14, // 32: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
+	17, // 33: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
+	31, // 34: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
+	32, // 35: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
+	33, // 36: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
+	34, // 37: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
+	35, // 38: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
+	36, // 39: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
+	19, // 40: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
+	21, // 41: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
+	23, // 42: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
+	29, // [29:43] is the sub-list for method output_type
+	15, // [15:29] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_keelson_v1_node_proto_init() }
@@ -1189,14 +1709,14 @@ func file_keelson_v1_node_proto_init() {
 	}
 	file_keelson_v1_change_proto_init()
 	file_keelson_v1_drain_proto_init()
-	file_keelson_v1_node_proto_msgTypes[8].OneofWrappers = []any{}
+	file_keelson_v1_node_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keelson_v1_node_proto_rawDesc), len(file_keelson_v1_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	NodeService_Version_FullMethodName        = "/keelson.v1.NodeService/Version"
+	NodeService_Graph_FullMethodName          = "/keelson.v1.NodeService/Graph"
 	NodeService_Status_FullMethodName         = "/keelson.v1.NodeService/Status"
 	NodeService_Explain_FullMethodName        = "/keelson.v1.NodeService/Explain"
 	NodeService_Logs_FullMethodName           = "/keelson.v1.NodeService/Logs"
@@ -39,8 +41,13 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// NodeService reports on a node, and acts on it.
+// NodeService reports on a node, and acts on it. docs/security.md says which role may call what;
+// a call by a lesser one ends with PERMISSION_DENIED, and one beyond a limit with RESOURCE_EXHAUSTED.
 type NodeServiceClient interface {
+	// Version gives the agent's version, and whom it takes the caller for.
+	Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error)
+	// Graph lists the controllers, with the types that each reads and writes.
+	Graph(ctx context.Context, in *GraphRequest, opts ...grpc.CallOption) (*GraphResponse, error)
 	// Status sums up the node.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Explain says where a kubelet setting of the active revision comes from.
@@ -74,6 +81,26 @@ type nodeServiceClient struct {
 
 func NewNodeServiceClient(cc grpc.ClientConnInterface) NodeServiceClient {
 	return &nodeServiceClient{cc}
+}
+
+func (c *nodeServiceClient) Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VersionResponse)
+	err := c.cc.Invoke(ctx, NodeService_Version_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) Graph(ctx context.Context, in *GraphRequest, opts ...grpc.CallOption) (*GraphResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GraphResponse)
+	err := c.cc.Invoke(ctx, NodeService_Graph_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *nodeServiceClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
@@ -227,8 +254,13 @@ func (c *nodeServiceClient) Resume(ctx context.Context, in *ResumeRequest, opts 
 // All implementations must embed UnimplementedNodeServiceServer
 // for forward compatibility.
 //
-// NodeService reports on a node, and acts on it.
+// NodeService reports on a node, and acts on it. docs/security.md says which role may call what;
+// a call by a lesser one ends with PERMISSION_DENIED, and one beyond a limit with RESOURCE_EXHAUSTED.
 type NodeServiceServer interface {
+	// Version gives the agent's version, and whom it takes the caller for.
+	Version(context.Context, *VersionRequest) (*VersionResponse, error)
+	// Graph lists the controllers, with the types that each reads and writes.
+	Graph(context.Context, *GraphRequest) (*GraphResponse, error)
 	// Status sums up the node.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Explain says where a kubelet setting of the active revision comes from.
@@ -264,6 +296,12 @@ type NodeServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedNodeServiceServer struct{}
 
+func (UnimplementedNodeServiceServer) Version(context.Context, *VersionRequest) (*VersionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Version not implemented")
+}
+func (UnimplementedNodeServiceServer) Graph(context.Context, *GraphRequest) (*GraphResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Graph not implemented")
+}
 func (UnimplementedNodeServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
 }
@@ -319,6 +357,42 @@ func RegisterNodeServiceServer(s grpc.ServiceRegistrar, srv NodeServiceServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&NodeService_ServiceDesc, srv)
+}
+
+func _NodeService_Version_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VersionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Version(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Version_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Version(ctx, req.(*VersionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_Graph_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GraphRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Graph(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Graph_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Graph(ctx, req.(*GraphRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _NodeService_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -523,6 +597,14 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "keelson.v1.NodeService",
 	HandlerType: (*NodeServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Version",
+			Handler:    _NodeService_Version_Handler,
+		},
+		{
+			MethodName: "Graph",
+			Handler:    _NodeService_Graph_Handler,
+		},
 		{
 			MethodName: "Status",
 			Handler:    _NodeService_Status_Handler,

@@ -1,0 +1,100 @@
+package redact
+
+import (
+	"context"
+	"reflect"
+	"strings"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
+
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Follow learns the secrets that the kubelet is given, until ctx ends.
+func (r *Redactor) Follow(ctx context.Context, st state.CoreState) error {
+	for ctx.Err() == nil {
+		if err := r.follow(ctx, st); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// follow also returns once it has fallen behind.
+func (r *Redactor) follow(ctx context.Context, st state.CoreState) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	events := make(chan state.Event)
+
+	for _, source := range []resource.Resource{
+		k8s.NewKubeletConfig(k8s.KubeletConfigSpec{}), k8s.NewKubeletSpec(k8s.KubeletSpecSpec{}), k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{}),
+	} {
+		if err := st.Watch(ctx, source.Metadata(), events); err != nil {
+			return err
+		}
+	}
+
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case event := <-events:
+			if event.Type == state.Errored {
+				return nil
+			} else if event.Type != state.Destroyed {
+				r.Learn(event.Resource)
+			}
+		}
+	}
+}
+
+// Learn remembers the secrets in a resource's settings.
+func (r *Redactor) Learn(source resource.Resource) {
+	var secrets []string
+
+	rewrite(source, func(value reflect.Value, path []string) string {
+		var plain, hidden any
+
+		plainText, hiddenText := hideSetting(value, path)
+		if plainText != hiddenText && plainText.Decode(&plain) == nil && hiddenText.Decode(&hidden) == nil {
+			secrets = append(secrets, hiddenIn(plain, hidden)...)
+		}
+
+		return ""
+	})
+
+	r.remember(secrets)
+}
+
+// hiddenIn compares two decoded documents.
+func hiddenIn(plain, hidden any) (secrets []string) {
+	switch plain := plain.(type) {
+	case map[string]any:
+		others, _ := hidden.(map[string]any)
+
+		for key, item := range plain {
+			// The name of an environment variable is hidden along with its value, but errors need it.
+			if key != "name" {
+				secrets = append(secrets, hiddenIn(item, others[key])...)
+			}
+		}
+	case []any:
+		others, _ := hidden.([]any)
+
+		for i, item := range plain[:min(len(plain), len(others))] {
+			secrets = append(secrets, hiddenIn(item, others[i])...)
+		}
+	case string:
+		if shown, _ := hidden.(string); shown != plain && strings.Contains(shown, masked) {
+			secret := strings.TrimSuffix(strings.TrimPrefix(plain, shown[:strings.Index(shown, masked)]), shown[strings.LastIndex(shown, masked)+len(masked):])
+
+			// What follows "Bearer ", "--password=" or "user:" may be quoted alone.
+			return []string{secret, secret[strings.LastIndexAny(strings.TrimRight(secret, "="), " =:")+1:]}
+		}
+	}
+
+	return secrets
+}

@@ -1,0 +1,92 @@
+package redact
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Resource returns a copy with its secrets hidden. The type's DeepCopy has to share nothing, as Keelson's own do.
+func (r *Redactor) Resource(original resource.Resource) resource.Resource {
+	return rewrite(original, func(value reflect.Value, path []string) string {
+		if isProse(path[len(path)-1]) {
+			return r.Text(value.String())
+		}
+
+		plain, hidden := hideSetting(value, path)
+		if plain == hidden {
+			return value.String()
+		} else if isDocument(value) {
+			return string(hidden)
+		}
+
+		text := masked
+		_ = hidden.Decode(&text)
+
+		return text
+	})
+}
+
+func isDocument(value reflect.Value) bool { return value.Type() == reflect.TypeFor[k8s.Document]() }
+
+// hideSetting returns a string as JSON, as it is and as it may be shown.
+func hideSetting(value reflect.Value, path []string) (plain, hidden k8s.Document) {
+	text := value.String()
+	if isDocument(value) || text == "" {
+		return k8s.Document(text), machineconfig.MaskValue(k8s.Document(text), path...)
+	}
+
+	plain, _ = k8s.NewDocument(text)
+
+	// A flag's name is the place of its value.
+	if name, argument, ok := strings.Cut(text, "="); ok && strings.HasPrefix(name, "--") {
+		if _, hidden := hideSetting(reflect.ValueOf(argument), []string{name}); hidden == `"`+masked+`"` {
+			hidden, _ = k8s.NewDocument(name + "=" + masked)
+
+			return plain, hidden
+		}
+	}
+
+	return plain, machineconfig.MaskValue(plain, path...)
+}
+
+// rewrite returns a copy in whose spec each string is replaced. A path is made of the keys that YAML shows.
+func rewrite(original resource.Resource, replace func(reflect.Value, []string) string) resource.Resource {
+	changed := original.DeepCopy()
+	walk(reflect.ValueOf(changed.Spec()), nil, replace)
+
+	return changed
+}
+
+func walk(value reflect.Value, path []string, replace func(reflect.Value, []string) string) {
+	switch value.Kind() {
+	case reflect.String:
+		value.SetString(replace(value, path))
+	case reflect.Pointer:
+		walk(value.Elem(), path, replace)
+	case reflect.Slice:
+		for i := range value.Len() {
+			walk(value.Index(i), path, replace)
+		}
+	case reflect.Map:
+		for key, item := range value.Seq2() {
+			settable := reflect.New(item.Type()).Elem()
+			settable.Set(item)
+			walk(settable, append(slices.Clip(path), key.String()), replace)
+			value.SetMapIndex(key, settable)
+		}
+	case reflect.Struct:
+		for field, item := range value.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); field.IsExported() {
+				walk(item, append(slices.Clip(path), cmp.Or(name, field.Name)), replace)
+			}
+		}
+	default:
+	}
+}

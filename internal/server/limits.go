@@ -1,0 +1,140 @@
+package server
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/keelson-project/keelson/internal/pki"
+)
+
+// The limits, which docs/api.md states.
+const (
+	// Only an admin has a config to send.
+	maxAdminRequest = 16 << 20
+	maxRequest      = 16 << 10
+	maxHeaders      = 16 << 10
+
+	// These are for each client. All who are not admins also share twice as much between them.
+	maxCalls       = 1024
+	maxConnections = 64
+
+	maxHandshakes    = 128
+	handshakeTimeout = 10 * time.Second
+	// maxReports is how many Status and Explain calls are worked on at a time: each reads the whole config.
+	maxReports = 2
+	// maxRefusalsLogged is for each minute.
+	maxRefusalsLogged = 60
+)
+
+// quota counts what each client holds open. Admins are left out of the sum, so that nobody can lock them out.
+type quota struct {
+	what string
+	each int
+
+	mutex              sync.Mutex
+	held               map[client]int
+	shared, open, peak int
+}
+
+type client struct {
+	name string
+	role pki.Role
+}
+
+func newQuota(what string, each int) *quota {
+	return &quota{what: what, each: each, held: map[client]int{}}
+}
+
+func (q *quota) enter(who caller) (leave func(), err error) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+
+	key := client{who.name, who.role}
+
+	switch {
+	case q.held[key] >= q.each:
+		return nil, status.Errorf(codes.ResourceExhausted, "%q has %d open %s, which is the limit for one client; end some", who.name, q.each, q.what)
+	case who.role != pki.Admin && q.shared >= 2*q.each:
+		return nil, status.Errorf(codes.ResourceExhausted, "there are %d open %s, which is the limit for all but admins; try again later", q.shared, q.what)
+	}
+
+	q.add(key, 1)
+
+	return func() {
+		q.mutex.Lock()
+		defer q.mutex.Unlock()
+
+		q.add(key, -1)
+	}, nil
+}
+
+func (q *quota) add(key client, change int) {
+	if q.held[key] += change; q.held[key] == 0 {
+		delete(q.held, key)
+	}
+
+	if key.role != pki.Admin {
+		q.shared += change
+	}
+
+	q.open += change
+	q.peak = max(q.peak, q.open)
+
+	// An idle daemon collects no garbage for minutes, and would keep a crowd's memory that long.
+	if crowd := q.each / 4; q.peak >= crowd && q.open <= q.peak/8 {
+		q.peak = q.open
+
+		time.AfterFunc(time.Second, func() {
+			runtime.GC() // pooled buffers outlast one collection
+			debug.FreeOSMemory()
+		})
+	}
+}
+
+func (q *quota) count() int {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+
+	return q.open
+}
+
+// takeTurn waits for a place among the reports that are being made.
+func (n *nodeService) takeTurn(ctx context.Context) (done func(), err error) {
+	select {
+	case n.reports <- struct{}{}:
+		return func() { <-n.reports }, nil
+	case <-ctx.Done():
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}
+}
+
+// rationed passes on so many entries a minute. zap's sampler would cost half a megabyte.
+type rationed struct {
+	zapcore.Core
+
+	mutex  sync.Mutex
+	minute time.Time
+	count  int
+}
+
+func (r *rationed) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+
+	if entry.Time.Sub(r.minute) > time.Minute {
+		r.minute, r.count = entry.Time, 0
+	}
+
+	if r.count++; r.count > maxRefusalsLogged {
+		return checked
+	}
+
+	return r.Core.Check(entry, checked)
+}
