@@ -94,7 +94,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.core, err = corev1client.NewForConfigAndClient(c.RESTConfig(), c.http); err != nil {
 		return fmt.Errorf("create a client: %w", err)
 	}
-	for _, step := range []func(context.Context) error{c.startEtcd, c.startAPIServer, c.allowBootstrap, c.startControllerManager} {
+	for _, step := range []func(context.Context) error{c.startEtcd, c.StartAPIServer, c.allowBootstrap, c.startControllerManager} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -108,6 +108,9 @@ func (c *Cluster) writeFiles() error {
 		if err := errors.Join(writeFile(path+".crt", id.certPEM, 0o644), writeFile(path+".key", id.keyPEM, 0o600)); err != nil {
 			return err
 		}
+	}
+	if err := writeFile(filepath.Join(c.dir, auditPolicyFile), []byte(auditPolicy), 0o644); err != nil {
+		return err
 	}
 	const name = "sandbox"
 	return clientcmd.WriteToFile(clientcmdapi.Config{

@@ -6,11 +6,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const etcdAddress = "127.0.0.1:2379"
+const (
+	etcdAddress = "127.0.0.1:2379"
+	apiServer   = "kube-apiserver"
+)
 
 // launch starts a component in the cluster's directory, and waits until ready passes.
 func (c *Cluster) launch(ctx context.Context, name string, ready func(context.Context) error, program string, args ...string) error {
@@ -47,11 +51,24 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		"--heartbeat-interval=20", "--election-timeout=100")
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context) error {
+// StopAPIServer kills the API server, and leaves the rest running. A test that
+// calls it needs the cluster to itself.
+func (c *Cluster) StopAPIServer() error {
+	i := slices.IndexFunc(c.processes, func(p *process) bool { return p.name == apiServer })
+	if i < 0 {
+		return errors.New("stop the API server: it is not running")
+	}
+	p := c.processes[i]
+	c.processes = slices.Delete(c.processes, i, i+1)
+	return p.stop()
+}
+
+// StartAPIServer undoes StopAPIServer, and returns when the server is ready.
+func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	ready := func(ctx context.Context) error {
 		return c.core.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	}
-	return c.launch(ctx, "kube-apiserver", ready, c.bins.APIServer,
+	return c.launch(ctx, apiServer, ready, c.bins.APIServer,
 		"--etcd-servers=http://"+etcdAddress,
 		"--advertise-address="+hubAddress,
 		"--service-cluster-ip-range="+serviceCIDR,
@@ -61,6 +78,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction",
 		"--enable-bootstrap-token-auth",
+		"--audit-policy-file="+auditPolicyFile, "--audit-log-path="+auditLog,
 		"--allow-privileged",
 		"--kubelet-client-certificate=admin.crt", "--kubelet-client-key=admin.key",
 		"--kubelet-preferred-address-types=InternalIP")

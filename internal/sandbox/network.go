@@ -74,7 +74,7 @@ func hostNetwork(index int) (netip.Addr, netip.Prefix) {
 
 // connect plugs a host into the hub.
 func (s *Sandbox) connect(ctx context.Context, h *Host) error {
-	port := fmt.Sprintf("port%d", h.Address.As4()[3])
+	port := h.port()
 	err := s.configure(ctx, s.hub,
 		fmt.Sprintf("link add %s type veth peer name eth0 netns %s", port, h.net.path()),
 		fmt.Sprintf("link set %s master hub up", port),
@@ -87,4 +87,18 @@ func (s *Sandbox) connect(ctx context.Context, h *Host) error {
 		fmt.Sprintf("address add %s/24 dev eth0", h.Address),
 		"link set eth0 up",
 		"route add default via "+hubAddress)
+}
+
+// port is the hub's end of the host's link.
+func (h *Host) port() string { return fmt.Sprintf("port%d", h.Address.As4()[3]) }
+
+// Partition makes all that a host sends or is sent vanish. Its link stays up, and
+// no connection is told.
+func (s *Sandbox) Partition(ctx context.Context, h *Host) error {
+	return s.configure(ctx, s.hub, "link set "+h.port()+" nomaster")
+}
+
+// Reconnect ends a Partition.
+func (s *Sandbox) Reconnect(ctx context.Context, h *Host) error {
+	return s.configure(ctx, s.hub, "link set "+h.port()+" master hub")
 }

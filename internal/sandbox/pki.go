@@ -48,6 +48,20 @@ func newClusterPKI(opts ClusterOptions) (pki clusterPKI, err error) {
 	return pki, err
 }
 
+// NodeCredential returns a node's client certificate and its key, in PEM. It is
+// an hour old, so a kubelet rotates it at once if it expires within minutes.
+func (c *Cluster) NodeCredential(name string, expires time.Time) ([]byte, error) {
+	id, err := issue(c.pki.ca, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "system:node:" + name, Organization: []string{"system:nodes"}},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		NotAfter:    expires,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return append(id.certPEM, id.keyPEM...), nil
+}
+
 // issue makes a key and has ca certify it; with no ca, it certifies itself.
 func issue(ca *identity, template *x509.Certificate) (*identity, error) {
 	name := template.Subject.CommonName
@@ -58,7 +72,10 @@ func issue(ca *identity, template *x509.Certificate) (*identity, error) {
 	if ca == nil {
 		ca = &identity{cert: template, key: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(10, 0, 0)
+	template.NotBefore = time.Now().Add(-time.Hour)
+	if template.NotAfter.IsZero() {
+		template.NotAfter = time.Now().AddDate(10, 0, 0)
+	}
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	certDER, err := x509.CreateCertificate(rand.Reader, template, ca.cert, key.Public(), ca.key)
 	if err != nil {

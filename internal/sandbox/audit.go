@@ -1,0 +1,45 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	auditLog        = "audit.log"
+	auditPolicyFile = "audit.yaml"
+	auditPolicy     = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [ResponseStarted, ResponseComplete]
+rules: [{level: Metadata, userGroups: ["system:nodes"]}]
+`
+)
+
+// Requests lists what a program has asked of the API server with a node's
+// credential, as "verb path". The program is the start of its user agent.
+func (c *Cluster) Requests(node, program string) ([]string, error) {
+	log, err := os.ReadFile(filepath.Join(c.dir, auditLog))
+	if err != nil {
+		return nil, err
+	}
+	var requests []string
+	// The last line may be only half written.
+	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
+		var entry struct {
+			Verb, RequestURI, UserAgent string
+			User                        struct{ Username string }
+		}
+		if err := json.Unmarshal(line, &entry); err != nil {
+			return nil, fmt.Errorf("read the audit log: %w", err)
+		}
+		if entry.User.Username == "system:node:"+node && strings.HasPrefix(entry.UserAgent, program+"/") {
+			path, _, _ := strings.Cut(entry.RequestURI, "?")
+			requests = append(requests, entry.Verb+" "+path)
+		}
+	}
+	return requests, nil
+}
