@@ -27,6 +27,7 @@ func All() []meta.ResourceWithRD {
 		&k8s.KubeletSpec{},
 		&k8s.KubeletSecrets{},
 		&k8s.StaticPod{},
+		&k8s.NodeMetadata{},
 		&k8s.NodeStatus{},
 		&k8s.PodStatus{},
 		&runtime.Service{},

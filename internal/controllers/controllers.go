@@ -16,7 +16,7 @@ import (
 
 // All returns the pipeline's controllers. inUse holds the addresses that the node had before this start.
 func All(configs *ConfigReader, inUse []netip.Addr) []controller.Controller {
-	return []controller.Controller{KubeletConfig(configs), Nodename(configs), NodeIPConfig(configs), NodeIP(inUse), KubeletSecrets(configs), KubeletSpec()}
+	return []controller.Controller{KubeletConfig(configs), Nodename(configs), NodeIPConfig(configs), NodeIP(inUse), KubeletSecrets(configs), KubeletSpec(), NodeMetadata(configs)}
 }
 
 // ConfigReader reads the MachineConfig. The controllers that share one parse each config once

@@ -22,6 +22,7 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/change"
+	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
 	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/internal/redact"
@@ -33,6 +34,7 @@ type Node struct {
 	State      state.State
 	Changes    *change.Loop
 	Supervisor *service.Supervisor
+	Cluster    *kube.Cluster
 	Log        kubeletlog.File
 
 	Dependencies func() (*controller.DependencyGraph, error)

@@ -23,6 +23,7 @@ import (
 	"github.com/keelson-project/keelson/internal/controllers"
 	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
 	"github.com/keelson-project/keelson/internal/metrics"
 	"github.com/keelson-project/keelson/internal/pki"
@@ -162,18 +163,19 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 		return server.Node{}, nil, err
 	}
 
-	node := server.Node{State: st, Supervisor: supervisor, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
+	cluster := kube.New(st, kube.CertificateFile)
+	node := server.Node{State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
 		ConfigDir: s.configDir, StateDir: s.stateDir,
 		State: st, Host: machine, Kubelets: ways, Obstacles: doctor.Obstacles,
 		Supervisor: supervisor, Logger: s.logger.With(logging.Controller(change.Name)),
 	})}
 
-	engine, err := cosi.NewRuntime(st, s.logger, options.WithMetrics(false))
+	engine, err := cosi.NewRuntime(reconcile.Resyncing(st), s.logger, options.WithMetrics(false))
 	if err != nil {
 		return node, nil, err
 	}
 
-	for _, c := range append(slices.Concat(controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), s.controllers), supervisor.Controller(), doctor.Controller()) {
+	for _, c := range append(slices.Concat(controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), cluster.Controllers(), s.controllers), supervisor.Controller(), doctor.Controller()) {
 		if err := engine.RegisterController(reconcile.Hosted(c)); err != nil {
 			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
 		}

@@ -21,3 +21,8 @@ func NodeIPController() Controller { return controllers.NodeIP(nil) }
 // KubeletSpecController returns Keelson's controller from KubeletConfig, Nodename, NodeIP and
 // HostProfile to KubeletSpec.
 func KubeletSpecController() Controller { return controllers.KubeletSpec() }
+
+// NodeMetadataController returns Keelson's controller from MachineConfig and KubeletSpec to NodeMetadata.
+func NodeMetadataController() Controller {
+	return controllers.NodeMetadata(&controllers.ConfigReader{})
+}

@@ -45,7 +45,7 @@ func Start(tb testing.TB, controllers ...Controller) *Runtime {
 	recorder := &recorder{CoreState: reconcile.NewState(), versions: map[string]int{}}
 	r := &Runtime{tb: tb, recorder: recorder, state: state.WrapCore(recorder), errors: errors, mayCrash: map[string]bool{}}
 
-	engine, err := cosi.NewRuntime(r.state, zap.New(core), options.WithMetrics(false))
+	engine, err := cosi.NewRuntime(reconcile.Resyncing(r.state), zap.New(core), options.WithMetrics(false))
 	r.must(err)
 
 	for _, c := range controllers {

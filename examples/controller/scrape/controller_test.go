@@ -38,3 +38,15 @@ func TestBehindKeelsonsPipeline(t *testing.T) {
 		controllertest.AssertVersions[*scrape.Target](p.Runtime, scrape.TargetID, 1)
 	})
 }
+
+func TestTheLabel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := controllertest.StartPipeline(t, controllertest.Facts{}, scrape.NewController(), scrape.NewLabelController())
+
+		p.SetConfig("")
+		controllertest.AssertSpec(p.Runtime, k8s.NewNodeMetadata(scrape.MetadataID, k8s.NodeMetadataSpec{
+			Labels:      map[string]string{"example.com/scrape": "true"},
+			Annotations: map[string]string{"example.com/scrape-url": "https://192.0.2.10:10250/metrics"},
+		}))
+	})
+}

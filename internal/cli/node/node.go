@@ -30,6 +30,8 @@ func Commands(t *term.Term, c *Connection) []*cobra.Command {
 		service(t, c),
 		pause(t, c),
 		resume(t, c),
+		drain(t, c),
+		uncordon(t, c),
 	}
 }
 

@@ -1,4 +1,4 @@
-// Command exampled is keelsond with one more resource type and controller. It starts a real kubelet.
+// Command exampled is keelsond with one more resource type and two more controllers. It starts a real kubelet.
 package main
 
 import (
@@ -8,5 +8,5 @@ import (
 )
 
 func main() {
-	agent.Main(agent.WithResources(&scrape.Target{}), agent.WithControllers(scrape.NewController()))
+	agent.Main(agent.WithResources(&scrape.Target{}), agent.WithControllers(scrape.NewController(), scrape.NewLabelController()))
 }
