@@ -27,6 +27,10 @@ func install(ctx context.Context) error {
 		}
 	}
 
+	if _, err := provision.Kubeadm(ctx, os.Stdout); err != nil {
+		return err
+	}
+
 	_, err := provision.Talosctl(ctx, os.Stdout)
 
 	return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-project/keelson/internal/cli/cluster"
 	"github.com/keelson-project/keelson/internal/cli/node"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
@@ -54,6 +55,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}{
 		{cobra.Group{ID: "offline", Title: "Without a node:"}, offline.Commands(t, connection.Explain)},
 		{cobra.Group{ID: "node", Title: "On a node:"}, node.Commands(t, connection)},
+		{cobra.Group{ID: "cluster", Title: "With an administrator's kubeconfig:"}, cluster.Commands(t)},
 	} {
 		root.AddGroup(&group.Group)
 

@@ -1,0 +1,46 @@
+// Package cluster has the commands for a cluster's administrator. They talk to the API server, and to no agent.
+package cluster
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/cluster"
+)
+
+// Commands returns `keelson cluster`.
+func Commands(t *term.Term) []*cobra.Command {
+	command := &cobra.Command{
+		Use:   "cluster",
+		Short: "Prepare a cluster for Keelson's nodes, and make tokens for them",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return term.Usagef("a subcommand is missing") },
+	}
+
+	c := &connection{t: t}
+	command.PersistentFlags().StringVar(&c.kubeconfig, "kubeconfig", "", "an administrator's kubeconfig `FILE` (default: $KUBECONFIG, else ~/.kube/config)")
+	command.PersistentFlags().StringVar(&c.context, "context", "", "the `NAME` of the kubeconfig's context (default: its current one)")
+	command.AddCommand(prepare(t, c), token(t, c))
+
+	return []*cobra.Command{command}
+}
+
+// connection says how to reach the API server.
+type connection struct {
+	t                   *term.Term
+	kubeconfig, context string
+}
+
+func (c *connection) open(ctx context.Context) (*cluster.Admin, error) {
+	said := map[string]bool{}
+
+	return cluster.Connect(ctx, c.kubeconfig, c.context, func(warning string) {
+		if !said[warning] {
+			said[warning] = true
+
+			c.t.Err.Line(term.Yellow, "Warning: "+warning)
+		}
+	})
+}

@@ -1,0 +1,151 @@
+package cluster
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/bootstrap"
+	"github.com/keelson-project/keelson/internal/cli/offline"
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/cluster"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+func prepare(t *term.Term, c *connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "prepare",
+		Short: "Put in place what Keelson's nodes need, and a config's inline manifests",
+		Long: "Let bootstrap tokens join and nodes renew their certificates, and publish cluster-info. With -f, also apply that config's inline manifests.\n" +
+			"Nothing is deleted, and a second run changes nothing.",
+		Example: "  keelson cluster prepare --dry-run\n  keelson cluster prepare -f controlplane.yaml",
+		Args:    cobra.NoArgs,
+	}
+
+	var options cluster.ApplyOptions
+
+	flags := command.Flags()
+	file := flags.StringP("file", "f", "", "the `CONFIG` whose inline manifests to apply: a file, a config directory, or - for standard input")
+	endpoint := flags.String("endpoint", "", "the `HOST:PORT` at which nodes reach the API server (default: as in cluster-info, else the config, else the kubeconfig)")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "print what the server would change, and change nothing")
+	flags.BoolVar(&options.ForceConflicts, "force-conflicts", false, "take over fields that someone else has set")
+	showSecrets, format := term.AddShowSecrets(command), term.AddFormat(command, term.Text, term.JSON, term.YAML)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if _, err := bootstrap.ParseEndpoint(*endpoint); err != nil && flags.Changed("endpoint") {
+			return term.Usagef("--endpoint: %w", err)
+		} else if *file == "" && flags.Changed("file") {
+			return term.Usagef("-f is empty; name a config, or leave it out")
+		}
+
+		inline, fallback, err := readManifests(t, *file)
+		if err != nil {
+			return err
+		}
+
+		admin, err := c.open(command.Context())
+		if err != nil {
+			return err
+		}
+
+		needs, err := admin.Needs(command.Context(), *endpoint, fallback)
+		if err != nil {
+			return err
+		}
+
+		options.ShowSecrets = *showSecrets
+		r := &report{t: t, format: format.Name, DryRun: options.DryRun}
+
+		if err := admin.Apply(command.Context(), append(needs, inline...), options, r.add); err != nil {
+			return err
+		}
+
+		return r.finish()
+	}
+
+	return command
+}
+
+// readManifests also returns the config's endpoint.
+func readManifests(t *term.Term, file string) ([]cluster.Object, string, error) {
+	if file == "" {
+		return nil, "", nil
+	}
+
+	layers, err := offline.ReadConfig(t, file)
+	if err != nil {
+		return nil, "", err
+	}
+
+	config, problems := machineconfig.Load(layers[0], layers[1:]...)
+	if err := problems.Err(); err != nil {
+		return nil, "", err
+	}
+
+	if len(config.Cluster.InlineManifests) == 0 {
+		t.Notef("%s has no inline manifests.", layers[0].Name)
+	}
+
+	objects, err := cluster.Parse(config.Cluster.InlineManifests...)
+	if err != nil {
+		return nil, "", fmt.Errorf("nothing was applied, since %s has faults:\n%w", file, err)
+	}
+
+	return objects, config.Cluster.Endpoint, nil
+}
+
+// report prints results as they come, or as data at the end.
+type report struct {
+	t      *term.Term
+	format string
+
+	DryRun  bool             `json:"dryRun"`
+	Objects []cluster.Result `json:"objects"`
+}
+
+func (r *report) add(result cluster.Result) {
+	r.Objects = append(r.Objects, result)
+	name := result.Kind + " " + path.Join(result.Namespace, result.Name)
+
+	switch {
+	case r.format != term.Text:
+	case result.Action == cluster.Failed:
+		r.t.Err.Line(term.Red, fmt.Sprintf("%-9s  %s: %s", result.Action, name, result.Message))
+	case !r.DryRun:
+		r.t.Printf("%-9s  %s", result.Action, name)
+	default:
+		if result.Message != "" {
+			r.t.Notef("%s is shown as written: %s.", name, result.Message)
+		}
+
+		for line := range strings.Lines(result.Diff) {
+			r.t.Out.Line(map[byte]term.Colour{'+': term.Green, '-': term.Red, '@': term.Blue}[line[0]], strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
+
+func (r *report) finish() error {
+	counts := map[cluster.Action]int{}
+	for _, result := range r.Objects {
+		counts[result.Action]++
+	}
+
+	summary := "%d created, %d changed, %d unchanged."
+	if r.DryRun {
+		summary = "A dry run: %d would be created, %d changed, and %d stay as they are."
+	}
+
+	if r.format == term.Text {
+		r.t.Notef(summary, counts[cluster.Created], counts[cluster.Changed], counts[cluster.Unchanged])
+	} else if err := r.t.Value(r.format, r); err != nil {
+		return err
+	}
+
+	if failed := counts[cluster.Failed]; failed > 0 {
+		return fmt.Errorf("%d of %d objects failed; mend them, and run it again", failed, len(r.Objects))
+	}
+
+	return nil
+}
