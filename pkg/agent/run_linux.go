@@ -25,6 +25,7 @@ import (
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/kubeprism"
 	"github.com/keelson-project/keelson/internal/metrics"
 	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/internal/reconcile"
@@ -175,7 +176,7 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 		return node, nil, err
 	}
 
-	for _, c := range append(slices.Concat(controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), cluster.Controllers(), s.controllers), supervisor.Controller(), doctor.Controller()) {
+	for _, c := range append(slices.Concat(controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), cluster.Controllers(), s.controllers), supervisor.Controller(), doctor.Controller(), kubeprism.Controller(configs)) {
 		if err := engine.RegisterController(reconcile.Hosted(c)); err != nil {
 			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
 		}
