@@ -43,13 +43,18 @@ type client struct {
 	connections *connrotation.Dialer
 }
 
-func newClient(endpoint, ca string, certificate tls.Certificate) (*client, error) {
+// dialTCP turns on TCP's own probes, for a proxy in between that speaks no HTTP/2.
+func dialTCP(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * silence, Interval: silence / 2, Count: 2}}
+
+	return dialer.DialContext(ctx, network, address)
+}
+
+func newClient(endpoint, ca string, certificate tls.Certificate, dial connrotation.DialFunc) (*client, error) {
 	trust := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
 	trust.RootCAs.AppendCertsFromPEM([]byte(ca))
 
-	// TCP's own probes are for a proxy in between that speaks no HTTP/2.
-	dialer := net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * silence, Interval: silence / 2, Count: 2}}
-	c := &client{endpoint: endpoint, connections: connrotation.NewDialer(dialer.DialContext)}
+	c := &client{endpoint: endpoint, connections: connrotation.NewDialer(dial)}
 
 	// client-go's own transports are shared by the process, and take their pings from its environment.
 	transport := &http.Transport{

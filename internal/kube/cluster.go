@@ -12,6 +12,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/state"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/connrotation"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
@@ -24,6 +25,7 @@ const CertificateFile = kubelet.CertDir + "/kubelet-client-current.pem"
 type Cluster struct {
 	state           state.State
 	certificateFile string
+	dial            connrotation.DialFunc
 
 	mutex   sync.Mutex
 	view    view
@@ -54,7 +56,7 @@ type view struct {
 
 // New makes a Cluster. certificateFile is CertificateFile but in tests.
 func New(st state.State, certificateFile string) *Cluster {
-	return &Cluster{state: st, certificateFile: certificateFile, changed: make(chan struct{})}
+	return &Cluster{state: st, certificateFile: certificateFile, dial: dialTCP, changed: make(chan struct{})}
 }
 
 // Controllers returns the controllers that do the work.

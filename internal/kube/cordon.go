@@ -90,6 +90,14 @@ func (c *Cluster) amendCordon(ctx context.Context, v view, decide func(*corev1.N
 	return v.client.amend(ctx, v.name, decide)
 }
 
+var errPaused = errors.New("the node is paused, so it changes nothing in the cluster; run `keelson resume` first")
+
+func (c *Cluster) paused(ctx context.Context) bool {
+	service, err := safe.StateGetByID[*runtime.Service](ctx, c.state, runtime.KubeletServiceID)
+
+	return err == nil && service.TypedSpec().Paused
+}
+
 // command changes the cordon on someone's order. It returns whose the cordon was before, and the Node's name.
 func (c *Cluster) command(ctx context.Context, decide func(before cordoner) *nodePatch) (before cordoner, name string, err error) {
 	v, _ := c.look()
@@ -97,8 +105,8 @@ func (c *Cluster) command(ctx context.Context, decide func(before cordoner) *nod
 		return before, v.name, err
 	}
 
-	if service, err := safe.StateGetByID[*runtime.Service](ctx, c.state, runtime.KubeletServiceID); err == nil && service.TypedSpec().Paused {
-		return before, v.name, errors.New("the node is paused, so its Node is not written; run `keelson resume` first")
+	if c.paused(ctx) {
+		return before, v.name, errPaused
 	}
 
 	err = c.amendCordon(ctx, v, func(node *corev1.Node) *nodePatch {

@@ -91,6 +91,8 @@ func (d *drain) run(ctx context.Context) error {
 		v, news := d.cluster.look()
 		if v.name != d.name {
 			return errors.New("the node's name changed during the drain; drain it again")
+		} else if d.cluster.paused(ctx) {
+			return errPaused
 		}
 
 		done, err := d.round(ctx, v)

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"k8s.io/client-go/util/connrotation"
 )
 
 // access is all that a client is made from.
@@ -42,7 +44,7 @@ func (s *session) use(ctx context.Context, wanted access) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w yet", errNoCredential)
 	} else if err == nil {
-		next, s.expires, err = wanted.connect()
+		next, s.expires, err = wanted.connect(s.cluster.dial)
 	}
 
 	// A rotated certificate changes nothing about what has been seen, so nothing goes stale for it.
@@ -97,7 +99,7 @@ func (s *session) close() {
 }
 
 // connect also returns when the client's certificate expires. No connection is made yet.
-func (a access) connect() (*client, time.Time, error) {
+func (a access) connect(dial connrotation.DialFunc) (*client, time.Time, error) {
 	pair, err := tls.X509KeyPair([]byte(a.credential), []byte(a.credential))
 
 	switch {
@@ -109,7 +111,7 @@ func (a access) connect() (*client, time.Time, error) {
 		return nil, time.Time{}, fmt.Errorf("%w: the last expired on %s", errNoCredential, pair.Leaf.NotAfter.Format(time.DateTime))
 	}
 
-	c, err := newClient(a.endpoint, a.ca, pair)
+	c, err := newClient(a.endpoint, a.ca, pair, dial)
 
 	return c, pair.Leaf.NotAfter, err
 }
