@@ -1,10 +1,14 @@
 package server
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/resource/typed"
@@ -13,11 +17,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
-	"github.com/keelson-project/keelson/internal/change"
+	"github.com/keelson-project/keelson/internal/diagnosis"
 	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/version"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -32,18 +36,25 @@ func read[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st st
 }
 
 func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*keelsonv1.StatusResponse, error) {
-	list, err := safe.StateListAll[*runtime.ControllerStatus](ctx, n.State)
+	done, err := n.takeTurn(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	response := summarize(slices.Collect(list.All()))
-	response.AgentVersion, response.Paused, response.Kubelet = version.String(), n.Supervisor.Paused(), n.kubelet(ctx)
-	response.Revision = uint32(reconcile.RevisionOf(read(ctx, n.State, config.NewMachineConfig(config.MachineConfigSpec{}))))
+	defer done()
+
+	facts, err := n.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	response := &keelsonv1.StatusResponse{
+		AgentVersion: version.String(), Paused: n.Supervisor.Paused(), Kubelet: n.kubelet(ctx), Node: nodeOf(facts.Node),
+		Revision: uint32(reconcile.RevisionOf(read(ctx, n.State, config.NewMachineConfig(config.MachineConfigSpec{})))),
+		Nodename: read(ctx, n.State, k8s.NewNodename(k8s.NodenameSpec{})).TypedSpec().Nodename,
+	}
 
 	// What the kubelet is told counts, whether it was chosen or came from extraArgs.
-	response.Nodename = read(ctx, n.State, k8s.NewNodename(k8s.NodenameSpec{})).TypedSpec().Nodename
-
 	for _, arg := range read(ctx, n.State, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{})).TypedSpec().Args {
 		if name, ok := strings.CutPrefix(arg, "--hostname-override="); ok {
 			response.Nodename = name
@@ -53,62 +64,78 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 	}
 
 	files, kubelet := n.Changes.Drift(ctx)
-	if files != "" && !slices.ContainsFunc(response.GetProblems(), func(p *keelsonv1.Problem) bool { return p.GetSource() == change.Name }) {
-		response.Problems = append(response.Problems, &keelsonv1.Problem{Source: change.Name, State: string(runtime.ControllerWaiting), Message: files})
-	}
+	facts.Drift = files
 
-	if kubelet != "" {
-		response.Warnings = append(response.Warnings, kubelet)
-	}
-
-	if len(response.GetProblems()) == 0 && !response.GetKubelet().GetHealthy() {
-		response.Problems = append(response.Problems, &keelsonv1.Problem{
-			Source: service.ControllerName, State: string(runtime.ControllerWaiting), Message: "waiting for the kubelet to start",
-		})
-	}
-
+	response.Problems, response.Warnings = diagnosis.Make(facts)
+	response.Warnings = slices.DeleteFunc(append(response.Warnings, kubelet, n.certificateWarning(facts.Now)), func(w string) bool { return w == "" })
 	response.Healthy = len(response.GetProblems()) == 0
 
 	return response, nil
 }
 
-// summarize lists the problems in the order in which data flows, so that causes come first.
-func summarize(statuses []*runtime.ControllerStatus) *keelsonv1.StatusResponse {
-	stage := func(s *runtime.ControllerStatus) uint {
-		namespace, _, _ := strings.Cut(s.Metadata().ID(), ".")
+func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
+	controllers, controllersErr := safe.StateListAll[*runtime.ControllerStatus](ctx, n.State)
+	checks, checksErr := safe.StateListAll[*host.HostCheck](ctx, n.State)
 
-		return uint(slices.Index([]string{"config", "host", "k8s", "runtime"}, namespace)) // others go last
-	}
-	slices.SortStableFunc(statuses, func(a, b *runtime.ControllerStatus) int { return cmp.Compare(stage(a), stage(b)) })
-
-	response := &keelsonv1.StatusResponse{}
-
-	for _, status := range statuses {
-		spec := status.TypedSpec()
-		if spec.State != runtime.ControllerReady && spec.Input == "" {
-			response.Problems = append(response.Problems, &keelsonv1.Problem{Source: status.Metadata().ID(), State: string(spec.State), Message: spec.Message})
-		}
-
-		// The change loop gives the same warnings as the controllers, with file and line.
-		for _, warning := range spec.Warnings {
-			if gist := gistOf(warning); !slices.ContainsFunc(response.GetWarnings(), func(known string) bool { return strings.Contains(known, gist) }) {
-				response.Warnings = append(response.Warnings, warning)
-			}
-		}
+	facts := diagnosis.Facts{
+		Now: time.Now(), Controllers: slices.Collect(controllers.All()), Checks: slices.Collect(checks.All()),
+		Kubelet: *read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{})).TypedSpec(),
 	}
 
-	return response
+	if node, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil {
+		facts.Node = node.TypedSpec()
+	}
+
+	// Under a running kubelet no controller looks at the runtime, and the Node takes half a minute to tell.
+	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" && isSilent(ctx, endpoint) {
+		facts.SilentRuntime = endpoint
+	}
+
+	return facts, errors.Join(controllersErr, checksErr)
 }
 
-// gistOf drops a warning's key path, which the config may spell in two ways, and its hint.
-func gistOf(warning string) string {
-	if key, rest, ok := strings.Cut(warning, ": "); ok && !strings.Contains(key, " ") {
-		warning = rest
+func isSilent(ctx context.Context, endpoint string) bool {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(endpoint, "unix://"))
+	if err == nil {
+		_ = conn.Close()
 	}
 
-	gist, _, _ := strings.Cut(warning, "; ")
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+}
 
-	return gist
+// certificateWarning is about the API's own certificate, which nothing renews by itself.
+func (n *nodeService) certificateWarning(now time.Time) string {
+	const notice = 30 * 24 * time.Hour
+
+	if n.TLS == nil {
+		return ""
+	}
+
+	switch expires, err := n.TLS.Check(); {
+	case err != nil:
+		return fmt.Sprintf("the API keeps its last good certificates, since the files in --pki-dir cannot be used: %v", err)
+	case expires.Sub(now) < notice:
+		return "the API's certificate holds until " + expires.Format("2006-01-02 15:04 MST") + "; renew it with `keelson pki init`"
+	default:
+		return ""
+	}
+}
+
+func nodeOf(status *k8s.NodeStatusSpec) *keelsonv1.Node {
+	if status == nil {
+		return nil
+	}
+
+	node := &keelsonv1.Node{
+		Stale: status.Stale, StaleReason: status.StaleReason, Registered: status.UID != "",
+		Ready: status.Ready, Unschedulable: status.Unschedulable, ServerVersion: status.ServerVersion,
+	}
+
+	for _, c := range status.Conditions {
+		node.Conditions = append(node.Conditions, &keelsonv1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: timestamp(c.Since)})
+	}
+
+	return node
 }
 
 func (n *nodeService) kubelet(ctx context.Context) *keelsonv1.Kubelet {
