@@ -14,6 +14,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/durable"
@@ -95,7 +96,7 @@ func CreateAuthority(dir string) (*Authority, error) {
 // WriteServer puts all that a daemon needs in a directory: the CA's certificate, and a new pair for these names and addresses.
 func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Duration) (Pair, error) {
 	template := &x509.Certificate{
-		Subject:  pkix.Name{CommonName: "keelsond"},
+		Subject:  pkix.Name{CommonName: hosts[0]},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 
@@ -122,6 +123,16 @@ func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Durati
 	}
 
 	return pair, err
+}
+
+// ServerHost returns the first host that a directory's server certificate is for, or "" if there is none.
+func ServerHost(dir string) string {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, ServerFile), filepath.Join(dir, ServerKeyFile))
+	if err != nil || pair.Leaf.VerifyHostname(pair.Leaf.Subject.CommonName) != nil || strings.HasPrefix(pair.Leaf.Subject.CommonName, "*") {
+		return ""
+	}
+
+	return pair.Leaf.Subject.CommonName
 }
 
 // Client makes a client's pair. The daemon logs its calls under this name.

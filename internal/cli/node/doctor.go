@@ -26,15 +26,20 @@ func checkHost(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this host can run the kubelet, and say how to fix it",
-		Long:  "Check that this host can run the kubelet. It changes nothing, and needs neither keelsond nor a config.\nThe exit code is 1 if a check failed.",
+		Long:  "Check that this host can run the kubelet. It changes nothing, and needs neither keelsond nor a config.\nWith --node, it shows what that node's agent found last.\nThe exit code is 1 if a check failed.",
 		Args:  cobra.NoArgs,
 	}
 	file := command.Flags().StringP("file", "f", "", "check for this `CONFIG`: a file, a config directory, or - for standard input (default: the node's)")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if goruntime.GOOS != "linux" {
-			return errors.New("doctor checks the host that it runs on, and is for Linux nodes; run it there")
+		switch {
+		case c.remote() && *file != "":
+			return term.Usagef("-f checks the host that this runs on; to check a node for a config, run it there")
+		case c.remote():
+			return c.with(command.Context(), func(agent *client.Client) error { return printChecks(command.Context(), t, format.Name, agent) })
+		case goruntime.GOOS != "linux":
+			return errors.New("doctor checks the host that it runs on, and is for Linux nodes; run it there, or give --node")
 		}
 
 		target, err := chooseTarget(command.Context(), t, c, *file)
@@ -51,6 +56,24 @@ func checkHost(t *term.Term, c *Connection) *cobra.Command {
 	}
 
 	return command
+}
+
+func printChecks(ctx context.Context, t *term.Term, format string, agent *client.Client) error {
+	checks, err := safe.StateListAll[*host.HostCheck](ctx, agent.State())
+	if err != nil {
+		return err
+	} else if checks.Len() == 0 {
+		return errors.New("the agent has not checked its host yet; try again in a moment")
+	}
+
+	var outcomes []doctor.Outcome
+	for check := range checks.All() {
+		outcomes = append(outcomes, doctor.Outcome{Name: check.Metadata().ID(), HostCheckSpec: *check.TypedSpec()})
+	}
+
+	t.Notef("This is what the node's agent found last; `keelson doctor` on the node checks anew.")
+
+	return printOutcomes(t, format, outcomes)
 }
 
 // chooseTarget says which kubelet it has chosen, and why not a better one.

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,12 +9,12 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
-	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
@@ -24,17 +25,21 @@ const (
 
 // query is what get was asked for.
 type query struct {
-	*printer
+	out          *printer
+	typeName, id string
+	selector     labels.Selector
 
-	id       string
-	selector labels.Selector
+	// These differ from node to node. The node is named only if there are several.
+	node       string
+	definition *meta.ResourceDefinitionSpec
 }
 
 func get(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
-		Use:     "get TYPE [ID]",
-		Short:   "Show resources; `get rd` lists the types",
-		Example: "  keelson get controllers\n  keelson get kubeletspec -o yaml\n  keelson get service -w\n  keelson get spec -o jsonpath='{.spec.config.maxPods}'",
+		Use:   "get TYPE [ID]",
+		Short: "Show resources; `get rd` lists the types",
+		Example: "  keelson get controllers\n  keelson get kubeletspec -o yaml\n  keelson get service -w\n  keelson get pods -l app=web\n" +
+			"  keelson get spec -o jsonpath='{.spec.config.maxPods}'\n  keelson get service --node worker-1 --node worker-2",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || len(args) > 2 {
 				return term.Usagef("get takes a type, and perhaps an ID; `keelson get rd` lists the types")
@@ -42,56 +47,58 @@ func get(t *term.Term, c *Connection) *cobra.Command {
 
 			return nil
 		},
+		ValidArgsFunction: c.completeResource,
 	}
 	format, showSecrets := term.AddFormat(command, formatTable, term.YAML, term.JSON, formatJSONPath), term.AddShowSecrets(command)
-	watch := command.Flags().BoolP("watch", "w", false, "go on showing changes")
+	watch := command.Flags().BoolP("watch", "w", false, "go on showing changes, also across a restart of the agent")
 	selector := command.Flags().StringP("selector", "l", "", "only resources with these labels, such as a=b,!c")
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		q := query{id: strings.Join(args[1:], "")}
+		q := query{typeName: args[0], id: strings.Join(args[1:], "")}
+
+		if typeName, id, joined := strings.Cut(args[0], "/"); joined && len(args) == 1 {
+			q.typeName, q.id = typeName, id
+		}
 
 		if q.selector, err = labels.Parse(*selector); err != nil {
 			return term.Usagef("--selector: %v", err)
 		}
 
-		if q.printer, err = newPrinter(t, format, *showSecrets); err != nil {
+		if q.out, err = newPrinter(t, format, *showSecrets); err != nil {
 			return err
 		}
 
-		return c.with(command.Context(), func(agent *client.Client) error {
-			if q.definition, err = findType(command.Context(), agent.State(), args[0]); err != nil {
-				return err
-			}
+		peers, err := c.peers()
+		if err != nil {
+			return err
+		} else if *watch {
+			return q.watchAll(command.Context(), peers)
+		}
 
-			if *watch {
-				return q.watch(command.Context(), agent.State())
-			}
-
-			return q.list(command.Context(), agent.State())
-		})
+		return q.listAll(command.Context(), peers)
 	}
 
 	return command
 }
 
-func findType(ctx context.Context, st state.State, name string) (*meta.ResourceDefinitionSpec, error) {
-	definitions, err := safe.StateListAll[*meta.ResourceDefinition](ctx, st)
-	if err != nil {
-		return nil, err
+// on returns the query for one of the peers.
+func (q query) on(ctx context.Context, agent *client.Client, peers []peer, i int) (_ query, err error) {
+	if len(peers) > 1 {
+		q.node = peers[i].address
 	}
 
-	var known []string
-
-	for definition := range definitions.All() {
-		spec := definition.TypedSpec()
-		if lower := strings.ToLower(name); lower == spec.ID() || slices.Contains(spec.AllAliases, lower) {
-			return spec, nil
+	// Others get resources whose secrets the agent has hidden, which must not pass for the real ones.
+	if q.out.showSecrets {
+		if known, err := agent.Version(ctx); err != nil {
+			return q, err
+		} else if known.GetRole() != pki.Admin.String() {
+			return q, fmt.Errorf("--show-secrets needs the role admin, and that of %q is %s; leave it out", known.GetCaller(), known.GetRole())
 		}
-
-		known = append(known, strings.ToLower(spec.DisplayType))
 	}
 
-	return nil, fmt.Errorf("there is no type %q; the types are %s", name, strings.Join(known, ", "))
+	q.definition, err = agent.FindType(ctx, q.typeName)
+
+	return q, err
 }
 
 func (q query) kind() resource.Kind {
@@ -102,74 +109,52 @@ func (q query) matches(r resource.Resource) bool {
 	return (q.id == "" || q.id == r.Metadata().ID()) && q.selector.Matches(labels.Set(r.Metadata().Labels().Raw()))
 }
 
-func (q query) list(ctx context.Context, st state.State) error {
-	list, err := st.List(ctx, q.kind())
-	if err != nil {
-		return err
-	}
+// listAll prints once all have answered, so that the columns line up.
+func (q query) listAll(ctx context.Context, peers []peer) error {
+	found, definitions := make([][]item, len(peers)), make([]*meta.ResourceDefinitionSpec, len(peers))
 
-	// Revisions are numbers, and 10 comes after 9.
-	slices.SortStableFunc(list.Items, func(a, b resource.Resource) int {
-		if x, y := a.Metadata().ID(), b.Metadata().ID(); strings.Trim(x+y, "0123456789") == "" {
-			return len(x) - len(y)
+	failure := each(ctx, q.out.Term, peers, func(i int, agent *client.Client) error {
+		q, err := q.on(ctx, agent, peers, i)
+		if err == nil {
+			definitions[i] = q.definition
+			found[i], err = q.list(ctx, agent.State())
 		}
 
-		return 0
+		return err
 	})
 
-	var found []item
+	all, definition := slices.Concat(found...), cmp.Or(definitions...)
+	if len(all) == 0 && failure == nil {
+		q.out.Notef("There is no such %s. If one is due, `keelson status` says what the node waits for.", definition.DisplayType)
+	}
+
+	return cmp.Or(q.out.print(definition, all...), failure)
+}
+
+func (q query) list(ctx context.Context, st state.State) (found []item, err error) {
+	list, err := st.List(ctx, q.kind())
+	if err != nil {
+		return nil, err
+	}
 
 	for _, r := range list.Items {
 		if q.matches(r) {
-			found = append(found, item{Resource: r})
+			found = append(found, item{Resource: r, node: q.node})
 		}
 	}
 
-	switch {
-	case len(found) > 0:
-		return q.print(found...)
-	case q.id != "":
-		return fmt.Errorf("there is no %s %q; leave the ID out to list them", q.definition.DisplayType, q.id)
-	default:
-		q.Notef("There is no such %s. If one is due, `keelson status` says what the node waits for.", q.definition.DisplayType)
-
-		return nil
+	if len(found) == 0 && q.id != "" {
+		return nil, fmt.Errorf("there is no %s %q; leave the ID out to list them", q.definition.DisplayType, q.id)
 	}
+
+	return inOrder(found), nil
 }
 
-func (q query) watch(ctx context.Context, st state.State) error {
-	events := make(chan state.Event)
-	if err := st.WatchKind(ctx, q.kind(), events, state.WithBootstrapContents(true)); err != nil {
-		return err
+// inOrder sorts items that come by ID: revisions are numbers, and 10 comes after 9.
+func inOrder(items []item) []item {
+	if !slices.ContainsFunc(items, func(it item) bool { return strings.Trim(it.Metadata().ID(), "0123456789") != "" }) {
+		slices.SortStableFunc(items, func(a, b item) int { return len(a.Metadata().ID()) - len(b.Metadata().ID()) })
 	}
 
-	// What is there at the start is printed together, so that its columns line up.
-	var pending []item
-
-	for started := false; ; {
-		var event state.Event
-
-		select {
-		case <-ctx.Done():
-			return nil
-		case event = <-events:
-		}
-
-		switch {
-		case event.Type == state.Errored && ctx.Err() == nil:
-			return event.Error
-		case event.Type == state.Bootstrapped:
-			started = true
-		case event.Type != state.Noop && event.Resource != nil && q.matches(event.Resource):
-			pending = append(pending, item{event.Resource, strings.ToLower(event.Type.String())})
-		}
-
-		if started && len(pending) > 0 {
-			if err := q.print(pending...); err != nil {
-				return err
-			}
-
-			pending = nil
-		}
-	}
+	return items
 }

@@ -1,7 +1,10 @@
 package node
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
@@ -13,17 +16,20 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// item is a resource, and in a watch what has happened to it.
+// item is a resource, with its node if there are several, and in a watch what has happened to it.
 type item struct {
 	resource.Resource
 
-	event string
+	node, event string
 }
 
 // printer prints resources of one type, which it need not know.
 type printer struct {
 	*term.Term
 
+	// mutex is for watches on several nodes.
+	mutex sync.Mutex
+	// definition is that of the first node to answer, so that all rows have the same columns.
 	definition  *meta.ResourceDefinitionSpec
 	format      string
 	template    *jsonpath.JSONPath
@@ -48,7 +54,12 @@ func newPrinter(t *term.Term, format *term.Format, showSecrets bool) (*printer, 
 	return p, nil
 }
 
-func (p *printer) print(items ...item) error {
+func (p *printer) print(definition *meta.ResourceDefinitionSpec, items ...item) error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+
+	p.definition = cmp.Or(p.definition, definition)
+
 	var rows [][]string
 
 	for _, it := range items {
@@ -93,10 +104,13 @@ func (p *printer) extract(rows [][]string, it item, text []byte) ([][]string, er
 	var out strings.Builder
 
 	if p.format == formatJSONPath {
-		err := p.template.Execute(&out, values[0])
+		if err := p.template.Execute(&out, values[0]); err != nil {
+			return nil, fmt.Errorf("-o jsonpath: %w; -o json shows the fields", err)
+		}
+
 		p.Printf("%s", strings.TrimSuffix(out.String(), "\n"))
 
-		return nil, err
+		return nil, nil
 	}
 
 	fields, _ := values[0].(map[string]any)
@@ -112,18 +126,24 @@ func (p *printer) extract(rows [][]string, it item, text []byte) ([][]string, er
 		out.Reset()
 	}
 
-	if it.event != "" {
-		row = append([]string{it.event}, row...)
+	return append(rows, append(it.prefix(it.node, it.event), row...)), nil
+}
+
+// prefix returns the cells for those of the first two columns that the item has.
+func (it item) prefix(node, event string) (cells []string) {
+	if it.node != "" {
+		cells = append(cells, node)
 	}
 
-	return append(rows, row), nil
+	if it.event != "" {
+		cells = append(cells, event)
+	}
+
+	return cells
 }
 
 func (p *printer) header(first item) []string {
-	header := []string{"ID", "VERSION"}
-	if first.event != "" {
-		header = append([]string{"EVENT"}, header...)
-	}
+	header := append(first.prefix("NODE", "EVENT"), "ID", "VERSION")
 
 	for _, column := range p.definition.PrintColumns {
 		header = append(header, strings.ToUpper(column.Name))
@@ -144,10 +164,11 @@ func (p *printer) encode(it item) ([]byte, error) {
 	}
 
 	return yaml.Dump(struct {
+		Node     string             `yaml:"node,omitempty"`
 		Event    string             `yaml:"event,omitempty"`
 		Metadata *resource.Metadata `yaml:"metadata"`
 		Spec     any                `yaml:"spec"`
-	}{it.event, it.Metadata(), spec}, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+	}{it.node, it.event, it.Metadata(), spec}, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 
 // mask hides all of a sensitive spec but the machine config's, whose secrets are known.

@@ -25,24 +25,7 @@ func showStatus(t *term.Term, c *Connection) *cobra.Command {
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return c.with(command.Context(), func(agent *client.Client) error {
-			status, err := agent.Status(command.Context())
-			if err != nil {
-				return err
-			}
-
-			if format.Name == term.Text {
-				printStatus(t, status, time.Now())
-			} else if err := t.Message(format.Name, status); err != nil {
-				return err
-			}
-
-			if !status.GetHealthy() {
-				return term.ErrReported
-			}
-
-			return nil
-		})
+		return report(command.Context(), t, c, format.Name, (*client.Client).Status, func(status *keelsonv1.StatusResponse) { printStatus(t, status, time.Now()) })
 	}
 
 	return command
@@ -54,14 +37,7 @@ func printStatus(t *term.Term, status *keelsonv1.StatusResponse, now time.Time) 
 	}
 
 	for _, problem := range status.GetProblems() {
-		switch message := strings.ReplaceAll(problem.GetMessage(), "\n", "\n  "); problem.GetState() {
-		case "waiting":
-			t.Out.Line(term.Yellow, "Not ready: "+message)
-		case "invalid":
-			t.Out.Line(term.Red, "Invalid config: "+message)
-		default:
-			t.Out.Line(term.Red, "Failing: "+message)
-		}
+		printProblem(t, problem)
 	}
 
 	t.Printf("")
@@ -72,7 +48,68 @@ func printStatus(t *term.Term, status *keelsonv1.StatusResponse, now time.Time) 
 			t.Printf("")
 		}
 
-		t.Out.Line(term.Yellow, "Warning: "+warning)
+		if i == maxWarnings {
+			t.Printf("There are %d more warnings; -o yaml has them all.", len(status.GetWarnings())-i)
+
+			break
+		}
+
+		t.Out.Line(term.Yellow, "Warning: "+indent(warning))
+	}
+}
+
+// maxWarnings keeps the cause on the screen.
+const maxWarnings = 10
+
+// indent keeps a message's later lines from passing for lines of ours.
+func indent(message string) string { return strings.ReplaceAll(message, "\n", "\n  ") }
+
+func printProblem(t *term.Term, problem *keelsonv1.Problem) {
+	switch message := indent(problem.GetMessage()); problem.GetState() {
+	case "waiting":
+		t.Out.Line(term.Yellow, "Not ready: "+message)
+	case "invalid":
+		t.Out.Line(term.Red, "Invalid config: "+message)
+	default:
+		t.Out.Line(term.Red, "Failing: "+message)
+	}
+
+	if problem.GetFix() != "" {
+		t.Printf("  fix: %s", indent(problem.GetFix()))
+	}
+
+	for _, effect := range problem.GetEffects() {
+		t.Printf("  effect: %s", indent(effect))
+	}
+}
+
+// describeNode names the conditions that hold.
+func describeNode(node *keelsonv1.Node) string {
+	parts := []string{"not Ready"}
+
+	for _, condition := range node.GetConditions() {
+		if condition.GetType() != "Ready" && condition.GetStatus() == "True" {
+			parts = append(parts, condition.GetType())
+		}
+	}
+
+	if node.GetReady() {
+		parts[0] = "Ready"
+	}
+
+	if node.GetUnschedulable() {
+		parts = append(parts, "cordoned")
+	}
+
+	switch seen := strings.Join(parts, ", "); {
+	case node.GetStale() && node.GetRegistered():
+		return "out of sight; last seen " + seen
+	case node.GetStale():
+		return "not seen yet"
+	case !node.GetRegistered():
+		return "has no such Node"
+	default:
+		return seen + "; API server " + node.GetServerVersion()
 	}
 }
 
@@ -92,7 +129,12 @@ func statusRows(status *keelsonv1.StatusResponse, now time.Time) [][]string {
 		revision += ", paused: changes are refused and nothing is repaired until `keelson resume`"
 	}
 
-	rows := [][]string{{"Node", node}, {"Revision", revision}, {"Kubelet", describeKubelet(kubelet, now)}}
+	rows := [][]string{{"Node", node}}
+	if status.GetNode() != nil {
+		rows = append(rows, []string{"Cluster", describeNode(status.GetNode())})
+	}
+
+	rows = append(rows, []string{"Revision", revision}, []string{"Kubelet", describeKubelet(kubelet, now)})
 
 	if kubelet.GetSource() != "" {
 		rows = append(rows, []string{"Version", kubelet.GetVersion() + " from " + kubelet.GetSource()})

@@ -35,6 +35,7 @@ type Format struct {
 func AddFormat(command *cobra.Command, allowed ...string) *Format {
 	f := &Format{Name: allowed[0], allowed: allowed}
 	command.Flags().VarP(f, "output", "o", "the output's format: "+f.choices())
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 
 	return f
 }
@@ -105,14 +106,19 @@ func (t *Term) Value(format string, value any) error {
 	return t.Raw([]byte(out.String()))
 }
 
-// Message prints an API message, with the fields that are zero too.
+// Encode gives an API message as JSON, with the fields that are zero too.
+func Encode(message proto.Message) (json.RawMessage, error) {
+	return protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+}
+
+// Message prints an API message.
 func (t *Term) Message(format string, message proto.Message) error {
-	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+	text, err := Encode(message)
 	if err != nil {
 		return err
 	}
 
-	return t.Value(format, json.RawMessage(text))
+	return t.Value(format, text)
 }
 
 // Documents prints a YAML stream as it is, or as one JSON value after another.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	xterm "golang.org/x/term"
@@ -55,20 +56,24 @@ const (
 // Stream is one output.
 type Stream struct {
 	writer  io.Writer
+	mutex   *sync.Mutex
 	colours bool
 }
 
 func newStream(w io.Writer) Stream {
 	file, isFile := w.(*os.File)
 
-	return Stream{w, isFile && xterm.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && os.Getenv("TERM") != ""}
+	return Stream{w, &sync.Mutex{}, isFile && xterm.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && os.Getenv("TERM") != ""}
 }
 
-// Line writes text and a newline.
+// Line writes text and a newline. It may be called from any goroutine.
 func (s Stream) Line(colour Colour, text string) {
 	if text = Printable(text); s.colours && colour != Plain {
 		text = "\x1b[" + string(colour) + "m" + text + "\x1b[0m"
 	}
+
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 
 	_, _ = fmt.Fprintln(s.writer, text)
 }

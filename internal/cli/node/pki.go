@@ -1,0 +1,183 @@
+package node
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"net"
+	"os/user"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/pki"
+)
+
+const year = 365 * 24 * time.Hour
+
+func certificates(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "pki init|client",
+		Short: "Make the certificates for keelsond --listen and its clients",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return term.Usagef("pki takes init or client") },
+	}
+	command.AddCommand(initPKI(t), clientPKI(t, c))
+
+	return command
+}
+
+func initPKI(t *term.Term) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "init --dir DIR --host NAME...",
+		Short: "Make a CA unless there is one, and a node's certificate",
+		Long: "Make a CA in --dir unless there is one, and a certificate for a node. Run it again to renew that, or for another node.\n" +
+			"The daemon needs ca.crt, server.crt and server.key. Whoever has ca.key can make admins, so keep that off the nodes.",
+		Example: "  keelson pki init --dir ca --host worker-1 --host 192.0.2.11 --out worker-1",
+		Args:    cobra.NoArgs,
+	}
+	dir := command.Flags().String("dir", "", "the CA's `directory`")
+	hosts := command.Flags().StringSlice("host", nil, "a `name` or address that clients reach the node by; repeats")
+	out := command.Flags().String("out", "", "the `directory` for the daemon's three files (default: --dir)")
+	valid := command.Flags().Duration("valid", year, "how long the node's certificate holds")
+
+	command.RunE = func(*cobra.Command, []string) error {
+		if err := cmp.Or(checkCommon(*dir, *valid), checkHosts(*hosts)); err != nil {
+			return err
+		}
+
+		authority, err := pki.OpenAuthority(*dir)
+		if errors.Is(err, pki.ErrNoAuthority) {
+			if authority, err = pki.CreateAuthority(*dir); err == nil {
+				t.Notef("Made a CA in %s. No node needs its %s.", *dir, pki.CAKeyFile)
+			}
+		}
+
+		if err != nil {
+			return err
+		}
+
+		to := cmp.Or(*out, *dir)
+
+		pair, err := authority.WriteServer(to, *hosts, *valid)
+		if err == nil {
+			t.Printf("%s has %s, %s and %s for keelsond's --pki-dir. They are for %s, until %s.",
+				to, pki.CAFile, pki.ServerFile, pki.ServerKeyFile, strings.Join(*hosts, ", "), pair.Expires.Format(time.DateOnly))
+		}
+
+		return err
+	}
+
+	return command
+}
+
+func checkCommon(dir string, valid time.Duration) error {
+	if dir == "" {
+		return term.Usagef("give --dir, the CA's directory")
+	} else if valid < time.Second {
+		return term.Usagef("--valid is how long the certificate holds, such as 720h")
+	}
+
+	return nil
+}
+
+func checkHosts(hosts []string) error {
+	if len(hosts) == 0 {
+		return term.Usagef("give --host, a name or an address that clients reach the node by")
+	}
+
+	for _, host := range hosts {
+		if net.ParseIP(host) == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimPrefix(host, "*.")))) > 0 {
+			return term.Usagef("--host %q is neither a DNS name nor an address; give it without a port or a scheme", host)
+		}
+	}
+
+	return nil
+}
+
+func clientPKI(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "client --dir DIR --role ROLE",
+		Short: "Print a client config, in talosconfig format",
+		Long: "Print a client config with a new certificate and its key, for --client-config or talosctl's --talosconfig.\n" +
+			"Its nodes are those of --node, else the first host of a server.crt in --dir.",
+		Example: "  (umask 077; keelson pki client --dir ca --role reader --name alice --node worker-1 > client.yaml)",
+		Args:    cobra.NoArgs,
+	}
+	dir := command.Flags().String("dir", "", "the CA's `directory`")
+	roleName := command.Flags().String("role", "", "reader, operator or admin")
+	name := command.Flags().String("name", "", "whom the nodes log its calls as (default: your user name)")
+	valid := command.Flags().Duration("valid", year, "how long the certificate holds; it cannot be revoked")
+	format := term.AddFormat(command, term.YAML, term.JSON)
+	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"reader", "operator", "admin"}, cobra.ShellCompDirectiveNoFileComp))
+
+	command.RunE = func(*cobra.Command, []string) error {
+		role, err := pki.ParseRole(*roleName)
+		if err != nil {
+			return term.Usagef("--role: %v", err)
+		}
+
+		if current, err := user.Current(); *name == "" && err == nil {
+			*name = current.Username
+		}
+
+		if err := cmp.Or(checkCommon(*dir, *valid), checkName(*name)); err != nil {
+			return err
+		}
+
+		authority, err := pki.OpenAuthority(*dir)
+		if err != nil {
+			return err
+		}
+
+		pair, err := authority.Client(*name, role, *valid)
+		if err != nil {
+			return err
+		}
+
+		nodes := c.nodes
+		if host := pki.ServerHost(*dir); len(nodes) == 0 && host != "" {
+			nodes = []string{host}
+		}
+
+		t.Notef("This makes its holder the %s %q until %s. It has a private key.", role, *name, pair.Expires.Format(time.DateOnly))
+
+		return t.Value(format.Name, clientConfig(nodes, authority.Bundle, pair))
+	}
+
+	return command
+}
+
+func checkName(name string) error {
+	if name == "" || len(name) > 64 || strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsPrint(c) }) {
+		return term.Usagef("give --name up to 64 printable characters")
+	}
+
+	return nil
+}
+
+type talosconfig struct {
+	Context  string                  `json:"context"`
+	Contexts map[string]talosContext `json:"contexts"`
+}
+
+type talosContext struct {
+	Endpoints []string `json:"endpoints,omitempty"`
+	Nodes     []string `json:"nodes,omitempty"`
+	CA        string   `json:"ca"`
+	Crt       string   `json:"crt"`
+	Key       string   `json:"key"`
+}
+
+// clientConfig names one endpoint at most: talosctl takes any endpoint for any node, and agents pass no calls on.
+func clientConfig(nodes []string, ca []byte, pair pki.Pair) talosconfig {
+	encode := base64.StdEncoding.EncodeToString
+
+	return talosconfig{Context: "keelson", Contexts: map[string]talosContext{"keelson": {
+		Endpoints: nodes[:min(len(nodes), 1)], Nodes: nodes, CA: encode(ca), Crt: encode(pair.Certificate), Key: encode(pair.Key),
+	}}}
+}
