@@ -29,7 +29,7 @@ unit:
 # One package at a time: each boots hosts of its own.
 e2e:
 	CGO_ENABLED=0 go run ./hack/provision
-	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 4 -timeout 20m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
+	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 8 -timeout 20m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
 
 lint: $(TOOLS)/golangci-lint
 	set -e; for module in $(MODULES); do (cd $$module && $(TOOLS)/golangci-lint run ./... && go mod tidy -diff); done

@@ -1,9 +1,7 @@
 package change_test
 
 import (
-	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -24,12 +22,6 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func (*node) RememberAddresses([]netip.Addr) error { return nil }
-
-func (*node) WatchHostname(context.Context, func()) error { return nil }
-
-func (*node) WatchAddresses(context.Context, func()) error { return nil }
-
 // BenchmarkEditToSpec times all from a reload to the new KubeletSpec: reading the directory, the
 // rules, the fsync of the revision, and the controllers. The host is made up, and nothing is vetted.
 // "in-runtime" is the part after the MachineConfig is written.
@@ -41,7 +33,9 @@ func BenchmarkEditToSpec(b *testing.B) {
 
 	configs := &controllers.ConfigReader{}
 
-	for _, c := range append(controllers.All(configs, nil), host.Controllers(n, configs)...) {
+	n.newSupervisor()
+
+	for _, c := range append(controllers.All(configs, nil), host.Controllers(n.machine, configs)...) {
 		require.NoError(b, engine.RegisterController(c))
 	}
 
@@ -51,7 +45,7 @@ func BenchmarkEditToSpec(b *testing.B) {
 	require.NoError(b, st.WatchKind(b.Context(), k8s.NewKubeletSpec(k8s.KubeletSpecSpec{}).Metadata(), specs))
 
 	n.write("config.yaml", fmt.Sprintf("cluster: {controlPlane: {endpoint: 'https://api:6443'}, token: abcdef.0123456789abcdef, ca: {crt: %q}}", testpki.NewCA("ca").PEM))
-	n.runOn(st)
+	n.runLoop(st)
 	<-specs
 
 	var whole, inRuntime []time.Duration
@@ -60,13 +54,12 @@ func BenchmarkEditToSpec(b *testing.B) {
 		n.write("patches/edit.yaml", fmt.Sprintf("machine: {kubelet: {extraConfig: {maxPods: %d}}}", len(whole)+1))
 
 		start := time.Now()
-		events, err := n.Request(b.Context(), change.Reload)
-		require.NoError(b, err)
+		events := n.submit(reload())
 
 		spec := (<-specs).Resource.Metadata()
 		whole = append(whole, time.Since(start))
 
-		require.Equal(b, change.Applied, (<-events).Outcome)
+		require.Equal(b, change.Applied, outcomeOf(events).Outcome)
 
 		active, err := safe.StateGetByID[*config.MachineConfig](b.Context(), st, config.MachineConfigID)
 		require.NoError(b, err)

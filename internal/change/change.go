@@ -1,15 +1,14 @@
 package change
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"fmt"
-	"os"
-	"path/filepath"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/change/configdir"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -17,197 +16,222 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// change is one reading of the directory, on its way to becoming a revision.
+// change is a request on its way down the road.
 type change struct {
 	*Loop
-	request
+	Request
 
-	// yield lets the next request take over.
-	yield func()
+	// events has room for the outcome at all times. It is nil once that is given.
+	events chan Event
+	// seen is the good revision when the request was made.
+	seen *revision
 
 	revision revision
-	config   *machineconfig.Config
+	// writes bring the config directory in line with the revision.
+	writes configdir.Edits
+	// preferred is the kubelet to keep, if the config still names its source.
+	preferred config.Pin
 	// problems are those that the files have by themselves.
 	problems machineconfig.Problems
-	warnings []string
-	answered bool
+	findings
+
+	retryAt time.Time
+	delay   time.Duration
+}
+
+func (l *Loop) newChange(r Request) *change {
+	return &change{Loop: l, Request: r, events: make(chan Event, 64), seen: l.good.Load()}
 }
 
 func (c *change) run(ctx context.Context) {
-	defer c.yield()
-	defer c.release(ctx)
-	defer c.answer(Refused, "another change took its place, or the agent is stopping")
-
-	if c.Supervisor.Paused() {
-		c.Logger.Warn("the config directory is not read while the node is paused")
-		c.report(ctx, nil)
-		c.answer(Refused, "the node is paused; run `keelson resume` first")
+	if active := c.active.Load(); active != nil && active.Stage == unconfirmed {
+		c.decideTry(ctx, *active)
 
 		return
 	}
 
-	if err := c.read(); err != nil {
-		c.report(ctx, err)
-		c.answer(Refused, err.Error())
-
-		return
-	}
-
-	for delay := 250 * time.Millisecond; ; {
-		outcome, err := c.try(ctx)
-		if err != nil && ctx.Err() != nil {
-			break
-		}
-
-		if outcome == Pending {
-			c.put(ctx, c.revision.resource(config.RevisionPreparing, err.Error()))
-		} else {
-			c.withdraw(ctx)
-		}
-
+	if err := c.admit(); err != nil {
+		c.Logger.Warn("a change was refused: " + err.Error())
 		c.release(ctx)
-		c.report(ctx, err)
-		c.answer(outcome, c.status.Message)
-		c.yield()
+		c.report(ctx)
+		c.answer(Event{Outcome: Refused, Message: err.Error()})
 
-		if outcome != Pending || !sleep(ctx, delay) {
-			break
-		}
-
-		delay = min(2*delay, c.longestDelay(err))
+		return
 	}
 
-	c.withdraw(context.WithoutCancel(ctx))
+	if c.readsDirectory() && !c.DryRun {
+		c.dropPending(ctx)
+	}
+
+	c.progress("validate", "reading and checking the config")
+
+	if err := c.propose(); err != nil {
+		c.end(ctx, Refused, err)
+	} else {
+		c.attempt(ctx)
+	}
 }
 
-// longestDelay is short where looking costs no more than a stat.
-func (c *change) longestDelay(err error) time.Duration {
-	if reconcile.StatusOf(err).State != runtime.ControllerFailed && !plan.RunsImage(c.config) {
-		return 500 * time.Millisecond
-	}
-
-	return 10 * time.Second
-}
-
-// read loads the directory once: a change that is tried again never sees a later, half-saved edit.
-func (c *change) read() error {
-	layers, problems := machineconfig.ReadDir(c.ConfigDir)
-	if problems.Err() == nil && layers != nil {
-		loaded, more := machineconfig.Load(layers[0], layers[1:]...)
-		if c.config, problems = loaded, append(problems, more...); loaded != nil {
-			problems = append(problems, plan.CheckCluster(loaded)...)
-		}
-	}
-
-	c.revision = revision{Number: c.lastNumber + 1, Time: time.Now(), Cause: string(c.cause), Layers: layers}
-	c.problems = problems
-
-	if err := problems.Err(); err != nil && c.config == nil {
-		return reconcile.Invalid(err)
-	} else if layers == nil {
-		return reconcile.Waiting("%s; write it (`keelson init` prints a start), then run `keelson apply` or `kill -HUP %d`",
-			filepath.Join(c.ConfigDir, "config.yaml"), os.Getpid())
-	}
-
-	return nil
-}
-
-// try goes down the road once.
-func (c *change) try(ctx context.Context) (Outcome, error) {
-	if c.Supervisor.Paused() {
-		return Pending, reconcile.Waiting("`keelson resume`, to go on with the change")
-	}
-
-	active := c.active.Load()
-	pinErr := c.pin(ctx, active)
-	unchanged := pinErr == nil && c.revision.equals(active)
-
-	curable, objection := c.check(ctx, pinErr == nil && !unchanged)
-
-	switch {
-	case unchanged:
-		return Unchanged, nil
-	case objection != nil && curable:
-		return Pending, objection
-	case objection != nil:
-		return Refused, objection
-	case pinErr != nil && active == nil:
-		// A first config shows what it comes to while it waits for its kubelet.
-		return Pending, cmp.Or(c.activate(ctx, c.revision, c.config), pinErr)
-	case pinErr != nil:
-		return Pending, pinErr
+func (c *change) admit() error {
+	switch number := c.active.Load().number(); {
+	case c.Cause == Confirm:
+		return errors.New("no revision is being tried" + cmp.Or(prefixed(": ", c.lastRollback()), "; `keelson history` lists them"))
+	case c.Supervisor.Paused():
+		return errors.New("the node is paused; run `keelson resume` first")
+	case c.IfRevision != nil && *c.IfRevision != number:
+		return outdated(*c.IfRevision, number)
 	default:
-		return c.record(ctx)
-	}
-}
-
-func (c *change) record(ctx context.Context) (Outcome, error) {
-	if err := c.store.write(c.revision); err != nil {
-		return Pending, fmt.Errorf("record the revision: %w", err)
-	}
-
-	return Applied, c.commit(context.WithoutCancel(ctx), c.revision, c.config)
-}
-
-// pin sets the revision's kubelet. Nothing is fetched for a config that is known to be wrong.
-func (c *change) pin(ctx context.Context, active *revision) error {
-	var current config.Pin
-	if active != nil {
-		current = active.Kubelet
-	}
-
-	if c.problems.Err() != nil {
-		if plan.RunsImage(c.config) == (current.Image != "") {
-			c.revision.Kubelet = current // its version is the best guess for the rules
-		}
-
 		return nil
 	}
+}
 
-	if c.cause == Apply && active != nil && c.Kubelets.Superseded(ctx, current) {
-		current = config.Pin{}
+// attempt goes down the road once, with the files as they were first read: never a later, half-saved edit.
+func (c *change) attempt(ctx context.Context) {
+	outcome, err := c.prepare(ctx)
+	if outcome == InProgress {
+		outcome, err = c.carryOut(ctx)
 	}
 
-	pin, err := c.Kubelets.Pin(ctx, c.config, current, func(text string) { c.progress(ctx, text) })
-	c.revision.Kubelet = pin
-
-	return err
+	switch _, curable := errors.AsType[obstacle](err); {
+	case ctx.Err() != nil && err != nil:
+		c.answer(Event{Outcome: Refused, Message: "the agent stopped before the change was through; see `keelson history` once it is back"})
+	case outcome == Refused && curable && c.mayWait():
+		c.postpone(ctx, err)
+	case outcome == Refused && curable:
+		c.end(ctx, outcome, reconcile.Invalid(errors.New(strings.Replace(err.Error(), "waiting for ", "it needs ", 1))))
+	default:
+		c.end(ctx, outcome, err)
+	}
 }
 
-func (r revision) equals(other *revision) bool {
-	return other != nil && r.Kubelet == other.Kubelet && sameLayers(r.Layers, other.Layers)
+// obstacle is a reason to refuse that could go away with no edit.
+type obstacle struct{ error }
+
+func (o obstacle) Unwrap() error { return o.error }
+
+func (c *change) mayWait() bool {
+	return c.unattended() || c.Supervisor.Last() == nil && !c.DryRun && !c.Stage && c.TryFor == 0
 }
 
-func sameLayers(a, b []machineconfig.Layer) bool {
-	return slices.EqualFunc(a, b, func(a, b machineconfig.Layer) bool { return a.Name == b.Name && bytes.Equal(a.Data, b.Data) })
-}
+func (c *change) postpone(ctx context.Context, cause error) {
+	// From here on the change is the directory's, so that it outlasts the agent.
+	if len(c.writes) > 0 {
+		if err := c.stage(""); err != nil {
+			c.end(ctx, Refused, err)
 
-func (c *change) progress(ctx context.Context, text string) {
-	c.yield()
-	c.put(ctx, c.revision.resource(config.RevisionPreparing, text))
-
-	// On a second try, the status goes on saying why the first one failed.
-	if !c.answered {
-		c.report(ctx, reconcile.Waiting("the kubelet of revision %d: %s", c.revision.Number, text))
-
-		if len(c.events) < cap(c.events)-1 {
-			c.events <- Event{Message: text}
+			return
 		}
+	}
+
+	longest := 10 * time.Second
+	if reconcile.StatusOf(cause).State != runtime.ControllerFailed && !plan.RunsImage(c.revision.config) && c.Supervisor.Last() == nil {
+		longest = 500 * time.Millisecond // looking costs no more than a stat
+	}
+
+	if c.pending != c {
+		c.dropPending(ctx)
+	}
+
+	c.delay = min(max(2*c.delay, 250*time.Millisecond), longest)
+	c.pending, c.retryAt, c.writes = c, time.Now().Add(c.delay), nil
+	c.verdict, c.Loop.warnings = cause, c.findings.warnings
+
+	c.put(ctx, c.revision.resource(config.RevisionPreparing, cause.Error()))
+	c.release(ctx)
+	c.report(ctx)
+	c.answer(Event{Outcome: Pending, Message: cause.Error()})
+}
+
+func (l *Loop) dropPending(ctx context.Context) {
+	if l.pending != nil {
+		l.withdraw(ctx, l.pending.revision.Number)
+		l.pending = nil
+	}
+}
+
+// end leaves the node's status and its directories as an outcome has them, and then gives it.
+func (c *change) end(ctx context.Context, outcome Outcome, err error) {
+	if c.pending == c {
+		c.pending = nil
+	}
+
+	c.release(ctx)
+	c.withdraw(ctx, c.revision.Number)
+
+	took := err == nil && outcome != Planned || outcome == Pending
+
+	if took || c.readsDirectory() && !c.DryRun {
+		c.Loop.warnings = c.findings.warnings
+		c.noteVerdict(outcome, err)
+	}
+
+	if !c.DryRun && !c.Stage {
+		c.spendStaged(took || outcome == RolledBack)
+	}
+
+	c.prune(ctx)
+	c.report(ctx)
+
+	event := Event{Outcome: outcome}
+	if err != nil {
+		event.Message = err.Error()
+	}
+
+	// What is wrong with the directory has been logged with the status.
+	if outcome == Refused && !c.DryRun && !c.readsDirectory() {
+		c.Logger.Warn("a change was refused: " + event.Message)
+	}
+
+	if waits := reconcile.StatusOf(err).State == runtime.ControllerWaiting; !c.DryRun && (!waits || !c.unattended()) {
+		c.conclude(event)
+	}
+
+	c.answer(event)
+}
+
+// noteVerdict keeps what is wrong with the directory, until the directory is what runs.
+func (c *change) noteVerdict(outcome Outcome, err error) {
+	switch {
+	case !c.readsDirectory():
+		if c.differs() == "" {
+			c.verdict = nil
+		}
+	case outcome == Pending:
+		c.verdict = nil // the supervisor says why
+	case outcome == RolledBack:
+		c.verdict = reconcile.Invalid(err)
+	default:
+		c.verdict = err
+	}
+}
+
+// progress drops what a slow listener has no room for.
+func (c *change) progress(step, message string) {
+	if len(c.events) < cap(c.events)-1 {
+		c.events <- Event{Step: step, Message: message}
 	}
 }
 
 // answer gives the outcome, if none has been given.
-func (c *change) answer(outcome Outcome, message string) {
-	if c.answered {
+func (c *change) answer(event Event) {
+	if c.events == nil {
 		return
 	}
 
-	event := Event{Outcome: outcome, Message: message, Warnings: c.warnings}
+	event.Warnings, event.Plan = slices.Concat(c.findings.warnings, c.notes), c.difference
 	if active := c.active.Load(); active != nil {
-		event.Revision = active.Number
+		event.Revision, event.ConfirmBy = active.Number, active.ConfirmBy
 	}
 
-	c.answered = true
 	c.events <- event
 	close(c.events)
+	c.events = nil
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+
+	return prefix + text
 }

@@ -1,245 +1,52 @@
 package change_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/netip"
 	"os"
-	"path/filepath"
-	"sync"
+	"strings"
+	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/change"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/plan"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/cri"
+	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/testpki"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/pkg/kubelet"
-	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
-	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// node is a config and a state directory on a made-up host, with a made-up kubelet.
-type node struct {
-	sync.Mutex
-
-	tb                  testing.TB
-	configDir, stateDir string
-	// installed is the kubelet's version, or "" if there is none. Pinning "slow" never ends.
-	installed               string
-	refuses                 kubelet.Findings
-	obstacles               kubelet.Findings
-	vetted                  int
-	kept                    []config.Pin
-	paused, hasRun, booting bool
-	lacks                   error
-
-	*change.Loop
-	stop func()
-}
-
-func newNode(tb testing.TB) *node {
-	return &node{tb: tb, configDir: tb.TempDir(), stateDir: tb.TempDir(), installed: "1.34.3"}
-}
-
-func (n *node) do(change func()) {
-	n.Lock()
-	defer n.Unlock()
-
-	change()
-}
-
-func (*node) Hostname() (host.HostnameSpec, error) { return host.HostnameSpec{Hostname: "node"}, nil }
-
-func (n *node) Addresses(context.Context, string) (addresses []host.Address, _ error) {
-	n.do(func() {
-		if !n.booting {
-			addresses = []host.Address{{Prefix: netip.MustParsePrefix("192.0.2.10/24"), Link: "eth0"}}
-		}
-	})
-
-	return addresses, nil
-}
-
-func (n *node) Environment(_ context.Context, endpoint string) plan.Environment {
-	return plan.Environment{RuntimeUnseen: endpoint == "unix:///absent"}
-}
-
-func (n *node) Paused() (paused bool) {
-	n.do(func() { paused = n.paused })
-
-	return paused
-}
-
-func (n *node) HasRun() (hasRun bool) {
-	n.do(func() { hasRun = n.hasRun })
-
-	return hasRun
-}
-
-func (n *node) Admit(context.Context, *launch.Launch) (err error) {
-	n.do(func() { err = n.lacks })
-
-	return err
-}
-
-func (*node) AddressesInUse() []netip.Addr { return nil }
-
-func (n *node) Pin(ctx context.Context, _ *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
-	var installed string
-
-	switch n.do(func() { installed = n.installed }); {
-	case current.Source != "":
-		return current, nil
-	case installed == "":
-		return config.Pin{}, reconcile.Waiting("a kubelet")
-	case installed == "slow":
-		progress("pulling")
-		<-ctx.Done()
-
-		return config.Pin{}, ctx.Err()
-	default:
-		return config.Pin{Source: "/kubelet", Version: installed}, nil
-	}
-}
-
-func (n *node) Superseded(_ context.Context, pin config.Pin) (superseded bool) {
-	n.do(func() { superseded = pin.Version != n.installed })
-
-	return superseded
-}
-
-func (n *node) Vet(context.Context, kubelet.Inputs, k8s.KubeletSpecSpec) (findings kubelet.Findings, _ error) {
-	n.do(func() { findings, n.vetted = n.refuses, n.vetted+1 })
-
-	return findings, nil
-}
-
-func (n *node) Prune(_ context.Context, keep []config.Pin) error {
-	n.do(func() { n.kept = keep })
-
-	return nil
-}
-
-func (n *node) write(name, text string) {
-	require.NoError(n.tb, os.MkdirAll(filepath.Dir(filepath.Join(n.configDir, name)), 0o700))
-	require.NoError(n.tb, os.WriteFile(filepath.Join(n.configDir, name), []byte(text), 0o600))
-}
-
-func standalone(settings string) string {
-	return "machine:\n  kubelet:\n    skipNodeRegistration: true\n    " + settings
-}
-
-func maxPods(n int) string { return standalone(fmt.Sprintf("extraConfig: {maxPods: %d}", n)) }
-
-func (n *node) runOn(st state.State) {
-	if n.stop != nil {
-		n.stop()
-	}
-
-	ctx, cancel := context.WithCancel(n.tb.Context())
-	loop := change.New(change.Edges{
-		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Host: n, Kubelets: n, Logger: zap.NewNop(),
-		Obstacles: func(k8s.KubeletSpecSpec, string) (found kubelet.Findings) {
-			n.do(func() { found = n.obstacles })
-			return found
-		},
-		Supervisor: n,
-	})
-
-	var running sync.WaitGroup
-
-	running.Go(func() { assert.NoError(n.tb, loop.Run(ctx)) })
-	n.Loop, n.stop = loop, func() { cancel(); running.Wait() }
-	n.tb.Cleanup(n.stop)
-}
-
-// start is a start of the agent, with the real pipeline behind the loop.
-func (n *node) start() *kit.Runtime {
-	var facts kit.Facts
-
-	if n.booting {
-		facts.Addresses = []host.Address{}
-	}
-
-	r := kit.StartPipeline(n.tb, facts).Runtime
-	n.runOn(r.State())
-	r.Settle()
-
-	return r
-}
-
-func (n *node) request(cause change.Cause) (last change.Event) {
-	events, err := n.Request(n.tb.Context(), cause)
-	require.NoError(n.tb, err)
-
-	for last = range events {
-		if last.Outcome != change.InProgress {
-			break
-		}
-	}
-
-	return last
-}
-
-func (n *node) expect(cause change.Cause, outcome change.Outcome, revision int, says string) {
-	n.tb.Helper()
-
-	got := n.request(cause)
-	assert.Equal(n.tb, fmt.Sprint(outcome, revision), fmt.Sprint(got.Outcome, got.Revision), got.Message)
-	assert.Contains(n.tb, got.Message, says)
-	synctest.Wait()
-}
-
-func assertRuns(t *testing.T, r *kit.Runtime, revision, pods int) {
-	t.Helper()
-
-	spec := kit.Get[*k8s.KubeletSpec](r, k8s.KubeletSpecID)
-	assert.EqualValues(t, revision, reconcile.RevisionOf(spec))
-	assert.Contains(t, spec.TypedSpec().Config, fmt.Sprintf(`"maxPods":%d,`, pods))
-}
-
-func started(t *testing.T, test func(*testing.T, *node, *kit.Runtime)) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newNode(t)
-		n.write("config.yaml", maxPods(1))
-
-		r := n.start()
-		n.do(func() { n.hasRun = true })
-		test(t, n, r)
-	})
-}
-
 func TestRevisionsAreNumberedAndOutlastTheAgent(t *testing.T) {
-	started(t, func(t *testing.T, n *node, r *kit.Runtime) {
-		assertRuns(t, r, 1, 1)
-		n.expect(change.Reload, change.Unchanged, 1, "")
+	started(t, func(t *testing.T, n *node) {
+		n.expect(reload(), change.Unchanged, 1, "")
 
 		n.write("patches/a.yaml", maxPods(2))
-		files, _ := n.Drift(t.Context())
-		assert.Contains(t, files, "differ from the active revision")
-		n.expect(change.Reload, change.Applied, 2, "")
+		assert.Contains(t, n.drift(), "differ from the active revision (a.yaml)")
+
+		began := time.Now()
+
+		n.expect(reload(), change.Applied, 2, "")
+		assert.InDelta(t, 10, time.Since(began).Seconds(), 0.1, "the default probation")
+
+		t.Log("A change that restarts nothing is neither vetted nor on probation")
+
+		began = time.Now()
 
 		n.write("patches/a.yaml", maxPods(2)+" # a comment")
-		n.expect(change.Reload, change.Applied, 3, "")
-		assert.Equal(t, 2, n.vetted, "the same spec is not vetted again")
+		n.expect(reload(), change.Applied, 3, "")
+		assert.Zero(t, time.Since(began))
+		assert.Equal(t, 2, n.vetted)
 
-		r = n.start()
-		assertRuns(t, r, 3, 2)
-		assert.Equal(t, config.RevisionSuperseded, kit.Get[*config.Revision](r, "2").TypedSpec().State)
-		assert.Equal(t, config.RevisionActive, kit.Get[*config.Revision](r, "3").TypedSpec().State)
-		kit.AssertAbsent[*config.Revision](r, "4")
+		n.restart()
+		assert.Equal(t, 2, n.runs(3, 2))
+		assert.Equal(t, "superseded superseded active", n.history())
+		assert.Equal(t, "ConfigApplied ConfigApplied", n.takeCluster())
 	})
 }
 
@@ -252,180 +59,301 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 		standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"): "config.yaml:4:14: machine.kubelet.nodeIP.validSubnets: no address can be the node's: the host has 192.0.2.10/24",
 		maxPods(7): "config.yaml:4:28: machine.kubelet.extraConfig.maxPods: unlucky",
 	} {
-		started(t, func(t *testing.T, n *node, r *kit.Runtime) {
+		started(t, func(t *testing.T, n *node) {
 			n.do(func() {
 				n.refuses = kubelet.Findings{{Path: []string{"machine", "kubelet", "extraConfig", "maxPods"}, Message: "unlucky"}}
 			})
+
+			before := []any{tree(n.configDir), tree(n.stateDir), tree(n.root)}
+
+			n.expect(replace(text), change.Refused, 1, says)
+			assert.Equal(t, before, []any{tree(n.configDir), tree(n.stateDir), tree(n.root)})
+			n.status(runtime.ControllerReady, "")
+
 			n.write("config.yaml", text)
-			n.expect(change.Reload, change.Refused, 1, says)
-			kit.AssertVersions[*config.MachineConfig](r, config.MachineConfigID, 1)
-			assert.NoFileExists(t, n.stateDir+"/revisions/000002.json")
+			n.expect(reload(), change.Refused, 1, says)
+			kit.AssertVersions[*config.MachineConfig](n.Runtime, config.MachineConfigID, 1)
 
-			// At the next start, the last good revision runs.
-			r = n.start()
-			assertRuns(t, r, 1, 1)
-			kit.AssertStatus(r, change.Name, runtime.ControllerInvalid, says)
+			n.restart()
+			assert.Equal(t, 1, n.runs(1, 100))
+			n.status(runtime.ControllerInvalid, says)
 
-			n.write("config.yaml", maxPods(1))
-			n.expect(change.Reload, change.Unchanged, 1, "")
-			kit.AssertStatus(r, change.Name, runtime.ControllerReady, "")
+			n.write("config.yaml", maxPods(100))
+			n.expect(reload(), change.Unchanged, 1, "")
+			n.status(runtime.ControllerReady, "")
 		})
 	}
 }
 
 func TestAFirstConfigWaitsForWhatItLacks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newNode(t)
+	fresh(t, func(t *testing.T, n *node) {
 		n.installed = ""
-		r := n.start()
-		kit.AssertStatus(r, change.Name, runtime.ControllerWaiting, "waiting for "+n.configDir+"/config.yaml")
+		n.start()
+		n.status(runtime.ControllerWaiting, "waiting for "+n.configDir+"/config.yaml")
 
 		n.write("config.yaml", maxPods(1))
-		n.expect(change.Reload, change.Pending, 0, "waiting for a kubelet")
-		assert.NotEmpty(t, kit.Get[*k8s.KubeletSpec](r, k8s.KubeletSpecID).TypedSpec().Awaits)
-		assert.Equal(t, "waiting for a kubelet", kit.Get[*config.Revision](r, "1").TypedSpec().Progress)
+		n.expect(reload(), change.Pending, 0, "waiting for a kubelet")
+		assert.NotEmpty(t, kit.Get[*k8s.KubeletSpec](n.Runtime, k8s.KubeletSpecID).TypedSpec().Awaits)
+		assert.Equal(t, "waiting for a kubelet", kit.Get[*config.Revision](n.Runtime, "1").TypedSpec().Progress)
 
+		n.expect(with(patch("a", maxPods(2)), "dry-run"), change.Refused, 0, "it needs a kubelet")
 		n.write("config.yaml", "half saved: [")
-		r.Advance(time.Hour)
+		n.Advance(time.Minute)
 		n.do(func() { n.installed = "1.34.3" })
-		r.Advance(time.Second)
-		assertRuns(t, r, 1, 1)
-		assert.Empty(t, kit.Get[*k8s.KubeletSpec](r, k8s.KubeletSpecID).TypedSpec().Awaits)
+		n.Advance(time.Second)
+		n.runs(1, 1)
 	})
 
-	synctest.Test(t, func(t *testing.T) {
-		n := newNode(t)
+	fresh(t, func(t *testing.T, n *node) {
+		n.installed = ""
+		n.start()
+		n.expect(replace(maxPods(1), "a.yaml", maxPods(2)), change.Pending, 0, "waiting for a kubelet")
+		assert.Len(t, tree(n.configDir), 2, "so that it outlasts the agent")
+
+		n.stop()
+		n.installed = "1.34.3"
+		n.restart()
+		n.runs(1, 2)
+	})
+
+	fresh(t, func(_ *testing.T, n *node) {
 		n.write("config.yaml", standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"))
-		kit.AssertStatus(n.start(), "k8s.NodeIPController", runtime.ControllerWaiting, "waiting for an address")
+		n.start()
+		kit.AssertStatus(n.Runtime, "k8s.NodeIPController", runtime.ControllerWaiting, "waiting for an address")
 	})
 }
 
 func TestAnObstacleOnTheHostIsAwaitedAtFirstAndRefusedLater(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n, swap := newNode(t), kubelet.Findings{{Message: "swap is on"}}
+	fresh(t, func(_ *testing.T, n *node) {
+		swap := kubelet.Findings{{Message: "swap is on"}}
 		n.obstacles = swap
 		n.write("config.yaml", maxPods(1))
 
-		r := n.start()
-		kit.AssertStatus(r, change.Name, runtime.ControllerInvalid, "swap is on")
+		n.start()
+		n.status(runtime.ControllerInvalid, "swap is on")
 		n.do(func() { n.obstacles = nil })
-		r.Advance(time.Second)
-		assertRuns(t, r, 1, 1)
+		n.Advance(time.Second)
+		n.runs(1, 1)
 
-		n.do(func() { n.obstacles, n.hasRun = swap, true })
+		n.do(func() { n.obstacles = swap })
 		n.write("config.yaml", maxPods(2))
-		n.expect(change.Reload, change.Refused, 1, "swap is on")
+		n.expect(reload(), change.Refused, 1, "swap is on")
 	})
 }
 
 func TestWhatWasRefusedDoesNotSlipInDuringABoot(t *testing.T) {
-	started(t, func(t *testing.T, n *node, _ *kit.Runtime) {
+	started(t, func(t *testing.T, n *node) {
 		n.write("config.yaml", standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"))
-		n.do(func() { n.booting = true })
+		n.do(func() { n.addresses = nil })
 
-		r := n.start()
-		n.do(func() { n.booting = false })
-		r.Advance(time.Minute)
-		kit.AssertStatus(r, change.Name, runtime.ControllerInvalid, "no address can be")
+		n.start()
+		n.do(func() { n.addresses = []string{"192.0.2.10/24"} })
+		n.Advance(time.Minute)
+		assert.Equal(t, 1, n.kubelet().info.PID)
 		assert.NoFileExists(t, n.stateDir+"/revisions/000002.json")
 	})
 }
 
-func TestARevisionThatCouldNotStartIsNotRecorded(t *testing.T) {
-	started(t, func(_ *testing.T, n *node, _ *kit.Runtime) {
-		n.write("patches/host.yaml", "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, runtimeEndpoint: /absent}")
-		n.expect(change.Apply, change.Pending, 1, "waiting for containerd at unix:///absent")
+func TestOnlyAChangeThatNobodyWaitsForIsLeftPending(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		const absent = "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, runtimeEndpoint: /absent}"
 
-		n.do(func() { n.lacks = errors.New("a bootstrap token") })
-		n.write("patches/host.yaml", "machine: {network: {hostname: other}}")
-		n.expect(change.Apply, change.Refused, 1, "it needs a bootstrap token")
+		n.expect(patch("host", absent), change.Refused, 1, "it needs containerd at unix:///absent")
+		assert.Equal(t, "active", n.history())
+
+		n.write("patches/host.yaml", absent)
+		n.expect(reload(), change.Pending, 1, "waiting for containerd at unix:///absent")
+		assert.Equal(t, "active preparing", n.history())
+
+		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+		n.Advance(time.Minute)
+		assert.Equal(t, "superseded active", n.history())
 	})
 }
 
-func TestTheDirectoryComesBeforeAnOlderRevisionWhenTheNewestIsDamaged(t *testing.T) {
-	started(t, func(t *testing.T, n *node, _ *kit.Runtime) {
-		n.write("config.yaml", maxPods(2))
-		n.expect(change.Reload, change.Applied, 2, "")
-		require.NoError(t, os.Truncate(n.stateDir+"/revisions/000002.json", 10))
+func TestANewClusterIsDialledFirst(t *testing.T) {
+	started(t, func(_ *testing.T, n *node) {
+		cluster := fmt.Sprintf("cluster: {controlPlane: {endpoint: 'https://api:6443'}, ca: {crt: %q}", testpki.NewCA("ca").PEM)
+		n.expect(replace(cluster+"}"), change.Refused, 1, "it needs a bootstrap token")
 
-		r := n.start()
-		assertRuns(t, r, 3, 2)
-		kit.AssertVersions[*config.MachineConfig](r, config.MachineConfigID, 1)
+		n.do(func() { n.unreachable = kubelet.Findings{{Message: "api:6443 cannot be reached"}} })
+		n.expect(replace(cluster+", token: abcdef.0123456789abcdef}"), change.Refused, 1, "api:6443 cannot be reached")
 	})
 }
 
 func TestOnlyApplyTakesAReplacedKubelet(t *testing.T) {
-	started(t, func(t *testing.T, n *node, r *kit.Runtime) {
-		n.do(func() { n.installed = "1.34.4" })
-		n.write("config.yaml", maxPods(2))
-		n.expect(change.Reload, change.Applied, 2, "")
-		assert.Equal(t, "1.34.3", kit.Get[*k8s.KubeletSpec](r, k8s.KubeletSpecID).TypedSpec().Version)
+	started(t, func(t *testing.T, n *node) {
+		version := func() string { return n.kubelet().launch.Spec.Version }
 
-		_, pending := n.Drift(t.Context())
+		n.do(func() { n.installed = "1.34.4" })
+		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+		assert.Equal(t, "1.34.3", version())
+
+		_, pending := n.loop.Drift(t.Context())
 		assert.Contains(t, pending, "/kubelet has been replaced")
 
-		n.expect(change.Apply, change.Applied, 3, "")
-		assert.Equal(t, "1.34.4", kit.Get[*k8s.KubeletSpec](r, k8s.KubeletSpecID).TypedSpec().Version)
+		n.expect(apply(), change.Applied, 3, "")
+		assert.Equal(t, "1.34.4", version())
+
+		n.do(func() { n.installed = "1.34.13" })
+		n.expect(apply(), change.RolledBack, 3, "unlucky")
+		assert.Equal(t, "1.34.4", version())
+
+		n.expect(change.Request{Cause: change.Rollback}, change.Applied, 5, "")
+		assert.Equal(t, "1.34.3", version())
 	})
 }
 
 func TestAChangeThatIsStuckGivesWayToTheNext(t *testing.T) {
-	started(t, func(t *testing.T, n *node, r *kit.Runtime) {
-		n.do(func() { n.installed = "slow" })
+	fresh(t, func(t *testing.T, n *node) {
+		n.installed = "slow"
+		n.write("config.yaml", maxPods(1))
+		n.start()
+		assert.Equal(t, "pulling", kit.Get[*config.Revision](n.Runtime, "1").TypedSpec().Progress)
 
-		stuck, err := n.Request(t.Context(), change.Apply)
-		require.NoError(t, err)
-		assert.Equal(t, "pulling", (<-stuck).Message)
-		assert.Equal(t, "pulling", kit.Get[*config.Revision](r, "2").TypedSpec().Progress)
-
-		n.expect(change.Reload, change.Unchanged, 1, "")
-		assert.Equal(t, change.Refused, (<-stuck).Outcome)
-		kit.AssertAbsent[*config.Revision](r, "2")
-	})
-}
-
-func TestARevisionThatCannotBeStoredIsNotActivated(t *testing.T) {
-	started(t, func(t *testing.T, n *node, r *kit.Runtime) {
-		obstacle := n.stateDir + "/revisions/.000002.json.new"
-		require.NoError(t, os.MkdirAll(obstacle+"/in-the-way", 0o700))
-
+		n.do(func() { n.installed = "1.34.3" })
 		n.write("config.yaml", maxPods(2))
-		n.expect(change.Reload, change.Pending, 1, "record the revision")
-		assertRuns(t, r, 1, 1)
-
-		require.NoError(t, os.RemoveAll(obstacle))
-		r.Advance(time.Minute)
-		assertRuns(t, r, 2, 2)
+		n.expect(apply(), change.Applied, 2, "")
+		n.Advance(time.Minute)
+		assert.Equal(t, "active", n.history())
 	})
 }
 
-func TestADamagedRevisionIsSkippedAndTheHistoryIsBounded(t *testing.T) {
-	started(t, func(t *testing.T, n *node, _ *kit.Runtime) {
-		for i := 2; i <= 25; i++ {
-			n.write("config.yaml", maxPods(i))
-			n.expect(change.Reload, change.Applied, i, "")
+func TestAFullDiskRefusesTheChange(t *testing.T) {
+	for _, full := range []string{"revisions/", ".probe"} {
+		started(t, func(t *testing.T, n *node) {
+			n.do(func() {
+				n.onWrite = func(name string) error { return map[bool]error{true: syscall.ENOSPC}[strings.Contains(name, full)] }
+			})
+
+			for _, text := range []string{maxPods(2), "# restarts nothing"} {
+				n.expect(patch("a", text), change.Refused, 1, "no space left")
+				n.Advance(time.Minute)
+				assert.Equal(t, 1, n.runs(1, 100))
+				assert.Len(t, tree(n.configDir), 1)
+			}
+
+			t.Log("A reload heals by itself")
+			n.write("config.yaml", maxPods(2))
+			outcomeOf(n.submit(reload()))
+			n.do(func() { n.onWrite = nil })
+			n.Advance(time.Minute)
+			n.runs(2, 2)
+		})
+	}
+}
+
+func TestADiskThatFillsDuringProbationRollsBack(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		events := n.submit(patch("a", maxPods(2)))
+		n.Advance(time.Second)
+		n.do(func() { n.onWrite = func(string) error { return syscall.ENOSPC } })
+		assert.Equal(t, change.RolledBack, outcomeOf(events).Outcome)
+
+		n.restart()
+		n.runs(1, 100)
+		assert.Equal(t, "active rolled-back", n.history())
+	})
+}
+
+func TestADamagedRevisionIsSkipped(t *testing.T) {
+	damage := func(n *node) {
+		name := n.stateDir + "/revisions/000002.json"
+		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+		n.stop()
+		n.put(name, strings.Replace(tree(n.stateDir)["revisions/000002.json"], `"data":"b`, `"data":"c`, 1))
+	}
+
+	t.Log("The directory comes before an older revision")
+	started(t, func(t *testing.T, n *node) {
+		damage(n)
+		n.restart()
+		assert.Equal(t, 2, n.runs(3, 2))
+		assert.Equal(t, "superseded damaged active", n.history())
+		assert.Contains(t, kit.Get[*runtime.ControllerStatus](n.Runtime, change.Name).TypedSpec().Warnings[0], "000002.json is damaged")
+		n.expect(change.Request{Cause: change.Rollback, Revision: 2}, change.Refused, 3, "is damaged")
+	})
+
+	started(t, func(t *testing.T, n *node) {
+		damage(n)
+		require.NoError(t, os.RemoveAll(n.configDir))
+		n.restart()
+		n.runs(1, 100)
+	})
+}
+
+func TestTheHistoryIsBoundedButKeepsTheGoodRevision(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		for range 22 {
+			n.expect(patch("a", maxPods(dies)), change.RolledBack, 1, "")
 		}
 
-		stored, err := os.ReadDir(n.stateDir + "/revisions")
-		require.NoError(t, errors.Join(err, os.Truncate(n.stateDir+"/revisions/000025.json", 10), os.Remove(n.configDir+"/config.yaml")))
-		assert.Len(t, stored, 20)
-		assert.Len(t, n.kept, 20)
+		assert.Len(t, tree(n.stateDir+"/revisions"), 20)
+		n.restart()
+		n.runs(1, 100)
+		assert.Equal(t, 19, strings.Count(n.history(), "rolled-back"))
 
-		r := n.start()
-		assertRuns(t, r, 24, 24)
-		assert.Contains(t, kit.Get[*runtime.ControllerStatus](r, change.Name).TypedSpec().Warnings[0], "000025.json is damaged")
-
-		n.write("config.yaml", maxPods(1))
-		n.expect(change.Reload, change.Applied, 26, "")
+		t.Log("A kubelet that was only looked at is not kept")
+		n.do(func() { n.installed = "1.34.4" })
+		n.expect(with(apply(), "dry-run"), change.Planned, 1, "")
+		assert.Contains(t, fmt.Sprint(n.kept), "1.34.3")
+		assert.NotContains(t, fmt.Sprint(n.kept), "1.34.4")
 	})
 }
 
-func TestAPausedNodeRefusesChanges(t *testing.T) {
-	started(t, func(t *testing.T, n *node, r *kit.Runtime) {
-		n.do(func() { n.paused = true })
+func TestOrdersAndChangesKeepOutOfEachOthersWay(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		give := func(order service.Order) error { return n.supervisor.Give(t.Context(), order) }
+
+		require.NoError(t, give(service.Pause))
 		n.write("config.yaml", maxPods(2))
-		n.expect(change.Apply, change.Refused, 1, "keelson resume")
-		assertRuns(t, r, 1, 1)
-		assertRuns(t, n.start(), 1, 1)
+		n.expect(apply(), change.Refused, 1, "keelson resume")
+		n.restart()
+		assert.Equal(t, 1, n.kubelet().info.PID)
+
+		require.NoError(t, give(service.Resume))
+		require.NoError(t, give(service.Stop))
+		n.Settle()
+		n.expect(apply(), change.Refused, 1, "keelson service start")
+		require.NoError(t, give(service.Start))
+
+		events := n.submit(apply())
+		n.Advance(time.Second)
+		n.status(runtime.ControllerWaiting, "revision 2 to pass its probation")
+
+		for _, order := range []service.Order{service.Pause, service.Stop, service.Restart} {
+			require.ErrorContains(t, give(order), "revision 2 is on trial")
+		}
+
+		assert.Equal(t, change.Applied, outcomeOf(events).Outcome)
+		require.NoError(t, give(service.Restart))
+	})
+}
+
+func TestHarmNeedsADrainOrForce(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.do(func() { n.running = []cri.Pod{{Name: "a/b"}} })
+		n.Set(k8s.NewPodStatus("a/c", k8s.PodStatusSpec{Phase: "Running"}), k8s.NewPodStatus("a/done", k8s.PodStatusSpec{Phase: "Succeeded"}))
+
+		few := patch("a", maxPods(1))
+		n.expect(few, change.Refused, 1, "a.yaml:4:28: machine.kubelet.extraConfig.maxPods: that leaves room for 1 of 2 pods, so the kubelet would fail 1 of these: a/b, a/c; use --drain")
+		n.expect(with(few, "drain", "dry-run"), change.Planned, 1, "")
+		assert.Equal(t, "ConfigRefused", n.takeCluster())
+
+		n.do(func() { n.drainErr = os.ErrDeadlineExceeded })
+		n.expect(with(few, "drain"), change.Refused, 1, "drain the node")
+		assert.Equal(t, "hold drain release ConfigRefused", n.takeCluster())
+		assert.Equal(t, 1, n.runs(1, 100))
+
+		n.do(func() { n.drainErr = nil })
+		n.expect(with(few, "drain"), change.Applied, 2, "")
+		assert.Equal(t, "hold drain release ConfigApplied", n.takeCluster())
+
+		got := n.expect(with(patch("a", "machine: {network: {hostname: other}}"), "force"), change.Applied, 3, "")
+		assert.Contains(t, fmt.Sprint(got.Warnings), "kills every pod: a/b, a/c")
+		assert.Equal(t, "ConfigApplied", n.takeCluster())
+
+		n.expect(with(patch("b", "# restarts nothing"), "drain"), change.Applied, 4, "")
+		assert.Equal(t, "ConfigApplied", n.takeCluster())
 	})
 }

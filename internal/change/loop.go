@@ -1,22 +1,25 @@
-// Package change is the one road that a config takes to become active: validate, prepare, record.
-// It lives outside the controller runtime, and is the only writer of MachineConfig and Revision.
+// Package change is the one road that a config takes: validate, prepare, try, probation, and keep
+// or roll back. It lives outside the controller runtime, and is the only writer of MachineConfig and Revision.
+//
+// A crash at any point ends in the old revision or the new one, whole, since a change becomes the
+// good one by a single write, and the config directory follows from what that write holds.
 package change
 
 import (
 	"context"
-	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/change/configdir"
+	"github.com/keelson-project/keelson/internal/cri"
+	"github.com/keelson-project/keelson/internal/durable"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/pkg/kubelet"
-	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -24,154 +27,173 @@ import (
 // Name is the ID of the loop's ControllerStatus, and the owner of what it writes.
 const Name = "config.ChangeLoop"
 
-// Cause is what made the agent read the directory.
-type Cause string
-
-// The causes. Only Apply takes a kubelet that has replaced the pinned one.
-const (
-	Start  Cause = "start"
-	Reload Cause = "reload"
-	Apply  Cause = "apply"
-)
-
-// Outcome is how a change ended.
-type Outcome int
-
-// The outcomes.
-const (
-	InProgress Outcome = iota
-	Unchanged
-	Applied
-	Refused
-	// Pending is for a change that is tried again until it ends otherwise, or another takes its place.
-	Pending
-)
-
-// Event is a change's progress, or its outcome.
-type Event struct {
-	Outcome Outcome
-	Message string
-	// Revision is the active one.
-	Revision uint64
-	Warnings []string
-}
-
 // Supervisor is what the loop asks of the service layer.
 type Supervisor interface {
 	Paused() bool
-	// HasRun tells a node that has something to lose.
-	HasRun() bool
+	// Reserve has an operator's orders refused for a reason, until that is "".
+	Reserve(reason string)
+	// Last is nil on a node that has never run a kubelet, and so has nothing to lose.
+	Last() *launch.Launch
 	// Admit says what a launch needs, and lacks, to take the place of the last one.
 	Admit(context.Context, *launch.Launch) error
+	// Obstructed names a fault of the host, which a change must not be blamed for.
+	Obstructed(context.Context, *launch.Launch) error
+	NeedsToken(*launch.Launch) bool
+	// BootID differs after each boot of the host.
+	BootID() string
+}
+
+// Examiner is what the loop asks of the host, beyond its facts.
+type Examiner interface {
+	// Obstacles says what is certain to stop a spec, given the runtime's cgroup driver.
+	Obstacles(spec k8s.KubeletSpecSpec, runtimeDriver string) kubelet.Findings
+	Reach(ctx context.Context, l *launch.Launch, useToken bool) kubelet.Findings
+	Usage(context.Context, *launch.Launch) map[string]launch.Usage
+	Pods(context.Context, *launch.Launch) ([]cri.Pod, error)
+}
+
+// Cluster is what the loop asks of Kubernetes.
+type Cluster interface {
+	// Hold keeps the cordon that DrainHeld sets, until it is released.
+	Hold() (release func())
+	DrainHeld(ctx context.Context, timeout time.Duration, progress func(string)) error
+	Announce(warning bool, reason, message string)
 }
 
 // Edges is all that the loop touches.
 type Edges struct {
 	ConfigDir, StateDir string
 
-	State    state.State
-	Host     host.Source
-	Kubelets runner.Pinner
-	// Obstacles says what on this host is certain to stop a spec, given the runtime's cgroup driver.
-	Obstacles  func(k8s.KubeletSpecSpec, string) kubelet.Findings
+	Disk       durable.Disk
+	State      state.State
+	Host       host.Source
+	Examiner   Examiner
+	Kubelets   runner.Pinner
 	Supervisor Supervisor
+	Cluster    Cluster
 	Logger     *zap.Logger
+	// Observe, if set, is told each outcome.
+	Observe func(outcome string)
 }
 
 // Loop makes changes, one at a time.
 type Loop struct {
 	Edges
 
+	dir      configdir.Dir
 	store    store
-	requests chan request
-	// active is nil until there is a revision. It is replaced, never changed.
-	active atomic.Pointer[revision]
+	requests chan *change
 
-	// These belong to the change under way.
+	// good is the revision to go back to, and active the one that runs; they differ during a trial.
+	// Others read these three, so each is replaced, never changed. They may be nil.
+	good, active atomic.Pointer[revision]
+	staged       atomic.Pointer[staged]
+
+	// The rest is for Run's goroutine alone.
+	next *change
+	// pending is an unattended change that has yet to go through.
+	pending *change
+	// history is oldest first, and without the files.
+	history    []revision
 	lastNumber uint64
-	kept       []revision // oldest first, without their layers
-	damage     []string
-	// heldBack is the active revision's config, while the controllers have not been given it.
-	heldBack *machineconfig.Config
+	// heldBack is set while the controllers have not been given the good revision.
+	heldBack bool
+	// since is when the loop started.
+	since time.Time
+	// returning is a revision whose rollback the last agent did not see through.
+	returning *revision
+	// uncordon is set while a change holds a cordon.
+	uncordon func()
+	// verdict is what the directory came to when it was last read.
+	verdict  error
+	warnings []string
 	status   runtime.ControllerStatusSpec
-}
-
-type request struct {
-	cause Cause
-	// events has room for the outcome at all times.
-	events chan Event
 }
 
 // New makes a loop.
 func New(edges Edges) *Loop {
-	return &Loop{Edges: edges, store: store(filepath.Join(edges.StateDir, "revisions")), requests: make(chan request)}
-}
-
-// Request has the directory read. The channel yields progress, then the outcome, and is closed;
-// nobody has to listen.
-func (l *Loop) Request(ctx context.Context, cause Cause) (<-chan Event, error) {
-	r := newRequest(cause)
-
-	select {
-	case l.requests <- r:
-		return r.events, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	return &Loop{
+		Edges: edges, requests: make(chan *change),
+		dir: configdir.Dir{Path: edges.ConfigDir, Disk: edges.Disk}, store: store{edges.StateDir, edges.Disk},
 	}
 }
 
-func newRequest(cause Cause) request { return request{cause, make(chan Event, 16)} }
-
-// Run activates the last revision, tries the directory, and then serves requests until ctx ends.
+// Run activates the last good revision, tries the directory, and serves requests until ctx ends.
 func (l *Loop) Run(ctx context.Context) error {
 	if err := l.restore(ctx); err != nil {
 		return err
 	}
 
-	for next := newRequest(Start); ctx.Err() == nil; {
-		next = l.serve(ctx, next)
+	for l.next = l.newChange(Request{Cause: Start}); ctx.Err() == nil; {
+		if c := l.next; c != nil {
+			l.next = nil
+			c.run(ctx)
+		} else {
+			l.idle(ctx)
+		}
 	}
 
 	return nil
 }
 
-// serve makes one change and returns the next request. A change that pulls or waits gives way to
-// the next, which may well be the cure; any other is finished first.
-func (l *Loop) serve(ctx context.Context, current request) request {
-	changeCtx, cancel := context.WithCancel(ctx)
-	yielding, done := make(chan struct{}), make(chan struct{})
-
-	go func() {
-		defer close(done)
-
-		c := &change{Loop: l, request: current, yield: sync.OnceFunc(func() { close(yielding) })}
-		c.run(changeCtx)
-	}()
-
-	defer func() {
-		cancel()
-		<-done
-	}()
-
-	select {
-	case <-yielding:
-	case <-ctx.Done():
-	}
-
-	select {
-	case next := <-l.requests:
-		return next
-	case <-ctx.Done():
-		return request{}
+// idle does what falls due between requests.
+func (l *Loop) idle(ctx context.Context) {
+	switch active := l.active.Load(); {
+	case active != nil && active.Stage == unconfirmed:
+		if l.sleep(ctx, active.timeLeft()) {
+			l.conclude(Event{Outcome: RolledBack, Message: l.goBack(ctx, *active, notConfirmed)})
+		}
+	case l.pending != nil:
+		if l.sleep(ctx, time.Until(l.pending.retryAt)) {
+			l.pending.attempt(ctx)
+		}
+	case l.returning != nil:
+		l.seeThrough(ctx)
+	case active != nil && active.Stage == unproven:
+		if l.prove(ctx, func(string) {}) != nil {
+			l.sleep(ctx, time.Second)
+		}
+	default:
+		l.interruptible(ctx, func(ctx context.Context) { <-ctx.Done() })
 	}
 }
 
-// sleep is false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+// interruptible does work that gives way to the next request, which may well be its cure.
+func (l *Loop) interruptible(ctx context.Context, work func(context.Context)) {
+	ctx, cancel := context.WithCancel(ctx)
+	arrived, requests := make(chan *change), l.requests
+
+	if l.next != nil {
+		requests = nil
+
+		cancel()
 	}
+
+	go func(next *change) {
+		select {
+		case next = <-requests:
+			cancel()
+		case <-ctx.Done():
+		}
+
+		arrived <- next
+	}(l.next)
+
+	work(ctx)
+	cancel()
+
+	l.next = <-arrived
+}
+
+// sleep is false if it is interrupted.
+func (l *Loop) sleep(ctx context.Context, d time.Duration) (slept bool) {
+	l.interruptible(ctx, func(ctx context.Context) {
+		select {
+		case <-time.After(d):
+			slept = true
+		case <-ctx.Done():
+		}
+	})
+
+	return slept
 }

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,45 +11,58 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/pkg/machineconfig"
-	"github.com/keelson-project/keelson/resources/config"
 )
 
-// keptRevisions bounds the history, and with it the kubelets that stay pinned.
-const keptRevisions = 20
-
-// revision is what is stored of a change: its layers' bytes and its kubelet, never a spec, since
-// that depends on the facts of the day. The newest one that is stored is the active one.
-type revision struct {
-	Number  uint64                `json:"number"`
-	Time    time.Time             `json:"time"`
-	Cause   string                `json:"cause"`
-	Layers  []machineconfig.Layer `json:"layers,omitempty"`
-	Kubelet config.Pin            `json:"kubelet"`
+// store is the loop's part of the state directory: a file for each revision, and one for a staged change.
+type store struct {
+	dir  string
+	disk durable.Disk
 }
 
-func (r revision) resource(state config.RevisionState, progress string) *config.Revision {
-	spec := config.RevisionSpec{Number: r.Number, Time: r.Time, Cause: r.Cause, State: state, Progress: progress, Kubelet: r.Kubelet}
-	for _, layer := range r.Layers {
-		spec.Files = append(spec.Files, layer.Name)
+// sealed is a file's content. Damage within a config's bytes would still be valid JSON.
+type sealed struct {
+	SHA256 string          `json:"sha256"`
+	Record json.RawMessage `json:"record"`
+}
+
+func seal(record []byte) sealed { return sealed{fmt.Sprintf("%x", sha256.Sum256(record)), record} }
+
+func (s store) save(name string, value any) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		data, err = json.Marshal(seal(data))
 	}
 
-	return config.NewRevision(spec)
+	if err != nil {
+		return err
+	}
+
+	return s.disk.Write(name, data)
 }
 
-// store is the directory of revisions, a file each.
-type store string
+func load(name string, value any) error {
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+
+	var file sealed
+	if json.Unmarshal(data, &file) != nil || seal(file.Record).SHA256 != file.SHA256 || json.Unmarshal(file.Record, value) != nil {
+		return fmt.Errorf("%s is damaged", name)
+	}
+
+	return nil
+}
 
 func (s store) file(number uint64) string {
-	return filepath.Join(string(s), fmt.Sprintf("%06d.json", number))
+	return filepath.Join(s.dir, "revisions", fmt.Sprintf("%06d.json", number))
 }
 
 // numbers lists the stored revisions, oldest first, whether or not they can be read.
 func (s store) numbers() ([]uint64, error) {
-	entries, err := os.ReadDir(string(s))
+	entries, err := os.ReadDir(filepath.Dir(s.file(0)))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -66,32 +80,44 @@ func (s store) numbers() ([]uint64, error) {
 	return numbers, nil
 }
 
-func (s store) read(number uint64) (revision, error) {
-	var r revision
-
-	data, err := os.ReadFile(s.file(number))
-	if err != nil {
+// read may be called from any goroutine.
+func (l *Loop) read(number uint64) (r revision, _ error) {
+	switch err := load(l.store.file(number), &r); {
+	case errors.Is(err, fs.ErrNotExist):
+		return r, fmt.Errorf("there is no revision %d; `keelson history` lists them", number)
+	case err != nil:
 		return r, err
+	case r.Number != number || len(r.Layers) == 0:
+		return r, fmt.Errorf("%s is damaged", l.store.file(number))
 	}
 
-	if json.Unmarshal(data, &r) != nil || r.Number != number || len(r.Layers) == 0 {
-		return r, fmt.Errorf("%s is damaged", s.file(number))
-	}
+	l.dir.Adopt(r.Layers)
 
 	return r, nil
 }
 
-func (s store) write(r revision) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
+func (s store) write(r revision) error { return s.save(s.file(r.Number), r) }
+
+func (s store) remove(number uint64) error { return s.disk.Remove(s.file(number)) }
+
+func (s store) stagedFile() string { return filepath.Join(s.dir, "staged.json") }
+
+func (s store) readStaged() (*staged, error) {
+	var found staged
+
+	if err := load(s.stagedFile(), &found); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 
-	if err := durable.MkdirAll(string(s), 0o700); err != nil {
-		return err
+	return &found, nil
+}
+
+func (s store) writeStaged(change *staged) error {
+	if change == nil {
+		return s.disk.Remove(s.stagedFile())
 	}
 
-	_, err = durable.WriteFile(s.file(r.Number), data, 0o600)
-
-	return err
+	return s.save(s.stagedFile(), change)
 }

@@ -27,11 +27,11 @@ type ConfigReader struct {
 	loaded *machineconfig.Config
 }
 
-// Read also returns the kubelet that is pinned for the config.
-func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machineconfig.Config, config.Pin, error) {
+// Read also returns the resource, for what the config is run with.
+func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machineconfig.Config, *config.MachineConfigSpec, error) {
 	active, err := reconcile.Get[*config.MachineConfig](ctx, step, config.MachineConfigID)
 	if err != nil {
-		return nil, config.Pin{}, err
+		return nil, nil, err
 	}
 
 	r.mutex.Lock()
@@ -40,13 +40,13 @@ func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machine
 	if text := active.TypedSpec().YAML; r.loaded == nil || text != r.text {
 		loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "machineconfig", Data: []byte(text)})
 		if err := problems.Err(); err != nil {
-			return nil, config.Pin{}, reconcile.Invalid(err)
+			return nil, nil, reconcile.Invalid(err)
 		}
 
 		r.text, r.loaded = text, loaded
 	}
 
-	return r.loaded, active.TypedSpec().Kubelet, nil
+	return r.loaded, active.TypedSpec(), nil
 }
 
 // withoutPositions gives problems without their positions, which in the merged config mean nothing to a reader.

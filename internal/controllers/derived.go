@@ -23,7 +23,15 @@ func KubeletConfig(configs *ConfigReader) controller.Controller {
 // NodeIPConfig derives the NodeIPConfig.
 func NodeIPConfig(configs *ConfigReader) controller.Controller {
 	return configs.derived("k8s.NodeIPConfigController", func(ctx context.Context, step *reconcile.Step, c *machineconfig.Config) error {
-		return reconcile.Put(ctx, step, k8s.NewNodeIPConfig(plan.NodeIPConfig(c)))
+		active, err := reconcile.Get[*config.MachineConfig](ctx, step, config.MachineConfigID)
+		if err != nil {
+			return err
+		}
+
+		spec := plan.NodeIPConfig(c)
+		spec.Restored = active.TypedSpec().Restored.Addresses
+
+		return reconcile.Put(ctx, step, k8s.NewNodeIPConfig(spec))
 	}, reconcile.Output[*k8s.NodeIPConfig]())
 }
 

@@ -11,10 +11,13 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
+// KubeletSpecName is the ID of that controller's status.
+const KubeletSpecName = "k8s.KubeletSpecController"
+
 // KubeletSpec joins the pipeline's branches, once they all come from the same revision.
 func KubeletSpec() controller.Controller {
 	return &reconcile.Controller{
-		ID: "k8s.KubeletSpecController",
+		ID: KubeletSpecName,
 		In: []controller.Input{
 			reconcile.Input[*k8s.KubeletConfig](), reconcile.Input[*k8s.Nodename](), reconcile.Input[*k8s.NodeIP](), reconcile.Input[*host.HostProfile](),
 		},

@@ -32,6 +32,8 @@ func NodeIP(inUse []netip.Addr) controller.Controller {
 
 type addressChooser struct {
 	inUse []netip.Addr
+	// restored is taken over once; from then on the choice is as sticky as any.
+	restored []netip.Addr
 	// heldFor is the reason for the last wait, which began at heldSince.
 	heldFor   string
 	heldSince time.Time
@@ -56,6 +58,12 @@ func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
 	if found.TypedSpec().APIServer != config.APIServer {
 		return reconcile.WaitingOn(host.HostAddressType, "the route to %s", config.APIServer)
 	}
+
+	if len(config.Restored) > 0 && !slices.Equal(config.Restored, c.restored) {
+		c.inUse = config.Restored
+	}
+
+	c.restored = config.Restored
 
 	choice := plan.NodeIP(config, found.TypedSpec().Addresses, c.inUse)
 	if err := c.hold(step, choice); err != nil {

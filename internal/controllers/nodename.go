@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/cosi-project/runtime/pkg/controller"
@@ -24,7 +25,7 @@ func Nodename(configs *ConfigReader) controller.Controller {
 }
 
 func (r *ConfigReader) nodenameStep(ctx context.Context, step *reconcile.Step) error {
-	c, _, err := r.Read(ctx, step)
+	c, active, err := r.Read(ctx, step)
 	if err != nil {
 		return err
 	}
@@ -38,6 +39,7 @@ func (r *ConfigReader) nodenameStep(ctx context.Context, step *reconcile.Step) e
 		}
 
 		facts = *hostname.TypedSpec()
+		facts.JoinedAs = cmp.Or(active.Restored.Hostname, facts.JoinedAs)
 	}
 
 	name, problems := plan.Nodename(c, facts)

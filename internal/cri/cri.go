@@ -76,6 +76,12 @@ func snapshotterOf(ctx context.Context, images runtimeapi.ImageServiceClient) st
 	return ""
 }
 
+const timeout = 3 * time.Second
+
+func dial(endpoint string) (*grpc.ClientConn, error) {
+	return grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+}
+
 // Inspect returns an error unless the runtime at a unix:// endpoint could serve a kubelet now.
 func Inspect(ctx context.Context, endpoint string) (Info, error) {
 	report, err := Examine(ctx, endpoint)
@@ -85,10 +91,10 @@ func Inspect(ctx context.Context, endpoint string) (Info, error) {
 
 // Examine is Inspect, and tells more.
 func Examine(ctx context.Context, endpoint string) (Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := dial(endpoint)
 	if err != nil {
 		return Report{}, err
 	}

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/launch"
 )
 
 type apiFacts struct {
@@ -22,18 +24,18 @@ type apiFacts struct {
 
 const apiTimeout = 3 * time.Second
 
-func askAPIServer(ctx context.Context, s *subject) apiFacts {
-	endpoint, err := url.Parse(s.Secrets.Endpoint)
+func askAPIServer(ctx context.Context, l *launch.Launch, token string) apiFacts {
+	endpoint, err := url.Parse(l.Secrets.Endpoint)
 	authorities := x509.NewCertPool()
 
-	if err != nil || endpoint.Host == "" || !s.launch.Registers() || !authorities.AppendCertsFromPEM([]byte(s.Secrets.CA)) {
+	if err != nil || endpoint.Host == "" || !l.Registers() || !authorities.AppendCertsFromPEM([]byte(l.Secrets.CA)) {
 		return apiFacts{}
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 
-	facts := ask(ctx, endpoint, &tls.Config{RootCAs: authorities})
+	facts := ask(ctx, endpoint, token, &tls.Config{RootCAs: authorities})
 
 	// A clock that is far off makes a good certificate look bad. To learn that, ask as of a time when it holds.
 	if certificate := outOfDate(facts.err); certificate != nil {
@@ -42,7 +44,7 @@ func askAPIServer(ctx context.Context, s *subject) apiFacts {
 			when = certificate.NotBefore
 		}
 
-		facts.skew = ask(ctx, endpoint, &tls.Config{RootCAs: authorities, Time: func() time.Time { return when }}).skew
+		facts.skew = ask(ctx, endpoint, "", &tls.Config{RootCAs: authorities, Time: func() time.Time { return when }}).skew
 	}
 
 	return facts
@@ -56,13 +58,17 @@ func outOfDate(err error) *x509.Certificate {
 	return nil
 }
 
-// ask sends no credentials, and goes through the proxy that the kubelet would.
-func ask(ctx context.Context, endpoint *url.URL, config *tls.Config) apiFacts {
+// ask goes through the proxy that the kubelet would.
+func ask(ctx context.Context, endpoint *url.URL, token string, config *tls.Config) apiFacts {
 	facts := apiFacts{host: endpoint.Host}
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.JoinPath("version").String(), nil)
 	if facts.err = err; err != nil {
 		return facts
+	}
+
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 
 	// The transport goes on with a handshake after its request has ended.

@@ -47,9 +47,9 @@ func TestAPIServerAndClock(t *testing.T) {
 	loopback := net.IPv4(127, 0, 0, 1)
 	askWith := func(secrets k8s.KubeletSecretsSpec, args ...string) apiFacts {
 		s := subjectOf(t, specOf("", args...))
-		s.Secrets = secrets
+		s.launch.Secrets = secrets
 
-		return askAPIServer(t.Context(), s)
+		return askAPIServer(t.Context(), s.launch, "")
 	}
 	facts := func(offset time.Duration, status int, name net.IP) apiFacts {
 		_, secrets := serve(t, offset, status, name)

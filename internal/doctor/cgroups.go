@@ -80,7 +80,7 @@ func (s *subject) namedCgroups() []namedCgroup {
 
 	for _, reserved := range []struct{ owner, name string }{{"kube", s.settings.KubeReservedCgroup}, {"system", s.settings.SystemReservedCgroup}} {
 		if slices.ContainsFunc(s.settings.EnforceNodeAllocatable, func(what string) bool { return strings.HasPrefix(what, reserved.owner+"-reserved") }) {
-			add(s.key(reserved.owner+"-reserved-cgroup", reserved.owner+"ReservedCgroup"), reserved.name,
+			add(s.launch.Key(reserved.owner+"-reserved-cgroup", reserved.owner+"ReservedCgroup"), reserved.name,
 				strings.Split(strings.TrimSuffix(path.Base(reserved.name), ".slice"), "-"))
 		}
 	}
@@ -131,18 +131,18 @@ func judgeV1(s *subject) verdict {
 
 	switch {
 	case !isTrue(s.settings.FailCgroupV1):
-	case s.hasFlag("fail-cgroupv1") || s.written.FailCgroupV1 != nil:
-		v = obstacle(s.key("fail-cgroupv1", "failCgroupV1"), "the host has cgroup v1, and failCgroupV1 stops the kubelet at that").
+	case s.launch.HasFlag("fail-cgroupv1") || s.written.FailCgroupV1 != nil:
+		v = obstacle(s.launch.Key("fail-cgroupv1", "failCgroupV1"), "the host has cgroup v1, and failCgroupV1 stops the kubelet at that").
 			fix(moveToV2 + ", or set failCgroupV1 to false")
 	case s.minor() == 0:
 		v = warning("the host has cgroup v1, which a kubelet from 1.35 on refuses").fix(waysOut)
 	default:
-		v = obstacle(s.key("", "failCgroupV1"), "the host has cgroup v1, which kubelet 1.%d refuses", s.minor()).fix(waysOut)
+		v = obstacle(s.launch.Key("", "failCgroupV1"), "the host has cgroup v1, which kubelet 1.%d refuses", s.minor()).fix(waysOut)
 	}
 
 	gateOn, gateSet := s.settings.FeatureGates["NodeSwap"]
 	if s.settings.MemorySwap.SwapBehavior == "LimitedSwap" && cmp.Or(s.minor(), 30) >= 30 && (gateOn || !gateSet) {
-		v = append(v, obstacle(s.key("", "memorySwap", "swapBehavior"), "LimitedSwap needs cgroup v2, and the host has v1").
+		v = append(v, obstacle(s.launch.Key("", "memorySwap", "swapBehavior"), "LimitedSwap needs cgroup v2, and the host has v1").
 			fix(moveToV2+", or use NoSwap")...)
 	}
 
@@ -159,7 +159,7 @@ func judgeDriver(s *subject, r runtimeFacts, hasSystemd bool) verdict {
 
 	switch {
 	case r.CgroupDriver != "" && driver != r.CgroupDriver:
-		return obstacle(s.key("cgroup-driver", "cgroupDriver"), "the kubelet's cgroup driver is %s, but the runtime's is %s", driver, r.CgroupDriver).
+		return obstacle(s.launch.Key("cgroup-driver", "cgroupDriver"), "the kubelet's cgroup driver is %s, but the runtime's is %s", driver, r.CgroupDriver).
 			fix("leave cgroupDriver unset, and keelsond takes the runtime's when it starts; or change SystemdCgroup in containerd's config")
 	case driver == "systemd" && !hasSystemd:
 		return failed("the cgroup driver is systemd, but systemd does not run this host").

@@ -1,25 +1,6 @@
 package doctor
 
-import (
-	"cmp"
-	"strconv"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/api/resource"
-)
-
-// threshold turns an eviction threshold into an amount. It is 0 for one that is switched off.
-func threshold(text string, capacity int64) int64 {
-	if number, isShare := strings.CutSuffix(text, "%"); isShare && text != "100%" {
-		percent, _ := strconv.ParseFloat(number, 64)
-
-		return int64(float64(capacity) * percent / 100)
-	}
-
-	amount, _ := resource.ParseQuantity(text)
-
-	return amount.Value()
-}
+import "github.com/keelson-project/keelson/internal/launch"
 
 func (e *exam) disk() verdict {
 	nodefs, err := e.volume(e.launch.RootDir())
@@ -34,8 +15,7 @@ func (e *exam) disk() verdict {
 			fix("%s", runtime.silence().summary().Fix)...)
 	}
 
-	// The kubelet watches the snapshotter's directory, which can be a mount of its own.
-	imagefs, err := e.volume(runtime.RootDir + "/io.containerd.snapshotter.v1." + cmp.Or(runtime.Snapshotter, "overlayfs"))
+	imagefs, err := e.volume(imageDir(runtime.Info))
 	if err != nil {
 		return append(v, unknown(err)...)
 	}
@@ -57,12 +37,12 @@ func judgeVolume(s *subject, role string, disk volume) verdict {
 
 		switch {
 		case room.total == 0:
-		case room.free < threshold(hard, room.total):
+		case room.free < launch.Threshold(hard, room.total):
 			v = append(v, failed("%s has less than %s of its %s free, so the kubelet evicts pods", disk.dir, hard, room.what).
 				fix("free %s there, or lower %s in evictionHard", room.what, room.signal)...)
 		case room.free == 0:
 			v = append(v, failed("%s has no %s left", disk.dir, room.what).fix("free %s there", room.what)...)
-		case room.free < threshold(soft, room.total):
+		case room.free < launch.Threshold(soft, room.total):
 			v = append(v, warning("%s has less than %s of its %s free, so the kubelet evicts pods after a grace period", disk.dir, soft, room.what).
 				fix("free %s there, or lower %s in evictionSoft", room.what, room.signal)...)
 		}

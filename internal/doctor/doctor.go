@@ -115,7 +115,7 @@ func examine(ctx context.Context, target Target, checks []*check, report func(Ou
 	e := &exam{
 		subject:   s,
 		runtime:   sync.OnceValue(func() runtimeFacts { return askRuntime(ctx, s.launch.RuntimeEndpoint()) }),
-		apiServer: sync.OnceValue(func() apiFacts { return askAPIServer(ctx, s) }),
+		apiServer: sync.OnceValue(func() apiFacts { return askAPIServer(ctx, s.launch, "") }),
 	}
 	outcomes := make(chan Outcome, len(checks))
 

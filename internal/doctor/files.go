@@ -48,12 +48,12 @@ func (e *exam) tlsFiles() verdict {
 		{"tls-cert-file", "tlsCertFile", e.settings.TLSCertFile}, {"tls-private-key-file", "tlsPrivateKeyFile", e.settings.TLSPrivateKeyFile},
 	} {
 		// A flag's path starts from the kubelet's working directory.
-		if e.hasFlag(given.flag) && given.name != "" {
+		if e.launch.HasFlag(given.flag) && given.name != "" {
 			given.name = path.Join("/", given.name)
 		}
 
 		if given.name != "" && isTrue(e.settings.EnableServer) {
-			files = append(files, namedFile{e.stat(e.onHost(given.name)), e.key(given.flag, given.field)})
+			files = append(files, namedFile{e.stat(e.onHost(given.name)), e.launch.Key(given.flag, given.field)})
 		}
 	}
 

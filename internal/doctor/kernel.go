@@ -131,7 +131,7 @@ func judgeSwap(s *subject, table string) verdict {
 	case list == "":
 		return ok("swap is off")
 	case isTrue(s.settings.FailSwapOn):
-		return obstacle(s.key("fail-swap-on", "failSwapOn"), "swap is on at %s, and failSwapOn stops the kubelet at that", list).
+		return obstacle(s.launch.Key("fail-swap-on", "failSwapOn"), "swap is on at %s, and failSwapOn stops the kubelet at that", list).
 			fix("set failSwapOn to false, or run `swapoff %s` and take it out of /etc/fstab", list)
 	default:
 		return ok("swap is on at %s, which failSwapOn: false allows", list)

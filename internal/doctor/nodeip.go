@@ -40,7 +40,7 @@ func judgeNodeIP(s *subject, present []netip.Addr) verdict {
 			// The plan found none, and the agent will wait for one.
 			v = append(v, failed("no address of this host can be the node's").fix("add an address, or change machine.kubelet.nodeIP.validSubnets")...)
 		default:
-			v = append(v, obstacle(s.key("node-ip"), "%s is on no interface of this host", address).
+			v = append(v, obstacle(s.launch.Key("node-ip"), "%s is on no interface of this host", address).
 				fix("add the address, or remove node-ip from extraArgs to have one chosen")...)
 		}
 	}

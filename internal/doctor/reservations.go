@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/cpuset"
+
+	"github.com/keelson-project/keelson/internal/launch"
 )
 
 type capacity struct {
@@ -44,7 +46,7 @@ func judgeReservations(s *subject, has capacity) verdict {
 	if listed, _ := cpuset.Parse(s.settings.ReservedSystemCPUs); listed.IsEmpty() {
 		v = s.judgeReserved("cpu", "", resource.NewQuantity(int64(has.cpus.Size()), resource.DecimalSI))
 	} else if offline := listed.Difference(has.cpus); !offline.IsEmpty() {
-		v = obstacle(s.key("reserved-cpus", "reservedSystemCPUs"), "reservedSystemCPUs has CPUs that are not online: %s", offline).
+		v = obstacle(s.launch.Key("reserved-cpus", "reservedSystemCPUs"), "reservedSystemCPUs has CPUs that are not online: %s", offline).
 			fix("choose among %s", has.cpus)
 	}
 
@@ -68,14 +70,14 @@ func (s *subject) judgeReserved(name, signal string, has *resource.Quantity) ver
 	reserved := func(flag, field, text string) part {
 		amount, _ := resource.ParseQuantity(text)
 
-		return part{field, text, s.key(flag, field, name), amount}
+		return part{field, text, s.launch.Key(flag, field, name), amount}
 	}
 
 	hard := s.settings.EvictionHard[signal]
 	parts := []part{
 		reserved("kube-reserved", "kubeReserved", s.settings.KubeReserved[name]),
 		reserved("system-reserved", "systemReserved", s.settings.SystemReserved[name]),
-		{"evictionHard", hard, s.key("eviction-hard", "evictionHard", signal), *resource.NewQuantity(threshold(hard, has.Value()), has.Format)},
+		{"evictionHard", hard, s.launch.Key("eviction-hard", "evictionHard", signal), *resource.NewQuantity(launch.Threshold(hard, has.Value()), has.Format)},
 	}
 
 	var (

@@ -1,9 +1,7 @@
 package doctor
 
 import (
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
-	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // subject is a Target with its settings worked out.
@@ -33,36 +30,12 @@ func newSubject(target Target) (*subject, error) {
 		return nil, err
 	}
 
-	settings := l.Settings
-	s := &subject{Target: target, settings: settings, launch: l}
-
-	if isTrue(settings.MergeDefaultEvictionSettings) && !s.hasFlag("eviction-hard") {
-		defaults, err := kubelet.Effective(k8s.KubeletSpecSpec{Version: target.Spec.Version, Image: target.Spec.Image})
-		if err != nil {
-			return nil, err
-		}
-
-		maps.Copy(defaults.EvictionHard, settings.EvictionHard)
-		settings.EvictionHard = defaults.EvictionHard
-	}
+	s := &subject{Target: target, settings: l.Settings, launch: l}
 
 	return s, target.Spec.Config.Decode(&s.written)
 }
 
 func isTrue(setting *bool) bool { return setting != nil && *setting }
-
-func (s *subject) hasFlag(name string) bool {
-	return slices.ContainsFunc(s.Spec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--"+name+"=") })
-}
-
-// key is where the machine config sets something: in the flag if that is given, else in the field.
-func (s *subject) key(flag string, field ...string) []string {
-	if s.hasFlag(flag) {
-		return []string{"machine", "kubelet", "extraArgs", flag}
-	}
-
-	return append([]string{"machine", "kubelet", "extraConfig"}, field...)
-}
 
 func hostConfig(key string) []string { return []string{"HostConfig", key} }
 

@@ -23,11 +23,12 @@ func TestDiskFaultsLoseNothingAndHeal(t *testing.T) {
 
 	for i, fault := range []struct{ cause, cure, says string }{
 		{"cat /dev/zero > /var/lib/keelson/filler || true", "rm /var/lib/keelson/filler", "record the revision: write /var/lib/keelson/revisions/000002.json: no space left"},
-		{"cat /dev/zero > /etc/kubernetes/filler || true", "rm /etc/kubernetes/filler", "write /etc/kubernetes/kubelet.yaml: no space left"},
-		{"mount -o remount,bind,ro /etc/kubernetes", "mount -o remount,bind,rw /etc/kubernetes", "write /etc/kubernetes/kubelet.yaml: read-only file system"},
+		{"cat /dev/zero > /etc/kubernetes/filler || true", "rm /etc/kubernetes/filler", "/etc/kubernetes cannot be written: no space left"},
+		{"mount -o remount,bind,ro /etc/kubernetes", "mount -o remount,bind,rw /etc/kubernetes", "/etc/kubernetes cannot be written: read-only file system"},
 	} {
 		before := n.sh("cat /etc/kubernetes/kubelet.yaml")
 		n.sh("%s", fault.cause)
+		assert.Contains(t, n.fails(patching("other", "extraConfig: {podsPerCore: 9}")), "Refused")
 		n.patch("pods", "extraConfig: {maxPods: "+strconv.Itoa(40+i)+"}")
 		n.hangup()
 		n.firstLine(fault.says)
@@ -56,7 +57,9 @@ func TestImageFaultsLoseNothingAndHeal(t *testing.T) {
 
 	t.Log("The old kubelet runs until the new image exists")
 	n.patch("image", "image: "+strings.Replace(first, "1.33.4", "1.34.3", 1))
-	assert.Contains(t, n.fails("keelson apply"), "the agent keeps trying")
+	assert.Contains(t, n.fails("keelson apply"), "Refused")
+	n.hangup()
+	n.prints("keelson get revisions", "preparing")
 	n.firstLine("faults:v1.34.3")
 	assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 

@@ -13,6 +13,7 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // Controllers returns the controllers that publish a source's facts, and store the addresses in use.
@@ -22,7 +23,9 @@ func Controllers(source Source, configs *controllers.ConfigReader) []controller.
 
 func hostnameController(source Source) controller.Controller {
 	return &reconcile.Controller{
-		ID:    "host.HostnameController",
+		ID: "host.HostnameController",
+		// The node's certificate comes and goes with the kubelet's starts.
+		In:    []controller.Input{reconcile.Input[*runtime.Service]()},
 		Out:   []controller.Output{reconcile.Output[*host.Hostname]()},
 		Watch: source.WatchHostname,
 		Step: func(ctx context.Context, step *reconcile.Step) error {
@@ -74,13 +77,13 @@ func profileController(source Source, configs *controllers.ConfigReader) control
 		In:  []controller.Input{reconcile.Input[*config.MachineConfig]()},
 		Out: []controller.Output{reconcile.Output[*host.HostProfile]()},
 		Step: func(ctx context.Context, step *reconcile.Step) error {
-			c, pin, err := configs.Read(ctx, step)
+			c, active, err := configs.Read(ctx, step)
 			if err != nil {
 				return err
 			}
 
 			environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
-			profile, problems := plan.HostProfile(c, environment, pin)
+			profile, problems := plan.HostProfile(c, environment, active.Kubelet)
 			step.Warn(problems.Lines(machineconfig.Warning)...)
 			step.After(recheck)
 

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -25,15 +26,17 @@ type Machine struct {
 	JoinedName func() string
 
 	memory     sync.Mutex
-	hostname   string
+	hostnames  []string
 	resolvConf *resolverFacts
 
 	resolver resolver
 	runtime  runtimeProbe
 }
 
-// Hostname implements Source. It keeps a note of the hostname, which stops following the kernel's
-// while the node's certificate bears a name made from it.
+const keptHostnames = 4
+
+// Hostname implements Source. It keeps a note of the last few hostnames, newest first, to know the
+// one that the node's certificate was made from; also a certificate that a rollback brings back.
 func (m *Machine) Hostname() (host.HostnameSpec, error) {
 	current, err := os.Hostname()
 	if err != nil {
@@ -45,21 +48,24 @@ func (m *Machine) Hostname() (host.HostnameSpec, error) {
 
 	note := filepath.Join(m.StateDir, "hostname")
 
-	if m.hostname == "" {
+	if m.hostnames == nil {
 		stored, _ := os.ReadFile(note)
-		m.hostname = strings.TrimSpace(string(stored))
+		m.hostnames = strings.Fields(string(stored))
 	}
 
-	spec := host.HostnameSpec{Hostname: current}
+	spec, joined := host.HostnameSpec{Hostname: current}, m.JoinedName()
 
-	if joined := m.JoinedName(); joined != "" && (joined == plan.NameFrom(m.hostname, false) || joined == plan.NameFrom(m.hostname, true)) {
-		spec.JoinedAs = m.hostname
+	if i := slices.IndexFunc(m.hostnames, func(name string) bool {
+		return joined != "" && (joined == plan.NameFrom(name, false) || joined == plan.NameFrom(name, true))
+	}); i >= 0 {
+		spec.JoinedAs = m.hostnames[i]
 	} else {
-		m.hostname = current
+		m.hostnames = slices.Compact(slices.Insert(m.hostnames, 0, current))
+		m.hostnames = m.hostnames[:min(len(m.hostnames), keptHostnames)]
 	}
 
 	// A full disk must not keep the node from starting; the next call tries again.
-	_, _ = durable.WriteFile(note, []byte(m.hostname+"\n"), 0o644)
+	_, _ = durable.WriteFile(note, []byte(strings.Join(m.hostnames, "\n")+"\n"), 0o644)
 
 	return spec, nil
 }

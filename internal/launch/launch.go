@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +42,7 @@ func New(spec k8s.KubeletSpecSpec, secrets k8s.KubeletSecretsSpec, pods map[stri
 	l := &Launch{Spec: spec, Secrets: secrets, Pods: pods, Settings: settings}
 	l.Digest = l.digest()
 
-	return l, nil
+	return l, l.mergeDefaultThresholds()
 }
 
 // digest leaves out the token, which a joined kubelet never reads, and the static pods, which it
@@ -76,6 +77,20 @@ func (l *Launch) Flag(name string) string {
 	return ""
 }
 
+// HasFlag reports whether a flag is given, even if it is empty.
+func (l *Launch) HasFlag(name string) bool {
+	return slices.ContainsFunc(l.Spec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--"+name+"=") })
+}
+
+// Key is where the machine config sets something: in the flag if that is given or there is no field, else in the field.
+func (l *Launch) Key(flag string, field ...string) []string {
+	if l.HasFlag(flag) || len(field) == 0 {
+		return []string{"machine", "kubelet", "extraArgs", flag}
+	}
+
+	return append([]string{"machine", "kubelet", "extraConfig"}, field...)
+}
+
 // Registers is false for a kubelet that runs with no cluster.
 func (l *Launch) Registers() bool { return l.Flag("kubeconfig") != "" }
 
@@ -98,7 +113,7 @@ func (l *Launch) NodeIPs() []netip.Addr {
 }
 
 // RootDir is where it keeps its state.
-func (l *Launch) RootDir() string { return cmp.Or(l.Flag("root-dir"), "/var/lib/kubelet") }
+func (l *Launch) RootDir() string { return path.Clean(cmp.Or(l.Flag("root-dir"), "/var/lib/kubelet")) }
 
 // RuntimeEndpoint is the container runtime's socket, as a unix:// URL.
 func (l *Launch) RuntimeEndpoint() string {

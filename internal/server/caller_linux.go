@@ -23,7 +23,9 @@ func localCaller(conn *net.UnixConn) (caller, error) {
 
 	var process *syscall.Ucred
 
-	controlErr := raw.Control(func(fd uintptr) { process, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED) })
+	controlErr := raw.Control(func(fd uintptr) {
+		process, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	})
 	if err := errors.Join(controlErr, err); err != nil {
 		return caller{}, err
 	}

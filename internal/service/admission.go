@@ -15,14 +15,30 @@ import (
 	"github.com/keelson-project/keelson/internal/reconcile"
 )
 
-// HasRun reports whether a kubelet has ever been started from this state directory.
-// It may be called from any goroutine.
-func (s *Supervisor) HasRun() bool { return s.loadLaunch() != nil }
+// Last returns what a kubelet was last run with, or nil. It may be called from any goroutine.
+func (s *Supervisor) Last() *launch.Launch { return s.loadLaunch() }
+
+// NeedsToken reports whether a kubelet would have to join anew. It may be called from any goroutine.
+func (s *Supervisor) NeedsToken(l *launch.Launch) bool {
+	tokenless := *l
+	tokenless.Secrets.BootstrapToken = ""
+
+	return !s.Files.CanJoin(&tokenless, time.Now())
+}
 
 // Admit says what a launch lacks to take the place of the last one. The error follows "needs".
 // It may be called from any goroutine.
 func (s *Supervisor) Admit(ctx context.Context, l *launch.Launch) error {
 	return s.lacks(ctx, l, s.loadLaunch())
+}
+
+// Obstructed names a fault of the host that would hold up a launch. It may be called from any goroutine.
+func (s *Supervisor) Obstructed(ctx context.Context, l *launch.Launch) error {
+	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
+		return reconcile.Waiting("containerd: %v", err)
+	}
+
+	return s.Files.Probe(l)
 }
 
 // lacks leaves out the ports of the kubelet that is running, if one is. A stranger on the health

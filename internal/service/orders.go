@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/durable"
@@ -36,6 +37,12 @@ type orders struct {
 	Stopped string `json:"stoppedInBoot,omitempty"`
 }
 
+type reservation struct {
+	sync.Mutex
+
+	reason string
+}
+
 type request struct {
 	order Order
 	done  chan struct{}
@@ -43,6 +50,13 @@ type request struct {
 
 // Give returns once the Service shows an order's first effect.
 func (s *Supervisor) Give(ctx context.Context, order Order) error {
+	s.reservation.Lock()
+	defer s.reservation.Unlock()
+
+	if s.reservation.reason != "" && order != Start && order != Resume {
+		return fmt.Errorf("cannot %s now: %s", order, s.reservation.reason)
+	}
+
 	done := make(chan struct{})
 
 	select {
@@ -58,6 +72,15 @@ func (s *Supervisor) Give(ctx context.Context, order Order) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Reserve has orders refused for this reason, so that none passes for a change's failure or stands
+// in the way of its rollback. It returns once earlier orders are in effect. "" lifts it.
+func (s *Supervisor) Reserve(reason string) {
+	s.reservation.Lock()
+	defer s.reservation.Unlock()
+
+	s.reservation.reason = reason
 }
 
 // Paused may be called from any goroutine.
@@ -85,7 +108,7 @@ func (s *Supervisor) obey(step *reconcile.Step, order Order) {
 	case Pause, Resume:
 		next.Paused = order == Pause
 	case Stop:
-		next.Stopped = s.bootID()
+		next.Stopped = s.BootID()
 	case Start, Restart:
 		next.Stopped = ""
 	}
@@ -121,7 +144,8 @@ func (s *Supervisor) saveOrders(step *reconcile.Step) {
 	}
 }
 
-func (s *Supervisor) bootID() string {
+// BootID differs after each boot of the host.
+func (s *Supervisor) BootID() string {
 	id, _ := os.ReadFile(filepath.Join(s.Files.Root, "/proc/sys/kernel/random/boot_id"))
 
 	return "boot " + strings.TrimSpace(string(id))
@@ -132,7 +156,7 @@ func (s *Supervisor) loadOrders() error {
 		return fmt.Errorf("read whether the node is paused: %w; remove %s to go on unpaused", err, filepath.Join(s.StateDir, "orders.json"))
 	}
 
-	if s.orders.Stopped != s.bootID() {
+	if s.orders.Stopped != s.BootID() {
 		s.orders.Stopped = ""
 	}
 

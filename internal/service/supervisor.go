@@ -44,10 +44,11 @@ type Edges struct {
 type Supervisor struct {
 	Edges
 
-	log      kubeletlog.File
-	events   chan struct{}
-	requests chan request
-	paused   atomic.Bool
+	log         kubeletlog.File
+	events      chan struct{}
+	requests    chan request
+	paused      atomic.Bool
+	reservation reservation
 
 	orders        orders
 	ordersUnsaved bool

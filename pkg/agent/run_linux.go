@@ -22,6 +22,7 @@ import (
 	"github.com/keelson-project/keelson/internal/change"
 	"github.com/keelson-project/keelson/internal/controllers"
 	"github.com/keelson-project/keelson/internal/doctor"
+	"github.com/keelson-project/keelson/internal/durable"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
@@ -92,7 +93,7 @@ func run(ctx context.Context, s *settings) error {
 	if listeners.metrics != nil {
 		counts := metrics.New()
 		sources := metrics.Sources{State: node.State, Controllers: s.steppers(engine), OpenCalls: api.OpenCalls, TLS: node.TLS}
-		ctx = reconcile.WithObserver(ctx, counts.Reconciled)
+		ctx, node.Changes.Observe = reconcile.WithObserver(ctx, counts.Reconciled), counts.Changed
 
 		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
 	}
@@ -107,7 +108,7 @@ func run(ctx context.Context, s *settings) error {
 			case <-ctx.Done():
 				return nil
 			case <-hangups:
-				_, _ = node.Changes.Request(ctx, change.Reload) // the outcome goes to the log and the status
+				_, _ = node.Changes.Submit(ctx, change.Request{Cause: change.Reload}) // the outcome goes to the log and the status
 			}
 		}
 	})
@@ -167,8 +168,8 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 	cluster := kube.New(st, kube.CertificateFile)
 	node := server.Node{State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
 		ConfigDir: s.configDir, StateDir: s.stateDir,
-		State: st, Host: machine, Kubelets: ways, Obstacles: doctor.Obstacles,
-		Supervisor: supervisor, Logger: s.logger.With(logging.Controller(change.Name)),
+		Disk: durable.Private{}, State: st, Host: machine, Examiner: doctor.Examiner{}, Kubelets: ways,
+		Supervisor: supervisor, Cluster: cluster, Logger: s.logger.With(logging.Controller(change.Name)),
 	})}
 
 	engine, err := cosi.NewRuntime(reconcile.Resyncing(st), s.logger, options.WithMetrics(false))

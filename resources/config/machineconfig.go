@@ -1,6 +1,9 @@
 package config
 
 import (
+	"net/netip"
+	"slices"
+
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
 
@@ -22,6 +25,15 @@ type MachineConfigSpec struct {
 	YAML string `yaml:"yaml" protobuf:"1"`
 	// Kubelet is empty while a node's first config still waits for its kubelet.
 	Kubelet Pin `yaml:"kubelet" protobuf:"2"`
+	// Restored is set after a rollback.
+	Restored Identity `yaml:"restored,omitempty" protobuf:"3"`
+}
+
+// Identity is what a node had before a change, where the config leaves that to the agent.
+type Identity struct {
+	// Hostname is the one that it had joined with.
+	Hostname  string       `yaml:"hostname,omitempty" json:"hostname,omitempty" protobuf:"1"`
+	Addresses []netip.Addr `yaml:"addresses,omitempty" json:"addresses,omitempty" protobuf:"2"`
 }
 
 // Pin is the very kubelet that a revision runs, whatever becomes of the file or tag it came from.
@@ -42,7 +54,11 @@ func NewMachineConfig(spec MachineConfigSpec) *MachineConfig {
 }
 
 // DeepCopy returns a copy that shares nothing with s.
-func (s MachineConfigSpec) DeepCopy() MachineConfigSpec { return s }
+func (s MachineConfigSpec) DeepCopy() MachineConfigSpec {
+	s.Restored.Addresses = slices.Clone(s.Restored.Addresses)
+
+	return s
+}
 
 type machineConfigExtension struct{}
 

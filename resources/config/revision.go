@@ -21,14 +21,23 @@ type Revision = typed.Resource[RevisionSpec, revisionExtension]
 type RevisionSpec struct {
 	Number uint64    `yaml:"number" protobuf:"1"`
 	Time   time.Time `yaml:"time" protobuf:"2"`
-	// Cause is what made the agent read the directory: "start", "reload" or "apply".
+	// Cause is "start", "reload", "apply", "patch" or "rollback".
 	Cause string        `yaml:"cause" protobuf:"3"`
 	State RevisionState `yaml:"state" protobuf:"4"`
-	// Progress says what a revision that is being prepared is doing, or waiting for.
+	// Progress says what a revision that is under way is doing, or waiting for.
 	Progress string `yaml:"progress,omitempty" protobuf:"5"`
 	// Files names the layers, in the order they apply.
 	Files   []string `yaml:"files" protobuf:"6"`
 	Kubelet Pin      `yaml:"kubelet" protobuf:"7"`
+	// Author is who asked for it, if it came through the API.
+	Author string `yaml:"author,omitempty" protobuf:"8"`
+	// Base is the revision that it was made from, and Changed names the files that differ from that one's.
+	Base    uint64   `yaml:"base,omitempty" protobuf:"9"`
+	Changed []string `yaml:"changed,omitempty" protobuf:"10"`
+	// Reason says why it was rolled back, or what is wrong with its record.
+	Reason string `yaml:"reason,omitempty" protobuf:"11"`
+	// ConfirmBy is when it goes back, while it is unconfirmed.
+	ConfirmBy time.Time `yaml:"confirmBy,omitempty" protobuf:"12"`
 }
 
 // RevisionState is a stage in the life of a revision.
@@ -36,9 +45,13 @@ type RevisionState string
 
 // The states of a revision. One that is refused while it is being prepared gives its number back.
 const (
-	RevisionPreparing  RevisionState = "preparing"
-	RevisionActive     RevisionState = "active"
-	RevisionSuperseded RevisionState = "superseded"
+	RevisionPreparing   RevisionState = "preparing"
+	RevisionProbation   RevisionState = "probation"
+	RevisionUnconfirmed RevisionState = "unconfirmed"
+	RevisionActive      RevisionState = "active"
+	RevisionSuperseded  RevisionState = "superseded"
+	RevisionRolledBack  RevisionState = "rolled-back"
+	RevisionDamaged     RevisionState = "damaged"
 )
 
 // NewRevision makes a Revision.
@@ -48,7 +61,7 @@ func NewRevision(spec RevisionSpec) *Revision {
 
 // DeepCopy returns a copy that shares nothing with s.
 func (s RevisionSpec) DeepCopy() RevisionSpec {
-	s.Files = slices.Clone(s.Files)
+	s.Files, s.Changed = slices.Clone(s.Files), slices.Clone(s.Changed)
 
 	return s
 }

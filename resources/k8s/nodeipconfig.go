@@ -31,6 +31,8 @@ type NodeIPConfigSpec struct {
 	APIServer string `yaml:"apiServer,omitempty" protobuf:"5"`
 	// Overridden is set when extraArgs has node-ip, which turns the selection off.
 	Overridden bool `yaml:"overridden,omitempty" protobuf:"6"`
+	// Restored holds, after a rollback, the addresses that the node had before the change.
+	Restored []netip.Addr `yaml:"restored,omitempty" protobuf:"7"`
 }
 
 // NewNodeIPConfig makes the NodeIPConfig.
@@ -44,6 +46,7 @@ func (s NodeIPConfigSpec) DeepCopy() NodeIPConfigSpec {
 	s.ServiceSubnets = slices.Clone(s.ServiceSubnets)
 	s.PodSubnets = slices.Clone(s.PodSubnets)
 	s.VIPs = slices.Clone(s.VIPs)
+	s.Restored = slices.Clone(s.Restored)
 
 	return s
 }

@@ -1,78 +1,132 @@
 package node
 
 import (
-	"cmp"
-	"fmt"
-	"strings"
+	"bytes"
+	"errors"
+	"path/filepath"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/pkg/client"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
 func apply(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "apply",
-		Short: "Have the node read its config directory, and say what came of it",
-		Long: "Have the node read its config directory, as SIGHUP does, and also take a kubelet that has replaced the pinned one.\n" +
-			"It returns once the revision is active; `keelson status` shows how the kubelet takes it.",
-		Args: cobra.NoArgs,
+		Use:   "apply [-f CONFIG]",
+		Short: "Change the node's config, or have it read its config directory",
+		Long: "Change the node's config, as one revision. Without -f, the node reads its own config directory.\n" +
+			"Either way it takes a kubelet that has replaced the pinned one. " + howItEnds,
+		Example: "  keelson apply\n  keelson apply -f ./node-a --dry-run\n  keelson apply -f worker.yaml --try 5m",
+		Args:    cobra.NoArgs,
 	}
-	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
+	file := command.Flags().StringP("file", "f", "", "a `CONFIG` directory to replace the base and all patches; a file, or -, to replace the base alone")
 
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		return c.with(command.Context(), func(agent *client.Client) error {
-			for response, err := range agent.Apply(command.Context(), &keelsonv1.ApplyRequest{}) {
-				if err != nil {
-					return err
-				} else if response.GetOutcome() != keelsonv1.Outcome_OUTCOME_UNSPECIFIED {
-					return printOutcome(t, format.Name, response)
-				}
-
-				t.Notef("%s", response.GetMessage())
-			}
-
+	return changing(t, c, command, func(request *keelsonv1.ApplyRequest, _ []string) error {
+		if !command.Flags().Changed("file") {
 			return nil
-		})
-	}
+		} else if *file == "" {
+			return term.Usagef("-f is empty; name a config, or leave -f out to have the node read its own directory")
+		}
 
-	return command
+		layers, err := offline.ReadConfig(t, *file)
+		if err != nil {
+			return err
+		}
+
+		config := &keelsonv1.Config{Base: layers[0].Data, KeepPatches: !offline.IsDir(*file)}
+		for _, patch := range layers[1:] {
+			config.Patches = append(config.Patches, &keelsonv1.File{Name: filepath.Base(patch.Name), Content: patch.Data})
+		}
+
+		request.Change = &keelsonv1.ApplyRequest_Config{Config: config}
+
+		return nil
+	})
 }
 
-func printOutcome(t *term.Term, format string, response *keelsonv1.ApplyResponse) error {
-	var (
-		failure = term.ErrReported
-		result  string
-	)
-
-	switch message := strings.ReplaceAll(response.GetMessage(), "\n", "\n  "); response.GetOutcome() {
-	case keelsonv1.Outcome_OUTCOME_APPLIED:
-		failure, result = nil, "Revision "+revisionOf(response)+" is active."
-	case keelsonv1.Outcome_OUTCOME_UNCHANGED:
-		failure, result = nil, "Nothing has changed; revision "+revisionOf(response)+" stays active."
-	case keelsonv1.Outcome_OUTCOME_PENDING:
-		result = "Not applied yet, and the agent keeps trying:\n  " + message
-	default:
-		result = "Refused, and nothing has changed:\n  " + message
+func patch(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "patch --name NAME (-p PATCH | --delete)",
+		Short:   "Write or delete one of the node's patches",
+		Long:    "Write or delete patches/NAME.yaml, on top of the active revision. " + howItEnds,
+		Example: "  keelson patch --name pods -p 'machine: {kubelet: {extraConfig: {maxPods: 200}}}'\n  keelson patch --name pods --delete",
+		Args:    cobra.NoArgs,
 	}
+	name := command.Flags().String("name", "", "the patch's `NAME`; patches apply in the order of their names")
+	arguments := command.Flags().StringArrayP("patch", "p", nil, "a `PATCH`: @FILE, a file, a directory, - or the text itself; repeats")
+	remove := command.Flags().Bool("delete", false, "delete the patch")
 
-	if format != term.Text {
-		return cmp.Or(t.Message(format, response), failure)
-	}
+	return changing(t, c, command, func(request *keelsonv1.ApplyRequest, _ []string) error {
+		if *name == "" || *remove == (len(*arguments) > 0) {
+			return term.Usagef("give --name, and either -p or --delete")
+		}
 
-	for _, warning := range response.GetWarnings() {
-		t.Err.Line(term.Yellow, "Warning: "+warning)
-	}
+		layers, err := offline.ReadPatches(t, *arguments)
+		if err != nil {
+			return err
+		}
 
-	if failure != nil {
-		t.Err.Line(term.Red, result)
-	} else {
-		t.Printf("%s", result)
-	}
+		content, err := joined(layers)
+		if err == nil && !*remove && len(bytes.TrimSpace(content)) == 0 {
+			err = errors.New("the patch is empty; to remove one, use --delete")
+		}
 
-	return failure
+		request.Change = &keelsonv1.ApplyRequest_Patch{Patch: &keelsonv1.Patch{Name: *name, Content: content, Delete: *remove}}
+
+		return err
+	})
 }
 
-func revisionOf(response *keelsonv1.ApplyResponse) string { return fmt.Sprint(response.GetRevision()) }
+// joined makes one file of several patches, a document each.
+func joined(layers []machineconfig.Layer) ([]byte, error) {
+	if len(layers) == 1 {
+		return layers[0].Data, nil
+	}
+
+	var texts [][]byte
+
+	for _, layer := range layers {
+		if !utf8.Valid(layer.Data) || bytes.ContainsRune(layer.Data, 0) {
+			return nil, errors.New(layer.Name + " is not UTF-8, so it cannot share a file with other patches; give it a --name of its own")
+		}
+
+		texts = append(texts, append(bytes.TrimSuffix(bytes.TrimPrefix(layer.Data, []byte("\ufeff")), []byte("\n")), '\n'))
+	}
+
+	return bytes.Join(texts, []byte("---\n")), nil
+}
+
+func rollback(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rollback [REVISION]",
+		Short: "Return to an earlier revision's files and kubelet",
+		Long: "Make a new revision of an earlier one's files and kubelet: by default those of the one before the active one.\n" +
+			"During a --try, go back at once. " + howItEnds,
+		Args: cobra.MaximumNArgs(1),
+	}
+
+	return changing(t, c, command, func(request *keelsonv1.ApplyRequest, args []string) error {
+		numbers, err := revisionNumbers(args)
+		request.Change = &keelsonv1.ApplyRequest_Rollback{Rollback: &keelsonv1.Rollback{Revision: append(numbers, 0)[0]}}
+
+		return err
+	})
+}
+
+func revisionNumbers(args []string) (numbers []uint32, _ error) {
+	for _, arg := range args {
+		number, err := strconv.ParseUint(arg, 10, 32)
+		if err != nil || number == 0 {
+			return nil, term.Usagef("%q is not a revision's number; `keelson history` lists them", arg)
+		}
+
+		numbers = append(numbers, uint32(number))
+	}
+
+	return numbers, nil
+}

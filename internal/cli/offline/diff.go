@@ -2,10 +2,10 @@ package offline
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -49,14 +49,14 @@ func diff(t *term.Term) *cobra.Command {
 			return err
 		}
 
-		d := in.compare(from, to)
+		described := plan.Describe(plan.Side{Config: from.config, Spec: from.plan.Spec}, plan.Side{Config: to.config, Spec: to.plan.Spec}, *in.showSecrets)
 		if format.Name == term.Text {
-			d.print(t)
-		} else if err := t.Value(format.Name, d); err != nil {
+			t.Plan(described)
+		} else if err := t.Value(format.Name, differenceOf(described)); err != nil {
 			return err
 		}
 
-		if *exitCode && len(d.Changes) > 0 {
+		if *exitCode && len(described.GetChanges()) > 0 {
 			return term.ErrReported
 		}
 
@@ -101,52 +101,17 @@ func (in *input) sides(other string) (from, to *outcome, err error) {
 	return from, to, in.report(to.stack)
 }
 
-func (in *input) compare(from, to *outcome) difference {
-	changes, costs := plan.Diff(plan.Side{Config: from.config, Spec: from.plan.Spec}, plan.Side{Config: to.config, Spec: to.plan.Spec})
+// differenceOf gives values as the JSON that they are, where the API has to quote them.
+func differenceOf(described *keelsonv1.Plan) difference {
 	d := difference{Changes: []change{}, Costs: []cost{}}
 
-	for _, c := range changes {
-		if !*in.showSecrets {
-			c.From, c.To = machineconfig.MaskValue(c.From, c.Path...), machineconfig.MaskValue(c.To, c.Path...)
-		}
-
-		d.Changes = append(d.Changes, change{c.Key, json.RawMessage(c.From), json.RawMessage(c.To)})
+	for _, c := range described.GetChanges() {
+		d.Changes = append(d.Changes, change{c.GetKey(), json.RawMessage(c.GetFrom()), json.RawMessage(c.GetTo())})
 	}
 
-	for _, c := range costs {
-		d.Costs = append(d.Costs, cost(c))
+	for _, c := range described.GetCosts() {
+		d.Costs = append(d.Costs, cost{c.GetCode(), c.GetMessage()})
 	}
 
 	return d
-}
-
-func (d difference) print(t *term.Term) {
-	if len(d.Changes) == 0 {
-		t.Printf("Nothing changes for the kubelet.")
-
-		return
-	}
-
-	for _, c := range d.Changes {
-		switch {
-		case len(c.From) == 0:
-			t.Out.Line(term.Green, "+ "+c.Key+": "+string(c.To))
-		case len(c.To) == 0:
-			t.Out.Line(term.Red, "- "+c.Key+": "+string(c.From))
-		case slices.Equal(c.From, c.To):
-			t.Out.Line(term.Yellow, "~ "+c.Key+": changes, where it is masked")
-		default:
-			t.Out.Line(term.Yellow, "~ "+c.Key+": "+string(c.From)+" -> "+string(c.To))
-		}
-	}
-
-	t.Printf("")
-
-	for _, c := range d.Costs {
-		t.Printf("This change %s.", c.Message)
-	}
-
-	if !slices.ContainsFunc(d.Costs, func(c cost) bool { return c.Code == "restart" }) {
-		t.Printf("The kubelet does not restart.")
-	}
 }

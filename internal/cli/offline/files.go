@@ -35,7 +35,7 @@ func (r *reader) base(name string) (stack, error) {
 		return stack{layers: []machineconfig.Layer{plan.EmptyConfig()}}, nil
 	}
 
-	if !isDir(name) {
+	if !IsDir(name) {
 		read, err := r.file(name)
 
 		// That is what a failed export or template leaves behind.
@@ -61,6 +61,13 @@ func ReadConfig(t *term.Term, name string) ([]machineconfig.Layer, error) {
 	return read.layers, cmp.Or(err, read.problems.Err())
 }
 
+// ReadPatches reads what -p names, in the same way.
+func ReadPatches(t *term.Term, arguments []string) ([]machineconfig.Layer, error) {
+	read, err := (&reader{Term: t}).patches(arguments)
+
+	return read.layers, cmp.Or(err, read.problems.Err())
+}
+
 // patches reads each of @FILE, a file, a directory, "-" or the patch itself.
 func (r *reader) patches(arguments []string) (stack, error) {
 	var read stack
@@ -73,7 +80,7 @@ func (r *reader) patches(arguments []string) (stack, error) {
 			continue
 		}
 
-		if isDir(name) {
+		if IsDir(name) {
 			layers, problems := machineconfig.ReadPatches(name)
 			read = read.with(stack{layers, problems})
 
@@ -97,7 +104,8 @@ func looksInline(argument string) bool {
 	return argument == "" || strings.ContainsAny(strings.TrimPrefix(argument, filepath.VolumeName(argument)), ":{[=#\n")
 }
 
-func isDir(name string) bool {
+// IsDir tells a config directory from a file.
+func IsDir(name string) bool {
 	info, err := os.Stat(name)
 
 	return err == nil && info.IsDir()

@@ -102,6 +102,7 @@ cluster:
 apiVersion: keelson.dev/v1alpha1
 kind: HostConfig
 resolvConf: /etc/resolv.conf
+probation: 1s
 `, r.Cluster.Endpoint, r.Cluster.Token, base64.StdEncoding.EncodeToString(r.Cluster.CA))
 }
 

@@ -47,6 +47,11 @@ func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 	return changes, err
 }
 
+// Probe fails if a launch's files could not be written now.
+func (t Tree) Probe(l *launch.Launch) error {
+	return durable.Probe(durable.Private{}, t.path(filepath.Dir(kubelet.ConfigPath)), len(l.Spec.Config))
+}
+
 // Prepare does what needs the kubelet to be stopped, and then syncs. lastError is what the last run died of.
 func (t Tree) Prepare(l *launch.Launch, lastError string, now time.Time) (Changes, error) {
 	var changes Changes

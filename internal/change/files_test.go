@@ -1,0 +1,169 @@
+package change_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/change"
+)
+
+func TestChangesThroughTheAPIReachTheDirectory(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		whole := replace(maxPods(1), "a.yml", maxPods(2), "b.json", "{}")
+		n.expect(whole, change.Applied, 2, "")
+		n.expect(whole, change.Unchanged, 2, "")
+
+		n.expect(patch("a", maxPods(3)), change.Applied, 3, "")
+		n.expect(patch("a.yml", maxPods(3)), change.Unchanged, 3, "")
+
+		base := replace(maxPods(4))
+		base.Config.KeepPatches = true
+		n.expect(base, change.Applied, 4, "")
+		assert.Equal(t, map[string]string{"config.yaml": maxPods(4), "patches/a.yml": maxPods(3), "patches/b.json": "{}"}, tree(n.configDir))
+
+		remove := change.Request{Cause: change.Patch, Patch: change.PatchFile{Name: "b", Delete: true}}
+		n.expect(remove, change.Applied, 5, "")
+		assert.Contains(t, n.expect(remove, change.Unchanged, 5, "").Warnings[0], "there is no patch")
+
+		n.expect(replace(maxPods(5)), change.Applied, 6, "")
+		assert.Equal(t, map[string]string{"config.yaml": maxPods(5)}, tree(n.configDir))
+		assert.Empty(t, n.drift())
+
+		for _, name := range []string{"", "../config", ".hidden", "a/b", "a\n", "\xff"} {
+			n.expect(patch(name, maxPods(1)), change.Refused, 6, "cannot name a patch")
+		}
+
+		n.expect(replace("", "a", "", "a.yaml", ""), change.Refused, 6, "two patches named")
+	})
+}
+
+func TestADryRunChangesNothing(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		before := []any{tree(n.configDir), tree(n.stateDir)}
+		got := n.expect(with(patch("a", maxPods(2)), "dry-run"), change.Planned, 1, "")
+
+		assert.Contains(t, got.Plan.To.Spec.Config, `"maxPods":2,`)
+		assert.Equal(t, 2, n.vetted)
+		assert.Equal(t, before, []any{tree(n.configDir), tree(n.stateDir)})
+		assert.Empty(t, n.takeCluster())
+		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+	})
+}
+
+func TestAHandEditIsNeverLost(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.write("patches/mine.yaml", "half saved: [")
+		n.expect(patch("mine", maxPods(2)), change.Refused, 1, "would overwrite a hand edit of "+n.configDir+"/patches/mine.yaml")
+		n.expect(replace(maxPods(2)), change.Refused, 1, "would overwrite a hand edit")
+		assert.Contains(t, n.expect(replace(maxPods(100)), change.Unchanged, 1, "").Warnings[0], "stays as it is")
+
+		n.expect(patch("other", maxPods(2)), change.Applied, 2, "")
+		assert.Contains(t, n.drift(), "(mine.yaml)")
+
+		n.expect(with(replace(maxPods(100), "other", maxPods(2)), "overwrite"), change.Unchanged, 2, "")
+		assert.Empty(t, n.drift())
+		assert.Contains(t, slices.Collect(maps.Values(tree(n.configDir))), "half saved: [")
+
+		t.Log("Nor one that is made during the probation")
+
+		events := n.submit(patch("other", maxPods(3)))
+		n.Advance(time.Second)
+		n.write("patches/other.yaml", "# mine")
+		assert.Equal(t, change.Applied, outcomeOf(events).Outcome)
+		assert.Equal(t, "# mine", tree(n.configDir)["patches/other.yaml"])
+		assert.Contains(t, n.drift(), "(other.yaml)")
+	})
+}
+
+func TestAStagedChangeWaitsForApplyOrBoot(t *testing.T) {
+	for name, activate := range map[string]func(*node){"apply": func(n *node) { n.expect(apply(), change.Applied, 3, "") }, "boot": (*node).reboot} {
+		t.Run(name, func(t *testing.T) {
+			started(t, func(t *testing.T, n *node) {
+				n.do(func() { n.installed = "1.34.4" })
+				n.expect(with(patch("a", maxPods(-1)), "stage"), change.Refused, 1, "maxPods")
+				n.expect(with(replace(maxPods(100), "a", maxPods(2)), "stage"), change.Staged, 1, "")
+				n.expect(with(patch("b", "# too"), "stage"), change.Staged, 1, "")
+				assert.Contains(t, n.drift(), "a staged change of a.yaml, b.yaml")
+
+				n.restart()
+				n.write("patches/hand.yaml", "# by hand")
+				n.expect(reload(), change.Applied, 2, "")
+				assert.Equal(t, 1, n.runs(2, 100))
+
+				activate(n)
+				n.runs(3, 2)
+				assert.Equal(t, "1.34.4", n.kubelet().launch.Spec.Version)
+				assert.Empty(t, n.drift())
+				assert.NoFileExists(t, n.stateDir+"/staged.json")
+			})
+		})
+	}
+}
+
+func TestAStagedChangeCanBeTakenBack(t *testing.T) {
+	for _, undo := range []change.Request{replace(maxPods(100)), {Cause: change.Patch, Patch: change.PatchFile{Name: "a", Delete: true}}} {
+		started(t, func(t *testing.T, n *node) {
+			n.expect(with(patch("a", maxPods(2)), "stage"), change.Staged, 1, "")
+			n.expect(undo, change.Unchanged, 1, "")
+			assert.Empty(t, n.drift())
+			n.reboot()
+			n.runs(1, 100)
+		})
+	}
+}
+
+func TestChangesAreSerialisedAndNoneIsLost(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		ctx, disconnect := context.WithCancel(t.Context())
+		_, err := n.loop.Submit(ctx, patch("a", maxPods(2)))
+		require.NoError(t, err)
+		disconnect()
+
+		var queued []chan change.Event
+
+		for _, r := range []change.Request{patch("a", maxPods(3)), replace(maxPods(4)), patch("b", maxPods(5)), patch("a", maxPods(2))} {
+			done := make(chan change.Event, 1)
+			queued = append(queued, done)
+
+			go func() { done <- outcomeOf(n.submit(r)) }()
+
+			n.Settle()
+		}
+
+		for i, want := range []string{"refused the change was made against revision 1, and revision 2 is active", "refused the change", "applied", "unchanged"} {
+			got := <-queued[i]
+			assert.Contains(t, fmt.Sprint(got.Outcome, " ", got.Message), want)
+		}
+
+		n.runs(3, 5)
+
+		conditional := patch("c", maxPods(6))
+		conditional.IfRevision = new(uint64(2))
+		n.expect(conditional, change.Refused, 3, "made against revision 2")
+		conditional.IfRevision = new(uint64(3))
+		n.expect(conditional, change.Applied, 4, "")
+	})
+}
+
+func TestTheConfigDirectoryMayMove(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+		n.stop()
+
+		moved := t.TempDir() + "/elsewhere"
+		require.NoError(t, os.Rename(n.configDir, moved))
+		n.configDir = moved
+
+		n.restart()
+		n.runs(2, 2)
+		assert.Empty(t, n.drift())
+	})
+}

@@ -1,0 +1,227 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
+)
+
+// findings is what preparing a change has found out.
+type findings struct {
+	// warnings are about the config, and stand for as long as it does. notes are about this change alone.
+	warnings, notes []string
+	difference      *Difference
+	launch          *launch.Launch
+	restarts        bool
+	// harmful is set if the change goes ahead in spite of harm to pods.
+	harmful bool
+}
+
+func (f *findings) note(text string) { f.notes = append(f.notes, text) }
+
+// prepare does all that comes before the first write, while the old kubelet runs on.
+// It returns InProgress if the change is to be carried out.
+func (c *change) prepare(ctx context.Context) (Outcome, error) {
+	if c.Supervisor.Paused() {
+		return Refused, obstacle{reconcile.Waiting("`keelson resume`, to go on with the change")}
+	}
+
+	good, pinErr := c.good.Load(), c.pin(ctx)
+	unchanged := pinErr == nil && good != nil && c.revision.Kubelet == good.Kubelet && len(c.revision.Changed) == 0
+
+	switch objection := c.check(ctx, pinErr == nil && !unchanged); {
+	case unchanged && c.DryRun:
+		return Unchanged, nil
+	case unchanged:
+		return c.restoreFiles()
+	case objection != nil:
+		return Refused, objection
+	case pinErr != nil && good == nil && c.mayWait():
+		// A first config shows what it comes to while it waits for its kubelet.
+		return Refused, obstacle{cmp.Or(c.handOver(ctx, &c.revision, config.Identity{}), pinErr)}
+	case pinErr != nil:
+		return Refused, obstacle{pinErr}
+	case c.DryRun:
+		return Planned, nil
+	default:
+		return InProgress, nil
+	}
+}
+
+// pin sets the revision's kubelet. Nothing is fetched for a config that is known to be wrong.
+func (c *change) pin(ctx context.Context) (err error) {
+	current := c.preferred
+
+	if c.problems.Err() != nil {
+		if plan.RunsImage(c.revision.config) == (current.Image != "") {
+			c.revision.Kubelet = current // its version is the best guess for the rules
+		}
+
+		return nil
+	}
+
+	if c.Cause == Apply && current.Source != "" && c.Kubelets.Superseded(ctx, current) {
+		current = config.Pin{}
+	}
+
+	pin := func(ctx context.Context) {
+		c.revision.Kubelet, err = c.Kubelets.Pin(ctx, c.revision.config, current, func(text string) {
+			c.progress("pin", text)
+			c.put(ctx, c.revision.resource(config.RevisionPreparing, text))
+
+			// On a second try, the status goes on saying why the first one failed.
+			if c.pending != c && !c.DryRun {
+				c.publish(ctx, reconcile.Waiting("the kubelet of revision %d: %s", c.revision.Number, text))
+			}
+		})
+	}
+
+	if c.unattended() || c.pending == c {
+		c.interruptible(ctx, pin)
+	} else {
+		pin(ctx)
+	}
+
+	if err != nil && c.next != nil {
+		return reconcile.Waiting("its turn to fetch the kubelet")
+	}
+
+	return err
+}
+
+// check returns what speaks against the change. It asks the host and the kubelet only if that is pinned.
+func (c *change) check(ctx context.Context, pinned bool) error {
+	planned, err := c.planOn(ctx, &c.revision)
+	if err != nil {
+		return obstacle{err}
+	}
+
+	problems := slices.Concat(c.problems, planned.Problems)
+
+	// A node that works may not be made to wait for a name or an address.
+	if len(planned.Unmet) > 0 && c.hasSpec(ctx) {
+		problems = append(problems, planned.Unmet...)
+	}
+
+	if err := c.judge(problems); err != nil && !pinned && c.problems.Err() == nil && c.revision.Kubelet.Source == "" {
+		return obstacle{err} // with no kubelet, the rules were those of a guessed version
+	} else if err != nil || !pinned {
+		return err
+	}
+
+	// A node that has never run a kubelet loses nothing by taking a config that has to wait. Any other
+	// keeps its revision until the host can be asked, as it cannot early in a boot.
+	last := c.settle(ctx)
+
+	switch awaits := planned.Spec.Awaits; {
+	case last != nil && len(planned.Unmet) > 0:
+		return obstacle{c.judge(append(problems, planned.Unmet...))}
+	case last != nil && len(awaits) > 0:
+		return obstacle{reconcile.Waiting("%s, to check the change with", awaits[0])}
+	default:
+		return c.checkOnHost(ctx, planned, problems, last)
+	}
+}
+
+func (c *change) checkOnHost(ctx context.Context, planned plan.Plan, problems machineconfig.Problems, last *launch.Launch) (err error) {
+	if c.launch, err = launch.New(planned.Spec, plan.KubeletSecrets(c.revision.config), nil); err != nil {
+		return reconcile.Invalid(err)
+	}
+
+	before := c.compare(ctx, planned, last)
+	object := func(found kubelet.Findings) error {
+		problems = plan.With(problems, c.revision.config, found)
+
+		return c.judge(problems)
+	}
+
+	c.progress("check", "holding the change against the host and its pods")
+
+	if last != nil {
+		if err := c.Supervisor.Admit(ctx, c.launch); err != nil {
+			return reconcile.Invalid(fmt.Errorf("the kubelet could not start: it needs %w", err))
+		} else if err := c.checkCluster(ctx, last, object); err != nil {
+			return err
+		}
+	}
+
+	if !reflect.DeepEqual(before.Spec, planned.Spec) {
+		if err := c.checkKubelet(ctx, planned, last, object); err != nil {
+			return err
+		}
+	}
+
+	return c.checkPods(ctx, last, object)
+}
+
+// compare works out what the change does, and returns what it starts from.
+func (c *change) compare(ctx context.Context, planned plan.Plan, last *launch.Launch) (before plan.Side) {
+	running := last
+
+	if good := c.good.Load(); good != nil {
+		before = c.sideOf(ctx, good)
+		c.difference = &Difference{From: before, To: plan.Side{Config: c.revision.config, Spec: planned.Spec}, Files: c.revision.Changed}
+
+		// A restart that is due anyway is not this change's to answer for.
+		if !c.heldBack {
+			running, _ = launch.New(before.Spec, plan.KubeletSecrets(good.config), nil)
+		}
+	}
+
+	c.restarts = running == nil || running.Digest != c.launch.Digest
+
+	return before
+}
+
+// checkCluster dials an endpoint that is new, or has to be trusted or joined anew.
+func (c *change) checkCluster(ctx context.Context, last *launch.Launch, object func(kubelet.Findings) error) error {
+	moves := !last.Registers() || last.Secrets.Endpoint != c.launch.Secrets.Endpoint || last.Secrets.CA != c.launch.Secrets.CA
+	if !c.launch.Registers() || !moves && last.Nodename() == c.launch.Nodename() {
+		return nil
+	}
+
+	err := object(c.Examiner.Reach(ctx, c.launch, c.Supervisor.NeedsToken(c.launch)))
+	if err != nil && c.Cause == Start {
+		return obstacle{err} // the network may not be up yet
+	}
+
+	return err
+}
+
+func (c *change) checkKubelet(ctx context.Context, planned plan.Plan, last *launch.Launch, object func(kubelet.Findings) error) error {
+	if err := object(c.Examiner.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver)); err != nil && last == nil {
+		return obstacle{err}
+	} else if err != nil {
+		return err
+	}
+
+	c.progress("check", "having kubelet "+planned.Spec.Version+" check its settings")
+
+	found, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
+	if err != nil {
+		return obstacle{err}
+	}
+
+	return object(found)
+}
+
+// judge keeps the warnings, and returns the errors.
+func (c *change) judge(problems machineconfig.Problems) error {
+	problems.Sort(c.revision.Layers)
+	c.findings.warnings = problems.Lines(machineconfig.Warning)
+
+	if err := problems.Err(); err != nil {
+		return reconcile.Invalid(err)
+	}
+
+	return nil
+}

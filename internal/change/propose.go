@@ -1,0 +1,186 @@
+package change
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/change/configdir"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+// propose works out the files that a request comes to, and merges them.
+func (c *change) propose() error {
+	// Until they are done, the directory is neither the old config nor the new.
+	if err := c.finishWrites(); err != nil {
+		return fmt.Errorf("the last change has yet to reach %s: %w; mend that, and run `keelson apply`", c.ConfigDir, err)
+	}
+
+	good := c.good.Load()
+	found, problems := c.dir.Read()
+	c.preferred = good.pin()
+
+	if c.Stage {
+		c.preferred = c.staged.Load().kubeletAfter(good)
+	}
+
+	files, err := c.wanted(found)
+	if err != nil {
+		return err
+	}
+
+	if c.readsDirectory() {
+		c.problems = problems
+	} else if err := c.planWrites(found, files); err != nil {
+		return err
+	}
+
+	edits := good.files().Until(files)
+	c.revision = revision{
+		Number: c.lastNumber + 1, Time: time.Now(), Cause: c.Cause, Author: c.Author, Layers: files,
+		Base: good.number(), Changed: edits.Names(), Checksum: edits.Checksum(),
+	}
+
+	if failed := c.failedBefore(c.revision); failed != nil && c.unattended() && len(edits) > 0 {
+		return reconcile.Invalid(fmt.Errorf("these files were rolled back as revision %d: %s\nEdit them, or run `keelson apply` to try them again", failed.Number, failed.Reason))
+	}
+
+	return c.load()
+}
+
+func (c *change) load() error {
+	files := c.revision.Layers
+	hasBase := len(files) > 0 && files[0].Name == c.dir.Base()
+
+	if c.problems.Err() == nil && hasBase {
+		loaded, more := machineconfig.Load(files[0], files[1:]...)
+		if c.revision.config, c.problems = loaded, append(c.problems, more...); loaded != nil {
+			c.problems = append(c.problems, plan.CheckCluster(loaded)...)
+		}
+	}
+
+	switch err := c.problems.Err(); {
+	case err != nil && c.revision.config == nil:
+		return reconcile.Invalid(err)
+	case !hasBase:
+		return reconcile.Waiting("%s; write it (`keelson init` prints a start), then run `keelson apply` or `kill -HUP %d`", c.dir.Base(), os.Getpid())
+	default:
+		return nil
+	}
+}
+
+// basis is what a change through the API builds on.
+func (c *change) basis(found configdir.Files) configdir.Files {
+	switch good := c.good.Load(); {
+	case good == nil:
+		return found
+	case c.Stage:
+		return good.Layers.With(c.staged.Load().heldIn(found)...)
+	default:
+		return good.Layers
+	}
+}
+
+func (c *change) wanted(found configdir.Files) (configdir.Files, error) {
+	switch basis := c.basis(found); {
+	case c.unattended():
+		return c.takeStaged(found), nil
+	case c.readsDirectory():
+		return found, nil
+	case c.Cause == Rollback:
+		target, err := c.rollbackTarget()
+		c.preferred = target.Kubelet
+
+		return target.Layers, err
+	case c.Cause == Patch:
+		name, err := c.dir.Patch(c.Patch.Name, basis)
+		if err == nil && c.Patch.Delete && basis.Get(name).Remove {
+			c.note("there is no patch " + name + " in the active revision")
+		}
+
+		return basis.With(configdir.Edit{Name: name, Data: c.Patch.Data, Remove: c.Patch.Delete}), err
+	default:
+		return c.replaced(basis)
+	}
+}
+
+func (c *change) replaced(basis configdir.Files) (configdir.Files, error) {
+	edits := configdir.Edits{{Name: c.dir.Base(), Data: c.Config.Base}}
+	if c.replacesAll() {
+		basis = nil
+	}
+
+	for _, patch := range c.Config.Patches {
+		name, err := c.dir.Patch(patch.Name, nil)
+		if err != nil {
+			return nil, err
+		} else if edits.Touch(name) {
+			return nil, fmt.Errorf("there are two patches named %q; rename one", patch.Name)
+		}
+
+		edits = append(edits, configdir.Edit{Name: name, Data: patch.Data})
+	}
+
+	return basis.With(edits...), nil
+}
+
+func (c *change) rollbackTarget() (revision, error) {
+	number, good := c.Revision, c.good.Load()
+
+	for _, r := range c.history {
+		if c.Revision == 0 && r.Stage == kept && r.Number < good.number() {
+			number = r.Number
+		}
+	}
+
+	if number == 0 {
+		return revision{}, errors.New("there is no earlier revision that worked; `keelson history` lists them")
+	}
+
+	return c.read(number)
+}
+
+// planWrites refuses a change that would lose another: one that came between, or a hand edit.
+func (c *change) planWrites(found, wanted configdir.Files) error {
+	good := c.good.Load()
+
+	edits := c.basis(found).Until(wanted)
+	if between := c.seen.files().Until(good.files()); slices.ContainsFunc(edits.Names(), between.Touch) {
+		return outdated(c.seen.number(), good.number())
+	}
+
+	if c.replacesAll() {
+		edits = found.Until(wanted)
+	} else if name, _ := c.dir.Patch(c.Patch.Name, wanted); c.staged.Load().heldIn(found).Touch(name) && !edits.Touch(name) {
+		edits = append(edits, wanted.Get(name)) // which takes a staged patch back
+	}
+
+	known := good.files().With(c.staged.Load().heldIn(found)...)
+	plain, overwriting := configdir.Prepare(edits, found, known, time.Now())
+	names := strings.Join(overwriting.Names(), ", ")
+
+	switch c.writes = plain; {
+	case len(overwriting) == 0:
+	case c.Overwrite:
+		c.writes = append(plain, overwriting...)
+
+		for _, e := range overwriting {
+			c.note(e.Name + " was edited by hand, and is kept as " + e.Aside)
+		}
+	case good != nil && len(good.Layers.Until(wanted)) == 0:
+		c.note("a hand edit of " + names + " stays as it is; --overwrite sets it aside")
+	default:
+		return fmt.Errorf("that would overwrite a hand edit of %s; run `keelson apply` to try the edit first, or use --overwrite to set it aside", names)
+	}
+
+	return nil
+}
+
+func outdated(seen, active uint64) error {
+	return fmt.Errorf("the change was made against revision %d, and revision %d is active now; see `keelson history`, and make it again", seen, active)
+}
