@@ -27,40 +27,47 @@ const maxLine = 64 << 10
 
 // Read calls emit with each line selected, oldest first, as the kubelet wrote it but for secrets.
 func (f File) Read(ctx context.Context, query Query, emit func(line string) error) error {
-	var tail []string
-
 	if unmasked := emit; !query.ShowSecrets {
 		emit = func(line string) error { return unmasked(mask(line)) }
 	}
 
 	existing := emit
-	if query.Tail >= 0 {
-		existing = func(line string) error {
-			tail = append(tail, line)
-			tail = tail[max(len(tail)-query.Tail, 0):]
 
-			return nil
+	// The lines are counted first: keeping a long tail would cost each reader the whole log in memory.
+	if query.Tail >= 0 {
+		var total, passed int
+
+		if _, err := f.scanAll(query.Since, func(string) error { total++; return nil }); err != nil {
+			return err
+		}
+
+		existing = func(line string) error {
+			if passed++; passed <= total-query.Tail || passed > total && !query.Follow {
+				return nil
+			}
+
+			return emit(line)
 		}
 	}
 
-	existing = since(query.Since, existing)
 	rotated, _ := os.Stat(f.older())
 
-	if _, err := scan(f.older(), 0, existing); err != nil {
-		return err
-	}
-
-	offset, err := scan(string(f), 0, existing)
-
-	for i := 0; err == nil && i < len(tail); i++ {
-		err = emit(tail[i])
-	}
-
+	offset, err := f.scanAll(query.Since, existing)
 	if err != nil || !query.Follow {
 		return err
 	}
 
 	return f.follow(ctx, offset, rotated, emit)
+}
+
+// scanAll returns the offset that it has reached in the newer part.
+func (f File) scanAll(start time.Time, emit func(string) error) (int64, error) {
+	emit = since(start, emit)
+	if _, err := scan(f.older(), 0, emit); err != nil {
+		return 0, err
+	}
+
+	return scan(string(f), 0, emit)
 }
 
 func (f File) follow(ctx context.Context, offset int64, rotated fs.FileInfo, emit func(string) error) error {
