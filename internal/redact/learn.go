@@ -88,8 +88,9 @@ func hiddenIn(plain, hidden any) (secrets []string) {
 			secrets = append(secrets, hiddenIn(item, others[i])...)
 		}
 	case string:
-		if shown, _ := hidden.(string); shown != plain && strings.Contains(shown, masked) {
-			secret := strings.TrimSuffix(strings.TrimPrefix(plain, shown[:strings.Index(shown, masked)]), shown[strings.LastIndex(shown, masked)+len(masked):])
+		shown, _ := hidden.(string)
+		if kept := strings.Split(shown, masked); shown != plain && len(kept) > 1 {
+			secret := strings.TrimSuffix(strings.TrimPrefix(plain, kept[0]), kept[len(kept)-1])
 
 			// What follows "Bearer ", "--password=" or "user:" may be quoted alone.
 			return []string{secret, secret[strings.LastIndexAny(strings.TrimRight(secret, "="), " =:")+1:]}

@@ -12,11 +12,14 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Resource returns a copy with its secrets hidden. The type's DeepCopy has to share nothing, as Keelson's own do.
-func (r *Redactor) Resource(original resource.Resource) resource.Resource {
+// Resource returns a copy with the secrets in its prose hidden, and unless showSettings is set, all others too.
+// The type's DeepCopy has to share nothing, as Keelson's own do.
+func (r *Redactor) Resource(original resource.Resource, showSettings bool) resource.Resource {
 	return rewrite(original, func(value reflect.Value, path []string) string {
 		if isProse(path[len(path)-1]) {
 			return r.Text(value.String())
+		} else if showSettings {
+			return value.String()
 		}
 
 		plain, hidden := hideSetting(value, path)

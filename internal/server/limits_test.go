@@ -22,8 +22,8 @@ import (
 )
 
 // watch returns once the watch has begun.
-func (f *fixture) watch(ctx context.Context, conn *grpc.ClientConn, kind string) cosiapi.State_WatchClient {
-	stream, err := cosiapi.NewStateClient(conn).Watch(ctx, &cosiapi.WatchRequest{Namespace: k8s.Namespace, Type: kind})
+func (f *fixture) watch(ctx context.Context, conn *grpc.ClientConn) cosiapi.State_WatchClient {
+	stream, err := cosiapi.NewStateClient(conn).Watch(ctx, &cosiapi.WatchRequest{Namespace: k8s.Namespace, Type: k8s.NodenameType})
 	require.NoError(f.t, err)
 
 	_, err = stream.Recv()
@@ -102,7 +102,7 @@ func TestOpenCallsAreLimitedButNeverLockAnAdminOut(t *testing.T) {
 	first, second := f.as("first", pki.Reader), f.as("second", pki.Operator)
 
 	for range 1024 {
-		f.watch(ctx, first, k8s.NodenameType)
+		f.watch(ctx, first)
 	}
 
 	require.ErrorContains(t, f.answers(first), `"first" has 1024 open calls`)
@@ -156,7 +156,7 @@ func TestConnectionsAreLimited(t *testing.T) {
 func TestAStalledWatcherHarmsNobodyAndIsTold(t *testing.T) {
 	f := newFixture(t)
 	conn := f.as("r", pki.Reader)
-	stalled, lively := f.watch(f.ctx(), conn, k8s.NodenameType), f.watch(f.ctx(), conn, k8s.NodenameType)
+	stalled, lively := f.watch(f.ctx(), conn), f.watch(f.ctx(), conn)
 
 	for i := range 600 {
 		name := fmt.Sprint(strings.Repeat("n", 2000), i)

@@ -200,7 +200,7 @@ func TestAWatchEndsWithItsCertificate(t *testing.T) {
 	t.Parallel()
 
 	f := newFixture(t)
-	stream := f.watch(f.ctx(), f.over(f.trusting(f.pair("brief", pki.Reader, 5*time.Second))), k8s.NodenameType)
+	stream := f.watch(f.ctx(), f.over(f.trusting(f.pair("brief", pki.Reader, 5*time.Second))))
 
 	_, err := stream.Recv()
 	assert.Equal(t, codes.Unavailable, status.Code(err))

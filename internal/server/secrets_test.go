@@ -112,7 +112,8 @@ func TestOnlyAdminsSeeSecretsInResources(t *testing.T) {
 				assert.Equal(t, want, status.Code(err), "%s, %s: %v", role, definition.Type, err)
 			}
 
-			if role != pki.Admin {
+			// Prose is hidden from all: `keelson get` could not tell its secrets by their looks.
+			if role != pki.Admin || !strings.HasPrefix(definition.Type, "Kubelet") && definition.Type != host.HostProfileType {
 				shown.WriteString(seen)
 			} else if len(errs) > 0 {
 				assert.Contains(t, seen, "planted-", definition.Type)

@@ -40,7 +40,7 @@ type served struct {
 type edition struct {
 	kind, id, version string
 	created           int64
-	redacted          bool
+	admin             bool
 }
 
 func newCatalog(node Node, types []meta.ResourceWithRD) *catalog {
@@ -70,15 +70,15 @@ func (c *catalog) view(who caller, namespace, kind string) (*view, error) {
 		}
 	}
 
-	return &view{CoreState: c.state, catalog: c, redacted: t.own && who.role < pki.Admin}, nil
+	return &view{CoreState: c.state, catalog: c, own: t.own, admin: who.role == pki.Admin}, nil
 }
 
 // view is the state as one call sees it. Its resources are ready for the wire.
 type view struct {
 	state.CoreState
 
-	catalog  *catalog
-	redacted bool
+	catalog    *catalog
+	own, admin bool
 	// drop ends a watch.
 	drop func()
 }
@@ -91,15 +91,15 @@ func (v *view) encode(r resource.Resource) (resource.Resource, error) {
 	}
 
 	c, md := v.catalog, r.Metadata()
-	key := edition{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.redacted}
+	key := edition{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin}
 
 	c.mutex.Lock()
 
 	encoded, known := c.encoded[key]
 	if !known {
 		encoded = sync.OnceValues(func() (*protobuf.Resource, error) {
-			if key.redacted {
-				return protobuf.FromResource(c.secrets.Resource(r))
+			if v.own {
+				return protobuf.FromResource(c.secrets.Resource(r, v.admin))
 			}
 
 			return protobuf.FromResource(r)
