@@ -105,9 +105,12 @@ func (f Facts) hostProblems() (found []*problem) {
 		})
 	}
 
+	// These checks' messages lean on their names, which the doctor prints beside them.
+	subjects := map[string]string{"api-server": "the API server: ", "cni": "CNI: ", "cri-network": "CNI: "}
+
 	for _, c := range f.Checks {
 		if spec := c.TypedSpec(); spec.Result == host.CheckFailed {
-			found = append(found, &problem{Source: check + c.Metadata().ID(), State: failed, Message: spec.Message, Fix: spec.Fix})
+			found = append(found, &problem{Source: check + c.Metadata().ID(), State: failed, Message: subjects[c.Metadata().ID()] + spec.Message, Fix: spec.Fix})
 		}
 	}
 
@@ -156,7 +159,7 @@ func gistOf(warning string) string {
 		warning = rest
 	}
 
-	gist, _, _ := strings.Cut(warning, "; ")
+	gist, _, _ := strings.Cut(strings.ReplaceAll(warning, " (", "; "), "; ")
 
 	return gist
 }

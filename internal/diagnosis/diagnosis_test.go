@@ -16,7 +16,9 @@ import (
 type fact func(*diagnosis.Facts)
 
 func controller(name string, spec runtime.ControllerStatusSpec) fact {
-	return func(f *diagnosis.Facts) { f.Controllers = append(f.Controllers, runtime.NewControllerStatus(name, spec)) }
+	return func(f *diagnosis.Facts) {
+		f.Controllers = append(f.Controllers, runtime.NewControllerStatus(name, spec))
+	}
 }
 
 func says(name string, state runtime.ControllerState, message string) fact {
@@ -73,6 +75,8 @@ func TestCausesAndTheirEffects(t *testing.T) {
 		"the API server is away":          {"k8s.NodeStatusController", []fact{stale, away, condition("DiskPressure", "True", "old news")}},
 		"and nobody has said so yet":      {"k8s.NodeStatusController", []fact{stale}},
 		"and was, before the node joined": {"hostcheck/api-server+", []fact{failedCheck("api-server", "refused"), says(kubelet, "waiting", "x to issue a client certificate")}},
+		"a dead token is not its fault":   {kubelet + " !", []fact{failedCheck("api-server", "refused"), says(kubelet, "waiting", "x to issue a client certificate: the cluster refuses")}},
+		"one warning in two spellings":    {"!", []fact{controller("a", runtime.ControllerStatusSpec{State: "ready", Warnings: []string{"f:1:2: a.b: is odd; mend it", "a.b: is odd (mend it)"}})}},
 		"two causes":                      {kubelet + " k8s.NodeStatusController", []fact{stale, away, says(kubelet, "failed", "exit code 1")}},
 		"pressure":                        {"node", []fact{condition("MemoryPressure", "True", "kubelet has insufficient memory")}},
 		"a kubelet that has just started": {"!", []fact{justStarted, condition("Ready", "False", young)}},

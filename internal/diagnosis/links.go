@@ -29,7 +29,7 @@ var links = sync.OnceValue(func() (all []link) {
 	add(check+"cri", runtimeWords, kubelet, node)
 
 	add(nodeIP, "", check+"node-ip", check+"api-server", apiServer)
-	add(check+"api-server", "issue a client certificate", kubelet)
+	add(check+"api-server", "issue a client certificate($|: Post)", kubelet)
 	add(check+"api-server", "API server", apiServer)
 	add(check+"clock", "x509|expired", kubelet, apiServer)
 
