@@ -47,11 +47,14 @@ func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr 
 	}
 
 	err := flags.Parse(args[1:])
-	if err == nil && flags.NArg() > 0 {
+
+	switch {
+	case err != nil:
+	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q; commands belong to keelson", flags.Arg(0))
-	} else if err == nil && (s.listen == "") != (s.pkiDir == "") {
+	case (s.listen == "") != (s.pkiDir == ""):
 		err = errors.New("--listen and --pki-dir go together; `keelson pki init` makes the certificates")
-	} else if err == nil && s.logger == nil {
+	case s.logger == nil:
 		s.logger, err = newLogger(stderr, *level, *format)
 	}
 

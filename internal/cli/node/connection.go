@@ -37,7 +37,9 @@ func (c *Connection) AddFlags(flags *pflag.FlagSet) {
 }
 
 // remote goes by the flags' presence, so that --node "$UNSET" never acts on this machine.
-func (c *Connection) remote() bool { return c.flags.Changed("node") || c.flags.Changed("client-config") }
+func (c *Connection) remote() bool {
+	return c.flags.Changed("node") || c.flags.Changed("client-config")
+}
 
 // peer is one agent.
 type peer struct {

@@ -28,7 +28,7 @@ var errNotRunning = errors.New("keelsond is not running")
 type certificateError struct{ error }
 
 // transportWords tell gRPC's own Unavailable from one that the agent has sent.
-var transportWords = regexp.MustCompile(`connection error|error reading from server|transport|connection is`)
+var transportWords = regexp.MustCompile(`^(connection error|error reading from server|closing transport|transport is closing|write (tcp|unix) )`)
 
 // explain turns an error of gRPC's into plain words, and leaves others alone.
 func (p peer) explain(ctx context.Context, agent *client.Client, err error) error {
@@ -43,8 +43,8 @@ func (p peer) explain(ctx context.Context, agent *client.Client, err error) erro
 	switch reply := failure.GRPCStatus(); {
 	case reply.Code() == codes.Canceled && ctx.Err() != nil:
 		return errors.New("interrupted; what the node has begun may go on, and `keelson status` shows it")
-	case reply.Code() == codes.Unavailable && transportWords.MatchString(reply.Message()):
-		return p.diagnose(ctx, agent)
+	case reply.Code() == codes.Unavailable:
+		return p.diagnose(ctx, agent, reply.Message())
 	case reply.Code() == codes.Unimplemented:
 		return fmt.Errorf("the agent at %s does not know that call; upgrade keelsond there", p.address)
 	case reply.Code() == codes.ResourceExhausted && strings.Contains(reply.Message(), "larger than max"):
@@ -54,7 +54,8 @@ func (p peer) explain(ctx context.Context, agent *client.Client, err error) erro
 	}
 }
 
-func (p peer) diagnose(ctx context.Context, agent *client.Client) error {
+// diagnose connects again, since gRPC keeps only the text of its reason.
+func (p peer) diagnose(ctx context.Context, agent *client.Client, said string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 
@@ -67,6 +68,8 @@ func (p peer) diagnose(ctx context.Context, agent *client.Client) error {
 	}
 
 	switch {
+	case err == nil && !transportWords.MatchString(said):
+		return errors.New(said)
 	case err == nil:
 		return fmt.Errorf("the connection to %s broke; if keelsond has just restarted, try again", p.address)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
