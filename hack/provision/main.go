@@ -31,6 +31,10 @@ func install(ctx context.Context) error {
 		return err
 	}
 
+	if _, err := provision.Grpcurl(ctx, os.Stdout); err != nil {
+		return err
+	}
+
 	_, err := provision.Talosctl(ctx, os.Stdout)
 
 	return err

@@ -104,8 +104,8 @@ func condaPackage(name string) string {
 	switch name {
 	case kubelet, kubeadm:
 		return "kubernetes-node"
-	case talosctl:
-		return talosctl
+	case talosctl, grpcurl:
+		return name
 	case kubectl:
 		return "kubernetes-client"
 	default:
