@@ -130,8 +130,7 @@ func (d demo) join(ctx context.Context) error {
 func (d demo) change(ctx context.Context) error {
 	heading("Changing the config")
 
-	if err := d.show(ctx, "mkdir /etc/keelson/patches",
-		"echo 'machine: {kubelet: {extraConfig: {maxPods: 42}}}' > /etc/keelson/patches/small.yaml", "keelson apply"); err != nil {
+	if err := d.show(ctx, patch("small", "extraConfig: {maxPods: 42}")); err != nil {
 		return err
 	}
 
@@ -149,22 +148,24 @@ func (d demo) change(ctx context.Context) error {
 	return d.show(ctx, `kubectl get --raw /api/v1/nodes/demo/proxy/configz | grep -o '"maxPods":[0-9]*'`, "keelson explain maxPods")
 }
 
+func patch(name, settings string) string {
+	return "keelson patch --name " + name + " -p 'machine: {kubelet: {" + settings + "}}'"
+}
+
 func (d demo) refuse(ctx context.Context) error {
-	heading("Making a mistake")
+	for _, mistake := range []struct{ heading, settings string }{
+		{"A mistyped key is refused", "extraConfig: {maxPod: 7}"},
+		{"So is a change that would harm the pod", "extraArgs: {root-dir: /var/lib/elsewhere}"},
+		{"A change that passes every check, and kills the kubelet, is rolled back", "extraConfig: {podLogsDir: /proc/logs}"},
+	} {
+		heading(mistake.heading)
 
-	if err := d.show(ctx, "echo 'machine: {kubelet: {extraConfig: {maxPod: 7}}}' > /etc/keelson/patches/typo.yaml"); err != nil {
-		return err
+		if d.show(ctx, patch("mistake", mistake.settings)) == nil {
+			return errors.New("the change was accepted")
+		}
 	}
 
-	if d.show(ctx, "keelson apply") == nil {
-		return errors.New("the mistyped key was accepted")
-	}
-
-	if err := errors.Join(d.show(ctx, "rm /etc/keelson/patches/typo.yaml", "keelson apply"), d.healthy(ctx)); err != nil {
-		return err
-	}
-
-	return d.show(ctx, "keelson get revisions", "kubectl get pods")
+	return errors.Join(d.healthy(ctx), d.show(ctx, "keelson history", "keelson get pods"))
 }
 
 // play leaves the user in a shell on the node. How that ends is their business.

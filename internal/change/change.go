@@ -171,18 +171,20 @@ func (c *change) end(ctx context.Context, outcome Outcome, err error) {
 
 	c.prune(ctx)
 	c.report(ctx)
+	c.tell(outcome, err)
+}
 
-	event := Event{Outcome: outcome}
-	if err != nil {
-		event.Message = err.Error()
-	}
+func (c *change) tell(outcome Outcome, err error) {
+	event, status := Event{Outcome: outcome}, reconcile.StatusOf(err)
+	event.Message = status.Message
 
 	// What is wrong with the directory has been logged with the status.
 	if outcome == Refused && !c.DryRun && !c.readsDirectory() {
 		c.Logger.Warn("a change was refused: " + event.Message)
 	}
 
-	if waits := reconcile.StatusOf(err).State == runtime.ControllerWaiting; !c.DryRun && (!waits || !c.unattended()) {
+	// A start with no config yet is no change.
+	if !c.DryRun && (status.State != runtime.ControllerWaiting || !c.unattended()) {
 		c.conclude(event)
 	}
 

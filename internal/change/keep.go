@@ -38,7 +38,7 @@ func (c *change) keep(ctx context.Context, r revision, as stage) error {
 
 // restoreFiles makes the directory hold the good revision again.
 func (c *change) restoreFiles() (Outcome, error) {
-	if len(c.writes) == 0 {
+	if len(c.writes) == 0 || c.DryRun {
 		return Unchanged, nil
 	}
 

@@ -13,6 +13,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // findings is what preparing a change has found out.
@@ -22,6 +23,9 @@ type findings struct {
 	difference      *Difference
 	launch          *launch.Launch
 	restarts        bool
+	// objections are the kubelet's own, to the spec that it has vetted.
+	vetted     k8s.KubeletSpecSpec
+	objections kubelet.Findings
 	// harmful is set if the change goes ahead in spite of harm to pods.
 	harmful bool
 }
@@ -39,8 +43,6 @@ func (c *change) prepare(ctx context.Context) (Outcome, error) {
 	unchanged := pinErr == nil && good != nil && c.revision.Kubelet == good.Kubelet && len(c.revision.Changed) == 0
 
 	switch objection := c.check(ctx, pinErr == nil && !unchanged); {
-	case unchanged && c.DryRun:
-		return Unchanged, nil
 	case unchanged:
 		return c.restoreFiles()
 	case objection != nil:
@@ -204,14 +206,19 @@ func (c *change) checkKubelet(ctx context.Context, planned plan.Plan, last *laun
 		return err
 	}
 
-	c.progress("check", "having kubelet "+planned.Spec.Version+" check its settings")
+	// A change that waits for the host is not vetted over and over.
+	if !reflect.DeepEqual(c.vetted, planned.Spec) {
+		c.progress("check", "having kubelet "+planned.Spec.Version+" check its settings")
 
-	found, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
-	if err != nil {
-		return obstacle{err}
+		found, err := c.Kubelets.Vet(ctx, planned.Inputs, planned.Spec)
+		if err != nil {
+			return obstacle{err}
+		}
+
+		c.vetted, c.objections = planned.Spec, found
 	}
 
-	return object(found)
+	return object(c.objections)
 }
 
 // judge keeps the warnings, and returns the errors.

@@ -167,7 +167,7 @@ func (c *change) planWrites(found, wanted configdir.Files) error {
 	switch c.writes = plain; {
 	case len(overwriting) == 0:
 	case c.Overwrite:
-		c.writes = append(plain, overwriting...)
+		c.writes = append(c.writes, overwriting...)
 
 		for _, e := range overwriting {
 			c.note(e.Name + " was edited by hand, and is kept as " + e.Aside)

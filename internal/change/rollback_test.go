@@ -64,7 +64,7 @@ func TestFilesThatFailedAreNotTriedInALoop(t *testing.T) {
 }
 
 func TestAChangeThatKeepsBeingCutShortIsGivenUp(t *testing.T) {
-	started(t, func(t *testing.T, n *node) {
+	started(t, func(_ *testing.T, n *node) {
 		n.write("config.yaml", maxPods(2))
 
 		for range 2 {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -144,11 +145,20 @@ func (s *Supervisor) saveOrders(step *reconcile.Step) {
 	}
 }
 
-// BootID differs after each boot of the host.
+// BootID differs after each boot of the host. One that is itself a container shares its kernel's
+// ID, so the start time of its first process counts too.
 func (s *Supervisor) BootID() string {
-	id, _ := os.ReadFile(filepath.Join(s.Files.Root, "/proc/sys/kernel/random/boot_id"))
+	const startTime = 19 // among the fields after the name
 
-	return "boot " + strings.TrimSpace(string(id))
+	id, _ := os.ReadFile(filepath.Join(s.Files.Root, "/proc/sys/kernel/random/boot_id"))
+	stat, _ := os.ReadFile(filepath.Join(s.Files.Root, "/proc/1/stat"))
+	boot := "boot " + strings.TrimSpace(string(id))
+
+	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > startTime {
+		boot += " " + fields[startTime]
+	}
+
+	return boot
 }
 
 func (s *Supervisor) loadOrders() error {

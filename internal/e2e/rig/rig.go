@@ -85,7 +85,7 @@ func Build(ctx context.Context, dir, output, packages string) error {
 }
 
 // Config is a machine config that joins the cluster. The disk thresholds are off, since they would
-// be about the machine's disk.
+// be about the machine's disk, and the probation is short.
 func (r *Rig) Config() string {
 	return fmt.Sprintf(`version: v1alpha1
 machine:
