@@ -109,9 +109,17 @@ func responseOf(event change.Event, showSecrets bool) *keelsonv1.ApplyResponse {
 		change.Unconfirmed: keelsonv1.Outcome_OUTCOME_UNCONFIRMED,
 	}
 
+	// These costs are guesses, and the node has looked: what it found is in the message or the warnings.
+	described := planOf(event.Plan, showSecrets)
+	if described != nil {
+		described.Costs = slices.DeleteFunc(described.GetCosts(), func(c *keelsonv1.Cost) bool {
+			return slices.Contains([]string{"less-room", "earlier-eviction", "label-removed"}, c.GetCode())
+		})
+	}
+
 	return &keelsonv1.ApplyResponse{
 		Outcome: outcomes[event.Outcome], Step: event.Step, Message: event.Message, Revision: uint32(event.Revision),
-		Warnings: event.Warnings, Plan: planOf(event.Plan, showSecrets), ConfirmBy: timestamp(event.ConfirmBy),
+		Warnings: event.Warnings, Plan: described, ConfirmBy: timestamp(event.ConfirmBy),
 	}
 }
 
