@@ -77,6 +77,9 @@ func TestANodeIsInspectedSafely(t *testing.T) {
 	useRoles(t, n)
 	findNoSecrets(t, n)
 	readMetrics(t, n)
+
+	t.Log("A new daemon hides the secrets in the old log from its first moment")
+	assert.NotContains(t, n.sh("systemctl restart %s; until keelson logs --client-config /tmp/operator.yaml; do :; done", rig.Unit), "planted-")
 }
 
 func useTalosctl(t *testing.T, n *node) {

@@ -23,6 +23,10 @@ type Server struct {
 
 // OpenServer reads a directory.
 func OpenServer(dir string) (*Server, error) {
+	if dir == "" {
+		return nil, errors.New("listening on TCP needs a directory of certificates; `keelson pki init` makes one")
+	}
+
 	s := &Server{dir: dir}
 	if _, err := s.current(); err != nil {
 		return nil, fmt.Errorf("%w; `keelson pki init` makes the files for --pki-dir", err)

@@ -15,6 +15,7 @@ import (
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/version"
+	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -53,7 +54,22 @@ func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStr
 		query.Since = request.GetSince().AsTime()
 	}
 
+	if !query.ShowSecrets && n.Log.Size() > 0 {
+		n.awaitSecrets(stream.Context())
+	}
+
 	return n.Log.Read(stream.Context(), query, func(line string) error { return stream.Send(&keelsonv1.LogsResponse{Line: line}) })
+}
+
+// awaitSecrets is for the moments after a start: the log is there at once, but what is secret in it
+// is known only from the config. A node whose revisions are all damaged still shows its log.
+func (n *nodeService) awaitSecrets(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+
+	if config, err := n.State.WatchFor(ctx, k8s.NewKubeletConfig(k8s.KubeletConfigSpec{}).Metadata(), state.WithEventTypes(state.Created)); err == nil {
+		n.Secrets.Learn(config)
+	}
 }
 
 func (n *nodeService) Pause(ctx context.Context, _ *keelsonv1.PauseRequest) (*keelsonv1.PauseResponse, error) {

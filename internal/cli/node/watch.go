@@ -29,8 +29,6 @@ type watcher struct {
 	// shown holds what the user last saw of each resource, and unconfirmed those not seen since a break.
 	shown       map[resource.ID]resource.Resource
 	unconfirmed map[resource.ID]bool
-	// trouble is the last break that the user was told of, while it lasts.
-	trouble string
 }
 
 func (q query) watchAll(ctx context.Context, peers []peer) error {
@@ -58,7 +56,7 @@ func (w *watcher) run(ctx context.Context, p peer, agent *client.Client) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, errBroken):
-			w.note("The watch on " + p.address + " broke; it goes on once that answers.")
+			w.out.Notef("The watch on %s broke; it goes on once that answers.", p.address)
 		case status.Code(err) != codes.Unavailable:
 			return err
 		default:
@@ -74,13 +72,6 @@ func (w *watcher) run(ctx context.Context, p peer, agent *client.Client) error {
 	}
 }
 
-func (w *watcher) note(trouble string) {
-	if w.trouble != trouble {
-		w.trouble = trouble
-		w.out.Notef("%s", trouble)
-	}
-}
-
 func (w *watcher) follow(ctx context.Context, st state.State) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -90,7 +81,7 @@ func (w *watcher) follow(ctx context.Context, st state.State) error {
 		return err
 	}
 
-	w.trouble, w.unconfirmed = "", map[resource.ID]bool{}
+	w.unconfirmed = map[resource.ID]bool{}
 	for id := range w.shown {
 		w.unconfirmed[id] = true
 	}
