@@ -36,14 +36,14 @@ func BenchmarkIdleRequests(b *testing.B) {
 	b.ReportMetric(float64(len(idle)), "requests-while-idle")
 }
 
-// settledMemory is the agent's resident memory in MiB, once it has been left alone for a while.
-func (n *node) settledMemory() float64 {
+// settledMemory is the agent's resident memory in MiB once it has been left alone for a while, and the most that it has had.
+func (n *node) settledMemory() (now, peak float64) {
 	time.Sleep(15 * time.Second)
 
-	kib, err := strconv.ParseFloat(n.sh("awk '/VmRSS/ {print $2}' /proc/$(systemctl show --value -p MainPID %s)/status", rig.Unit), 64)
+	_, err := fmt.Sscan(n.sh("awk '/VmHWM|VmRSS/ {print $2 / 1024}' /proc/$(systemctl show --value -p MainPID %s)/status", rig.Unit), &peak, &now)
 	n.must(err)
 
-	return kib / 1024
+	return now, peak
 }
 
 // BenchmarkMemoryOfPods weighs an agent before and after 250 pods have arrived and each has changed
@@ -57,23 +57,28 @@ func BenchmarkMemoryOfPods(b *testing.B) {
 		n.join()
 		n.sh("keelson service stop")
 
-		restart := func() float64 {
+		restart := func() (now, peak float64) {
 			n.sh("systemctl restart %s", rig.Unit)
 			n.prints("keelson get node -o jsonpath={.spec.stale}", "false")
 
 			return n.settledMemory()
 		}
-		empty := restart()
+		empty, emptyPeak := restart()
 
 		for i := range count {
 			n.addRunningPod(fmt.Sprint("web-", i))
 		}
 
-		arrived := n.settledMemory()
+		arrived, arrivedPeak := n.settledMemory()
 		n.prints("keelson get pods | grep -c Running", strconv.Itoa(count))
+
+		listed, listedPeak := restart()
+
 		b.ReportMetric(empty, "empty-MiB")
 		b.ReportMetric(arrived-empty, "arrived-MiB")
-		b.ReportMetric(restart()-empty, "listed-MiB")
+		b.ReportMetric(arrivedPeak-emptyPeak, "arrived-peak-MiB")
+		b.ReportMetric(listed-empty, "listed-MiB")
+		b.ReportMetric(listedPeak-emptyPeak, "listed-peak-MiB")
 	}
 }
 

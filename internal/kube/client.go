@@ -61,6 +61,7 @@ func newClient(endpoint, ca string, certificate tls.Certificate, dial connrotati
 		Proxy: http.ProxyFromEnvironment, DialContext: c.connections.DialContext,
 		TLSClientConfig: trust, TLSHandshakeTimeout: silence, ResponseHeaderTimeout: requestTimeout,
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
+		IdleConnTimeout: requestTimeout, // for one that a late request opens after close
 	}
 
 	scheme := runtime.NewScheme()

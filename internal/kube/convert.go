@@ -5,11 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/kvutils"
 	"github.com/siderolabs/gen/xslices"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/component-helpers/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -67,20 +69,27 @@ func quantities(list corev1.ResourceList) map[string]string {
 type pod struct {
 	k8s.PodStatusSpec
 
-	id     string
-	labels map[string]string
+	id string
+	// labels are copied on write, so the resource and its history share them.
+	labels resource.Labels
 }
 
 func podOf(from *corev1.Pod) *pod {
-	p := &pod{id: from.Namespace + "/" + from.Name, labels: from.Labels, PodStatusSpec: k8s.PodStatusSpec{
+	p := &pod{id: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
 		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
 		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec),
-		Requests: quantities(resource.PodRequests(from, resource.PodResourcesOptions{UseStatusResources: true})),
+		Requests: quantities(resourcehelper.PodRequests(from, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
 		Ready: slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		}),
 	}}
 	_, p.Mirror = from.Annotations[corev1.MirrorPodAnnotationKey]
+
+	p.labels.Do(func(own kvutils.TempKV) {
+		for key, value := range from.Labels {
+			own.Set(key, value)
+		}
+	})
 
 	for _, container := range slices.Concat(from.Status.InitContainerStatuses, from.Status.ContainerStatuses) {
 		p.Restarts += int(container.RestartCount)

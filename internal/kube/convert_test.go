@@ -3,6 +3,7 @@ package kube
 import (
 	"testing"
 
+	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,10 @@ func parsePod(t *testing.T, text string) *pod {
 }
 
 func TestWhatIsKeptOfAPod(t *testing.T) {
-	assert.Equal(t, &pod{id: "ns/p", labels: map[string]string{"app": "x"}, PodStatusSpec: k8s.PodStatusSpec{
+	var own resource.Labels
+
+	own.Set("app", "x")
+	assert.Equal(t, &pod{id: "ns/p", labels: own, PodStatusSpec: k8s.PodStatusSpec{
 		UID: "u", Phase: "Failed", Reason: "OutOfcpu", Message: "m", Ready: true, Restarts: 3, Terminating: true, Owner: "ReplicaSet/r", Mirror: true,
 		Requests: map[string]string{"cpu": "1110m", "memory": "3Gi"}, Sysctls: []string{"kernel.msgmax"},
 	}}, parsePod(t, `

@@ -3,13 +3,12 @@ package kube
 import (
 	"context"
 	"errors"
-	"maps"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/resource"
-	"github.com/cosi-project/runtime/pkg/resource/kvutils"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
 	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
@@ -18,16 +17,22 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Pods are written in batches with a breath in between, so that whoever watches them keeps up.
 const (
+	// Pods are written in batches with a breath in between, so that whoever watches them keeps up.
 	batchSize = 32
 	breath    = 5 * time.Millisecond
+	// Memory is handed back once so many pods have been written, and then none for a lull.
+	crowd = 100
+	lull  = 2 * time.Second
 )
 
 // publisher writes a view as resources. They come from no revision, and carry none.
 type publisher struct {
 	// pods is what has been written, so that one pod's news costs one write.
 	pods map[string]publishedPod
+	// unswept counts the writes since the last sweep.
+	unswept   int
+	lastWrite time.Time
 }
 
 // publishedPod is zero for a PodStatus that is to go.
@@ -48,7 +53,7 @@ func (p *publisher) publish(ctx context.Context, step *reconcile.Step, v view) e
 			return remove(ctx, w, status.Metadata())
 		}
 
-		return put(ctx, w, status, nil)
+		return put(ctx, w, status, resource.Labels{})
 	}
 
 	writes := []func() error{func() error { return p.publishPods(ctx, w, v) }, node}
@@ -64,7 +69,22 @@ func (p *publisher) publish(ctx context.Context, step *reconcile.Step, v view) e
 		}
 	}
 
+	p.sweep(step)
+
 	return nil
+}
+
+// sweep gives back what decoding a crowd of Pods took, which an idle heap would keep for many minutes.
+func (p *publisher) sweep(step *reconcile.Step) {
+	switch wait := lull - time.Since(p.lastWrite); {
+	case p.unswept < crowd:
+	case wait > 0:
+		step.After(wait)
+	default:
+		p.unswept = 0
+
+		debug.FreeOSMemory()
+	}
 }
 
 func (p *publisher) publishPods(ctx context.Context, w controller.Writer, v view) error {
@@ -102,7 +122,8 @@ func (p *publisher) publishPods(ctx context.Context, w controller.Writer, v view
 }
 
 func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id string, wanted publishedPod) error {
-	p.pods[id] = publishedPod{}
+	p.pods[id], p.lastWrite = publishedPod{}, time.Now()
+	p.unswept++
 
 	if wanted.pod == nil {
 		err := remove(ctx, w, k8s.NewPodStatus(id, k8s.PodStatusSpec{}).Metadata())
@@ -124,20 +145,11 @@ func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id stri
 	return err
 }
 
-func put[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, w controller.Writer, output *typed.Resource[S, E], labels map[string]string) error {
+func put[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, w controller.Writer, output *typed.Resource[S, E], labels resource.Labels) error {
 	spec := *output.TypedSpec()
 	write := func() error {
 		return safe.WriterModify(ctx, w, output, func(current *typed.Resource[S, E]) error {
-			*current.TypedSpec() = spec
-
-			if own := current.Metadata().Labels(); !maps.Equal(own.Raw(), labels) {
-				*own = resource.Labels{}
-				own.Do(func(fresh kvutils.TempKV) {
-					for key, value := range labels {
-						fresh.Set(key, value)
-					}
-				})
-			}
+			*current.TypedSpec(), *current.Metadata().Labels() = spec, labels
 
 			return nil
 		})
