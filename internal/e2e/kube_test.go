@@ -172,7 +172,8 @@ func TestTheNodesLabels(t *testing.T) {
 	n.ready(n.Name)
 	n.labelled("example.com/rack=b,example.com/scrape=true")
 
-	t.Log("Restarts are on record, with their causes")
+	t.Log("Changes are on record, and restarts with their causes")
+	n.announced("Normal ConfigApplied: revision 2")
 	n.announced("Normal KubeletRestarted: The kubelet was restarted: an operator")
 
 	for range 3 {

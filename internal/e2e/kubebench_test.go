@@ -55,6 +55,7 @@ func BenchmarkMemoryOfPods(b *testing.B) {
 	for b.Loop() {
 		n := newNode(b, sandbox.HostOptions{Name: "crowd"})
 		n.join()
+		time.Sleep(5 * time.Second) // until its first revision has proved itself, the agent is not idle
 		n.sh("keelson service stop")
 
 		restart := func() (now, peak float64) {
