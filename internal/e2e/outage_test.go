@@ -40,7 +40,7 @@ func loneNode(t *testing.T, name string) *node {
 func (n *node) staleIs(want bool) {
 	n.t.Helper()
 	n.prints("keelson get node -o jsonpath={.spec.stale}", fmt.Sprint(want))
-	n.prints("echo $(keelson get pods | awk 'NR > 1 {print $NF}' | sort -u).", fmt.Sprint(want, "."))
+	n.prints("echo all $(keelson get pods | awk 'NR > 1 {print $NF}' | sort -u).", fmt.Sprint("all ", want, "."))
 }
 
 // repairs shows that the agent both sees the Node and can write it.
