@@ -25,6 +25,8 @@ type change struct {
 	events chan Event
 	// seen is the good revision when the request was made.
 	seen *revision
+	// instead, if set, is done in the request's turn, in place of a change.
+	instead func(context.Context)
 
 	revision revision
 	// writes bring the config directory in line with the revision.
@@ -44,6 +46,12 @@ func (l *Loop) newChange(r Request) *change {
 }
 
 func (c *change) run(ctx context.Context) {
+	if c.instead != nil {
+		c.instead(ctx)
+
+		return
+	}
+
 	if active := c.active.Load(); active != nil && active.Stage == unconfirmed {
 		c.decideTry(ctx, *active)
 

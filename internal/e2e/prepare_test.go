@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/keelson-project/keelson/internal/sandbox"
+	"github.com/keelson-project/keelson/internal/sandbox/provision"
 )
 
 // shop lists its objects in the worst order.
@@ -110,10 +111,41 @@ func (s *site) prepareAnEdit() {
 	admin.sh("kubectl -n shop get widget/w pod/p")
 }
 
+// joinWithItsLine joins a host that has neither a kubelet nor a pod network.
 func (s *site) joinWithItsLine(line string) {
-	n := s.host(s.t, sandbox.HostOptions{Name: "prepared", Programs: []string{s.kubeadm}})
+	t, n := s.t, s.host(s.t, sandbox.HostOptions{Name: "prepared", NoKubelet: true, NoContainerd: true, Programs: []string{s.kubeadm}})
 
 	// kubeadm, too, finds the hash and the signature right.
-	assert.Contains(s.t, n.sh("%s --ignore-preflight-errors=all --v=1 2>&1 || true", strings.Replace(line, "keelson join", "kubeadm join phase preflight", 1)),
+	assert.Contains(t, n.sh("%s --ignore-preflight-errors=all --v=1 2>&1 || true", strings.Replace(line, "keelson join", "kubeadm join phase preflight", 1)),
 		"signature and contents are valid")
+
+	// As under cloud-init, the command comes before the agent, and that before containerd.
+	n.mirrorKubeletImage()
+	n.patch("disk", "extraConfig: {"+roomyDisk+"}")
+	n.sh("mv /etc/cni/net.d/10-pods.conflist /; (set +e; %s; echo exit $?) > /join.log 2>&1 &", line)
+	n.prints("cat /join.log", "keelsond is not running")
+	n.start()
+	n.prints("cat /join.log", "containerd")
+	n.must(n.StartContainerd(n.ctx()))
+	n.prints("cat /join.log", "exit")
+
+	out := n.sh("cat /join.log")
+	for _, want := range []string{"Warning: the host has no pod network yet", "Joined as the Node prepared, which is not Ready yet.\nexit 0"} {
+		assert.Contains(t, out, want)
+	}
+
+	assert.Contains(t, n.sh("cat /etc/keelson/config.yaml"), "image: ghcr.io/siderolabs/kubelet:v"+provision.KubernetesVersion)
+	assert.Contains(t, n.sh("cat /etc/keelson/patches/00-cluster.yaml"), "- 10.96.0.0/12")
+	assert.Equal(t, "00-cluster.yaml\ndisk.yaml", n.sh("ls /etc/keelson/patches"))
+	assert.Contains(t, n.sh("%s --wait ready --timeout 1s 2>&1", line), "no pod network yet")
+
+	n.sh("mv /10-pods.conflist /etc/cni/net.d")
+	assert.Contains(t, n.sh("%s --wait ready", line), "which is Ready")
+
+	// With no kubelet to drain it, only --force takes the node out.
+	n.runPod()
+	n.sh("keelson service stop")
+	assert.Contains(t, n.fails("keelson reset --yes"), "--force")
+	n.sh("keelson reset --yes --force")
+	assert.Empty(t, n.sh("ctr -n k8s.io tasks ls -q; ctr -n keelson tasks ls -q; grep /var/lib/kubelet/pods /proc/mounts || true"))
 }

@@ -79,9 +79,12 @@ func TestATalosWorkerConfigJoinsUnchanged(t *testing.T) {
 
 	n := s.host(t, sandbox.HostOptions{Name: "talos-worker", NoKubelet: true})
 	n.mirrorKubeletImage()
-	n.write("config.yaml", worker)
+	n.putFile("/worker.yaml", worker)
 	n.patch("disk", "extraConfig: {"+roomyDisk+"}")
-	n.join()
+	n.hostConfig("probation: 1s")
+	n.start()
+	n.sh("keelson apply -f /worker.yaml; cmp /worker.yaml /etc/keelson/config.yaml")
+	n.ready(n.Name)
 
 	_, err := s.Cluster.Core().Pods("default").Create(n.ctx(), prismClient(n.Name), metav1.CreateOptions{})
 	require.NoError(t, err)

@@ -91,6 +91,16 @@ func (s *session) leave() {
 	}
 }
 
+// forget is for a node that has no config.
+func (s *session) forget() {
+	s.close()
+	s.access = access{}
+
+	if v, _ := s.cluster.look(); v.name != "" || v.standalone {
+		s.cluster.update(func(v *view) { *v = view{} })
+	}
+}
+
 func (s *session) close() {
 	if s.stop != nil {
 		s.stop()

@@ -51,6 +51,8 @@ func (k *statusKeeper) step(ctx context.Context, step *reconcile.Step) error {
 func (k *statusKeeper) steer(ctx context.Context, step *reconcile.Step) error {
 	spec, err := reconcile.Get[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID)
 	if err != nil {
+		k.session.forget() // a spec goes only when the node is reset
+
 		return err
 	}
 

@@ -44,6 +44,9 @@ var rules = sync.OnceValue(func() map[string]rule {
 		keelsonv1.NodeService_Diff_FullMethodName:    reads(pki.Admin),
 		keelsonv1.NodeService_Apply_FullMethodName:   acts(pki.Admin),
 		keelsonv1.NodeService_Confirm_FullMethodName: acts(pki.Admin),
+		keelsonv1.NodeService_Join_FullMethodName:    acts(pki.Admin),
+		keelsonv1.NodeService_Adopt_FullMethodName:   acts(pki.Admin),
+		keelsonv1.NodeService_Reset_FullMethodName:   acts(pki.Admin),
 
 		cosiapi.State_Get_FullMethodName:   reads(pki.Reader),
 		cosiapi.State_List_FullMethodName:  reads(pki.Reader),

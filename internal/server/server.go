@@ -24,6 +24,7 @@ import (
 	"github.com/keelson-project/keelson/internal/change"
 	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/member"
 	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/internal/redact"
 	"github.com/keelson-project/keelson/internal/service"
@@ -35,6 +36,7 @@ type Node struct {
 	Changes    *change.Loop
 	Supervisor *service.Supervisor
 	Cluster    *kube.Cluster
+	Member     *member.Member
 	Log        kubeletlog.File
 
 	Dependencies func() (*controller.DependencyGraph, error)

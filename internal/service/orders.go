@@ -112,6 +112,9 @@ func (s *Supervisor) obey(step *reconcile.Step, order Order) {
 		next.Stopped = s.BootID()
 	case Start, Restart:
 		next.Stopped = ""
+	case Forget:
+		next = orders{}
+		s.forget(step)
 	}
 
 	s.ordersUnsaved = s.ordersUnsaved || next != s.orders

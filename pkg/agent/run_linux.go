@@ -27,6 +27,7 @@ import (
 	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
 	"github.com/keelson-project/keelson/internal/kubeprism"
+	"github.com/keelson-project/keelson/internal/member"
 	"github.com/keelson-project/keelson/internal/metrics"
 	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/internal/reconcile"
@@ -101,6 +102,7 @@ func run(ctx context.Context, s *settings) error {
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return engine.Run(ctx) })
 	group.Go(func() error { return node.Changes.Run(ctx) })
+	group.Go(func() error { return node.Member.Run(ctx) })
 	group.Go(func() error { api.Serve(ctx, listeners.api...); return nil })
 	group.Go(func() error {
 		for {
@@ -171,6 +173,10 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 		Disk: durable.Private{}, State: st, Host: machine, Examiner: doctor.Examiner{}, Kubelets: ways,
 		Supervisor: supervisor, Cluster: cluster, Logger: s.logger.With(logging.Controller(change.Name)),
 	})}
+	node.Member = member.New(member.Edges{
+		ConfigDir: s.configDir, StateDir: s.stateDir,
+		State: st, Host: machine, Changes: node.Changes, Supervisor: supervisor, Cluster: cluster, Logger: s.logger,
+	})
 
 	engine, err := cosi.NewRuntime(reconcile.Resyncing(st), s.logger, options.WithMetrics(false))
 	if err != nil {

@@ -1479,7 +1479,7 @@ var File_keelson_v1_node_proto protoreflect.FileDescriptor
 const file_keelson_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15keelson/v1/node.proto\x12\n" +
-	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\"\x10\n" +
+	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\x1a\x17keelson/v1/member.proto\"\x10\n" +
 	"\x0eVersionRequest\"W\n" +
 	"\x0fVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
@@ -1581,7 +1581,7 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x1aSERVICE_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SERVICE_ACTION_START\x10\x01\x12\x17\n" +
 	"\x13SERVICE_ACTION_STOP\x10\x02\x12\x1a\n" +
-	"\x16SERVICE_ACTION_RESTART\x10\x032\xb3\a\n" +
+	"\x16SERVICE_ACTION_RESTART\x10\x032\xf0\b\n" +
 	"\vNodeService\x12B\n" +
 	"\aVersion\x12\x1a.keelson.v1.VersionRequest\x1a\x1b.keelson.v1.VersionResponse\x12<\n" +
 	"\x05Graph\x12\x18.keelson.v1.GraphRequest\x1a\x19.keelson.v1.GraphResponse\x12?\n" +
@@ -1596,7 +1596,10 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\bUncordon\x12\x1b.keelson.v1.UncordonRequest\x1a\x1c.keelson.v1.UncordonResponse\x12W\n" +
 	"\x0eControlService\x12!.keelson.v1.ControlServiceRequest\x1a\".keelson.v1.ControlServiceResponse\x12<\n" +
 	"\x05Pause\x12\x18.keelson.v1.PauseRequest\x1a\x19.keelson.v1.PauseResponse\x12?\n" +
-	"\x06Resume\x12\x19.keelson.v1.ResumeRequest\x1a\x1a.keelson.v1.ResumeResponseB=Z;github.com/keelson-project/keelson/api/keelson/v1;keelsonv1b\x06proto3"
+	"\x06Resume\x12\x19.keelson.v1.ResumeRequest\x1a\x1a.keelson.v1.ResumeResponse\x12;\n" +
+	"\x04Join\x12\x17.keelson.v1.JoinRequest\x1a\x18.keelson.v1.JoinResponse0\x01\x12>\n" +
+	"\x05Adopt\x12\x18.keelson.v1.AdoptRequest\x1a\x19.keelson.v1.AdoptResponse0\x01\x12>\n" +
+	"\x05Reset\x12\x18.keelson.v1.ResetRequest\x1a\x19.keelson.v1.ResetResponse0\x01B=Z;github.com/keelson-project/keelson/api/keelson/v1;keelsonv1b\x06proto3"
 
 var (
 	file_keelson_v1_node_proto_rawDescOnce sync.Once
@@ -1644,12 +1647,18 @@ var file_keelson_v1_node_proto_goTypes = []any{
 	(*DiffRequest)(nil),            // 28: keelson.v1.DiffRequest
 	(*DrainRequest)(nil),           // 29: keelson.v1.DrainRequest
 	(*UncordonRequest)(nil),        // 30: keelson.v1.UncordonRequest
-	(*ApplyResponse)(nil),          // 31: keelson.v1.ApplyResponse
-	(*ConfirmResponse)(nil),        // 32: keelson.v1.ConfirmResponse
-	(*HistoryResponse)(nil),        // 33: keelson.v1.HistoryResponse
-	(*DiffResponse)(nil),           // 34: keelson.v1.DiffResponse
-	(*DrainResponse)(nil),          // 35: keelson.v1.DrainResponse
-	(*UncordonResponse)(nil),       // 36: keelson.v1.UncordonResponse
+	(*JoinRequest)(nil),            // 31: keelson.v1.JoinRequest
+	(*AdoptRequest)(nil),           // 32: keelson.v1.AdoptRequest
+	(*ResetRequest)(nil),           // 33: keelson.v1.ResetRequest
+	(*ApplyResponse)(nil),          // 34: keelson.v1.ApplyResponse
+	(*ConfirmResponse)(nil),        // 35: keelson.v1.ConfirmResponse
+	(*HistoryResponse)(nil),        // 36: keelson.v1.HistoryResponse
+	(*DiffResponse)(nil),           // 37: keelson.v1.DiffResponse
+	(*DrainResponse)(nil),          // 38: keelson.v1.DrainResponse
+	(*UncordonResponse)(nil),       // 39: keelson.v1.UncordonResponse
+	(*JoinResponse)(nil),           // 40: keelson.v1.JoinResponse
+	(*AdoptResponse)(nil),          // 41: keelson.v1.AdoptResponse
+	(*ResetResponse)(nil),          // 42: keelson.v1.ResetResponse
 }
 var file_keelson_v1_node_proto_depIdxs = []int32{
 	5,  // 0: keelson.v1.GraphResponse.controllers:type_name -> keelson.v1.Controller
@@ -1681,22 +1690,28 @@ var file_keelson_v1_node_proto_depIdxs = []int32{
 	18, // 26: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
 	20, // 27: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
 	22, // 28: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
-	2,  // 29: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
-	4,  // 30: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
-	7,  // 31: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
-	14, // 32: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
-	17, // 33: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
-	31, // 34: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
-	32, // 35: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
-	33, // 36: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
-	34, // 37: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
-	35, // 38: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
-	36, // 39: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
-	19, // 40: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
-	21, // 41: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
-	23, // 42: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
-	29, // [29:43] is the sub-list for method output_type
-	15, // [15:29] is the sub-list for method input_type
+	31, // 29: keelson.v1.NodeService.Join:input_type -> keelson.v1.JoinRequest
+	32, // 30: keelson.v1.NodeService.Adopt:input_type -> keelson.v1.AdoptRequest
+	33, // 31: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
+	2,  // 32: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
+	4,  // 33: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
+	7,  // 34: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
+	14, // 35: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
+	17, // 36: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
+	34, // 37: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
+	35, // 38: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
+	36, // 39: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
+	37, // 40: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
+	38, // 41: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
+	39, // 42: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
+	19, // 43: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
+	21, // 44: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
+	23, // 45: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
+	40, // 46: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
+	41, // 47: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
+	42, // 48: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
+	32, // [32:49] is the sub-list for method output_type
+	15, // [15:32] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -1709,6 +1724,7 @@ func file_keelson_v1_node_proto_init() {
 	}
 	file_keelson_v1_change_proto_init()
 	file_keelson_v1_drain_proto_init()
+	file_keelson_v1_member_proto_init()
 	file_keelson_v1_node_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

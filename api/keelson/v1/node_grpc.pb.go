@@ -35,6 +35,9 @@ const (
 	NodeService_ControlService_FullMethodName = "/keelson.v1.NodeService/ControlService"
 	NodeService_Pause_FullMethodName          = "/keelson.v1.NodeService/Pause"
 	NodeService_Resume_FullMethodName         = "/keelson.v1.NodeService/Resume"
+	NodeService_Join_FullMethodName           = "/keelson.v1.NodeService/Join"
+	NodeService_Adopt_FullMethodName          = "/keelson.v1.NodeService/Adopt"
+	NodeService_Reset_FullMethodName          = "/keelson.v1.NodeService/Reset"
 )
 
 // NodeServiceClient is the client API for NodeService service.
@@ -73,6 +76,13 @@ type NodeServiceClient interface {
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
 	// Resume ends a pause.
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
+	// Join takes the node into a cluster by a bootstrap token. As with Adopt and Reset, the last message
+	// has the outcome. A client that leaves before the config is submitted ends the join.
+	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JoinResponse], error)
+	// Adopt takes over the kubelet of kubelet.service. A client that leaves early does not affect the outcome.
+	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AdoptResponse], error)
+	// Reset takes the node out of its cluster. A client that leaves during the drain ends the reset.
+	Reset(ctx context.Context, in *ResetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResetResponse], error)
 }
 
 type nodeServiceClient struct {
@@ -250,6 +260,63 @@ func (c *nodeServiceClient) Resume(ctx context.Context, in *ResumeRequest, opts 
 	return out, nil
 }
 
+func (c *nodeServiceClient) Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JoinResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[3], NodeService_Join_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[JoinRequest, JoinResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_JoinClient = grpc.ServerStreamingClient[JoinResponse]
+
+func (c *nodeServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AdoptResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[4], NodeService_Adopt_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AdoptRequest, AdoptResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_AdoptClient = grpc.ServerStreamingClient[AdoptResponse]
+
+func (c *nodeServiceClient) Reset(ctx context.Context, in *ResetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResetResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[5], NodeService_Reset_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ResetRequest, ResetResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_ResetClient = grpc.ServerStreamingClient[ResetResponse]
+
 // NodeServiceServer is the server API for NodeService service.
 // All implementations must embed UnimplementedNodeServiceServer
 // for forward compatibility.
@@ -286,6 +353,13 @@ type NodeServiceServer interface {
 	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
 	// Resume ends a pause.
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
+	// Join takes the node into a cluster by a bootstrap token. As with Adopt and Reset, the last message
+	// has the outcome. A client that leaves before the config is submitted ends the join.
+	Join(*JoinRequest, grpc.ServerStreamingServer[JoinResponse]) error
+	// Adopt takes over the kubelet of kubelet.service. A client that leaves early does not affect the outcome.
+	Adopt(*AdoptRequest, grpc.ServerStreamingServer[AdoptResponse]) error
+	// Reset takes the node out of its cluster. A client that leaves during the drain ends the reset.
+	Reset(*ResetRequest, grpc.ServerStreamingServer[ResetResponse]) error
 	mustEmbedUnimplementedNodeServiceServer()
 }
 
@@ -337,6 +411,15 @@ func (UnimplementedNodeServiceServer) Pause(context.Context, *PauseRequest) (*Pa
 }
 func (UnimplementedNodeServiceServer) Resume(context.Context, *ResumeRequest) (*ResumeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedNodeServiceServer) Join(*JoinRequest, grpc.ServerStreamingServer[JoinResponse]) error {
+	return status.Error(codes.Unimplemented, "method Join not implemented")
+}
+func (UnimplementedNodeServiceServer) Adopt(*AdoptRequest, grpc.ServerStreamingServer[AdoptResponse]) error {
+	return status.Error(codes.Unimplemented, "method Adopt not implemented")
+}
+func (UnimplementedNodeServiceServer) Reset(*ResetRequest, grpc.ServerStreamingServer[ResetResponse]) error {
+	return status.Error(codes.Unimplemented, "method Reset not implemented")
 }
 func (UnimplementedNodeServiceServer) mustEmbedUnimplementedNodeServiceServer() {}
 func (UnimplementedNodeServiceServer) testEmbeddedByValue()                     {}
@@ -590,6 +673,39 @@ func _NodeService_Resume_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_Join_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(JoinRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).Join(m, &grpc.GenericServerStream[JoinRequest, JoinResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_JoinServer = grpc.ServerStreamingServer[JoinResponse]
+
+func _NodeService_Adopt_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(AdoptRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).Adopt(m, &grpc.GenericServerStream[AdoptRequest, AdoptResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_AdoptServer = grpc.ServerStreamingServer[AdoptResponse]
+
+func _NodeService_Reset_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ResetRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).Reset(m, &grpc.GenericServerStream[ResetRequest, ResetResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_ResetServer = grpc.ServerStreamingServer[ResetResponse]
+
 // NodeService_ServiceDesc is the grpc.ServiceDesc for NodeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -656,6 +772,21 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Drain",
 			Handler:       _NodeService_Drain_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Join",
+			Handler:       _NodeService_Join_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Adopt",
+			Handler:       _NodeService_Adopt_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Reset",
+			Handler:       _NodeService_Reset_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -33,6 +33,9 @@ func Commands(t *term.Term, c *Connection) []*cobra.Command {
 		showVersion(t, c),
 		drain(t, c),
 		uncordon(t, c),
+		join(t, c),
+		adopt(t, c),
+		reset(t, c),
 	}
 }
 

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/pkg/client"
+)
+
+func adopt(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "adopt",
+		Short: "Take over the kubelet that kubeadm has set up on this worker",
+		Long: "Take over the running kubelet of kubelet.service, with its name, address, certificate and settings. It needs no token and no drain.\n" +
+			"The unit is masked. If Keelson's kubelet fails its probation, the unit is put back as it was.",
+		Example: "  keelson adopt --dry-run\n  keelson adopt",
+		Args:    cobra.NoArgs,
+	}
+	dryRun := command.Flags().Bool("dry-run", false, "show the config and what would differ, but change nothing")
+	format, showSecrets := term.AddFormat(command, term.Text, term.JSON, term.YAML), term.AddShowSecrets(command)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		return c.with(command.Context(), func(agent *client.Client) error {
+			begun := false
+			reports := func(yield func(*keelsonv1.AdoptResponse, error) bool) {
+				for r, err := range agent.Adopt(command.Context(), &keelsonv1.AdoptRequest{DryRun: *dryRun, ShowSecrets: *showSecrets}) {
+					if begun = begun || r.GetStep() == "stop"; !yield(r, err) {
+						return
+					}
+				}
+			}
+
+			response, err := outcomeOf(t, reports)
+			if begun && status.Code(err) == codes.Unavailable {
+				return errors.New("keelsond went away during the adoption; when it is back, it starts kubelet.service again")
+			} else if err != nil {
+				return err
+			}
+
+			if format.Name == term.Text {
+				printAdoption(t, response)
+			}
+
+			return printAnswer(t, format.Name, response, describeAdoption(response))
+		})
+	}
+
+	return command
+}
+
+func printAdoption(t *term.Term, r *keelsonv1.AdoptResponse) {
+	for _, name := range slices.Sorted(maps.Keys(r.GetFiles())) {
+		t.Out.Line(term.Blue, "# "+name)
+		t.Printf("%s\n", strings.TrimSpace(r.GetFiles()[name]))
+	}
+
+	if r.GetPlan() != nil && (len(r.GetFiles()) > 0 || r.GetOutcome() == keelsonv1.Outcome_OUTCOME_APPLIED) {
+		t.Plan(r.GetPlan())
+	}
+}
+
+func describeAdoption(r *keelsonv1.AdoptResponse) string {
+	switch r.GetOutcome() {
+	case keelsonv1.Outcome_OUTCOME_APPLIED:
+		return "Adopted the Node " + r.GetNodename() + ". kubelet.service is masked."
+	case keelsonv1.Outcome_OUTCOME_UNCHANGED:
+		return "Nothing has changed: Keelson runs the Node " + r.GetNodename() + " already."
+	case keelsonv1.Outcome_OUTCOME_PLANNED:
+		return "The Node " + r.GetNodename() + " can be adopted. This was a dry run, and nothing has changed."
+	case keelsonv1.Outcome_OUTCOME_ROLLED_BACK:
+		return "Failed, and kubelet.service runs again as it was; `keelson logs` has the other kubelet's output:"
+	case keelsonv1.Outcome_OUTCOME_PENDING:
+		return "Failed, and kubelet.service is not back yet. The agent keeps trying; see its log:"
+	default:
+		return "Not adopted, and nothing has changed:"
+	}
+}

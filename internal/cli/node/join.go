@@ -1,0 +1,205 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/bootstrap"
+	"github.com/keelson-project/keelson/internal/cli/offline"
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/pkg/client"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+type joinFlags struct {
+	token, tokenFile, wait string
+	hashes, patches        []string
+	timeout                time.Duration
+}
+
+func join(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "join ENDPOINT --token TOKEN --discovery-token-ca-cert-hash HASH",
+		Short: "Join a cluster with a bootstrap token",
+		Long: "Join a cluster, with the arguments that `keelson cluster token` or `kubeadm token create --print-join-command` prints.\n" +
+			"It waits for keelsond and the API server to answer, and a repeat changes nothing.",
+		Example: "  keelson join 192.0.2.1:6443 --token-file /run/token --discovery-token-ca-cert-hash sha256:… --wait ready",
+		Args:    cobra.ExactArgs(1),
+	}
+
+	var f joinFlags
+
+	flags := command.Flags()
+	flags.StringVar(&f.token, "token", "", "the bootstrap `TOKEN`")
+	flags.StringVar(&f.tokenFile, "token-file", "", "a `FILE` that holds the token, or -; other users can see a command line")
+	flags.StringSliceVar(&f.hashes, "discovery-token-ca-cert-hash", nil, "the `HASH` of the cluster's CA, as sha256:HEX; repeats")
+	flags.StringArrayVarP(&f.patches, "patch", "p", nil, "a `PATCH` on top of the cluster's settings: @FILE, a file, a directory, - or the text itself; repeats")
+	flags.StringVar(&f.wait, "wait", "registered", "the `STATE` of the Node to wait for: registered or ready")
+	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait for all of it")
+	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		request, err := f.request(t, args[0])
+		if err != nil {
+			return err
+		}
+
+		response, err := c.join(command.Context(), t, request, time.Now().Add(f.timeout))
+		if err != nil {
+			return err
+		}
+
+		return printAnswer(t, format.Name, response, describeJoin(response, f.timeout))
+	}
+
+	return command
+}
+
+func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinRequest, error) {
+	switch {
+	case (f.token == "") == (f.tokenFile == ""):
+		return nil, term.Usagef("give either --token or --token-file")
+	case f.tokenFile == "-" && (slices.Contains(f.patches, "-") || slices.Contains(f.patches, "@-")):
+		return nil, term.Usagef(`"-" can be given only once`)
+	case f.wait != "registered" && f.wait != "ready":
+		return nil, term.Usagef("--wait takes registered or ready")
+	case f.timeout <= 0:
+		return nil, term.Usagef("--timeout has to be positive, such as 90s")
+	}
+
+	token, err := f.readToken(t)
+	if err != nil {
+		return nil, err
+	}
+
+	in, err := bootstrap.ParseInvitation(endpoint, token, f.hashes)
+	if err != nil {
+		return nil, term.Usagef("%w", err)
+	}
+
+	layers, err := offline.ReadPatches(t, f.patches)
+	if err != nil {
+		return nil, err
+	}
+
+	// What is wrong with a patch's text is said at once, and under the name that it has here.
+	if merged, problems := machineconfig.Load(machineconfig.Layer{Data: []byte("version: v1alpha1")}, slices.DeleteFunc(slices.Clone(layers), isOperations)...); merged == nil {
+		return nil, problems.Err()
+	}
+
+	request := &keelsonv1.JoinRequest{Endpoint: in.Endpoint, Token: in.Token.Reveal(), CaCertHashes: in.Pins, WaitReady: f.wait == "ready"}
+	for _, layer := range layers {
+		request.Patches = append(request.Patches, &keelsonv1.File{Name: strings.ToValidUTF8(filepath.Base(layer.Name), ""), Content: layer.Data})
+	}
+
+	return request, nil
+}
+
+// isOperations picks out what may be an RFC 6902 patch, which needs the real base to apply to.
+func isOperations(layer machineconfig.Layer) bool {
+	values, _ := term.Decode(layer.Data)
+
+	return slices.ContainsFunc(values, func(value any) bool { _, isList := value.([]any); return isList })
+}
+
+func (f joinFlags) readToken(t *term.Term) (string, error) {
+	source := t.In
+
+	switch f.tokenFile {
+	case "":
+		return f.token, nil
+	case "-":
+	default:
+		if _, err := bootstrap.ParseToken(f.tokenFile); err == nil {
+			return "", term.Usagef("--token-file has a token for its value; use --token")
+		}
+
+		file, err := os.Open(f.tokenFile)
+		if err != nil {
+			return "", fmt.Errorf("%w; check --token-file", err)
+		}
+
+		defer func() { _ = file.Close() }()
+
+		source = file
+	}
+
+	text, err := io.ReadAll(io.LimitReader(source, 1024))
+	if err != nil {
+		return "", fmt.Errorf("%w; check --token-file", err)
+	}
+
+	return string(text), nil
+}
+
+// join asks again whenever the agent is away, since a repeat takes up where the last call stopped.
+func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.JoinRequest, deadline time.Time) (response *keelsonv1.JoinResponse, err error) {
+	// The agent keeps the time, so that it can say what it was waiting for. This is for one that hangs.
+	const grace = 10 * time.Second
+
+	limited, cancel := context.WithDeadline(ctx, deadline.Add(grace))
+	defer cancel()
+
+	for said, delay := false, 20*time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
+		var code codes.Code
+
+		request.Timeout = durationpb.New(max(time.Until(deadline), time.Millisecond))
+		err = c.with(limited, func(agent *client.Client) error {
+			response, err = outcomeOf(t, agent.Join(limited, request))
+			code = status.Code(err)
+
+			return err
+		})
+
+		if code == codes.DeadlineExceeded {
+			return nil, errors.New("keelsond gave no answer in time; see `keelson status`")
+		} else if code != codes.Unavailable || isLasting(err) || time.Now().Add(delay).After(deadline) || ctx.Err() != nil {
+			return response, err
+		}
+
+		if !said {
+			said = true
+
+			t.Notef("%-9s  %v", "wait", err)
+		}
+
+		time.Sleep(delay)
+	}
+}
+
+// isLasting picks out the failures to connect that no waiting will cure.
+func isLasting(err error) bool {
+	_, refused := errors.AsType[certificateError](err)
+
+	return refused || strings.HasPrefix(err.Error(), "no permission")
+}
+
+func describeJoin(r *keelsonv1.JoinResponse, timeout time.Duration) string {
+	state := map[bool]string{false: "not Ready yet", true: "Ready"}[r.GetReady()]
+
+	switch outcome := r.GetOutcome(); {
+	case outcome == keelsonv1.Outcome_OUTCOME_APPLIED:
+		return fmt.Sprintf("Joined as the Node %s, which is %s.", r.GetNodename(), state)
+	case outcome == keelsonv1.Outcome_OUTCOME_UNCHANGED:
+		return fmt.Sprintf("Nothing has changed: this is the Node %s already, which is %s.", r.GetNodename(), state)
+	case r.GetRegistered():
+		return fmt.Sprintf("Joined as the Node %s, and that stands. But after %s:", r.GetNodename(), timeout)
+	case outcome == keelsonv1.Outcome_OUTCOME_PENDING:
+		return fmt.Sprintf("Not registered after %s. The agent keeps trying, until another `keelson join` or `keelson reset`:", timeout)
+	default:
+		return "Not joined, and nothing has changed:"
+	}
+}

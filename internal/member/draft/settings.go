@@ -1,0 +1,161 @@
+package draft
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Flags holds each flag's values, under its name without dashes.
+type Flags map[string][]string
+
+// ReadFlags reads a kubelet's arguments. It takes none but flags, so a word with no dash is a flag's value.
+func ReadFlags(args []string) Flags {
+	flags := Flags{}
+
+	for i := 0; i < len(args); i++ {
+		name, value, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+
+		switch next := append(args[i+1:len(args):len(args)], "-")[0]; {
+		case hasValue:
+		case len(name) > 1 && strings.TrimRight(name, "0123456789") == "v":
+			name, value = "v", name[1:]
+		case !strings.HasPrefix(next, "-") || len(next) > 1 && strings.Trim(next, "-0123456789") == "" && next != "--":
+			value, i = next, i+1
+		default:
+			value = "true"
+		}
+
+		if name = strings.ReplaceAll(name, "_", "-"); name != "" {
+			flags[name] = append(flags[name], value)
+		}
+	}
+
+	return flags
+}
+
+// Get returns the value in force, or "".
+func (f Flags) Get(name string) string {
+	if values := f[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+
+	return ""
+}
+
+// Settings is all that one kubelet is given.
+type Settings struct {
+	Fields Fields
+	Flags  Flags
+	// Version may be empty.
+	Version string
+}
+
+func (s Settings) spec() k8s.KubeletSpecSpec {
+	spec := k8s.KubeletSpecSpec{Config: document(s.Fields), Version: s.Version}
+
+	for _, name := range slices.Sorted(maps.Keys(s.Flags)) {
+		for _, value := range s.Flags[name] {
+			spec.Args = append(spec.Args, "--"+name+"="+value)
+		}
+	}
+
+	return spec
+}
+
+// Effective is what the kubelet makes of them.
+func (s Settings) Effective() (*v1beta1.KubeletConfiguration, error) {
+	return kubelet.Effective(s.spec())
+}
+
+// The settings that Keelson fixes, or that have a place of their own in a machine config.
+const (
+	placedFields = `apiVersion kind port rotateCertificates authentication authorization protectKernelDefaults staticPodPath staticPodURL resolvConf
+		cgroupRoot systemCgroups kubeletCgroups containerRuntimeEndpoint seccompDefault clusterDNS clusterDomain`
+	placedFlags = `anonymous-auth authentication-token-webhook authorization-mode client-ca-file port rotate-certificates protect-kernel-defaults
+		pod-manifest-path manifest-url resolv-conf cgroup-root system-cgroups kubelet-cgroups container-runtime container-runtime-endpoint
+		seccomp-default cluster-dns cluster-domain`
+	fileFlags = "config config-dir cert-dir kubeconfig bootstrap-kubeconfig"
+
+	defaultRuntime = "unix:///run/containerd/containerd.sock"
+)
+
+func without[M ~map[string]V, V any](entries M, names ...string) M {
+	kept := M{}
+	maps.Copy(kept, entries)
+
+	for _, name := range strings.Fields(strings.Join(names, " ")) {
+		delete(kept, name)
+	}
+
+	return kept
+}
+
+// runtimeEndpoint gives containerd's usual socket one spelling.
+func (s Settings) runtimeEndpoint(effective *v1beta1.KubeletConfiguration) string {
+	endpoint := cmp.Or(s.Flags.Get("container-runtime-endpoint"), effective.ContainerRuntimeEndpoint, defaultRuntime)
+	if endpoint = "unix://" + strings.TrimPrefix(endpoint, "unix://"); endpoint == strings.Replace(defaultRuntime, "/run", "/var/run", 1) {
+		return defaultRuntime
+	}
+
+	return endpoint
+}
+
+// place puts each setting where a machine config has it.
+func (s Settings) place(effective *v1beta1.KubeletConfiguration, network Network) Config {
+	c := Config{Host: Host{SystemCgroups: effective.SystemCgroups, KubeletCgroups: effective.KubeletCgroups, StaticPodListURL: effective.StaticPodURL}}
+
+	if endpoint := s.runtimeEndpoint(effective); endpoint != defaultRuntime {
+		c.Host.RuntimeEndpoint = endpoint
+	}
+
+	if effective.CgroupRoot != "/" {
+		c.Host.CgroupRoot = effective.CgroupRoot
+	}
+
+	c.Host.ResolvConf, c.Cluster.Network = effective.ResolverConfig, network
+	c.Cluster.Network.DNSDomain = cmp.Or(effective.ClusterDomain, network.DNSDomain)
+	c.Machine.Kubelet = Kubelet{
+		ClusterDNS:                effective.ClusterDNS,
+		DefaultSeccomp:            effective.SeccompDefault != nil && *effective.SeccompDefault,
+		DisableManifestsDirectory: effective.StaticPodPath == "",
+		ExtraArgs:                 document(s.extraArgs()),
+		ExtraConfig:               document(without(s.Fields, placedFields)),
+	}
+
+	return c
+}
+
+func (s Settings) extraArgs() map[string]any {
+	args := map[string]any{}
+
+	// These three are in protected sections, and free as flags.
+	var written v1beta1.KubeletConfiguration
+
+	_ = document(s.Fields).Decode(&written) // ReadFields has checked the types
+
+	for flag, lifetime := range map[string]fmt.Stringer{
+		"authentication-token-webhook-cache-ttl":       written.Authentication.Webhook.CacheTTL.Duration,
+		"authorization-webhook-cache-authorized-ttl":   written.Authorization.Webhook.CacheAuthorizedTTL.Duration,
+		"authorization-webhook-cache-unauthorized-ttl": written.Authorization.Webhook.CacheUnauthorizedTTL.Duration,
+	} {
+		if lifetime.String() != "0s" {
+			args[flag] = lifetime.String()
+		}
+	}
+
+	for name, values := range without(s.Flags, placedFlags, fileFlags) {
+		if args[name] = values; len(values) == 1 {
+			args[name] = values[0]
+		}
+	}
+
+	return args
+}

@@ -1,0 +1,53 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/siderolabs/gen/ensure"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/durable"
+	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/testpki"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+func TestAnIdentityThatHasLeftIsNeverTakenBack(t *testing.T) {
+	tree, ca, now := Tree{Root: t.TempDir()}, testpki.NewCA("cluster"), time.Now()
+	l := ensure.Value(launch.New(k8s.KubeletSpecSpec{Args: []string{"--hostname-override=a", "--kubeconfig=k"}}, k8s.KubeletSecretsSpec{CA: ca.PEM}, nil))
+
+	// The second sets the first aside.
+	for i := range 2 {
+		certificate, key := ca.Issue("system:node:a", now.Add(time.Hour))
+		require.NoError(t, tree.TakeIdentity([]byte(certificate+key), now.Add(time.Duration(i)*time.Second)))
+		assert.Equal(t, certificate+key, string(ensure.Value(os.ReadFile(tree.path(currentIdentity().certificate)))))
+	}
+
+	ensure.Value(tree.Sync(l, now))
+	require.True(t, tree.CanJoin(l, now))
+	require.NoError(t, tree.Leave("reset"))
+
+	ensure.Value(tree.Prepare(l, "", now))
+	assert.False(t, tree.CanJoin(l, now))
+	assert.Len(t, ensure.Value(filepath.Glob(tree.path(kubelet.CertDir+"/reset/kubelet-client-2*"))), 2)
+}
+
+func TestRestoreUndoesALaunch(t *testing.T) {
+	tree := Tree{Root: t.TempDir()}
+	ensure.Value(durable.WriteFile(tree.path(kubelet.ClientCAPath), []byte("theirs"), 0o640))
+
+	before := ensure.Value(tree.Snapshot())
+	spec := k8s.KubeletSpecSpec{Args: []string{"--hostname-override=a", "--kubeconfig=k"}, Config: `{"staticPodPath":"` + kubelet.ManifestsDir + `"}`}
+
+	ensure.Value(tree.Sync(ensure.Value(launch.New(spec, k8s.KubeletSecretsSpec{CA: "ours"}, map[string]k8s.Document{"a_b": "{}"})), time.Now()))
+	require.NotEqual(t, before, ensure.Value(tree.Snapshot()))
+
+	require.NoError(t, tree.Restore(before))
+	assert.Equal(t, before, ensure.Value(tree.Snapshot()))
+	assert.Empty(t, ensure.Value(os.ReadDir(tree.path(kubelet.ManifestsDir))))
+}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package files
+
+import (
+	"errors"
+
+	"github.com/keelson-project/keelson/internal/launch"
+)
+
+// UnmountVolumes needs Linux.
+func (Tree) UnmountVolumes(*launch.Launch) error { return errors.ErrUnsupported }
