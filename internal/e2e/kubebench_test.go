@@ -71,7 +71,9 @@ func BenchmarkMemoryOfPods(b *testing.B) {
 		}
 
 		arrived, arrivedPeak := n.settledMemory()
-		n.prints("keelson get pods | grep -c Running", strconv.Itoa(count))
+
+		// The cluster soon misses the kubelet and marks each pod, which must not fall into the next weighing.
+		n.prints("keelson get pods | grep -c 'Running *false'", strconv.Itoa(count))
 
 		listed, listedPeak := restart()
 
