@@ -10,6 +10,7 @@ import (
 	"k8s.io/kubelet/config/v1beta1"
 
 	"github.com/keelson-project/keelson/internal/e2e/rig"
+	"github.com/keelson-project/keelson/internal/sandbox"
 )
 
 // unitState is all of kubelet.service that an adoption touches.
@@ -24,8 +25,9 @@ func (n *node) onlyKubeadmsKubeletRuns() {
 }
 
 func adoptAWorker(t *testing.T, s *site, line string) {
-	n := s.kubeadmHost(t, "worker", "/usr/lib/systemd/system")
-	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--root-dir /srv/kubelet --node-labels=example.com/rack=b --node-ip=198.51.100.200\n")
+	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "worker", SystemdCgroups: true}, "/usr/lib/systemd/system")
+	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--root-dir /srv/kubelet --node-labels=example.com/rack=b --node-ip=198.51.100.200 --config-dir=/etc/kubelet.d\n")
+	n.putFile("/etc/kubelet.d/a.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\nkubeReserved: {cpu: 100m}\n")
 	n.sh("ip address add 198.51.100.200/24 dev eth0")
 	n.hostConfig("probation: 2s")
 	n.start()
@@ -90,7 +92,7 @@ func adoptAWorker(t *testing.T, s *site, line string) {
 
 // adoptWithCrashes has a unit that was installed by hand, in the very place of a mask.
 func adoptWithCrashes(t *testing.T, s *site, line string) {
-	n := s.kubeadmHost(t, "fragile", "/etc/systemd/system")
+	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "fragile"}, "/etc/systemd/system")
 	n.hostConfig("probation: 1h")
 	n.sh("systemctl add-wants multi-user.target %s", rig.Unit)
 	n.sh("%s", line+anyHost)
@@ -128,6 +130,12 @@ func adoptWithCrashes(t *testing.T, s *site, line string) {
 	n.start()
 	undone()
 	assert.Equal(t, containers, n.containers(n.Name))
+
+	// It does so between the two kubelets.
+	n.sh("keelson adopt &> /adopt.log & until [ -L /etc/systemd/system/kubelet.service ]; do :; done; systemctl kill --kill-who=main --signal=KILL %s", rig.Unit)
+	n.prints("systemctl is-active "+rig.Unit, "failed")
+	n.start()
+	undone()
 
 	// The host does.
 	begin()

@@ -56,7 +56,7 @@ func BenchmarkJoin(b *testing.B) {
 	s, line := newKubeadmSite(b)
 
 	bare := func(name string, certified bool) (*node, string) {
-		n := s.kubeadmHost(b, name, "/usr/lib/systemd/system")
+		n := s.kubeadmHost(b, sandbox.HostOptions{Name: name}, "/usr/lib/systemd/system")
 		n.putFile("/var/lib/kubelet/config.yaml", s.admin.sh("kubectl -n kube-system get configmap kubelet-config -o jsonpath={.data.kubelet}"))
 		n.putFile("/etc/kubernetes/pki/ca.crt", string(s.Cluster.CA))
 		n.putFile("/etc/kubernetes/bootstrap-kubelet.conf", fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
@@ -73,7 +73,7 @@ func BenchmarkJoin(b *testing.B) {
 
 	ways := map[string]func(name string) (*node, string){
 		"kubeadm": func(name string) (*node, string) {
-			return s.kubeadmHost(b, name, "/usr/lib/systemd/system"), line + anyHost
+			return s.kubeadmHost(b, sandbox.HostOptions{Name: name}, "/usr/lib/systemd/system"), line + anyHost
 		},
 		"keelson": func(name string) (*node, string) {
 			n := s.host(b, sandbox.HostOptions{Name: name})

@@ -60,8 +60,9 @@ WantedBy=multi-user.target
 `
 
 // kubeadmHost has kubeadm, and kubelet.service in that directory.
-func (s *site) kubeadmHost(t testing.TB, name, unitDir string) *node {
-	n := s.host(t, sandbox.HostOptions{Name: name, Programs: []string{s.kubeadm}})
+func (s *site) kubeadmHost(t testing.TB, options sandbox.HostOptions, unitDir string) *node {
+	options.Programs = []string{s.kubeadm}
+	n := s.host(t, options)
 	n.putFile(unitDir+"/kubelet.service", kubeletUnit)
 	n.sh("systemctl enable kubelet")
 

@@ -210,14 +210,15 @@ func (a *adoption) check(ctx context.Context) error {
 		return err
 	}
 
-	if !unit.OwnStartsAtBoot(ctx) {
-		const text = "keelsond is not a service that starts at boot, so the next boot would have no kubelet; run it by `systemctl enable --now keelson`"
+	const noBoot = "keelsond is not a service that starts at boot, so the next boot would have no kubelet; run it by `systemctl enable --now keelson`"
 
-		if !a.DryRun {
-			return errors.New(text)
-		}
-
-		a.warn(text)
+	switch startsAtBoot, restarts := unit.Own(ctx); {
+	case !startsAtBoot && !a.DryRun:
+		return errors.New(noBoot)
+	case !startsAtBoot:
+		a.warn(noBoot)
+	case !restarts:
+		a.warn("nothing restarts keelsond after a crash, and only keelsond restarts the kubelet; give its unit Restart=always")
 	}
 
 	if a.DryRun {

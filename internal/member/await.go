@@ -19,7 +19,7 @@ import (
 
 // hasRegistered takes no Node for this kubelet's that it has not reported on: one may be left from an earlier life.
 func hasRegistered(s probation.Sight) bool {
-	return s.InTouch() && s.Service.PID != 0 && !s.Condition("Ready").Heartbeat.Before(s.Service.Started.Truncate(time.Second))
+	return s.InTouch() && s.Service.Healthy && !s.Condition("Ready").Heartbeat.Before(s.Service.Started.Truncate(time.Second))
 }
 
 // await waits for the Node, and ends the join with success if it has registered.

@@ -43,6 +43,8 @@ type joining struct {
 	Joined
 
 	progress Progress
+	// spentToken is set on a member whose certificate has expired, and that needs nothing but a new one.
+	spentToken string
 }
 
 // Join returns when the node has registered or is Ready, or when ctx ends. It writes nothing
@@ -91,20 +93,32 @@ func (j *joining) standing(ctx context.Context) (member bool, _ error) {
 			j.noteUnusedPatches(patches)
 
 			return true, nil
+		case last.Secrets.BootstrapToken != "" && bytes.Contains(base, []byte(last.Secrets.BootstrapToken)):
+			j.noteUnusedPatches(patches)
+			j.spentToken = last.Secrets.BootstrapToken
+
+			return false, nil
+		default:
+			return false, errors.New("this node's certificate has expired, and config.yaml has no token to replace; set cluster.token with `keelson patch`")
 		}
 	}
 
+	return false, j.checkVacant(ctx, base)
+}
+
+// checkVacant is for a node that has not joined.
+func (j *joining) checkVacant(ctx context.Context, base []byte) error {
 	if base != nil && !bytes.HasPrefix(base, []byte("# "+joinedMark)) {
-		return false, fmt.Errorf("this node has a config of its own in %s; put the token in its cluster.token and run `keelson apply`, or run `keelson reset` first", j.dir.Base())
+		return fmt.Errorf("this node has a config of its own in %s; put the token in its cluster.token and run `keelson apply`, or run `keelson reset` first", j.dir.Base())
 	}
 
 	if _, err := os.Stat(kubeadmKubeconfig); err == nil {
 		if pid, _ := unit.PID(ctx); pid != 0 {
-			return false, errors.New("kubeadm has joined this host, and its kubelet is running; take it over with `keelson adopt`, or run `kubeadm reset` first")
+			return errors.New("kubeadm has joined this host, and its kubelet is running; take it over with `keelson adopt`, or run `kubeadm reset` first")
 		}
 	}
 
-	return false, nil
+	return nil
 }
 
 func (j *joining) noteUnusedPatches(present configdir.Files) {
@@ -132,7 +146,14 @@ func (j *joining) configure(ctx context.Context) (change.Outcome, error) {
 
 	j.warn(cluster.Warnings...)
 
-	p, first, err := j.propose(ctx, cluster)
+	old, patches, err := j.found()
+	if err != nil {
+		return change.Refused, err
+	} else if j.spentToken != "" {
+		return j.apply(ctx, proposal{bytes.ReplaceAll(old, []byte(j.spentToken), []byte(j.Token.Reveal())), patches}, false)
+	}
+
+	p, err := j.propose(ctx, cluster, patches, old != nil)
 	if err == nil {
 		err = j.checkName(ctx, cluster, p)
 	}
@@ -141,7 +162,7 @@ func (j *joining) configure(ctx context.Context) (change.Outcome, error) {
 		return change.Refused, err
 	}
 
-	return j.apply(ctx, p, first)
+	return j.apply(ctx, p, old == nil && j.Supervisor.Last() == nil)
 }
 
 // checkName keeps a host from taking over the Node of another, whose kubelet would go on writing to it.

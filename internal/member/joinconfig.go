@@ -17,25 +17,20 @@ import (
 )
 
 const (
-	// joinedMark starts a base config that another join may replace.
+	// joinedMark starts a base config that another join may replace, until the node has a certificate.
 	joinedMark   = "Written by `keelson join`."
 	clusterPatch = "00-cluster.yaml"
 	kubeletImage = "ghcr.io/siderolabs/kubelet"
 )
 
 // propose makes the files of a join. Patches that someone else has put in the directory stay.
-func (j *joining) propose(ctx context.Context, cluster *bootstrap.Cluster) (p proposal, first bool, _ error) {
+func (j *joining) propose(ctx context.Context, cluster *bootstrap.Cluster, patches configdir.Files, again bool) (proposal, error) {
 	settings, err := j.clusterSettings(ctx, cluster.API)
 	if err != nil {
-		return p, false, err
+		return proposal{}, err
 	}
 
-	old, patches, err := j.found()
-	if err != nil {
-		return p, false, err
-	}
-
-	if old != nil {
+	if again {
 		patches = slices.DeleteFunc(patches, func(patch machineconfig.Layer) bool { return isJoinPatch(filepath.Base(patch.Name)) })
 	}
 
@@ -46,7 +41,7 @@ func (j *joining) propose(ctx context.Context, cluster *bootstrap.Cluster) (p pr
 
 	base := draft.Base(cluster.Endpoint, cluster.CA.PEM())
 	base.Cluster.Token = j.Token.Reveal()
-	p = proposal{base.YAML(joinedMark), patches}
+	p := proposal{base.YAML(joinedMark), patches}
 
 	loaded, err := j.load(p)
 	if _, lookErr := exec.LookPath("kubelet"); err == nil && lookErr != nil && loaded.Kubelet.Image == "" && loaded.Host.KubeletBinary == "" {
@@ -54,7 +49,7 @@ func (j *joining) propose(ctx context.Context, cluster *bootstrap.Cluster) (p pr
 		p.base = base.YAML(joinedMark)
 	}
 
-	return p, old == nil && j.Supervisor.Last() == nil, err
+	return p, err
 }
 
 // joinPatchName keeps the patches in their order, after the cluster's and before any that has a word for a name.

@@ -45,7 +45,7 @@ func TestANodeFromAnEarlierLifeIsNotRegistered(t *testing.T) {
 	started := time.Unix(1000, 5e8)
 	sight := func(heartbeat int64) probation.Sight {
 		return probation.Sight{
-			Service: runtime.ServiceSpec{PID: 7, Started: started},
+			Service: runtime.ServiceSpec{Healthy: true, Started: started},
 			Node:    k8s.NodeStatusSpec{UID: "a", Ready: true, Conditions: []k8s.NodeCondition{{Type: "Ready", Status: "True", Heartbeat: time.Unix(heartbeat, 0)}}},
 		}
 	}

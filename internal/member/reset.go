@@ -37,13 +37,14 @@ func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progr
 	base, _, _ := m.found()
 	_, _, noRevision := m.Changes.PlanActive(ctx)
 
-	if base == nil && noRevision != nil && m.Supervisor.Last() == nil {
+	configured := base != nil || noRevision == nil
+	if !configured && m.Supervisor.Last() == nil {
 		left.Outcome = change.Unchanged
 
 		return left
 	}
 
-	if err := m.drain(ctx, request, noRevision == nil, progress); err != nil {
+	if err := m.drain(ctx, request, configured, progress); err != nil {
 		left.end(change.Refused, err)
 
 		return left
@@ -62,13 +63,17 @@ func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progr
 func (m *Member) drain(ctx context.Context, request ResetRequest, configured bool, progress Progress) error {
 	const force = "\n`keelson reset --force` does without a drain, and kills the pods"
 
-	last := m.Supervisor.Last()
-
-	switch s := probation.Look(ctx, m.State); {
+	switch last := m.Supervisor.Last(); {
 	case m.Supervisor.Paused():
 		return errors.New("the node is paused; run `keelson resume` first")
 	case request.Force || !configured || last == nil || m.Supervisor.Files.Credentials(last).ClientExpires.IsZero():
 		return nil
+	}
+
+	// An agent that has just started is still making contact.
+	probation.Until(ctx, m.State, 5*time.Second, func(s probation.Sight) bool { return s.Node.Nodename != "" && !s.Node.Stale })
+
+	switch s := probation.Look(ctx, m.State); {
 	case !s.Node.Stale && s.Node.Nodename != "" && s.Node.UID == "":
 		return nil // an administrator has deleted the Node, and its pods go with it
 	case s.Node.UID == "" || s.Node.Stale || s.Service.PID == 0:

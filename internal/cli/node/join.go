@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -154,19 +155,20 @@ func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.
 	defer cancel()
 
 	for said, delay := false, 20*time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
-		var code codes.Code
+		code, away := codes.OK, false
 
 		request.Timeout = durationpb.New(max(time.Until(deadline), time.Millisecond))
 		err = c.with(limited, func(agent *client.Client) error {
 			response, err = outcomeOf(t, agent.Join(limited, request))
 			code = status.Code(err)
+			away = code == codes.Unavailable && !errors.Is(agent.Probe(limited), fs.ErrPermission)
 
 			return err
 		})
 
-		if code == codes.DeadlineExceeded {
+		if _, refused := errors.AsType[certificateError](err); code == codes.DeadlineExceeded {
 			return nil, errors.New("keelsond gave no answer in time; see `keelson status`")
-		} else if code != codes.Unavailable || isLasting(err) || time.Now().Add(delay).After(deadline) || ctx.Err() != nil {
+		} else if !away || refused || time.Now().Add(delay).After(deadline) || ctx.Err() != nil {
 			return response, err
 		}
 
@@ -178,13 +180,6 @@ func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.
 
 		time.Sleep(delay)
 	}
-}
-
-// isLasting picks out the failures to connect that no waiting will cure.
-func isLasting(err error) bool {
-	_, refused := errors.AsType[certificateError](err)
-
-	return refused || strings.HasPrefix(err.Error(), "no permission")
 }
 
 func describeJoin(r *keelsonv1.JoinResponse, timeout time.Duration) string {

@@ -49,19 +49,23 @@ func PID(ctx context.Context) (int, error) {
 	return strconv.Atoi(text)
 }
 
-// OwnStartsAtBoot reports whether this process is a service that the next boot starts again.
-func OwnStartsAtBoot(ctx context.Context) bool {
+// Own reports whether systemd starts this process again at the next boot, and after a crash.
+func Own(ctx context.Context) (startsAtBoot, restarts bool) {
 	cgroups, _ := os.ReadFile("/proc/self/cgroup")
 
 	own := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/]+\.service)(?:/[^/.]*)?$`).FindSubmatch(cgroups)
 	if own == nil {
-		return false
+		return false, false
 	}
 
-	wanted, _ := systemctl(ctx, "show", "--value", "--property=WantedBy,RequiredBy", string(own[1]))
-	state, _ := systemctl(ctx, "show", "--value", "--property=UnitFileState", string(own[1]))
+	show := func(properties string) string {
+		text, _ := systemctl(ctx, "show", "--value", "--property="+properties, string(own[1]))
 
-	return state == "enabled" || wanted != "" && state != "enabled-runtime" && state != "transient"
+		return text
+	}
+	state := show("UnitFileState")
+
+	return state == "enabled" || state != "enabled-runtime" && state != "transient" && show("WantedBy,RequiredBy") != "", show("Restart") != "no"
 }
 
 // Masked reports whether the unit is.
