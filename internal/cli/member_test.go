@@ -15,31 +15,33 @@ func TestBadMembershipArgumentsNeedNoAgent(t *testing.T) {
 	hash := " --discovery-token-ca-cert-hash sha256:" + strings.Repeat("a", 64)
 	join := "--socket none join 192.0.2.1:6443 --token " + token + hash
 
-	for line, want := range map[string]struct {
+	for _, want := range []struct {
+		line string
 		code int
 		text string
 	}{
-		"--socket none join 192.0.2.1" + hash:                        {2, "either --token or --token-file"},
-		"--socket none join 192.0.2.1 --token " + token:              {2, "the CA's hash is missing"},
-		"--socket none join " + token + " --token " + token + hash:   {2, "an endpoint is"},
-		"--socket none join 192.0.2.1 --token-file " + token + hash:  {2, "use --token"},
-		"--socket none join 192.0.2.1 --token-file empty" + hash:     {2, "a token is"},
-		"--socket none join 192.0.2.1 --token-file absent" + hash:    {1, "check --token-file"},
-		"--socket none join 192.0.2.1 --token " + token + "0" + hash: {2, "a token is"},
-		"--socket none join 192.0.2.1 --token-file - -p -" + hash:    {2, "only once"},
-		join + "0":                                   {2, "64 hexadecimal digits"},
-		join + " --wait never":                       {2, "registered or ready"},
-		join + " --timeout 0s":                       {2, "positive"},
-		join + " -p broken.yaml":                     {1, "broken.yaml:"},
-		join + " --timeout 50ms":                     {1, "keelsond is not running"},
-		"--socket none reset":                        {2, "give --yes"},
-		"cluster":                                    {2, "subcommand"},
-		"cluster token --kubeconfig empty --ttl -1h": {2, "negative"},
-		"cluster token --kubeconfig empty":           {1, "no kubeconfig that names a cluster"},
-		"cluster token --kubeconfig broken.yaml":     {1, "check --kubeconfig"},
-		"cluster prepare --kubeconfig empty --endpoint http://192.0.2.1:1": {2, "an endpoint is"},
-		"cluster prepare --kubeconfig empty -f manifests.yaml":             {1, `manifest "m", document 1`},
+		{"--socket none join 192.0.2.1" + hash, 2, "either --token or --token-file"},
+		{"--socket none join 192.0.2.1 --token " + token, 2, "the CA's hash is missing"},
+		{"--socket none join " + token + " --token " + token + hash, 2, "an endpoint is"},
+		{"--socket none join 192.0.2.1 --token-file " + token + hash, 2, "use --token"},
+		{"--socket none join 192.0.2.1 --token-file empty" + hash, 2, "a token is"},
+		{"--socket none join 192.0.2.1 --token-file absent" + hash, 1, "check --token-file"},
+		{"--socket none join 192.0.2.1 --token " + token + "0" + hash, 2, "a token is"},
+		{"--socket none join 192.0.2.1 --token-file - -p -" + hash, 2, "only once"},
+		{join + "0", 2, "64 hexadecimal digits"},
+		{join + " --wait never", 2, "registered or ready"},
+		{join + " --timeout 0s", 2, "positive"},
+		{join + " -p broken.yaml", 1, "broken.yaml:"},
+		{join + " --timeout 50ms", 1, "keelsond is not running"},
+		{"--socket none reset", 2, "give --yes"},
+		{"cluster", 2, "subcommand"},
+		{"cluster token --kubeconfig empty --ttl -1h", 2, "negative"},
+		{"cluster token --kubeconfig empty", 1, "no kubeconfig that names a cluster"},
+		{"cluster token --kubeconfig broken.yaml", 1, "check --kubeconfig"},
+		{"cluster prepare --kubeconfig empty --endpoint http://192.0.2.1:1", 2, "an endpoint is"},
+		{"cluster prepare --kubeconfig empty -f manifests.yaml", 1, `manifest "m", document 1`},
 	} {
+		line := want.line
 		r := run(t, strings.Fields(line)...)
 		assert.Equal(t, want.code, r.code, line)
 		assert.Contains(t, r.stderr, want.text, line)
