@@ -36,6 +36,7 @@ type change struct {
 	// problems are those that the files have by themselves.
 	problems machineconfig.Problems
 	findings
+	wasBusy bool
 
 	retryAt time.Time
 	delay   time.Duration
@@ -62,7 +63,7 @@ func (c *change) run(ctx context.Context) {
 		c.Logger.Warn("a change was refused: " + err.Error())
 		c.release(ctx)
 		c.report(ctx)
-		c.answer(Event{Outcome: Refused, Message: err.Error()})
+		c.answer(Event{Outcome: Refused, Message: err.Error(), Busy: true})
 
 		return
 	}
@@ -100,9 +101,11 @@ func (c *change) attempt(ctx context.Context) {
 		outcome, err = c.carryOut(ctx)
 	}
 
+	_, c.wasBusy = errors.AsType[busy](err)
+
 	switch _, curable := errors.AsType[obstacle](err); {
 	case ctx.Err() != nil && err != nil:
-		c.answer(Event{Outcome: Refused, Message: "the agent stopped before the change was through; see `keelson history` once it is back"})
+		c.answer(Event{Outcome: Refused, Message: "the agent stopped before the change was through; see `keelson history` once it is back", Busy: true})
 	case outcome == Refused && curable && c.mayWait():
 		c.postpone(ctx, err)
 	case outcome == Refused && curable:
@@ -183,7 +186,7 @@ func (c *change) end(ctx context.Context, outcome Outcome, err error) {
 }
 
 func (c *change) tell(outcome Outcome, err error) {
-	event, status := Event{Outcome: outcome}, reconcile.StatusOf(err)
+	event, status := Event{Outcome: outcome, Busy: c.wasBusy}, reconcile.StatusOf(err)
 	event.Message = status.Message
 
 	// What is wrong with the directory has been logged with the status.

@@ -21,7 +21,7 @@ func (r *revision) awaitsOperator() string {
 
 // decideTry serves a request while a revision waits to be confirmed. Nothing can build on that one.
 func (c *change) decideTry(ctx context.Context, tried revision) {
-	event := Event{Outcome: Refused, Message: tried.awaitsOperator()}
+	event := Event{Outcome: Refused, Message: tried.awaitsOperator(), Busy: true}
 
 	switch plain := !c.DryRun && !c.Stage && c.TryFor == 0; {
 	case c.IfRevision != nil && *c.IfRevision != tried.Number:

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"strings"
 
 	"github.com/cosi-project/runtime/pkg/safe"
-	"github.com/siderolabs/gen/xslices"
 
+	"github.com/keelson-project/keelson/internal/change/configdir"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/reconcile"
@@ -82,7 +80,7 @@ func (l *Loop) Compare(ctx context.Context, from, to uint64) (*Difference, uint6
 		return nil, 0, err
 	}
 
-	return &Difference{From: l.sideOf(ctx, &before), To: l.sideOf(ctx, &after), Files: before.Layers.Until(after.Layers).Names()}, from, nil
+	return &Difference{From: l.sideOf(ctx, &before), To: l.sideOf(ctx, &after), Files: before.until(&after).Names()}, from, nil
 }
 
 // Drift says how the disk differs from what runs, if it does.
@@ -102,16 +100,15 @@ func (l *Loop) differs() string {
 
 	found, _ := l.dir.Read()
 	edits := good.Layers.Until(found)
-	names := func(paths []string) string { return strings.Join(xslices.Map(paths, filepath.Base), ", ") }
 
 	// During a trial the directory holds one revision or the other, by where the change came from.
 	switch byHand := good.Layers.Until(s.without(found, good)); {
 	case len(edits) > 0 && len(l.active.Load().files().Until(found)) == 0:
 		return ""
 	case len(byHand) > 0:
-		return fmt.Sprintf("the files in %s differ from the active revision (%s); `keelson apply` tries them", l.ConfigDir, names(byHand.Names()))
+		return fmt.Sprintf("the files in %s differ from the active revision (%s); `keelson apply` tries them", l.ConfigDir, configdir.Short(byHand.Names()))
 	case len(edits) > 0:
-		return fmt.Sprintf("a staged change of %s waits for `keelson apply` or the next boot", names(edits.Names()))
+		return fmt.Sprintf("a staged change of %s waits for `keelson apply` or the next boot", configdir.Short(edits.Names()))
 	case s.kubeletAfter(good) != good.Kubelet:
 		return fmt.Sprintf("a staged change to kubelet %s waits for `keelson apply` or the next boot", s.Kubelet.Version)
 	default:

@@ -106,7 +106,7 @@ func (l *Loop) record(r revision) error {
 }
 
 func (l *Loop) remember(r revision) {
-	r.Layers, r.Unwritten, r.config = nil, nil, nil
+	r.Layers, r.Cluster, r.Unwritten, r.config = nil, nil, nil, nil
 	l.lastNumber = max(l.lastNumber, r.Number)
 
 	if i := slices.IndexFunc(l.history, func(known revision) bool { return known.Number >= r.Number }); i < 0 {

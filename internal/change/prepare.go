@@ -35,8 +35,12 @@ func (f *findings) note(text string) { f.notes = append(f.notes, text) }
 // prepare does all that comes before the first write, while the old kubelet runs on.
 // It returns InProgress if the change is to be carried out.
 func (c *change) prepare(ctx context.Context) (Outcome, error) {
-	if c.Supervisor.Paused() {
-		return Refused, obstacle{reconcile.Waiting("`keelson resume`, to go on with the change")}
+	if err := c.unpaused(); err != nil {
+		return Refused, obstacle{err}
+	}
+
+	if err := c.guard(ctx, &c.revision, c.Rollout.SelectedLabels); err != nil && len(c.revision.Changed) > 0 {
+		return Refused, err
 	}
 
 	good, pinErr := c.good.Load(), c.pin(ctx)
@@ -57,6 +61,14 @@ func (c *change) prepare(ctx context.Context) (Outcome, error) {
 	default:
 		return InProgress, nil
 	}
+}
+
+func (l *Loop) unpaused() error {
+	if l.Supervisor.Paused() {
+		return busy{reconcile.Waiting("`keelson resume`, to go on with the change")}
+	}
+
+	return nil
 }
 
 // pin sets the revision's kubelet. Nothing is fetched for a config that is known to be wrong.
@@ -223,7 +235,7 @@ func (c *change) checkKubelet(ctx context.Context, planned plan.Plan, last *laun
 
 // judge keeps the warnings, and returns the errors.
 func (c *change) judge(problems machineconfig.Problems) error {
-	problems.Sort(c.revision.Layers)
+	problems.Sort(c.revision.all())
 	c.findings.warnings = problems.Lines(machineconfig.Warning)
 
 	if err := problems.Err(); err != nil {

@@ -40,22 +40,33 @@ func (c *change) propose() error {
 		return err
 	}
 
-	edits := good.files().Until(files)
-	c.revision = revision{
-		Number: c.lastNumber + 1, Time: time.Now(), Cause: c.Cause, Author: c.Author, Layers: files,
-		Base: good.number(), Changed: edits.Names(), Checksum: edits.Checksum(),
+	c.revision = revision{Number: c.lastNumber + 1, Time: time.Now(), Cause: c.Cause, Author: c.Author, Layers: files, Base: good.number()}
+
+	// A node that opts out drops them all.
+	if cluster := c.clusterLayers(good); len(cluster) > 0 && c.hasBase() && optedIn(files) {
+		c.revision.Cluster = cluster
 	}
 
-	if failed := c.failedBefore(c.revision); failed != nil && c.unattended() && len(edits) > 0 {
+	edits := good.until(&c.revision)
+	c.revision.Changed, c.revision.Checksum = edits.Names(), edits.Checksum()
+
+	switch failed := c.failedBefore(c.revision); {
+	case failed == nil || len(edits) == 0:
+	case c.unattended():
 		return reconcile.Invalid(fmt.Errorf("these files were rolled back as revision %d: %s\nEdit them, or run `keelson apply` to try them again", failed.Number, failed.Reason))
+	case c.Rollout.Resumed:
+		return errors.New(failed.story())
 	}
 
 	return c.load()
 }
 
+func (c *change) hasBase() bool {
+	return len(c.revision.Layers) > 0 && c.revision.Layers[0].Name == c.dir.Base()
+}
+
 func (c *change) load() error {
-	files := c.revision.Layers
-	hasBase := len(files) > 0 && files[0].Name == c.dir.Base()
+	files, hasBase := c.revision.all(), c.hasBase()
 
 	if c.problems.Err() == nil && hasBase {
 		loaded, more := machineconfig.Load(files[0], files[1:]...)
@@ -92,6 +103,8 @@ func (c *change) wanted(found configdir.Files) (configdir.Files, error) {
 		return c.takeStaged(found), nil
 	case c.readsDirectory():
 		return found, nil
+	case c.Cause == Rollout:
+		return basis, nil
 	case c.Cause == Rollback:
 		target, err := c.rollbackTarget()
 		c.preferred = target.Kubelet
@@ -147,6 +160,10 @@ func (c *change) rollbackTarget() (revision, error) {
 
 // planWrites refuses a change that would lose another: one that came between, or a hand edit.
 func (c *change) planWrites(found, wanted configdir.Files) error {
+	if c.Cause == Rollout {
+		return nil
+	}
+
 	good := c.good.Load()
 
 	edits := c.basis(found).Until(wanted)

@@ -21,6 +21,8 @@ const (
 	Patch    Cause = "patch"
 	Rollback Cause = "rollback"
 	Confirm  Cause = "confirm"
+	// Rollout writes or deletes a patch from the cluster, which is in no file.
+	Rollout Cause = "rollout"
 )
 
 // Request asks for a change. keelson.v1.ApplyRequest describes the options.
@@ -33,6 +35,7 @@ type Request struct {
 	Patch  PatchFile
 	// Revision is for Rollback.
 	Revision uint64
+	Rollout  Turn
 
 	DryRun, Stage, Drain, Force, Overwrite bool
 	TryFor, DrainTimeout                   time.Duration
@@ -88,6 +91,8 @@ type Event struct {
 	Warnings  []string
 	Plan      *Difference
 	ConfirmBy time.Time
+	// Busy marks a refusal that says nothing against the change.
+	Busy bool
 }
 
 // Difference is what lies between two revisions. It holds secrets.

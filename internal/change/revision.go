@@ -2,8 +2,7 @@ package change
 
 import (
 	"fmt"
-	"path/filepath"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/siderolabs/gen/xslices"
@@ -31,11 +30,13 @@ const (
 // revision is what is stored of a change: its files' bytes and its kubelet, never a spec, since
 // that depends on the facts of the day. The newest that is kept or unproven is the good one.
 type revision struct {
-	Number  uint64          `json:"number"`
-	Time    time.Time       `json:"time"`
-	Cause   Cause           `json:"cause"`
-	Author  string          `json:"author,omitempty"`
-	Layers  configdir.Files `json:"layers,omitempty"`
+	Number uint64          `json:"number"`
+	Time   time.Time       `json:"time"`
+	Cause  Cause           `json:"cause"`
+	Author string          `json:"author,omitempty"`
+	Layers configdir.Files `json:"layers,omitempty"`
+	// Cluster has the patches from the cluster.
+	Cluster configdir.Files `json:"cluster,omitempty"`
 	Kubelet config.Pin      `json:"kubelet"`
 
 	// Changed and Checksum describe the edits since Base.
@@ -74,8 +75,22 @@ func (r *revision) orZero() *revision {
 	return r
 }
 
+// all gives the layers in the order that they apply, in which a node's own patches have the last word.
+func (r *revision) all() configdir.Files {
+	if len(r.Cluster) == 0 {
+		return r.Layers
+	}
+
+	return slices.Concat(r.Layers[:1], r.Cluster, r.Layers[1:])
+}
+
+// until returns the edits that lead to another revision.
+func (r *revision) until(other *revision) configdir.Edits {
+	return append(r.orZero().Cluster.Until(other.Cluster), r.files().Until(other.Layers)...)
+}
+
 func (r *revision) merge() error {
-	loaded, problems := machineconfig.Load(r.Layers[0], r.Layers[1:]...)
+	loaded, problems := machineconfig.Load(r.Layers[0], r.all()[1:]...)
 	r.config = loaded
 
 	return problems.Err()
@@ -85,7 +100,7 @@ func (r *revision) merge() error {
 func (r *revision) timeLeft() time.Duration { return min(time.Until(r.ConfirmBy), r.TryFor) }
 
 func (r *revision) origin() string {
-	return fmt.Sprintf("revision %d (%s%s%s)", r.Number, r.Cause, prefixed(" by ", r.Author), prefixed(": ", strings.Join(xslices.Map(r.Changed, filepath.Base), ", ")))
+	return fmt.Sprintf("revision %d (%s%s%s)", r.Number, r.Cause, prefixed(" by ", r.Author), prefixed(": ", configdir.Short(r.Changed)))
 }
 
 func (r *revision) logFields() []zap.Field {
@@ -97,9 +112,13 @@ func (r *revision) logFields() []zap.Field {
 }
 
 func (r *revision) resource(state config.RevisionState, progress string) *config.Revision {
+	if state == config.RevisionActive && r.Stage == unproven {
+		progress = "it has yet to be seen to work"
+	}
+
 	return config.NewRevision(config.RevisionSpec{
 		Number: r.Number, Time: r.Time, Cause: string(r.Cause), Author: r.Author, State: state, Progress: progress, Reason: r.Reason,
-		Files:   xslices.Map(r.Layers, func(l machineconfig.Layer) string { return l.Name }),
+		Files:   xslices.Map(r.all(), func(l machineconfig.Layer) string { return l.Name }),
 		Kubelet: r.Kubelet, Base: r.Base, Changed: r.Changed, ConfirmBy: r.ConfirmBy,
 	})
 }

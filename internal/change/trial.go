@@ -27,6 +27,8 @@ func (c *change) carryOut(ctx context.Context) (Outcome, error) {
 		}
 
 		return Staged, nil
+	case !fallback && c.Cause == Rollout:
+		return Refused, busy{errors.New("the node has no working revision to go back to")}
 	case !fallback && c.TryFor > 0:
 		return Refused, errors.New("the node has no working revision to go back to; leave out --try")
 	case !fallback:
@@ -82,7 +84,7 @@ func (l *Loop) hasFallback(ctx context.Context) bool {
 	if good != nil && good.Stage == unproven {
 		s := probation.Look(ctx, l.State)
 		if s.Service.Healthy && s.Service.Failures == 0 && (s.InTouch() || good.config.Node.SkipRegistration) {
-			l.promote()
+			l.promote(ctx)
 		}
 	}
 
@@ -97,20 +99,21 @@ func (l *Loop) prove(ctx context.Context, progress func(string)) (err error) {
 	l.interruptible(ctx, func(ctx context.Context) { err = l.watch(ctx, trial, progress) })
 
 	if err == nil {
-		l.promote()
+		l.promote(ctx)
 	}
 
 	return err
 }
 
 // promote holds in memory even if it cannot be stored: the next start would only watch again.
-func (l *Loop) promote() {
+func (l *Loop) promote(ctx context.Context) {
 	proven := *l.good.Load()
 	proven.Stage = kept
 
 	l.logged("record that the revision works", l.record(proven))
 	l.good.Store(&proven)
 	l.active.Store(&proven)
+	l.put(ctx, proven.resource(config.RevisionActive, ""))
 }
 
 func (l *Loop) watch(ctx context.Context, trial probation.Trial, progress func(string)) error {
@@ -174,12 +177,12 @@ func (c *change) try(ctx context.Context) (Outcome, error) {
 
 func (c *change) obstruction(ctx context.Context) error {
 	switch {
-	case c.Supervisor.Paused():
-		return reconcile.Waiting("`keelson resume`, to go on with the change")
-	case !c.restarts:
-		return nil
+	case c.Supervisor.Paused() || !c.restarts:
+		return c.unpaused()
+	case c.Cause == Rollout && !c.Rollout.MayRestart:
+		return busy{reconcile.Waiting("a slot in the rollout")}
 	case stopped(probation.Look(ctx, c.State)):
-		return reconcile.Waiting("`keelson service start`: a change cannot be tried on a stopped kubelet")
+		return busy{reconcile.Waiting("`keelson service start`: a change cannot be tried on a stopped kubelet")}
 	default:
 		return c.Supervisor.Obstructed(ctx, c.launch)
 	}

@@ -60,6 +60,9 @@ func Connect(ctx context.Context, kubeconfig, contextName string, warn func(stri
 	return &Admin{config: config, rest: client, warn: warn, served: map[string][]metav1.APIResource{}}, nil
 }
 
+// Client reaches any path of the API server.
+func (a *Admin) Client() rest.Interface { return a.rest }
+
 type warner func(string)
 
 func (w warner) HandleWarningHeader(_ int, _, text string) { w(text) }

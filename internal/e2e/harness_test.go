@@ -60,6 +60,27 @@ func newNode(t testing.TB, options sandbox.HostOptions) *node {
 
 	r, _ := shared()
 
+	return newNodeIn(t, r, options)
+}
+
+// ownRig starts a cluster for a test that would disturb the others.
+func ownRig(t testing.TB) *rig.Rig {
+	common, _ := shared()
+
+	box, err := sandbox.New(t.Context(), common.Binaries)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, box.Close()) })
+
+	r := &rig.Rig{Sandbox: box, Binaries: common.Binaries, Bin: common.Bin}
+	r.Cluster, err = box.StartCluster(t.Context())
+	require.NoError(t, err)
+
+	return r
+}
+
+func newNodeIn(t testing.TB, r *rig.Rig, options sandbox.HostOptions) *node {
+	t.Helper()
+
 	// A Node outlives its host, so no name is used twice, even with -count.
 	options.Name += "-" + strconv.FormatInt(time.Now().UnixMilli()%1e7, 36)
 

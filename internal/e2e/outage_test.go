@@ -11,30 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-project/keelson/internal/e2e/rig"
 	"github.com/keelson-project/keelson/internal/sandbox"
 )
-
-// loneNode is newNode in a cluster of its own.
-func loneNode(t *testing.T, name string) *node {
-	common, _ := shared()
-
-	box, err := sandbox.New(t.Context(), common.Binaries)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, box.Close()) })
-
-	r := &rig.Rig{Sandbox: box, Binaries: common.Binaries, Bin: common.Bin}
-	r.Cluster, err = box.StartCluster(t.Context())
-	require.NoError(t, err)
-
-	created, err := r.NewNode(t.Context(), sandbox.HostOptions{Name: name})
-	require.NoError(t, err)
-
-	n := &node{Node: created, rig: r, t: t}
-	n.write("config.yaml", r.Config())
-
-	return n
-}
 
 // staleIs waits until the Node and all its pods say so.
 func (n *node) staleIs(want bool) {
@@ -56,7 +34,7 @@ const apiConnections = `ss -Htnp state established dport = :6443 | awk '/keelson
 func TestOutagesOfTheAPIServer(t *testing.T) {
 	t.Parallel()
 
-	n := loneNode(t, "outage")
+	n := newNodeIn(t, ownRig(t), sandbox.HostOptions{Name: "outage"})
 	n.write("patches/labels.yaml", "machine: {nodeLabels: {rack: a}}")
 	n.join()
 	n.runPod()

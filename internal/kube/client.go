@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/klog/v2"
@@ -38,9 +39,9 @@ const (
 
 // client talks to one endpoint with one credential.
 type client struct {
-	endpoint    string
-	rest        *rest.RESTClient
-	connections *connrotation.Dialer
+	endpoint      string
+	rest, generic *rest.RESTClient
+	connections   *connrotation.Dialer
 }
 
 // dialTCP turns on TCP's own probes, for a proxy in between that speaks no HTTP/2.
@@ -68,18 +69,26 @@ func newClient(endpoint, ca string, certificate tls.Certificate, dial connrotati
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 
-	var err error
-
-	c.rest, err = rest.RESTClientFor(&rest.Config{
+	config := &rest.Config{
 		Host: endpoint, APIPath: "/api", Transport: transport, UserAgent: manager + "/" + version.String(),
 		QPS: 20, Burst: 50, WarningHandler: rest.NoWarnings{},
 		ContentConfig: rest.ContentConfig{
 			GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
 			ContentType: runtime.ContentTypeJSON, AcceptContentTypes: runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON,
 		},
-	})
+	}
+
+	var err error
+
+	if c.rest, err = rest.RESTClientFor(config); err == nil {
+		c.generic, err = rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	}
 
 	return c, err
+}
+
+func (c *client) getter(resource string) func() *rest.Request {
+	return func() *rest.Request { return c.rest.Get().Resource(resource) }
 }
 
 // close also cuts the connections that are in use.

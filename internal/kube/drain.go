@@ -188,7 +188,7 @@ func (d *drain) evict(ctx context.Context, c *client, p *pod) {
 	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
 		state.nextTry = time.Now().Add(evictAgain) // it has gone by itself, and the watch will say so
 	default:
-		state.nextTry = time.Now().Add(max(evictAgain, backoff(0, err)))
+		state.nextTry = time.Now().Add(max(evictAgain, Backoff(0, err)))
 
 		if obstacle := obstacleIn(err); obstacle != state.obstacle {
 			state.obstacle = obstacle

@@ -113,7 +113,7 @@ func (k *eventKeeper) send(ctx context.Context, logger *zap.Logger, v view, e *e
 		logger.Warn("the API server refuses an Event", zap.String("reason", e.reason), zap.Error(err))
 	default:
 		logger.Debug("an Event has to wait", zap.String("reason", e.reason), zap.Error(err))
-		k.notBefore = time.Now().Add(backoff(k.failures, err))
+		k.notBefore = time.Now().Add(Backoff(k.failures, err))
 		k.failures++
 
 		return false

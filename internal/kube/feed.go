@@ -17,8 +17,8 @@ import (
 // feed lists and watches the objects that a field selector picks. client-go's Reflector would do
 // as much, but it retries a dead server without telling, and what is stale has to say so.
 type feed struct {
-	client             *client
-	resource, selector string
+	get      func() *rest.Request
+	selector string
 	// version is the newest resource version seen. A list that names one is served from a cache.
 	version string
 }
@@ -29,7 +29,7 @@ const anyVersion = "0"
 var errWatchClosed = errors.New("it closed the watch")
 
 func (f *feed) request() *rest.Request {
-	request := f.client.rest.Get().Resource(f.resource).Param("fieldSelector", f.selector)
+	request := f.get().Param("fieldSelector", f.selector)
 	if f.version != "" {
 		request.Param("resourceVersion", f.version)
 	}

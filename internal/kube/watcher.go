@@ -33,13 +33,13 @@ type watcher struct {
 func newWatcher(cluster *Cluster, c *client, name string) *watcher {
 	return &watcher{
 		cluster: cluster, client: c, name: name,
-		nodes: feed{client: c, resource: "nodes", selector: "metadata.name=" + name},
+		nodes: feed{get: c.getter("nodes"), selector: "metadata.name=" + name},
 		pods:  podFeed(c, name, anyVersion),
 	}
 }
 
 func podFeed(c *client, node, version string) feed {
-	return feed{client: c, resource: "pods", selector: "spec.nodeName=" + node, version: version}
+	return feed{get: c.getter("pods"), selector: "spec.nodeName=" + node, version: version}
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -64,13 +64,13 @@ func (w *watcher) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(backoff(failures, err)):
+		case <-time.After(Backoff(failures, err)):
 		}
 	}
 }
 
-// backoff is never shorter than a busy server asks for, up to a minute.
-func backoff(failures int, err error) time.Duration {
+// Backoff is the delay after so many failures. It is never shorter than a busy server asks for, up to a minute.
+func Backoff(failures int, err error) time.Duration {
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 
 	return wait.Jitter(max(min(firstBackoff<<min(failures, 16), lastBackoff), time.Duration(min(seconds, 60))*time.Second), 0.5)

@@ -23,6 +23,7 @@ import (
 	"github.com/keelson-project/keelson/internal/controllers"
 	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/durable"
+	fleetagent "github.com/keelson-project/keelson/internal/fleet/agent"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
@@ -60,7 +61,7 @@ func run(ctx context.Context, s *settings) error {
 
 	defer release()
 
-	node, engine, err := s.assemble()
+	node, engine, err := s.assemble(secrets)
 	if err != nil {
 		return err
 	}
@@ -157,7 +158,7 @@ func (s *settings) openDirectories() (func(), error) {
 }
 
 // assemble joins the parts. Nothing runs yet.
-func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
+func (s *settings) assemble(secrets *redact.Redactor) (server.Node, *cosi.Runtime, error) {
 	st, configs := state.WrapCore(reconcile.NewState()), &controllers.ConfigReader{}
 	machine := &host.Machine{StateDir: s.stateDir, JoinedName: files.Tree{}.JoinedName}
 	ways := runner.Either{Process: &process.Way{StateDir: s.stateDir}, Container: &container.Way{StateDir: s.stateDir}}
@@ -183,7 +184,12 @@ func (s *settings) assemble() (server.Node, *cosi.Runtime, error) {
 		return node, nil, err
 	}
 
-	for _, c := range append(slices.Concat(controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), cluster.Controllers(), s.controllers), supervisor.Controller(), doctor.Controller(), kubeprism.Controller(configs)) {
+	rollouts := fleetagent.Controller(&fleetagent.ThisNode{State: st, Changes: node.Changes, Redact: secrets.Text}, cluster.Generic)
+
+	for _, c := range slices.Concat(
+		controllers.All(configs, machine.AddressesInUse()), host.Controllers(machine, configs), cluster.Controllers(), s.controllers,
+		[]controller.Controller{supervisor.Controller(), doctor.Controller(), kubeprism.Controller(configs), rollouts},
+	) {
 		if err := engine.RegisterController(reconcile.Hosted(c)); err != nil {
 			return node, nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
 		}

@@ -945,7 +945,7 @@ type Revision struct {
 	Time   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// Who asked for it, if it came through the API.
 	Author string `protobuf:"bytes,3,opt,name=author,proto3" json:"author,omitempty"`
-	// "start", "reload", "apply", "patch" or "rollback".
+	// "start", "reload", "apply", "patch", "rollback" or "rollout".
 	Cause string `protobuf:"bytes,4,opt,name=cause,proto3" json:"cause,omitempty"`
 	// "preparing", "probation", "unconfirmed", "active", "superseded", "rolled-back" or "damaged".
 	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`

@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/siderolabs/gen/xslices"
 
@@ -96,3 +98,14 @@ func (edits Edits) Checksum() string {
 }
 
 func checksum(data []byte) string { return fmt.Sprintf("%.16x", sha256.Sum256(data)) }
+
+// Short lists names without their directories. One that is not a file's, such as a NodePatch's, stays whole.
+func Short(names []string) string {
+	return strings.Join(xslices.Map(names, func(name string) string {
+		if path.IsAbs(name) {
+			return path.Base(name)
+		}
+
+		return name
+	}), ", ")
+}

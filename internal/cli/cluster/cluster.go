@@ -14,7 +14,7 @@ import (
 func Commands(t *term.Term) []*cobra.Command {
 	command := &cobra.Command{
 		Use:   "cluster",
-		Short: "Prepare a cluster for Keelson's nodes, and make tokens for them",
+		Short: "Prepare a cluster for Keelson's nodes, make tokens, and follow rollouts",
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return term.Usagef("a subcommand is missing") },
 	}
@@ -22,7 +22,7 @@ func Commands(t *term.Term) []*cobra.Command {
 	c := &connection{t: t}
 	command.PersistentFlags().StringVar(&c.kubeconfig, "kubeconfig", "", "an administrator's kubeconfig `FILE` (default: $KUBECONFIG, else ~/.kube/config)")
 	command.PersistentFlags().StringVar(&c.context, "context", "", "the `NAME` of the kubeconfig's context (default: its current one)")
-	command.AddCommand(prepare(t, c), token(t, c))
+	command.AddCommand(prepare(t, c), token(t, c), status(t, c), resume(t, c))
 
 	return []*cobra.Command{command}
 }

@@ -3,13 +3,13 @@ package node
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
 	"github.com/spf13/cobra"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/change/configdir"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/pkg/client"
 )
@@ -57,8 +57,8 @@ func history(t *term.Term, c *Connection) *cobra.Command {
 func baseNames(paths []string) string {
 	const most = 3
 
-	if names := xslices.Map(paths, path.Base); len(names) <= most {
-		return strings.Join(names, ", ")
+	if len(paths) <= most {
+		return configdir.Short(paths)
 	}
 
 	return fmt.Sprintf("%d files", len(paths))

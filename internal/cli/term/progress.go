@@ -41,6 +41,21 @@ func (p *Progress) Show(step, message string) {
 	}
 }
 
+// Count shows how many of all are done: as a bar, or for a log as a line at each new count.
+func (p *Progress) Count(done, all int) {
+	const width = 30
+
+	count := fmt.Sprintf("%d/%d", done, all)
+	if !p.Out.colours {
+		p.Show(count, "done")
+
+		return
+	}
+
+	filled := width * done / max(all, 1)
+	p.Show("progress", "["+strings.Repeat("#", filled)+strings.Repeat("-", width-filled)+"] "+count)
+}
+
 // End has to come before any other output.
 func (p *Progress) End() {
 	if p.open {

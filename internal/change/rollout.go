@@ -1,0 +1,185 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelson-project/keelson/internal/change/configdir"
+	"github.com/keelson-project/keelson/internal/host"
+	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+// clusterPrefix and a NodePatch's name make the name of its layer.
+const clusterPrefix = "NodePatch/"
+
+// Turn is what a rollout adds to a request.
+type Turn struct {
+	// SelectedLabels are those that some NodePatch selects on.
+	SelectedLabels []string
+	MayRestart     bool
+	// Resumed is set if an earlier agent began this turn, and may have seen it fail.
+	Resumed bool
+}
+
+// busy is a refusal that says nothing against the change.
+type busy struct{ error }
+
+func (b busy) Unwrap() error { return b.error }
+
+// Standing is the node's good revision, as a rollout sees it.
+type Standing struct {
+	OptedIn  bool
+	Revision uint64
+	Kubelet  string
+	// Busy says why the node takes no patch from the cluster now.
+	Busy string
+
+	loop *Loop
+	good *revision
+}
+
+// Standing may be called from any goroutine, as may Preview and Patches.
+func (l *Loop) Standing() Standing {
+	good := l.good.Load()
+	if good == nil {
+		return Standing{Busy: "it has no config"}
+	}
+
+	s := Standing{OptedIn: good.config.Host.ClusterPatches, Revision: good.Number, Kubelet: good.Kubelet.Version, loop: l, good: good}
+
+	switch {
+	case l.Supervisor.Paused():
+		s.Busy = "it is paused"
+	case good.Stage != kept:
+		s.Busy = "its own config has yet to be seen to work"
+	case l.active.Load().number() != good.Number:
+		s.Busy = "another change is on trial"
+	}
+
+	return s
+}
+
+// ClusterPatch is a NodePatch that a revision has.
+type ClusterPatch struct {
+	Name, Text string
+	// Overridden names its settings that are not in effect.
+	Overridden []string
+}
+
+// Patches lists the revision's patches from the cluster.
+func (s Standing) Patches(ctx context.Context) (patches []ClusterPatch) {
+	if s.good == nil || len(s.good.Cluster) == 0 {
+		return nil
+	}
+
+	layers, facts := s.good.all(), s.loop.factsFor(ctx, s.good)
+	final, _ := plan.SideOf(layers, facts)
+	before, known := plan.SideOf(layers[:1], facts)
+
+	for i, layer := range s.good.Cluster {
+		patch := ClusterPatch{Name: strings.TrimPrefix(layer.Name, clusterPrefix), Text: string(layer.Data)}
+
+		after, merges := plan.SideOf(layers[:i+2], facts)
+		if known && merges {
+			patch.Overridden = plan.Overridden(before, after, final)
+		}
+
+		patches, before, known = append(patches, patch), after, merges
+	}
+
+	return patches
+}
+
+// factsFor leaves what cannot be read to the plan's stand-ins.
+func (l *Loop) factsFor(ctx context.Context, r *revision) plan.Facts {
+	facts, _ := host.Facts(ctx, l.Host, r.config)
+	facts.Kubelet = r.Kubelet
+
+	return facts
+}
+
+// clusterLayers gives the patches from the cluster that a request leaves a revision with.
+func (r Request) clusterLayers(good *revision) configdir.Files {
+	if r.Cause != Rollout {
+		return good.orZero().Cluster
+	}
+
+	return good.orZero().Cluster.With(configdir.Edit{Name: clusterPrefix + r.Patch.Name, Data: r.Patch.Data, Remove: r.Patch.Delete})
+}
+
+// Preview says whether a rollout's change would restart the kubelet, or what the rules have against
+// it. All nodes ask this at once, so it fetches nothing and runs no kubelet.
+func (l *Loop) Preview(ctx context.Context, request Request) (restarts bool, _ error) {
+	good := l.good.Load()
+	if good == nil {
+		return false, nil
+	}
+
+	r := revision{Layers: good.Layers, Cluster: request.clusterLayers(good), Kubelet: good.Kubelet}
+	if err := r.merge(); err != nil {
+		return false, err
+	} else if err := l.guard(ctx, &r, request.Rollout.SelectedLabels); err != nil {
+		return false, err
+	}
+
+	// Only the new kubelet can say which rules hold.
+	if plan.RunsImage(r.config) != plan.RunsImage(good.config) || plan.RunsImage(r.config) && r.config.Kubelet.Image != good.config.Kubelet.Image {
+		return true, nil
+	}
+
+	planned := plan.Make(r.config, l.factsFor(ctx, &r))
+	if err := planned.Problems.Err(); err != nil {
+		return false, err
+	}
+
+	before, beforeErr := launch.New(l.sideOf(ctx, good).Spec, plan.KubeletSecrets(good.config), nil)
+	after, afterErr := launch.New(planned.Spec, plan.KubeletSecrets(r.config), nil)
+
+	return beforeErr != nil || afterErr != nil || before.Digest != after.Digest, nil
+}
+
+// guard refuses patches from the cluster that reach what is the node's own. It also looks beneath
+// the local patches, which may hide a trespass today and be gone tomorrow.
+func (l *Loop) guard(ctx context.Context, r *revision, selectedLabels []string) error {
+	if len(r.Cluster) == 0 {
+		return nil
+	}
+
+	// The host is asked about the node's own config only: a patch must not choose what is dialled.
+	own := revision{Layers: r.Layers, Kubelet: r.Kubelet}
+	if own.merge(); own.config == nil {
+		return reconcile.Invalid(errors.New("the local patches cannot be applied without those from the cluster; make them stand by themselves"))
+	}
+
+	facts := l.factsFor(ctx, &own)
+
+	for _, local := range []configdir.Files{r.Layers[:1], r.Layers} {
+		without, known := plan.SideOf(local, facts)
+
+		for i := 0; known && i < len(r.Cluster); i++ {
+			with, merges := plan.SideOf(slices.Concat(local[:1], r.Cluster[:i+1], local[1:]), facts)
+			if !merges {
+				continue
+			}
+
+			if found := plan.Trespasses(without, with, selectedLabels); len(found) > 0 {
+				return reconcile.Invalid(fmt.Errorf("%s: a patch from the cluster may not change %s; set that in the node's own config", r.Cluster[i].Name, strings.Join(found, ", or ")))
+			}
+		}
+	}
+
+	return nil
+}
+
+// optedIn asks the node's own files alone.
+func optedIn(files configdir.Files) bool {
+	own, _ := machineconfig.Load(files[0], files[1:]...)
+
+	return own == nil || own.Host.ClusterPatches
+}

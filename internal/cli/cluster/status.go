@@ -1,0 +1,251 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/siderolabs/gen/xslices"
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/fleet"
+)
+
+func status(t *term.Term, c *connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status [NODEPATCH]...",
+		Short: "Show each node's revision and health, and each rollout's progress",
+		Long: "Show each node's revision and health, and the progress of all rollouts or those named.\n" +
+			"The exit code is 1 if one is halted, or has failed on a node.",
+		Example: "  keelson cluster status\n  kubectl apply -f patch.yaml && keelson cluster status --wait --timeout 1h",
+	}
+	wait := command.Flags().Bool("wait", false, "go on until the rollouts are complete, or one halts or fails")
+	timeout := command.Flags().Duration("timeout", 0, "give up --wait after this long")
+	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
+
+	command.RunE = func(command *cobra.Command, names []string) error {
+		if *timeout < 0 || *timeout > 0 && !*wait {
+			return term.Usagef("--timeout goes with --wait, and is a positive duration such as 30m")
+		}
+
+		admin, err := c.open(command.Context())
+		if err != nil {
+			return err
+		}
+
+		w := watcher{board: fleet.Board{Client: admin.Client()}, names: names}
+		if err := w.look(command.Context()); err != nil {
+			return err
+		}
+
+		var unfinished error
+		if *wait {
+			unfinished = w.await(command.Context(), t, *timeout)
+		}
+
+		if format.Name == term.Text {
+			printSurvey(t, w.survey)
+		} else if err := t.Value(format.Name, w.survey); err != nil {
+			return err
+		}
+
+		if w.any(fleet.Halted, fleet.Failed) {
+			return term.ErrReported
+		}
+
+		return unfinished
+	}
+
+	return command
+}
+
+// watcher follows some rollouts, or all.
+type watcher struct {
+	board  fleet.Board
+	names  []string
+	survey fleet.Survey
+}
+
+func (w *watcher) look(ctx context.Context) error {
+	records, err := w.board.Read(ctx)
+	if err != nil {
+		return err
+	}
+
+	w.survey = records.Survey(time.Now())
+	w.survey.Rollouts = slices.DeleteFunc(w.survey.Rollouts, func(r fleet.RolloutSurvey) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
+
+	for _, name := range w.names {
+		if _, known := records.Rollouts[name]; !known && records.Patches.Get(name).Deleted {
+			return fmt.Errorf("there is no NodePatch %q; `kubectl get nodepatches` lists them", name)
+		}
+	}
+
+	return nil
+}
+
+func (w *watcher) any(states ...fleet.State) bool {
+	return slices.ContainsFunc(w.survey.Rollouts, func(r fleet.RolloutSurvey) bool { return slices.Contains(states, r.State) })
+}
+
+// await outlasts an API server that is away, and looks less often where looking takes long.
+func (w *watcher) await(ctx context.Context, t *term.Term, timeout time.Duration) error {
+	progress, pause := term.Progress{Out: t.Err}, time.Duration(0)
+	defer progress.End()
+
+	if timeout > 0 {
+		var cancel context.CancelFunc
+
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not complete after %s; the rollout goes on", timeout))
+		defer cancel()
+	}
+
+	for err := error(nil); w.any(fleet.Applying, fleet.Paused) && !w.any(fleet.Halted); {
+		if err != nil {
+			progress.Show("waiting", err.Error())
+		} else {
+			progress.Count(w.tally())
+		}
+
+		select {
+		case <-ctx.Done():
+			return errors.Join(context.Cause(ctx), err)
+		case <-time.After(max(pause, 500*time.Millisecond)):
+		}
+
+		began := time.Now()
+		if err = w.look(ctx); ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+
+		pause = min(4*time.Since(began), 30*time.Second)
+	}
+
+	return nil
+}
+
+func (w *watcher) tally() (done, all int) {
+	for _, r := range w.survey.Rollouts {
+		done, all = done+r.Done+r.Failed, all+r.Nodes
+	}
+
+	return done, all
+}
+
+func printSurvey(t *term.Term, survey fleet.Survey) {
+	rows := [][]string{{"NODE", "STATUS", "KUBELET", "HEALTH", "REVISION", "PATCHES"}}
+
+	for _, node := range survey.Nodes {
+		row := []string{node.Name, node.Status, node.Kubelet, "-", "-", "not opted in"}
+		if node.OptedIn {
+			row = append(row[:3], node.Health, fmt.Sprint(node.Revision), cmp.Or(strings.Join(xslices.Map(node.Patches, describePart), ", "), "-"))
+		}
+
+		rows = append(rows, row)
+	}
+
+	(&term.Table{Out: t.Out}).Print(rows...)
+	t.Printf("")
+
+	if len(survey.Rollouts) == 0 {
+		t.Printf("There is no rollout.")
+
+		return
+	}
+
+	rows = [][]string{{"NODEPATCH", "STATE", "DONE", "NOTES"}}
+	for _, r := range survey.Rollouts {
+		rows = append(rows, []string{r.Name, string(r.State), fmt.Sprintf("%d/%d", r.Done, r.Nodes), describeRollout(r)})
+	}
+
+	(&term.Table{Out: t.Out}).Print(rows...)
+
+	for _, r := range survey.Rollouts {
+		if text := trouble(r, survey.Nodes); text != "" {
+			t.Printf("")
+			t.Out.Line(term.Red, text)
+		}
+	}
+}
+
+func describePart(part fleet.Part) string {
+	switch {
+	case len(part.NotInEffect) > 0:
+		return part.Name + " (not in effect: " + strings.Join(part.NotInEffect, ", ") + ")"
+	case part.State == fleet.Applied:
+		return part.Name
+	case part.State == fleet.Waiting && part.Reason != "":
+		return part.Name + " (waiting: " + part.Reason + ")"
+	default:
+		return part.Name + " (" + string(part.State) + ")"
+	}
+}
+
+func describeRollout(r fleet.RolloutSurvey) string {
+	var notes []string
+
+	if r.Deleted {
+		notes = append(notes, "deleted")
+	}
+
+	for _, count := range []struct {
+		n    int
+		what string
+	}{{r.Failed, "failed"}, {r.NotInEffect, "not in effect"}, {r.NotOptedIn, "selected but not opted in"}} {
+		if count.n > 0 {
+			notes = append(notes, fmt.Sprint(count.n, " ", count.what))
+		}
+	}
+
+	return strings.Join(notes, ", ")
+}
+
+// trouble gives the reason for a halt, or else that of the first failure.
+func trouble(r fleet.RolloutSurvey, nodes []fleet.NodeSurvey) string {
+	indented := func(reason string) string { return ":\n  " + strings.ReplaceAll(reason, "\n", "\n  ") + "\n" }
+
+	switch {
+	case r.Halt != nil && r.Halt.Node == "":
+		return r.Name + " is not valid" + indented(r.Halt.Reason) + "Edit the NodePatch."
+	case r.Halt != nil:
+		return fmt.Sprintf("%[1]s is halted by %s%sEdit the NodePatch, or run `keelson cluster resume %[1]s` to go on without that node.", r.Name, r.Halt.Node, indented(r.Halt.Reason))
+	}
+
+	for _, node := range nodes {
+		if i := slices.IndexFunc(node.Patches, func(p fleet.Part) bool { return p.Name == r.Name && p.State == fleet.Failed }); i >= 0 {
+			return fmt.Sprintf("%[1]s has failed on %s%s`keelson cluster resume %[1]s --retry` tries again.", r.Name, node.Name, indented(node.Patches[i].Reason))
+		}
+	}
+
+	return ""
+}
+
+func resume(t *term.Term, c *connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "resume NODEPATCH",
+		Short: "Let a halted rollout go on",
+		Long:  "Let a halted rollout go on, without the nodes that it has failed on or that have vanished. The next failure halts it again.",
+		Args:  cobra.ExactArgs(1),
+	}
+	retry := command.Flags().Bool("retry", false, "have the nodes that it has failed on try again")
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		admin, err := c.open(command.Context())
+		if err == nil {
+			err = fleet.Board{Client: admin.Client()}.Resume(command.Context(), args[0], *retry)
+		}
+
+		if err == nil {
+			t.Printf("The rollout of %s may go on; follow it with `keelson cluster status --wait`.", args[0])
+		}
+
+		return err
+	}
+
+	return command
+}

@@ -1,0 +1,174 @@
+// Package agent is a node's side of a rollout. It watches the NodePatches and its own card, and
+// nothing else: a rollout is read only when this node has a reason to think that its turn has come.
+package agent
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/keelson-project/keelson/internal/fleet"
+	"github.com/keelson-project/keelson/internal/kube"
+)
+
+// Condition is the node as the fleet needs to know it.
+type Condition struct {
+	fleet.Report
+
+	// UID is empty while the Node is not being watched.
+	UID    string
+	Labels map[string]string
+}
+
+// Work is a task, with what is needed to carry it out.
+type Work struct {
+	fleet.Task
+
+	// SelectedLabels may not be touched.
+	SelectedLabels []string
+	// HasSlot allows a restart of the kubelet. Resumed is set if an earlier agent took the slot.
+	HasSlot, Resumed bool
+}
+
+// ErrBusy is from a node that cannot take a change just now, through no fault of the patch.
+var ErrBusy = errors.New("the node is busy")
+
+// Node is what an agent acts on.
+type Node interface {
+	Condition(context.Context) Condition
+	// Preview is cheap, and changes nothing. An error is a refusal.
+	Preview(context.Context, Work) (restarts bool, _ error)
+	// Apply returns when the outcome is known.
+	Apply(context.Context, Work) error
+}
+
+// Agent takes one node's turns.
+type Agent struct {
+	Node Node
+	// Client returns the client of the moment, or nil.
+	Client func() rest.Interface
+	// Tell is given the agent's trouble, if it has any, and what the node waits for or has failed at.
+	Tell func(trouble error, notes []string)
+
+	once sync.Once
+	news chan struct{}
+
+	mutex sync.Mutex
+	view  view
+
+	// The rest is for Run's goroutine alone.
+	turns map[string]*turn
+	// owed has the rollouts that this node may hold a slot in, or has a result for.
+	owed     map[string]fleet.Result
+	failures map[string]fleet.Failure
+	// calls has the rollouts that this node has to pass a turn on in, and when.
+	calls    map[string]time.Time
+	reported time.Time
+}
+
+// view is what the two watches have seen.
+type view struct {
+	patches               fleet.Patches
+	watched, written      fleet.Card
+	patchesErr, recordErr error
+}
+
+var errNotYet = errors.New("the NodePatches have yet to be listed")
+
+// Wake has the agent look at its node again.
+func (a *Agent) Wake() {
+	select {
+	case a.wakes() <- struct{}{}:
+	default:
+	}
+}
+
+func (a *Agent) wakes() chan struct{} {
+	a.once.Do(func() { a.news = make(chan struct{}, 1) })
+
+	return a.news
+}
+
+func (a *Agent) see(change func(*view)) view {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+
+	change(&a.view)
+
+	return a.view
+}
+
+func (a *Agent) look() view { return a.see(func(*view) {}) }
+
+// newestCard gives the newer of the two: the watch lags behind the node's own writes.
+func (v view) newestCard() fleet.Card {
+	if v.written.Version > v.watched.Version {
+		return v.written
+	}
+
+	return v.watched
+}
+
+// Run serves a node of this name until ctx ends.
+func (a *Agent) Run(ctx context.Context, name string) {
+	a.see(func(v *view) { *v = view{patchesErr: errNotYet, recordErr: errNotYet} })
+	a.turns, a.owed, a.failures, a.calls = map[string]*turn{}, nil, map[string]fleet.Failure{}, map[string]time.Time{}
+
+	var watches sync.WaitGroup
+	defer watches.Wait()
+
+	watches.Go(func() { kube.Mirror(ctx, a.Client, fleet.PatchesPath, "", fleet.ParsePatch, a.seePatches) })
+	watches.Go(func() {
+		kube.Mirror(ctx, a.Client, fleet.RecordsPath, "metadata.name="+fleet.CardName(name), fleet.ParseCard, func(cards map[string]fleet.Card, err error) {
+			a.see(func(v *view) {
+				if v.recordErr = err; err == nil {
+					v.watched = cards[fleet.CardName(name)]
+				}
+
+				if err == nil && v.watched.Version == 0 {
+					v.written = fleet.Card{}
+				}
+			})
+			a.Wake()
+		})
+	})
+
+	for failures := 0; ctx.Err() == nil; {
+		var timer <-chan time.Time
+
+		due, err := a.step(ctx)
+		if failures++; err == nil {
+			failures = 0
+		} else {
+			due = time.Now().Add(kube.Backoff(failures, err))
+		}
+
+		if !due.IsZero() {
+			timer = time.After(time.Until(due))
+		}
+
+		select {
+		case <-ctx.Done():
+		case <-a.wakes():
+		case <-timer:
+		}
+	}
+}
+
+func (a *Agent) seePatches(patches map[string]fleet.Patch, err error) {
+	a.see(func(v *view) { v.patches, v.patchesErr = maps.Clone(patches), err })
+	a.Wake()
+}
+
+// Leave says in the cluster that the node has opted out. Run must have returned.
+func (a *Agent) Leave(ctx context.Context) {
+	card, node := a.look().newestCard(), a.Node.Condition(ctx)
+
+	if client := a.Client(); client != nil && card.Version > 0 && node.Node == card.Report.Node {
+		_, _ = fleet.Board{Client: client}.Post(ctx, fleet.Card{Version: card.Version, Report: fleet.Report{Node: node.Node, Off: true}}, node.UID)
+	}
+}

@@ -1,0 +1,230 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/siderolabs/gen/xslices"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/keelson-project/keelson/internal/fleet"
+)
+
+const (
+	// A node that waits is called when its turn comes. In case its caller dies, it also looks by itself,
+	// ever more rarely: the longer a queue takes, the more nodes are in it to notice.
+	firstLook = 30 * time.Second
+	lastLook  = 10 * time.Minute
+	// callAgain is how long a node that was called has to take its slot.
+	callAgain = 10 * time.Second
+	// A kubelet in a crash loop must not flood the API server with news of its health.
+	healthInterval = 5 * time.Second
+)
+
+// turn is this node's place in one rollout.
+type turn struct {
+	task fleet.Task
+	// queued is set once the card has been seen to have it. If it then has not, the node was called.
+	queued, called bool
+	due            time.Time
+	delay          time.Duration
+	note           string
+}
+
+// pass is one look at the node and the cluster.
+type pass struct {
+	*Agent
+	view
+
+	board fleet.Board
+	node  Condition
+	card  fleet.Card
+	tasks []fleet.Task
+}
+
+// step does all that is due, and returns when more will be.
+func (a *Agent) step(ctx context.Context) (due time.Time, err error) {
+	for more := true; more && err == nil && ctx.Err() == nil; {
+		p := pass{Agent: a, view: a.look(), board: fleet.Board{Client: a.Client()}, node: a.Node.Condition(ctx)}
+
+		if trouble := cmp.Or(p.patchesErr, p.recordErr); trouble != nil || p.board.Client == nil || p.node.UID == "" {
+			a.Tell(trouble, nil)
+
+			return time.Time{}, nil
+		}
+
+		p.card, p.tasks = p.newestCard(), p.patches.Tasks(p.node.Labels, p.node.Patches)
+		p.arrange()
+
+		more, due, err = p.act(ctx)
+
+		// Whoever has written the card first has also woken this node.
+		if fleet.Lost(err) {
+			a.Tell(nil, p.notes())
+		} else {
+			a.Tell(err, p.notes())
+		}
+	}
+
+	return due, err
+}
+
+func (p *pass) failure(t fleet.Task) string {
+	return cmp.Or(p.card.Failed(t), fleet.Card{Failures: p.failures}.Failed(t))
+}
+
+// arrange gives a turn to each task that can be worked on.
+func (p *pass) arrange() {
+	// An agent that has just started cannot know which slots the last one held.
+	if p.owed == nil {
+		p.owed = map[string]fleet.Result{}
+
+		for _, task := range p.tasks {
+			p.owed[task.Name] = fleet.Result{}
+		}
+
+		for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(p.card.Report.Patches)), maps.Keys(p.node.Patches)) {
+			if p.card.Report.Patches[name].Digest != p.node.Patches[name].Digest {
+				p.owed[name] = fleet.Result{}
+			}
+		}
+	}
+
+	turns := map[string]*turn{}
+
+	for _, task := range p.tasks {
+		if p.failure(task) != "" || task.Paused || p.node.Busy != "" {
+			continue
+		}
+
+		t := p.turns[task.Name]
+		if t == nil || t.task.Key() != task.Key() || t.task.MaxUnavailable != task.MaxUnavailable {
+			t = &turn{task: task}
+		} else if t.queued && !p.card.WaitsFor(task.Name) {
+			t.queued, t.called, t.due = false, true, time.Time{}
+		}
+
+		turns[task.Name] = t
+	}
+
+	p.Agent.turns = turns
+}
+
+// act does one thing that is due, and reports whether there may be more. The order makes the
+// protocol safe: a node joins a queue before it looks for room, and frees its slot before it looks
+// for a node to call, so one of the two always sees the other.
+func (p *pass) act(ctx context.Context) (more bool, due time.Time, err error) {
+	for name, result := range p.owed {
+		// A slot that an earlier agent took is used, if there is still a use for it.
+		if p.turns[name] == nil || result != (fleet.Result{}) {
+			return true, due, p.settle(ctx, name, result)
+		}
+	}
+
+	if due, err = p.post(ctx); err != nil {
+		return false, due, err
+	}
+
+	for name, at := range p.calls {
+		if !at.After(time.Now()) {
+			return true, due, p.callNext(ctx, name)
+		}
+
+		due = earliest(due, at)
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(p.turns)) {
+		t := p.turns[name]
+		if !t.due.After(time.Now()) {
+			return true, due, p.take(ctx, t)
+		}
+
+		due = earliest(due, t.due)
+	}
+
+	return false, due, nil
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+
+	return a
+}
+
+// post writes the card if it is out of date, or returns when it will.
+func (p *pass) post(ctx context.Context) (due time.Time, err error) {
+	card := fleet.Card{Version: p.card.Version, Report: p.node.Report, Failures: map[string]fleet.Failure{}}
+
+	for _, task := range p.tasks {
+		if reason := p.failure(task); reason != "" {
+			card.Failures[task.Name] = fleet.Failure{Task: task.Key(), Reason: reason}
+		} else if t := p.turns[task.Name]; t != nil && !t.called {
+			card.Join(task.Name)
+		}
+	}
+
+	steady := card
+	steady.Report.Health = p.card.Report.Health
+
+	switch next := p.reported.Add(healthInterval); {
+	case card.Same(p.card):
+	case steady.Same(p.card) && time.Now().Before(next):
+		due = next
+	default:
+		// After a lost race this is no card, and the watch has the last word.
+		card, err = p.board.Post(ctx, card, p.node.UID)
+		if p.see(func(v *view) { v.written = card }); err != nil {
+			return due, fmt.Errorf("write the node's report: %w", err)
+		}
+
+		p.card, p.Agent.reported = card, time.Now()
+	}
+
+	// From here on it is the card that counts.
+	clear(p.failures)
+
+	for _, t := range p.turns {
+		t.queued = !t.called
+	}
+
+	return due, nil
+}
+
+// putOff leaves a turn in its queue.
+func (t *turn) putOff(note string) {
+	// One that was called in vain has to join the queue again, and then look once more.
+	if t.note = note; t.called {
+		t.called = false
+
+		return
+	}
+
+	t.delay = min(max(2*t.delay, firstLook), lastLook)
+	t.due = time.Now().Add(wait.Jitter(t.delay/2, 2))
+}
+
+func (p *pass) notes() []string {
+	return xslices.Map(p.tasks, func(task fleet.Task) string {
+		what := "NodePatch/" + task.Name
+		if task.Remove {
+			what = "the removal of " + what
+		}
+
+		switch t := p.turns[task.Name]; {
+		case p.failure(task) != "":
+			return what + " has failed here: " + p.failure(task)
+		case task.Paused:
+			return what + " is paused"
+		case t == nil:
+			return what + " has to wait: " + p.node.Busy
+		default:
+			return what + " waits for its turn" + t.note
+		}
+	})
+}

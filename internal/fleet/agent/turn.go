@@ -1,0 +1,190 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/fleet"
+)
+
+const (
+	// A node that loses a race for a slot has lost it to one that will call the next, so it soon gives up.
+	triesToTake = 3
+	triesToEnd  = 20
+)
+
+var errOutdated = errors.New("the NodePatch has changed")
+
+// take asks for this node's turn, and uses it.
+func (p *pass) take(ctx context.Context, t *turn) error {
+	work := Work{Task: t.task, SelectedLabels: p.patches.SelectedLabels()}
+
+	restarts, refusal := false, error(nil)
+	if work.Fault != "" && !work.Remove {
+		refusal = errors.New(work.Fault)
+	} else {
+		restarts, refusal = p.Node.Preview(ctx, work)
+	}
+
+	// The write may go through although its answer is lost.
+	p.owed[work.Name] = fleet.Result{}
+
+	rollout, err := p.board.Update(ctx, work.Name, triesToTake, func(r *fleet.Rollout) error {
+		return p.claim(ctx, r, &work, restarts && refusal == nil)
+	})
+	halt := rollout.Halted(time.Now())
+
+	switch {
+	case errors.Is(err, errOutdated), fleet.Lost(err):
+		t.putOff("")
+	case err != nil:
+		return fmt.Errorf("ask for a turn at NodePatch/%s: %w", work.Name, err)
+	case refusal != nil:
+		p.owed[work.Name] = p.resultOf(work, refusal)
+	case halt != nil && !work.HasSlot:
+		delete(p.owed, work.Name)
+		t.putOff(fmt.Sprintf(", and the rollout is halted by %s: %s", halt.Node, halt.Reason))
+	case restarts && !work.HasSlot:
+		delete(p.owed, work.Name)
+		t.putOff("")
+	default:
+		work.Drain = rollout.Drain
+		p.carryOut(ctx, t, work, rollout)
+	}
+
+	return nil
+}
+
+// claim takes a slot if one is needed and free, or one that this node holds already.
+func (p *pass) claim(ctx context.Context, r *fleet.Rollout, work *Work, needed bool) error {
+	// A node whose watch lags must not turn the record back.
+	if r.Generation != work.Generation {
+		if stored, err := p.board.Patch(ctx, work.Name); err != nil {
+			return err
+		} else if stored.Generation != work.Generation {
+			return errOutdated
+		}
+	}
+
+	now := time.Now()
+	r.Follow(work.Patch, now)
+
+	work.Resumed = r.Holds(p.node.Node)
+	if work.HasSlot = work.Resumed && r.Halt == nil || needed && r.HasRoom(now); work.HasSlot {
+		r.Hold(p.node.Node, now)
+	} else {
+		delete(r.Slots, p.node.Node)
+	}
+
+	return nil
+}
+
+func (p *pass) carryOut(ctx context.Context, t *turn, work Work, rollout fleet.Rollout) {
+	attending, stop := context.WithCancel(ctx)
+
+	var attendant sync.WaitGroup
+
+	if work.HasSlot {
+		attendant.Go(func() { p.attend(attending, rollout) })
+	}
+
+	err := p.Node.Apply(ctx, work)
+
+	stop()
+	attendant.Wait()
+
+	// With no slot and no failure there is nothing to tell, but a call has to be passed on.
+	if p.owed[work.Name] = p.resultOf(work, err); !work.HasSlot && err == nil && !t.called {
+		delete(p.owed, work.Name)
+	}
+
+	// This counts only if the task is still there.
+	t.called = false
+	t.putOff("")
+}
+
+// attend fills the slots that are left, one call after another, and keeps this node's lease.
+func (p *pass) attend(ctx context.Context, rollout fleet.Rollout) {
+	_, _ = p.board.CallNext(ctx, rollout) // if this one fails, the end of the turn makes another
+
+	for wait := fleet.Lease / 4; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+
+		// A restart of the kubelet can bring a new client.
+		if client := p.Client(); client != nil {
+			_, err := fleet.Board{Client: client}.Update(ctx, rollout.Patch, triesToEnd, func(r *fleet.Rollout) error {
+				r.Hold(p.node.Node, time.Now())
+
+				return nil
+			})
+			if wait = fleet.Lease / 4; err == nil {
+				continue
+			}
+		}
+
+		wait = time.Second
+	}
+}
+
+func (p *pass) resultOf(work Work, err error) fleet.Result {
+	const longest = 1000
+
+	result := fleet.Result{Generation: work.Generation, Restarted: work.HasSlot && err == nil}
+
+	if err != nil && !errors.Is(err, ErrBusy) {
+		result.Failure = strings.ToValidUTF8(fmt.Sprintf("%.*s", longest, err), "")
+		p.failures[work.Name] = fleet.Failure{Task: work.Key(), Reason: result.Failure}
+	}
+
+	return result
+}
+
+// settle ends a turn in the rollout's record.
+func (p *pass) settle(ctx context.Context, name string, result fleet.Result) error {
+	var halts bool
+
+	rollout, err := p.board.Update(ctx, name, triesToEnd, func(r *fleet.Rollout) error {
+		halts = r.Finish(p.node.Node, result)
+
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("end the turn at NodePatch/%s: %w", name, err)
+	}
+
+	if delete(p.owed, name); halts {
+		p.board.Announce(ctx, p.patches.Get(name), *rollout.Halt)
+	} else if rollout.Generation != "" && rollout.HasRoom(time.Now()) {
+		p.calls[name] = time.Time{}
+	}
+
+	return nil
+}
+
+// callNext passes the turn on, and comes back to see that it was taken: the node may be dead.
+func (p *pass) callNext(ctx context.Context, name string) error {
+	var called bool
+
+	rollout, err := p.board.Update(ctx, name, 1, func(*fleet.Rollout) error { return nil })
+	if err == nil {
+		called, err = p.board.CallNext(ctx, rollout)
+	}
+
+	if err != nil {
+		return fmt.Errorf("pass on the turn at NodePatch/%s: %w", name, err)
+	}
+
+	if p.calls[name] = time.Now().Add(callAgain); !called {
+		delete(p.calls, name)
+	}
+
+	return nil
+}
