@@ -249,3 +249,11 @@ func started(t *testing.T, test func(*testing.T, *node)) {
 		test(t, n)
 	})
 }
+
+func (n *node) ask(r change.Request) change.Event {
+	defer n.Settle()
+
+	return outcomeOf(n.submit(r))
+}
+
+func (n *node) podLimit() int { return int(n.kubelet().launch.Settings.MaxPods) }

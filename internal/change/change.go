@@ -37,13 +37,22 @@ type change struct {
 	problems machineconfig.Problems
 	findings
 	wasBusy bool
+	// takesStaged is set for a start that tries a staged change, and nothing beside it.
+	takesStaged bool
 
 	retryAt time.Time
 	delay   time.Duration
 }
 
 func (l *Loop) newChange(r Request) *change {
-	return &change{Loop: l, Request: r, events: make(chan Event, 64), seen: l.good.Load()}
+	c := &change{Loop: l, Request: r, events: make(chan Event, 64), seen: l.good.Load()}
+
+	// A rollback that is asked for during a trial is meant for that trial, however it ends.
+	if active := l.active.Load(); r.Cause == Rollback && r.Target == 0 && active.number() != c.seen.number() {
+		c.Target, c.seen = c.seen.number(), active
+	}
+
+	return c
 }
 
 func (c *change) run(ctx context.Context) {
@@ -61,7 +70,7 @@ func (c *change) run(ctx context.Context) {
 
 	if err := c.admit(); err != nil {
 		c.Logger.Warn("a change was refused: " + err.Error())
-		c.release(ctx)
+		c.release(ctx, false)
 		c.report(ctx)
 		c.answer(Event{Outcome: Refused, Message: err.Error(), Busy: true})
 
@@ -105,7 +114,7 @@ func (c *change) attempt(ctx context.Context) {
 
 	switch _, curable := errors.AsType[obstacle](err); {
 	case ctx.Err() != nil && err != nil:
-		c.answer(Event{Outcome: Refused, Message: "the agent stopped before the change was through; see `keelson history` once it is back", Busy: true})
+		c.answer(Event{Step: "rollback", Message: "the agent is stopping; its next start goes back, unless the change was kept", Busy: true})
 	case outcome == Refused && curable && c.mayWait():
 		c.postpone(ctx, err)
 	case outcome == Refused && curable:
@@ -145,10 +154,10 @@ func (c *change) postpone(ctx context.Context, cause error) {
 
 	c.delay = min(max(2*c.delay, 250*time.Millisecond), longest)
 	c.pending, c.retryAt, c.writes = c, time.Now().Add(c.delay), nil
-	c.verdict, c.Loop.warnings = cause, c.findings.warnings
+	c.verdict, c.cautions = cause, c.warnings
 
 	c.put(ctx, c.revision.resource(config.RevisionPreparing, cause.Error()))
-	c.release(ctx)
+	c.release(ctx, false)
 	c.report(ctx)
 	c.answer(Event{Outcome: Pending, Message: cause.Error()})
 }
@@ -156,7 +165,7 @@ func (c *change) postpone(ctx context.Context, cause error) {
 func (l *Loop) dropPending(ctx context.Context) {
 	if l.pending != nil {
 		l.withdraw(ctx, l.pending.revision.Number)
-		l.pending = nil
+		l.pending, l.verdict = nil, nil
 	}
 }
 
@@ -166,18 +175,18 @@ func (c *change) end(ctx context.Context, outcome Outcome, err error) {
 		c.pending = nil
 	}
 
-	c.release(ctx)
+	c.release(ctx, outcome == Unchanged && !c.DryRun)
 	c.withdraw(ctx, c.revision.Number)
 
 	took := err == nil && outcome != Planned || outcome == Pending
 
 	if took || c.readsDirectory() && !c.DryRun {
-		c.Loop.warnings = c.findings.warnings
+		c.cautions = c.warnings
 		c.noteVerdict(outcome, err)
 	}
 
 	if !c.DryRun && !c.Stage {
-		c.spendStaged(took || outcome == RolledBack)
+		c.spendStaged(outcome)
 	}
 
 	c.prune(ctx)
@@ -231,7 +240,7 @@ func (c *change) answer(event Event) {
 		return
 	}
 
-	event.Warnings, event.Plan = slices.Concat(c.findings.warnings, c.notes), c.difference
+	event.Warnings, event.Plan = slices.Concat(c.warnings, c.notes), c.difference
 	if active := c.active.Load(); active != nil {
 		event.Revision, event.ConfirmBy = active.Number, active.ConfirmBy
 	}

@@ -271,13 +271,15 @@ func TestADamagedRevisionIsSkipped(t *testing.T) {
 		assert.Equal(t, 2, n.runs(3, 2))
 		assert.Equal(t, "superseded damaged active", n.history())
 		assert.Contains(t, kit.Get[*runtime.ControllerStatus](n.Runtime, change.Name).TypedSpec().Warnings[0], "000002.json is damaged")
-		n.expect(change.Request{Cause: change.Rollback, Revision: 2}, change.Refused, 3, "is damaged")
+		n.expect(change.Request{Cause: change.Rollback, Target: 2}, change.Refused, 3, "is damaged")
 	})
 
 	started(t, func(t *testing.T, n *node) {
 		damage(n)
 		require.NoError(t, os.RemoveAll(n.configDir))
 		n.restart()
+		assert.Equal(t, 2, n.podLimit(), "nothing has held the older revision against the pods")
+		n.reboot()
 		n.runs(1, 100)
 	})
 }
@@ -355,5 +357,65 @@ func TestHarmNeedsADrainOrForce(t *testing.T) {
 
 		n.expect(with(patch("b", "# restarts nothing"), "drain"), change.Applied, 4, "")
 		assert.Equal(t, "ConfigApplied", n.takeCluster())
+	})
+}
+
+func TestAWaitingEditCanBeWithdrawn(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		require.NoError(t, n.supervisor.Give(t.Context(), service.Stop))
+		n.Settle()
+		n.write("config.yaml", maxPods(2))
+		n.expect(reload(), change.Pending, 1, "")
+		n.expect(with(replace(maxPods(100)), "overwrite"), change.Unchanged, 1, "")
+		require.NoError(t, n.supervisor.Give(t.Context(), service.Start))
+		n.Advance(time.Minute)
+		assert.Equal(t, 100, n.podLimit(), n.drift())
+	})
+}
+
+func TestTheStatusForgetsAChangeThatWasDisplaced(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		require.NoError(t, n.supervisor.Give(t.Context(), service.Stop))
+		n.Settle()
+		n.write("config.yaml", maxPods(2))
+		n.expect(reload(), change.Pending, 1, "")
+		n.expect(patch("a", "# quiet"), change.Applied, 2, "")
+		require.NoError(t, n.supervisor.Give(t.Context(), service.Start))
+		n.Advance(time.Hour)
+		n.runs(2, 100)
+		assert.NotContains(t, kit.Get[*runtime.ControllerStatus](n.Runtime, change.Name).TypedSpec().Message, "service start")
+	})
+}
+
+func TestADrainIsMadeAlsoWithNothingToGoBackTo(t *testing.T) {
+	fresh(t, func(t *testing.T, n *node) {
+		n.write("config.yaml", maxPods(100))
+		n.start()
+		n.Advance(time.Second)
+		n.do(func() { n.running = []cri.Pod{{Name: "default/a"}, {Name: "default/b"}} })
+		n.kubelet().end(1)
+		n.Advance(time.Second)
+		n.expect(patch("a", maxPods(1)), change.Refused, 1, "default/a")
+		got := n.ask(with(patch("a", maxPods(1)), "drain"))
+		assert.Contains(t, n.takeCluster(), "drain", "%s %q", got.Outcome, got.Warnings)
+	})
+}
+
+func TestADryRunAgreesWithTheChange(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		require.NoError(t, n.supervisor.Give(t.Context(), service.Stop))
+		n.Settle()
+		n.expect(patch("a", maxPods(2)), change.Refused, 1, "stopped")
+		assert.Equal(t, change.Refused, n.ask(with(patch("a", maxPods(2)), "dry-run")).Outcome)
+	})
+}
+
+func TestAnAgentThatStopsDoesNotClaimARefusal(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		events := n.submit(patch("a", maxPods(2)))
+		n.Advance(3 * time.Second)
+		n.kill()
+		got := outcomeOf(events)
+		assert.False(t, got.Outcome == change.Refused && n.podLimit() == 2, "refused, and the new kubelet runs")
 	})
 }

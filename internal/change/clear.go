@@ -58,7 +58,7 @@ func (l *Loop) forget(ctx context.Context, aside string) error {
 	l.good.Store(nil)
 	l.active.Store(nil)
 	l.staged.Store(nil)
-	l.history, l.heldBack, l.returning, l.verdict, l.warnings = nil, false, nil, nil, nil
+	l.history, l.heldBack, l.returning, l.verdict, l.cautions = nil, false, nil, nil, nil
 	l.endTrial()
 
 	if err := l.State.Destroy(ctx, config.NewMachineConfig(config.MachineConfigSpec{}).Metadata(), state.WithDestroyOwner(Name)); !state.IsNotFoundError(err) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/keelson-project/keelson/internal/change/probation"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
@@ -26,6 +27,8 @@ func (c *change) decideTry(ctx context.Context, tried revision) {
 	switch plain := !c.DryRun && !c.Stage && c.TryFor == 0; {
 	case c.IfRevision != nil && *c.IfRevision != tried.Number:
 		event.Message = outdated(*c.IfRevision, tried.Number).Error()
+	case c.Cause == Confirm && !probation.Look(ctx, c.State).Service.Healthy:
+		event.Message = "its kubelet is not healthy; see `keelson status`, and confirm once it is, or run `keelson rollback`"
 	case c.Cause == Confirm:
 		if err := c.keep(ctx, tried, kept); err != nil {
 			event.Message = err.Error()
@@ -35,7 +38,7 @@ func (c *change) decideTry(ctx context.Context, tried revision) {
 			c.endTrial()
 			c.conclude(event)
 		}
-	case c.Cause == Rollback && plain && (c.Revision == 0 || c.Revision == tried.Base):
+	case c.Cause == Rollback && plain && (c.Target == 0 || c.Target == tried.Base):
 		c.progress("rollback", fmt.Sprintf("going back to revision %d", tried.Base))
 		c.conclude(Event{Outcome: RolledBack, Message: c.goBack(ctx, tried, "it was called off"+prefixed(" by ", c.Author))})
 

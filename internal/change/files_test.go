@@ -83,43 +83,6 @@ func TestAHandEditIsNeverLost(t *testing.T) {
 	})
 }
 
-func TestAStagedChangeWaitsForApplyOrBoot(t *testing.T) {
-	for name, activate := range map[string]func(*node){"apply": func(n *node) { n.expect(apply(), change.Applied, 3, "") }, "boot": (*node).reboot} {
-		t.Run(name, func(t *testing.T) {
-			started(t, func(t *testing.T, n *node) {
-				n.do(func() { n.installed = "1.34.4" })
-				n.expect(with(patch("a", maxPods(-1)), "stage"), change.Refused, 1, "maxPods")
-				n.expect(with(replace(maxPods(100), "a", maxPods(2)), "stage"), change.Staged, 1, "")
-				n.expect(with(patch("b", "# too"), "stage"), change.Staged, 1, "")
-				assert.Contains(t, n.drift(), "a staged change of a.yaml, b.yaml")
-
-				n.restart()
-				n.write("patches/hand.yaml", "# by hand")
-				n.expect(reload(), change.Applied, 2, "")
-				assert.Equal(t, 1, n.runs(2, 100))
-
-				activate(n)
-				n.runs(3, 2)
-				assert.Equal(t, "1.34.4", n.kubelet().launch.Spec.Version)
-				assert.Empty(t, n.drift())
-				assert.NoFileExists(t, n.stateDir+"/staged.json")
-			})
-		})
-	}
-}
-
-func TestAStagedChangeCanBeTakenBack(t *testing.T) {
-	for _, undo := range []change.Request{replace(maxPods(100)), {Cause: change.Patch, Patch: change.PatchFile{Name: "a", Delete: true}}} {
-		started(t, func(t *testing.T, n *node) {
-			n.expect(with(patch("a", maxPods(2)), "stage"), change.Staged, 1, "")
-			n.expect(undo, change.Unchanged, 1, "")
-			assert.Empty(t, n.drift())
-			n.reboot()
-			n.runs(1, 100)
-		})
-	}
-}
-
 func TestChangesAreSerialisedAndNoneIsLost(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		ctx, disconnect := context.WithCancel(t.Context())
@@ -166,4 +129,16 @@ func TestTheConfigDirectoryMayMove(t *testing.T) {
 		n.runs(2, 2)
 		assert.Empty(t, n.drift())
 	})
+}
+
+func TestOverwriteRestoresAFileOfTheActiveRevision(t *testing.T) {
+	for _, r := range []change.Request{patch("a", maxPods(2)), {Cause: change.Rollback, Target: 2}} {
+		started(t, func(t *testing.T, n *node) {
+			n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+			n.write("patches/a.yaml", maxPods(3))
+			got := n.expect(with(r, "overwrite"), change.Unchanged, 2, "")
+			n.restart()
+			assert.Equal(t, 2, n.podLimit(), "warnings: %q", got.Warnings)
+		})
+	}
 }

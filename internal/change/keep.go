@@ -36,23 +36,39 @@ func (c *change) keep(ctx context.Context, r revision, as stage) error {
 	return nil
 }
 
-// restoreFiles makes the directory hold the good revision again.
-func (c *change) restoreFiles() (Outcome, error) {
-	if len(c.writes) == 0 || c.DryRun {
+// reaffirm answers a request for what runs already. That is no success if it has never worked.
+func (c *change) reaffirm(ctx context.Context) (Outcome, error) {
+	if c.DryRun {
 		return Unchanged, nil
+	} else if err := c.restoreFiles(ctx); err != nil {
+		return Refused, err
+	}
+
+	if !c.unattended() && !c.heldBack && !c.hasFallback(ctx) {
+		return c.awaitProof(ctx, Unchanged)
+	}
+
+	return Unchanged, nil
+}
+
+// restoreFiles makes the directory hold the good revision again, which withdraws an edit that waits.
+func (c *change) restoreFiles(ctx context.Context) error {
+	if len(c.writes) == 0 {
+		return nil
 	}
 
 	good := *c.good.Load()
 	good.Unwritten = c.writes
 
 	if err := c.record(good); err != nil {
-		return Refused, err
+		return err
 	}
 
 	c.good.Store(&good)
+	c.dropPending(ctx)
 	c.writeFiles()
 
-	return Unchanged, nil
+	return nil
 }
 
 // writeFiles finishes the writes that have just been recorded, or says that it has to later.

@@ -105,8 +105,9 @@ type Loop struct {
 	// uncordon is set while a change holds a cordon.
 	uncordon func()
 	// verdict is what the directory came to when it was last read.
-	verdict  error
-	warnings []string
+	verdict error
+	// cautions are the warnings about the config that was last taken or read.
+	cautions []string
 	status   runtime.ControllerStatusSpec
 }
 

@@ -38,7 +38,14 @@ func (c *change) checkPods(ctx context.Context, last *launch.Launch, object func
 		skew = nil
 	}
 
-	return object(append(harms, skew...))
+	// The API server may yet come up, and tell of fewer pods.
+	if err := object(append(harms, skew...)); err != nil && c.Cause == Start && node.Status.Stale {
+		return obstacle{err}
+	} else if err != nil {
+		return err
+	}
+
+	return nil
 }
 
 func (c *change) accept(found kubelet.Findings) {
@@ -70,7 +77,7 @@ func (c *change) settle(ctx context.Context) *launch.Launch {
 
 // occupants asks the container runtime too, where the API server's word is missing or old.
 func (c *change) occupants(ctx context.Context, last *launch.Launch) (harm.Node, error) {
-	sight := probation.Look(ctx, c.State)
+	sight := probation.Look(ctx, c.State).WithPods(ctx, c.State)
 	node := harm.Node{Status: sight.Node, CPUs: runtime.NumCPU()}
 
 	if cpus, err := strconv.Atoi(sight.Node.Capacity["cpu"]); err == nil {
@@ -82,7 +89,7 @@ func (c *change) occupants(ctx context.Context, last *launch.Launch) (harm.Node,
 	}
 
 	for name, pod := range sight.Pods {
-		if !probation.Ended(pod) && !pod.Terminating {
+		if !probation.Ended(pod) {
 			node.Pods = append(node.Pods, harm.Pod{Name: name, PodStatusSpec: pod})
 		}
 	}

@@ -48,7 +48,7 @@ func (c *change) prepare(ctx context.Context) (Outcome, error) {
 
 	switch objection := c.check(ctx, pinErr == nil && !unchanged); {
 	case unchanged:
-		return c.restoreFiles()
+		return c.reaffirm(ctx)
 	case objection != nil:
 		return Refused, objection
 	case pinErr != nil && good == nil && c.mayWait():
@@ -56,8 +56,6 @@ func (c *change) prepare(ctx context.Context) (Outcome, error) {
 		return Refused, obstacle{cmp.Or(c.handOver(ctx, &c.revision, config.Identity{}), pinErr)}
 	case pinErr != nil:
 		return Refused, obstacle{pinErr}
-	case c.DryRun:
-		return Planned, nil
 	default:
 		return InProgress, nil
 	}
@@ -83,7 +81,10 @@ func (c *change) pin(ctx context.Context) (err error) {
 		return nil
 	}
 
-	if c.Cause == Apply && current.Source != "" && c.Kubelets.Superseded(ctx, current) {
+	// A kubelet that was staged is the operator's choice, whatever has been installed.
+	chosen := !c.Stage && current != c.good.Load().pin()
+
+	if c.Cause == Apply && !chosen && current.Source != "" && c.Kubelets.Superseded(ctx, current) {
 		current = config.Pin{}
 	}
 
@@ -236,7 +237,7 @@ func (c *change) checkKubelet(ctx context.Context, planned plan.Plan, last *laun
 // judge keeps the warnings, and returns the errors.
 func (c *change) judge(problems machineconfig.Problems) error {
 	problems.Sort(c.revision.all())
-	c.findings.warnings = problems.Lines(machineconfig.Warning)
+	c.warnings = problems.Lines(machineconfig.Warning)
 
 	if err := problems.Err(); err != nil {
 		return reconcile.Invalid(err)

@@ -1,12 +1,15 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/change/configdir"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -25,7 +28,7 @@ func (c *change) propose() error {
 	found, problems := c.dir.Read()
 	c.preferred = good.pin()
 
-	if c.Stage {
+	if c.Stage || c.Cause == Apply && c.Config == nil {
 		c.preferred = c.staged.Load().kubeletAfter(good)
 	}
 
@@ -50,15 +53,26 @@ func (c *change) propose() error {
 	edits := good.until(&c.revision)
 	c.revision.Changed, c.revision.Checksum = edits.Names(), edits.Checksum()
 
-	switch failed := c.failedBefore(c.revision); {
-	case failed == nil || len(edits) == 0:
+	return cmp.Or(c.refuseRepeat(), c.load())
+}
+
+// refuseRepeat keeps a change that nobody has asked for anew from failing in a loop.
+func (c *change) refuseRepeat() error {
+	var since uint64
+	if c.takesStaged {
+		since = c.staged.Load().After
+	}
+
+	switch failed := c.failedBefore(c.revision, since); {
+	case failed == nil || len(c.revision.Changed) == 0 && c.preferred == c.good.Load().pin():
+		return nil
 	case c.unattended():
 		return reconcile.Invalid(fmt.Errorf("these files were rolled back as revision %d: %s\nEdit them, or run `keelson apply` to try them again", failed.Number, failed.Reason))
 	case c.Rollout.Resumed:
 		return errors.New(failed.story())
+	default:
+		return nil
 	}
-
-	return c.load()
 }
 
 func (c *change) hasBase() bool {
@@ -143,10 +157,10 @@ func (c *change) replaced(basis configdir.Files) (configdir.Files, error) {
 }
 
 func (c *change) rollbackTarget() (revision, error) {
-	number, good := c.Revision, c.good.Load()
+	number, good := c.Target, c.good.Load()
 
 	for _, r := range c.history {
-		if c.Revision == 0 && r.Stage == kept && r.Number < good.number() {
+		if c.Target == 0 && r.Stage == kept && r.Number < good.number() {
 			number = r.Number
 		}
 	}
@@ -171,10 +185,13 @@ func (c *change) planWrites(found, wanted configdir.Files) error {
 		return outdated(c.seen.number(), good.number())
 	}
 
-	if c.replacesAll() {
-		edits = found.Until(wanted)
-	} else if name, _ := c.dir.Patch(c.Patch.Name, wanted); c.staged.Load().heldIn(found).Touch(name) && !edits.Touch(name) {
-		edits = append(edits, wanted.Get(name)) // which takes a staged patch back
+	// A file that the request names is written even if the active revision has it so.
+	edits = xslices.Filter(found.Until(wanted), func(e configdir.Edit) bool { return edits.Touch(e.Name) || c.names(e.Name, wanted, len(edits) == 0) })
+
+	for _, e := range edits {
+		if info, err := os.Lstat(e.Name); err == nil && info.Mode().Type() == os.ModeSymlink {
+			c.note(e.Name + " is a link; this replaces the link, and leaves the file that it leads to")
+		}
 	}
 
 	known := good.files().With(c.staged.Load().heldIn(found)...)
@@ -196,6 +213,19 @@ func (c *change) planWrites(found, wanted configdir.Files) error {
 	}
 
 	return nil
+}
+
+func (c *change) names(file string, wanted configdir.Files, changesNothing bool) bool {
+	switch c.Cause {
+	case Patch:
+		name, _ := c.dir.Patch(c.Patch.Name, wanted)
+
+		return file == name
+	case Rollback:
+		return changesNothing
+	default:
+		return c.replacesAll() || file == c.dir.Base()
+	}
 }
 
 func outdated(seen, active uint64) error {

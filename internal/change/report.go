@@ -40,7 +40,7 @@ func (l *Loop) publish(ctx context.Context, err error) {
 		status.Warnings = append(status.Warnings, story)
 	}
 
-	status.Warnings = append(status.Warnings, l.warnings...)
+	status.Warnings = append(status.Warnings, l.cautions...)
 
 	reconcile.Log(l.Logger, l.status, status)
 	l.status = status

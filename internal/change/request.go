@@ -33,9 +33,9 @@ type Request struct {
 	// Config is for Apply, which reads the directory without one.
 	Config *Config
 	Patch  PatchFile
-	// Revision is for Rollback.
-	Revision uint64
-	Rollout  Turn
+	// Target is the revision for Rollback.
+	Target  uint64
+	Rollout Turn
 
 	DryRun, Stage, Drain, Force, Overwrite bool
 	TryFor, DrainTimeout                   time.Duration
@@ -102,7 +102,7 @@ type Difference struct {
 }
 
 // Submit returns once it is the request's turn; from then on ctx has no bearing on it. The channel
-// yields progress, then the outcome, and is closed. Nobody has to listen.
+// yields progress, then the outcome unless the agent stops first, and is closed. Nobody has to listen.
 func (l *Loop) Submit(ctx context.Context, r Request) (<-chan Event, error) {
 	c := l.newChange(r)
 	events := c.events

@@ -83,7 +83,8 @@ func (l *Loop) resume(ctx context.Context, r *revision) {
 	}
 
 	if r.Stage != rolledBack {
-		r.Reason = map[stage]string{onProbation: interrupted, unconfirmed: notConfirmed}[r.Stage]
+		r.CutShort = r.Stage == onProbation
+		r.Reason = map[bool]string{true: "the agent or the host stopped during its probation", false: notConfirmed}[r.CutShort]
 		r.Stage, r.ConfirmBy, r.Unwritten = rolledBack, time.Time{}, nil
 
 		defer l.conclude(Event{Outcome: RolledBack, Message: r.story()})
@@ -106,8 +107,16 @@ func (l *Loop) seeThrough(ctx context.Context) {
 }
 
 // release activates the revision that was held back, if the directory has not given a better one.
-func (l *Loop) release(ctx context.Context) {
-	if good := l.good.Load(); l.heldBack && good != nil {
+// A kubelet that runs is better too, unless that revision is asked for: nothing has checked it against the pods.
+func (l *Loop) release(ctx context.Context, asked bool) {
+	good := l.good.Load()
+	if !l.heldBack || good == nil {
+		return
+	}
+
+	probation.Until(ctx, l.State, 10*time.Second, func(s probation.Sight) bool { return s.Service.State != "" })
+
+	if asked || probation.Look(ctx, l.State).Service.PID == 0 {
 		l.logged("activate the last revision that can be read", l.activate(ctx, good, config.Identity{}))
 	}
 }

@@ -46,6 +46,8 @@ type revision struct {
 
 	Stage  stage  `json:"stage"`
 	Reason string `json:"reason,omitempty"`
+	// CutShort marks a rollback that was for want of a verdict.
+	CutShort bool `json:"cutShort,omitempty"`
 	// Unwritten is what the config directory has yet to be given, once the revision is kept.
 	Unwritten configdir.Edits `json:"unwritten,omitempty"`
 

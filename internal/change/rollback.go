@@ -14,8 +14,6 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-const interrupted = "the agent or the host stopped during its probation"
-
 // identity is what the node would not find its way back to by itself, as both choices are sticky.
 func (l *Loop) identity(ctx context.Context) *config.Identity {
 	hostname, _ := l.Host.Hostname()
@@ -52,9 +50,14 @@ func (l *Loop) goBack(ctx context.Context, failed revision, reason string) strin
 	return story
 }
 
-// turnBack goes on if the failure cannot be stored: a record of a trial reads as a failure too.
+// turnBack goes on if the failure cannot be stored. The record of a probation reads as a failure
+// too; that of a try would bring it back, so it is removed.
 func (l *Loop) turnBack(ctx context.Context, failed revision) {
-	l.logged("record the rollback", l.record(failed))
+	err := l.record(failed)
+	if l.logged("record the rollback", err); err != nil && l.active.Load().orZero().Stage == unconfirmed {
+		l.logged("remove the record of the try", l.store.remove(failed.Number))
+	}
+
 	l.remember(failed)
 	l.put(ctx, failed.resource(config.RevisionRolledBack, ""))
 	l.logged("activate the last good revision", l.activate(ctx, l.good.Load(), *failed.Before))
@@ -79,19 +82,20 @@ func (l *Loop) lastRollback() string {
 	return ""
 }
 
-// failedBefore finds the last trial of the same edits, if it failed. One that was cut short gets a
+// failedBefore finds the last trial of the same edits since some revision, if it failed.
+// One that was cut short gets a
 // second chance, but no third: the change itself may be what brings the host down.
-func (l *Loop) failedBefore(r revision) *revision {
+func (l *Loop) failedBefore(r revision, since uint64) *revision {
 	var cutShort *revision
 
 	for _, earlier := range slices.Backward(l.history) {
 		switch {
-		case earlier.Checksum != r.Checksum:
+		case earlier.Checksum != r.Checksum || earlier.Number <= since:
 		case earlier.Stage != rolledBack:
 			return nil
 		case cutShort != nil:
 			return cutShort
-		case earlier.Reason == interrupted:
+		case earlier.CutShort:
 			cutShort = &earlier
 		default:
 			return &earlier

@@ -2,6 +2,7 @@ package change_test
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -180,7 +181,7 @@ func TestATryGoesBackUnlessItIsConfirmed(t *testing.T) {
 
 func TestRollbackReturnsToARevision(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
-		rollback := func(to uint64) change.Request { return change.Request{Cause: change.Rollback, Revision: to} }
+		rollback := func(to uint64) change.Request { return change.Request{Cause: change.Rollback, Target: to} }
 
 		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
 		n.expect(patch("a", maxPods(dies)), change.RolledBack, 2, "")
@@ -198,5 +199,52 @@ func TestRollbackReturnsToARevision(t *testing.T) {
 		n.expect(rollback(9), change.Refused, 5, "there is no revision 9")
 		n.expect(rollback(1), change.Applied, 6, "")
 		assert.Equal(t, map[string]string{"config.yaml": maxPods(100)}, tree(n.configDir))
+	})
+}
+
+func TestARollbackDuringAProbationIsMeantForThatRevision(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.expect(patch("a", maxPods(2)), change.Applied, 2, "")
+		events := n.submit(patch("b", maxPods(hangs)))
+		n.Advance(5 * time.Second)
+		n.ask(change.Request{Cause: change.Rollback})
+		require.Equal(t, change.RolledBack, outcomeOf(events).Outcome)
+		assert.Equal(t, 2, n.podLimit(), "revision 2 was undone too")
+	})
+}
+
+func TestRepeatingABrokenFirstConfigIsNoSuccess(t *testing.T) {
+	fresh(t, func(t *testing.T, n *node) {
+		n.restart()
+		n.expect(replace(maxPods(dies)), change.Pending, 1, "")
+		assert.Equal(t, change.Pending, n.ask(replace(maxPods(dies))).Outcome)
+	})
+}
+
+func TestATryThatIsCalledOffOnAFullDiskStaysOff(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.expect(with(patch("a", maxPods(2)), "try"), change.Unconfirmed, 2, "")
+		full := true
+
+		n.do(func() {
+			n.onWrite = func(string) error {
+				defer func() { full = false }() // a removal needs no room
+
+				return map[bool]error{true: syscall.ENOSPC}[full]
+			}
+		})
+		n.expect(change.Request{Cause: change.Rollback}, change.Applied, 1, "")
+		n.restart()
+		assert.Equal(t, 100, n.podLimit())
+	})
+}
+
+func TestADeadKubeletCannotBeConfirmed(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.expect(with(patch("a", maxPods(2)), "try"), change.Unconfirmed, 2, "")
+		n.do(func() { n.allDie = true })
+		n.kubelet().end(1)
+		n.Advance(time.Minute)
+		assert.NotEqual(t, change.Applied, n.ask(change.Request{Cause: change.Confirm}).Outcome)
 	})
 }

@@ -2,7 +2,6 @@ package change
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/siderolabs/gen/xslices"
 
@@ -13,7 +12,9 @@ import (
 // staged tells which edits in the config directory have been checked, and wait for the next apply or boot.
 type staged struct {
 	// Boot is the one that they wait through.
-	Boot  string          `json:"boot"`
+	Boot string `json:"boot"`
+	// After is the last revision before them: what failed until then does not count against them.
+	After uint64          `json:"after"`
 	Edits configdir.Edits `json:"edits,omitempty"`
 	// Kubelet is to take the place of Replaces.
 	Kubelet  config.Pin `json:"kubelet"`
@@ -51,7 +52,7 @@ func (s *staged) without(found configdir.Files, good *revision) configdir.Files 
 func (c *change) stage(boot string) error {
 	good := c.good.Load()
 	s := &staged{
-		Boot: boot, Edits: good.files().Until(c.revision.Layers), Kubelet: c.revision.Kubelet, Replaces: good.pin(),
+		Boot: boot, After: c.lastNumber, Edits: good.files().Until(c.revision.Layers), Kubelet: c.revision.Kubelet, Replaces: good.pin(),
 		Force: c.Force, Author: c.Author, Unwritten: c.writes,
 	}
 
@@ -65,35 +66,36 @@ func (c *change) stage(boot string) error {
 	return nil
 }
 
-// takeStaged returns the files for a start or a reload to try.
+// takeStaged returns the files for a start or a reload to try. A boot tries what was staged by
+// itself, as that is what was checked, and perhaps forced.
 func (c *change) takeStaged(found configdir.Files) configdir.Files {
-	s, good := c.staged.Load(), c.good.Load()
-	if s == nil {
-		return found
-	} else if s.Boot == c.Supervisor.BootID() {
+	switch s, good := c.staged.Load(), c.good.Load(); {
+	case s != nil && s.Boot == c.Supervisor.BootID():
 		return s.without(found, good)
+	case s == nil || s.Boot == "" || good == nil || c.Cause != Start:
+		return found
+	default:
+		c.takesStaged, c.preferred, c.Force, c.Author = true, s.kubeletAfter(good), s.Force, s.Author
+
+		return good.Layers.With(s.heldIn(found)...)
 	}
-
-	c.preferred = s.kubeletAfter(good)
-
-	// What was forced is the staged change, and no edit beside it.
-	if !slices.ContainsFunc(good.files().Until(found).Names(), func(name string) bool { return !s.heldIn(found).Touch(name) }) {
-		c.Force, c.Author = s.Force, s.Author
-	}
-
-	return found
 }
 
 // spendStaged forgets a staged change that has had its turn. Its files stay, as if edited by hand.
-func (c *change) spendStaged(tried bool) {
+func (c *change) spendStaged(outcome Outcome) {
 	s := c.staged.Load()
 	if s == nil || len(s.Unwritten) > 0 {
 		return
 	}
 
 	due := c.unattended() && s.Boot != c.Supervisor.BootID()
-	if whole := c.Cause == Apply && (c.Config == nil || c.replacesAll()); due || whole && tried {
+	if whole := c.Cause == Apply && (c.Config == nil || c.replacesAll()); due || whole && outcome != Refused {
 		c.logged("forget the staged change", c.store.writeStaged(nil))
 		c.staged.Store(nil)
+	}
+
+	// The rest of the directory has yet to be tried.
+	if c.takesStaged && c.next == nil && (outcome == Applied || outcome == Unchanged) {
+		c.next = c.newChange(Request{Cause: Reload})
 	}
 }

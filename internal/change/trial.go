@@ -14,29 +14,44 @@ import (
 
 // carryOut takes a change that has passed its checks to its end.
 func (c *change) carryOut(ctx context.Context) (Outcome, error) {
-	if err := c.dir.Probe(c.writes); err != nil {
+	fallback := c.hasFallback(ctx)
+	tries := fallback && !c.Stage && (c.restarts || c.TryFor > 0 || c.Drain && c.harmful)
+
+	if err := c.hindrance(ctx, fallback, tries); err != nil {
 		return Refused, err
 	}
 
-	c.revision.Unwritten = c.writes
-
-	switch fallback := c.hasFallback(ctx); {
+	switch c.revision.Unwritten = c.writes; {
+	case c.DryRun:
+		return Planned, nil
 	case c.Stage:
 		if err := c.stage(c.Supervisor.BootID()); err != nil {
 			return Refused, err
 		}
 
 		return Staged, nil
-	case !fallback && c.Cause == Rollout:
-		return Refused, busy{errors.New("the node has no working revision to go back to")}
-	case !fallback && c.TryFor > 0:
-		return Refused, errors.New("the node has no working revision to go back to; leave out --try")
-	case !fallback:
-		return c.begin(ctx)
-	case c.restarts || c.TryFor > 0 || c.Drain && c.harmful:
+	case tries:
 		return c.try(ctx)
-	default:
+	case fallback:
 		return c.adopt(ctx)
+	default:
+		return c.begin(ctx)
+	}
+}
+
+// hindrance is what stands in the way of a change that is sound.
+func (c *change) hindrance(ctx context.Context, fallback, tries bool) error {
+	switch {
+	case !fallback && c.Cause == Rollout:
+		return busy{errors.New("the node has no working revision to go back to")}
+	case !fallback && c.TryFor > 0:
+		return errors.New("the node has no working revision to go back to; leave out --try")
+	case !c.DryRun:
+		return c.dir.Probe(c.writes) // a trial looks for the rest once it has the node to itself
+	case tries:
+		return c.obstruction(ctx)
+	default:
+		return nil
 	}
 }
 
@@ -54,72 +69,14 @@ func (c *change) adopt(ctx context.Context) (Outcome, error) {
 	return Applied, nil
 }
 
-// begin makes a change on a node that has nothing to go back to. Whatever comes of it, it stays.
-func (c *change) begin(ctx context.Context) (Outcome, error) {
-	if err := c.keep(ctx, c.revision, unproven); err != nil {
-		return Refused, obstacle{err}
-	}
-
-	if c.events == nil || c.unattended() {
-		return Applied, nil
-	}
-
-	c.dropPending(ctx)
-	c.verdict = nil
-	c.report(ctx)
-	c.progress("try", fmt.Sprintf("revision %d is active", c.revision.Number))
-
-	if err := c.prove(ctx, func(text string) { c.progress("probation", text) }); errors.Is(err, context.Canceled) {
-		return Pending, errors.New("another request came before its probation was over")
-	} else if err != nil {
-		return Pending, err
-	}
-
-	return Applied, nil
-}
-
-// hasFallback reports whether the good revision has ever worked.
-func (l *Loop) hasFallback(ctx context.Context) bool {
-	good := l.good.Load()
-	if good != nil && good.Stage == unproven {
-		s := probation.Look(ctx, l.State)
-		if s.Service.Healthy && s.Service.Failures == 0 && (s.InTouch() || good.config.Node.SkipRegistration) {
-			l.promote(ctx)
-		}
-	}
-
-	return good != nil && l.good.Load().Stage == kept
-}
-
-// prove watches a revision that has no fallback, and notes if it works.
-func (l *Loop) prove(ctx context.Context, progress func(string)) (err error) {
-	good := l.good.Load()
-	trial := probation.Trial{Revision: good.Number, Began: time.Now(), Length: good.config.Host.Probation, Reports: !good.config.Node.SkipRegistration}
-
-	l.interruptible(ctx, func(ctx context.Context) { err = l.watch(ctx, trial, progress) })
-
-	if err == nil {
-		l.promote(ctx)
-	}
-
-	return err
-}
-
-// promote holds in memory even if it cannot be stored: the next start would only watch again.
-func (l *Loop) promote(ctx context.Context) {
-	proven := *l.good.Load()
-	proven.Stage = kept
-
-	l.logged("record that the revision works", l.record(proven))
-	l.good.Store(&proven)
-	l.active.Store(&proven)
-	l.put(ctx, proven.resource(config.RevisionActive, ""))
-}
-
 func (l *Loop) watch(ctx context.Context, trial probation.Trial, progress func(string)) error {
 	var awaited string
 
 	return probation.Await(ctx, l.State, func(s probation.Sight, now time.Time) probation.Verdict {
+		if len(trial.Before.Pods) > 0 {
+			s = s.WithPods(ctx, l.State)
+		}
+
 		verdict := trial.Judge(s, now)
 		if verdict.Awaits != awaited && verdict.Awaits != "" {
 			awaited = verdict.Awaits
@@ -140,7 +97,7 @@ func (c *change) try(ctx context.Context) (Outcome, error) {
 	defer c.endTrial()
 
 	if err := c.obstruction(ctx); err != nil {
-		return Refused, obstacle{err}
+		return Refused, err
 	} else if err := c.drain(ctx); err != nil {
 		return Refused, err
 	}
@@ -176,16 +133,24 @@ func (c *change) try(ctx context.Context) (Outcome, error) {
 }
 
 func (c *change) obstruction(ctx context.Context) error {
+	var err error
+
 	switch {
 	case c.Supervisor.Paused() || !c.restarts:
-		return c.unpaused()
+		err = c.unpaused()
 	case c.Cause == Rollout && !c.Rollout.MayRestart:
-		return busy{reconcile.Waiting("a slot in the rollout")}
+		err = busy{reconcile.Waiting("a slot in the rollout")}
 	case stopped(probation.Look(ctx, c.State)):
-		return busy{reconcile.Waiting("`keelson service start`: a change cannot be tried on a stopped kubelet")}
+		err = busy{reconcile.Waiting("`keelson service start`: a change cannot be tried on a stopped kubelet")}
 	default:
-		return c.Supervisor.Obstructed(ctx, c.launch)
+		err = c.Supervisor.Obstructed(ctx, c.launch)
 	}
+
+	if err != nil {
+		return obstacle{err}
+	}
+
+	return nil
 }
 
 func (c *change) drain(ctx context.Context) error {
@@ -205,7 +170,7 @@ func (c *change) drain(ctx context.Context) error {
 
 // baseline waits out the second of the last heartbeat, within which a new one would not show.
 func (c *change) baseline(ctx context.Context) probation.Sight {
-	s := probation.Look(ctx, c.State)
+	s := probation.Look(ctx, c.State).WithPods(ctx, c.State)
 
 	if wait := time.Until(s.Condition("Ready").Heartbeat.Add(time.Second)); c.restarts && wait > 0 && wait <= time.Second {
 		time.Sleep(wait)

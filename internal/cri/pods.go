@@ -1,20 +1,22 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// Pod is a pod whose sandbox is up.
+// Pod is a pod that has a sandbox.
 type Pod struct {
 	// Name is <namespace>/<name>.
 	Name   string
 	Static bool
 }
 
-// Pods lists those that the runtime at a unix:// endpoint runs.
+// Pods lists those of the runtime at a unix:// endpoint. Sandboxes that are down count too: after a boot, all are.
 func Pods(ctx context.Context, endpoint string) ([]Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -26,9 +28,7 @@ func Pods(ctx context.Context, endpoint string) ([]Pod, error) {
 
 	defer func() { _ = conn.Close() }()
 
-	answer, err := runtimeapi.NewRuntimeServiceClient(conn).ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{
-		Filter: &runtimeapi.PodSandboxFilter{State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}},
-	})
+	answer, err := runtimeapi.NewRuntimeServiceClient(conn).ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 	if err != nil {
 		return nil, fmt.Errorf("%s does not answer", endpoint)
 	}
@@ -42,5 +42,7 @@ func Pods(ctx context.Context, endpoint string) ([]Pod, error) {
 		})
 	}
 
-	return pods, nil
+	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Compare(a.Name, b.Name) })
+
+	return slices.Compact(pods), nil
 }

@@ -313,3 +313,30 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 	n.sh("keelson rollback")
 	assert.Equal(t, before, runs())
 }
+
+func TestHarmIsSeenInPodsThatAreNotRunningJustNow(t *testing.T) {
+	t.Parallel()
+
+	n := newNode(t, sandbox.HostOptions{Name: "unseen"})
+	n.join()
+
+	leaving := rig.NewPod(n.Name+"-old", n.Name)
+	leaving.Spec.TerminationGracePeriodSeconds = new(int64(600))
+	leaving.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 500}}}
+	_, err := n.rig.RunPod(n.ctx(), leaving)
+	n.must(err)
+	n.runPod()
+
+	t.Log("A pod that is being deleted still takes its slot")
+	n.must(n.rig.Cluster.Core().Pods("default").Delete(n.ctx(), leaving.Name, metav1.DeleteOptions{}))
+	n.prints("keelson get pods default/"+leaving.Name+" -o jsonpath={.spec.terminating}", "true")
+	n.patch("pods", "extraConfig: {maxPods: 1}")
+	assert.Contains(t, n.fails("keelson apply"), "would fail 1 of these: default/"+n.Name+";")
+
+	t.Log("After a boot with the API server away, none runs yet")
+	n.must(n.WriteFile("/etc/systemd/system/keelson.service.d/away.conf", []byte("[Service]\nEnvironment=HTTPS_PROXY=http://127.0.0.1:1\n"), 0o644))
+	n.must(n.Reboot(n.ctx()))
+	n.start()
+	n.prints("keelson get controllers config.ChangeLoop", "room for 1 of 2 pods")
+	assert.Equal(t, "1", n.sh("keelson get service -o jsonpath={.spec.revision}"))
+}

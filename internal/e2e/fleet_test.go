@@ -5,7 +5,9 @@ package e2e_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -166,21 +168,28 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	nodes[0].apply()
 	nodes[1].sh("keelson pause")
 	nodes[2].sh("keelson pause")
-	admin.nodePatch("more", inPool, underKubelet("extraConfig: {maxPods: 44}"), "")
+	admin.nodePatch("raise", inPool, underKubelet("extraConfig: {maxPods: 44}"), "")
 	nodes[0].firstLine("to pass its probation")
 	nodes[0].killAgent()
 	nodes[1].sh("keelson resume")
 	nodes[2].sh("keelson resume")
-	assert.Contains(t, admin.fails(awaiting), "more is halted by "+nodes[0].Name+":\n  it took a slot, and has been silent")
+	assert.Contains(t, admin.fails(awaiting), "raise is halted by "+nodes[0].Name+":\n  it took a slot, and has been silent")
 	assert.Equal(t, "43 43", nodes[1].sh(maxPods)+" "+nodes[2].sh(maxPods))
 	nodes[0].start()
-	admin.prints("keelson cluster status more", "complete   3/3")
+	admin.prints("keelson cluster status raise", "complete   3/3")
 	assert.Equal(t, 1, mostDown())
+
+	t.Log("The manual's example works as it is")
+
+	example, err := os.ReadFile("../../examples/nodepatch.yaml")
+	admin.must(errors.Join(err, admin.WriteFile("/tmp/example.yaml", example, 0o600)))
+	assert.Contains(t, admin.sh("kubectl apply -f /tmp/example.yaml && "+awaiting), "more-pods (not in effect: maxPods)")
+	admin.sh("kubectl delete -f /tmp/example.yaml; " + awaiting)
 
 	t.Log("Relabelling a node and deleting a NodePatch roll out too")
 	nodes[1].sh("keelson patch --name pool -p 'machine: {nodeLabels: {pool: b}}'")
-	admin.prints("keelson cluster status more", "complete   2/2")
-	admin.sh("kubectl delete nodepatch more; " + awaiting)
+	admin.prints("keelson cluster status raise", "complete   2/2")
+	admin.sh("kubectl delete nodepatch raise; " + awaiting)
 	assert.Equal(t, []string{"43", "", "43"}, each(maxPods))
 	assert.Equal(t, 1, mostDown())
 

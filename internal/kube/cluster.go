@@ -23,6 +23,9 @@ const CertificateFile = kubelet.CertDir + "/kubelet-client-current.pem"
 // Cluster is this node's link to its cluster. Its methods may be called concurrently, and work
 // only while its controllers run.
 type Cluster struct {
+	// Redact, if set, takes the secrets out of an Event's message.
+	Redact func(string) string
+
 	state           state.State
 	certificateFile string
 	dial            connrotation.DialFunc

@@ -77,7 +77,7 @@ type pod struct {
 func podOf(from *corev1.Pod) *pod {
 	p := &pod{id: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
 		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
-		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec),
+		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec), RestartPolicy: string(from.Spec.RestartPolicy),
 		Requests: quantities(resourcehelper.PodRequests(from, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
 		Ready: slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

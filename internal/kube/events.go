@@ -31,8 +31,12 @@ type event struct {
 }
 
 // Announce records an Event on the Node, and never blocks. While the API server is away the newest
-// Events wait for it, in memory. The reason is one word in CamelCase; the message must hold no secret.
+// Events wait for it, in memory. The reason is one word in CamelCase.
 func (c *Cluster) Announce(warning bool, reason, message string) {
+	if c.Redact != nil {
+		message = c.Redact(message)
+	}
+
 	if len(message) > messageLimit {
 		message = message[:messageLimit] + "…"
 	}

@@ -48,12 +48,12 @@ func (n *nodeService) Apply(request *keelsonv1.ApplyRequest, stream grpc.ServerS
 	}
 
 	for event := range events {
-		if err := stream.Send(responseOf(event, request.GetShowSecrets())); err != nil {
+		if err := stream.Send(responseOf(event, request.GetShowSecrets())); err != nil || event.Outcome != change.InProgress {
 			return err
 		}
 	}
 
-	return nil
+	return status.Error(codes.Unavailable, "the agent stopped before the change was through")
 }
 
 func checkApply(r *keelsonv1.ApplyRequest) error {
@@ -91,7 +91,7 @@ func changeOf(r *keelsonv1.ApplyRequest) change.Request {
 	case *keelsonv1.ApplyRequest_Patch:
 		wanted.Cause, wanted.Patch = change.Patch, change.PatchFile{Name: given.Patch.GetName(), Data: given.Patch.GetContent(), Delete: given.Patch.GetDelete()}
 	case *keelsonv1.ApplyRequest_Rollback:
-		wanted.Cause, wanted.Revision = change.Rollback, uint64(given.Rollback.GetRevision())
+		wanted.Cause, wanted.Target = change.Rollback, uint64(given.Rollback.GetRevision())
 	}
 
 	return wanted

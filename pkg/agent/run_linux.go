@@ -169,6 +169,7 @@ func (s *settings) assemble(secrets *redact.Redactor) (server.Node, *cosi.Runtim
 	}
 
 	cluster := kube.New(st, kube.CertificateFile)
+	cluster.Redact = secrets.Text
 	node := server.Node{State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
 		ConfigDir: s.configDir, StateDir: s.stateDir,
 		Disk: durable.Private{}, State: st, Host: machine, Examiner: doctor.Examiner{}, Kubelets: ways,

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Layer is the base config or one patch, as its author saved it.
@@ -77,6 +78,8 @@ func (r *report) readPatches(dir string, layers []Layer) []Layer {
 
 		switch {
 		case strings.HasPrefix(entry.Name(), "."): // editors and version control keep their files here
+		case !utf8.ValidString(entry.Name()):
+			r.unreadable(strings.ToValidUTF8(name, "?"), errors.New("its name is not UTF-8"))
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 			names = append(names, name)
 		default:

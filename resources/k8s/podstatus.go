@@ -39,6 +39,8 @@ type PodStatusSpec struct {
 	NodeSelectors []string `yaml:"nodeSelectors,omitempty" protobuf:"12"`
 	// Sysctls names those that it sets.
 	Sysctls []string `yaml:"sysctls,omitempty" protobuf:"13"`
+	// RestartPolicy is "Always", "OnFailure" or "Never".
+	RestartPolicy string `yaml:"restartPolicy,omitempty" protobuf:"14"`
 }
 
 // NewPodStatus makes a PodStatus.

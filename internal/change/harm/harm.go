@@ -51,7 +51,8 @@ func Find(from, to *launch.Launch, node Node) kubelet.Findings {
 
 // hurts is a finding, unless there is no pod to hurt.
 func hurts(code string, path []string, pods []Pod, format string, args ...any) kubelet.Findings {
-	if len(pods) == 0 {
+	// One that is on its way out still takes up its room.
+	if pods = xslices.Filter(pods, func(p Pod) bool { return !p.Terminating }); len(pods) == 0 {
 		return nil
 	}
 

@@ -114,6 +114,14 @@ func TestPodsThatCannotBeReadAreNotGambledWith(t *testing.T) {
 	}
 }
 
+func TestAPodOnItsWayOutTakesRoomButIsNoVictim(t *testing.T) {
+	from, to := launchOf(t, ""), launchOf(t, "machine: {kubelet: {extraConfig: {maxPods: 1}}}")
+	leaving := harm.Pod{Name: "n/old", PodStatusSpec: k8s.PodStatusSpec{Terminating: true}}
+
+	require.ErrorContains(t, harm.Find(from, to, harm.Node{Pods: []harm.Pod{leaving, {Name: "n/new"}}}).Err(), "fail 1 of these: n/new (")
+	assert.Empty(t, harm.Find(from, to, harm.Node{Pods: []harm.Pod{leaving, leaving}}))
+}
+
 func TestSkew(t *testing.T) {
 	for versions, want := range map[[3]string]string{
 		{"1.33.4", "1.34.9", "1.34.3"}: "",

@@ -103,15 +103,23 @@ func (t *Trial) harm(s Sight) error {
 		}
 	}
 
-	// A pod that has merely run to a bad end has no reason.
 	for _, name := range slices.Sorted(maps.Keys(s.Pods)) {
-		before, now := t.Before.Pods[name], s.Pods[name]
-		if before.UID == now.UID && !Ended(before) && now.Phase == "Failed" && !slices.Contains([]string{"", "DeadlineExceeded"}, now.Reason) {
-			return fmt.Errorf("the kubelet has failed the pod %s (%s): %s", name, now.Reason, now.Message)
+		if before, now := t.Before.Pods[name], s.Pods[name]; before.UID == now.UID && !Ended(before) && killed(now) {
+			return fmt.Errorf("the kubelet has ended the pod %s (%s): %s", name, cmp.Or(now.Reason, now.Phase), cmp.Or(now.Message, "its Events say why"))
 		}
 	}
 
 	return nil
+}
+
+// killed tells a pod that the kubelet has ended from one that has run to its end, or was deleted.
+// A rejected pod whose containers stop cleanly shows as Succeeded, and with no reason.
+func killed(pod k8s.PodStatusSpec) bool {
+	if !Ended(pod) || pod.Terminating || pod.Reason == "DeadlineExceeded" {
+		return false
+	}
+
+	return pod.Reason != "" || pod.RestartPolicy == "Always" && !pod.Mirror
 }
 
 func (t *Trial) awaits(s Sight) string {

@@ -47,17 +47,20 @@ func TestJudge(t *testing.T) {
 		// want is the verdict after 5, 15 and 65 seconds.
 		want [3]string
 	}{
-		"good":                        {nil, []edit{reported(0, "True")}, false, [3]string{"stay healthy for 10s", "passed", "passed"}},
-		"healthy but mute":            {nil, nil, false, [3]string{"report to the API", "report to the API", "failed: after 65 s it was still waiting for the kubelet to report"}},
-		"the old one's last words":    {nil, []edit{reported(-1, "True")}, false, [3]string{"report", "report", "failed"}},
-		"not Ready":                   {nil, []edit{reported(1, "False")}, false, [3]string{"Ready (no network)", "Ready", "failed"}},
-		"never was Ready":             {[]edit{reported(-9, "False")}, []edit{reported(1, "False")}, false, [3]string{"stay", "passed", "passed"}},
-		"an exit":                     {nil, []edit{exited(2)}, false, [3]string{"failed: the kubelet failed: its own words", "failed", "failed"}},
-		"the old one's exit":          {nil, []edit{exited(1), reported(1, "True")}, false, [3]string{"stay", "passed", "passed"}},
-		"unhealthy again":             {nil, []edit{func(s *probation.Sight) { s.Service.Healthy = false }}, false, [3]string{"failed", "failed", "failed"}},
-		"new pressure":                {nil, []edit{reported(1, "True"), pressure}, false, [3]string{"failed: the Node has come under DiskPressure", "failed", "failed"}},
-		"old pressure":                {[]edit{pressure}, []edit{reported(1, "True"), pressure}, false, [3]string{"stay", "passed", "passed"}},
-		"a rejected pod":              {nil, []edit{pod("1", "Failed", "OutOfcpu")}, false, [3]string{"failed: the kubelet has failed the pod n/p (OutOfcpu)", "failed", "failed"}},
+		"good":                     {nil, []edit{reported(0, "True")}, false, [3]string{"stay healthy for 10s", "passed", "passed"}},
+		"healthy but mute":         {nil, nil, false, [3]string{"report to the API", "report to the API", "failed: after 65 s it was still waiting for the kubelet to report"}},
+		"the old one's last words": {nil, []edit{reported(-1, "True")}, false, [3]string{"report", "report", "failed"}},
+		"not Ready":                {nil, []edit{reported(1, "False")}, false, [3]string{"Ready (no network)", "Ready", "failed"}},
+		"never was Ready":          {[]edit{reported(-9, "False")}, []edit{reported(1, "False")}, false, [3]string{"stay", "passed", "passed"}},
+		"an exit":                  {nil, []edit{exited(2)}, false, [3]string{"failed: the kubelet failed: its own words", "failed", "failed"}},
+		"the old one's exit":       {nil, []edit{exited(1), reported(1, "True")}, false, [3]string{"stay", "passed", "passed"}},
+		"unhealthy again":          {nil, []edit{func(s *probation.Sight) { s.Service.Healthy = false }}, false, [3]string{"failed", "failed", "failed"}},
+		"new pressure":             {nil, []edit{reported(1, "True"), pressure}, false, [3]string{"failed: the Node has come under DiskPressure", "failed", "failed"}},
+		"old pressure":             {[]edit{pressure}, []edit{reported(1, "True"), pressure}, false, [3]string{"stay", "passed", "passed"}},
+		"a rejected pod":           {nil, []edit{pod("1", "Failed", "OutOfcpu")}, false, [3]string{"failed: the kubelet has ended the pod n/p (OutOfcpu)", "failed", "failed"}},
+		"one that stops cleanly": {nil, []edit{func(s *probation.Sight) {
+			s.Pods = map[string]k8s.PodStatusSpec{"n/p": {UID: "1", Phase: "Succeeded", RestartPolicy: "Always"}}
+		}}, false, [3]string{"failed: the kubelet has ended the pod n/p (Succeeded)", "failed", "failed"}},
 		"accepted harm":               {nil, []edit{reported(1, "True"), pod("1", "Failed", "OutOfcpu")}, true, [3]string{"stay", "passed", "passed"}},
 		"a job that fails":            {nil, []edit{reported(1, "True"), pod("1", "Failed", "")}, false, [3]string{"stay", "passed", "passed"}},
 		"a newcomer that is rejected": {nil, []edit{reported(1, "True"), pod("2", "Failed", "OutOfcpu")}, false, [3]string{"stay", "passed", "passed"}},

@@ -58,7 +58,14 @@ func Look(ctx context.Context, st state.State) Sight {
 	s.Spec = specOf(ctx, st, runtime.NewControllerStatus(controllers.KubeletSpecName, s.Spec))
 	s.Supervisor = specOf(ctx, st, runtime.NewControllerStatus(service.ControllerName, s.Supervisor))
 	s.Service = specOf(ctx, st, runtime.NewService(runtime.KubeletServiceID, s.Service))
-	s.Node, s.Pods = specOf(ctx, st, k8s.NewNodeStatus(s.Node)), map[string]k8s.PodStatusSpec{}
+	s.Node = specOf(ctx, st, k8s.NewNodeStatus(s.Node))
+
+	return s
+}
+
+// WithPods adds the pods, which are left out unless they matter: there can be hundreds.
+func (s Sight) WithPods(ctx context.Context, st state.State) Sight {
+	s.Pods = map[string]k8s.PodStatusSpec{}
 
 	pods, _ := safe.StateListAll[*k8s.PodStatus](ctx, st) // the state is in memory
 	for pod := range pods.All() {
@@ -71,7 +78,7 @@ func Look(ctx context.Context, st state.State) Sight {
 // Await shows the node to judge until that passes or fails it, or ctx ends.
 func Await(ctx context.Context, st state.State, judge func(Sight, time.Time) Verdict) error {
 	// The pods and the controllers' statuses are looked at this often; the rest as it changes.
-	const interval = 250 * time.Millisecond
+	const interval = 500 * time.Millisecond
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

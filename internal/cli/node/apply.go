@@ -36,6 +36,8 @@ func apply(t *term.Term, c *Connection) *cobra.Command {
 		layers, err := offline.ReadConfig(t, *file)
 		if err != nil {
 			return err
+		} else if len(bytes.TrimSpace(layers[0].Data)) == 0 {
+			return errors.New(layers[0].Name + " is empty, as a failed export or template would leave it; nothing was sent")
 		}
 
 		config := &keelsonv1.Config{Base: layers[0].Data, KeepPatches: !offline.IsDir(*file)}
@@ -64,6 +66,8 @@ func patch(t *term.Term, c *Connection) *cobra.Command {
 	return changing(t, c, command, func(request *keelsonv1.ApplyRequest, _ []string) error {
 		if *name == "" || *remove == (len(*arguments) > 0) {
 			return term.Usagef("give --name, and either -p or --delete")
+		} else if !utf8.ValidString(*name) {
+			return term.Usagef("--name is not UTF-8")
 		}
 
 		layers, err := offline.ReadPatches(t, *arguments)

@@ -37,6 +37,8 @@ func changing(t *term.Term, c *Connection, command *cobra.Command, fill func(*ke
 			return term.Usagef("a duration has to be positive, such as 5m")
 		case request.Stage && (tries || request.Drain):
 			return term.Usagef("--stage does not go with --try or --drain; give those when you apply the staged change")
+		case flags.Changed("drain-timeout") && !request.Drain:
+			return term.Usagef("--drain-timeout goes with --drain")
 		case tries:
 			request.TryFor = durationpb.New(*tryFor)
 		}

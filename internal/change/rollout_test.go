@@ -1,0 +1,111 @@
+package change_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/change"
+	"github.com/keelson-project/keelson/internal/service"
+)
+
+const optIn = "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, clusterPatches: true}"
+
+func fromCluster(name, text string) change.Request {
+	return change.Request{
+		Cause: change.Rollout, Patch: change.PatchFile{Name: name, Data: []byte(text)},
+		Rollout: change.Turn{MayRestart: true, SelectedLabels: []string{"pool"}},
+	}
+}
+
+func inFleet(t *testing.T, test func(*testing.T, *node)) {
+	fresh(t, func(t *testing.T, n *node) {
+		n.write("config.yaml", maxPods(100)+"\n  nodeLabels: {pool: a}")
+		n.write("patches/host.yaml", optIn)
+		n.restart()
+		test(t, n)
+	})
+}
+
+func TestClusterPatchesLieBetweenTheBaseAndTheLocalOnes(t *testing.T) {
+	inFleet(t, func(t *testing.T, n *node) {
+		overridden := func() string { return fmt.Sprint(n.loop.Standing().Patches(t.Context())[1].Overridden) }
+		files := tree(n.configDir)
+
+		n.expect(fromCluster("b", maxPods(3)+"\n  nodeLabels: {x: y}"), change.Applied, 2, "")
+		n.expect(fromCluster("a", maxPods(2)), change.Applied, 3, "")
+		assert.Equal(t, []string{"maxPods"}, n.loop.Standing().Patches(t.Context())[0].Overridden)
+		assert.Equal(t, files, tree(n.configDir))
+		assert.Empty(t, n.drift())
+
+		n.reboot()
+		n.runs(3, 3)
+
+		n.expect(patch("own", "machine: {nodeLabels: {other: z}}"), change.Applied, 4, "")
+		assert.Equal(t, "[]", overridden())
+		n.expect(patch("own", "machine: {nodeLabels: {x: z}, kubelet: {extraArgs: {max-pods: 4}}}"), change.Applied, 5, "")
+		assert.Equal(t, "[label x maxPods]", overridden())
+
+		t.Log("A rollback leaves them, and opting out drops them")
+		n.expect(change.Request{Cause: change.Rollback, Target: 1}, change.Applied, 6, "")
+		n.runs(6, 3)
+		n.expect(patch("host", "{}"), change.Applied, 7, "")
+		n.runs(7, 100)
+	})
+}
+
+func TestWhatAClusterPatchMayNotReach(t *testing.T) {
+	inFleet(t, func(t *testing.T, n *node) {
+		n.expect(patch("hides", "machine: {network: {hostname: node}}"), change.Applied, 2, "")
+
+		for text, says := range map[string]string{
+			"{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /bin/sh}":        "HostConfig",
+			"cluster: {token: abcdef.0123456789abcdef}":                                           "the settings under cluster",
+			"[{op: add, path: /cluster, value: {network: {dnsDomain: x}}}]":                       "the settings under cluster",
+			"machine: {network: {hostname: hidden-by-a-local-patch}}":                             "the node's name or registration",
+			"machine: {kubelet: {skipNodeRegistration: false}}":                                   "the node's name or registration",
+			"machine: {nodeTaints: {a: NoSchedule}}":                                              "the node's name or registration",
+			"machine: {kubelet: {extraArgs: {hostname_override: x}}}":                             "--hostname-override",
+			"machine: {kubelet: {extraConfig: {providerID: x}}}":                                  "providerID",
+			"machine: {kubelet: {extraArgs: {root-dir: /}}}":                                      "--root-dir",
+			"machine: {kubelet: {extraMounts: [{source: /, destination: /, type: bind}]}}":        "mounts",
+			"machine: {kubelet: {disableManifestsDirectory: true}}":                               "static pods",
+			"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, image: b}]}}]}": "static pods",
+			"machine: {nodeLabels: {pool: {$patch: delete}}}":                                     "the label pool, which a NodePatch selects on",
+			"machine: {kubelet: {extraArgs: {node-labels: pool=b}}}":                              "the label pool",
+		} {
+			says = "NodePatch/p: a patch from the cluster may not change " + says
+
+			_, err := n.loop.Preview(t.Context(), fromCluster("p", text))
+			assert.ErrorContains(t, err, says, text)
+			assert.False(t, n.expect(fromCluster("p", text), change.Refused, 2, says).Busy)
+		}
+	})
+}
+
+func TestARolloutsChangeKnowsItsPlace(t *testing.T) {
+	inFleet(t, func(t *testing.T, n *node) {
+		for text, want := range map[string]bool{maxPods(2): true, standalone("image: example.com/kubelet:v1.34.0"): true, "machine: {nodeLabels: {a: b}}": false, maxPods(100): false} {
+			restarts, err := n.loop.Preview(t.Context(), fromCluster("p", text))
+			require.NoError(t, err)
+			assert.Equal(t, want, restarts, text)
+		}
+
+		slotless := fromCluster("p", maxPods(2))
+		slotless.Rollout.MayRestart = false
+		assert.True(t, n.expect(slotless, change.Refused, 1, "a slot").Busy)
+
+		t.Log("A failure that the last agent had no time to report is not repeated")
+
+		bad := fromCluster("p", maxPods(dies))
+		n.expect(bad, change.RolledBack, 1, "unlucky")
+		bad.Rollout.Resumed = true
+		assert.False(t, n.expect(bad, change.Refused, 1, "unlucky").Busy)
+
+		require.NoError(t, n.supervisor.Give(t.Context(), service.Pause))
+		assert.Equal(t, "it is paused", n.loop.Standing().Busy)
+		assert.True(t, n.expect(bad, change.Refused, 1, "paused").Busy)
+	})
+}
