@@ -171,7 +171,7 @@ func (l *Loop) handOver(ctx context.Context, r *revision, restored config.Identi
 
 // prune drops the oldest revisions beyond the limit, but never the good one, and the kubelets that nothing uses.
 func (c *change) prune(ctx context.Context) {
-	if c.revision.Kubelet.Source == "" || c.good.Load().pin() == c.revision.Kubelet && len(c.history) <= keptRevisions {
+	if c.revision.config == nil || c.good.Load().pin() == c.revision.Kubelet && len(c.history) <= keptRevisions {
 		return
 	}
 

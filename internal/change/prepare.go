@@ -180,7 +180,10 @@ func (c *change) checkOnHost(ctx context.Context, planned plan.Plan, problems ma
 
 // compare works out what the change does, and returns what it starts from.
 func (c *change) compare(ctx context.Context, planned plan.Plan, last *launch.Launch) (before plan.Side) {
-	running := last
+	var running string
+	if last != nil {
+		running = last.Digest
+	}
 
 	if good := c.good.Load(); good != nil {
 		before = c.sideOf(ctx, good)
@@ -188,13 +191,22 @@ func (c *change) compare(ctx context.Context, planned plan.Plan, last *launch.La
 
 		// A restart that is due anyway is not this change's to answer for.
 		if !c.heldBack {
-			running, _ = launch.New(before.Spec, plan.KubeletSecrets(good.config), nil)
+			running = digestOf(before)
 		}
 	}
 
-	c.restarts = running == nil || running.Digest != c.launch.Digest
+	c.restarts = running != c.launch.Digest
 
 	return before
+}
+
+// digestOf is empty for a spec that no kubelet could be run with.
+func digestOf(side plan.Side) string {
+	if l, err := launch.New(side.Spec, plan.KubeletSecrets(side.Config), nil); err == nil {
+		return l.Digest
+	}
+
+	return ""
 }
 
 // checkCluster dials an endpoint that is new, or has to be trusted or joined anew.

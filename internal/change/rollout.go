@@ -9,7 +9,6 @@ import (
 
 	"github.com/keelson-project/keelson/internal/change/configdir"
 	"github.com/keelson-project/keelson/internal/host"
-	"github.com/keelson-project/keelson/internal/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -138,10 +137,7 @@ func (l *Loop) Preview(ctx context.Context, request Request) (restarts bool, _ e
 		return false, err
 	}
 
-	before, beforeErr := launch.New(l.sideOf(ctx, good).Spec, plan.KubeletSecrets(good.config), nil)
-	after, afterErr := launch.New(planned.Spec, plan.KubeletSecrets(r.config), nil)
-
-	return beforeErr != nil || afterErr != nil || before.Digest != after.Digest, nil
+	return digestOf(l.sideOf(ctx, good)) != digestOf(plan.Side{Config: r.config, Spec: planned.Spec}), nil
 }
 
 // guard refuses patches from the cluster that reach what is the node's own. It also looks beneath
@@ -153,7 +149,7 @@ func (l *Loop) guard(ctx context.Context, r *revision, selectedLabels []string) 
 
 	// The host is asked about the node's own config only: a patch must not choose what is dialled.
 	own := revision{Layers: r.Layers, Kubelet: r.Kubelet}
-	if own.merge(); own.config == nil {
+	if _ = own.merge(); own.config == nil { // a setting that is wrong is for the rules to report
 		return reconcile.Invalid(errors.New("the local patches cannot be applied without those from the cluster; make them stand by themselves"))
 	}
 

@@ -111,7 +111,7 @@ func (p *pass) arrange() {
 		turns[task.Name] = t
 	}
 
-	p.Agent.turns = turns
+	p.turns = turns
 }
 
 // act does one thing that is due, and reports whether there may be more. The order makes the
@@ -183,7 +183,7 @@ func (p *pass) post(ctx context.Context) (due time.Time, err error) {
 			return due, fmt.Errorf("write the node's report: %w", err)
 		}
 
-		p.card, p.Agent.reported = card, time.Now()
+		p.card, p.reported = card, time.Now()
 	}
 
 	// From here on it is the card that counts.
