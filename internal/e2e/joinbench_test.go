@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-project/keelson/internal/e2e/rig"
 	"github.com/keelson-project/keelson/internal/sandbox"
 	"github.com/keelson-project/keelson/internal/testpki"
 )
@@ -50,10 +51,12 @@ func (n *node) untilReady(command string) time.Duration {
 	return when.Sub(time.Unix(0, nanoseconds))
 }
 
-// BenchmarkJoin has fresh hosts join one cluster in turn: by kubeadm, by Keelson, and as a bare kubelet
-// that finds its files in place, without and with a serving certificate. Run it with -benchtime 7x.
+// BenchmarkJoin has fresh hosts join one cluster in turn: by kubeadm; by Keelson, with an agent that is
+// waiting and with one whose start is timed too; and as a bare kubelet that finds its files in place, without
+// and with a serving certificate. Run it with -benchtime 7x.
 func BenchmarkJoin(b *testing.B) {
 	s, line := newKubeadmSite(b)
+	join := strings.Replace(line, "kubeadm", "keelson", 1) + " --wait ready"
 
 	bare := func(name string, certified bool) (*node, string) {
 		n := s.kubeadmHost(b, sandbox.HostOptions{Name: name}, "/usr/lib/systemd/system")
@@ -78,8 +81,13 @@ func BenchmarkJoin(b *testing.B) {
 		"keelson": func(name string) (*node, string) {
 			n := s.host(b, sandbox.HostOptions{Name: name})
 			n.start()
+			n.prints("ls /var/lib/keelson/kubelets/*", "kubelet\n")
+			n.sh("keelson apply || true") // which has its turn once the agent is idle
 
-			return n, strings.Replace(line, "kubeadm", "keelson", 1) + " --wait ready"
+			return n, join
+		},
+		"keelson-cold": func(name string) (*node, string) {
+			return s.host(b, sandbox.HostOptions{Name: name}), "systemctl start " + rig.Unit + "; " + join
 		},
 		"bare":           func(name string) (*node, string) { return bare(name, false) },
 		"bare-certified": func(name string) (*node, string) { return bare(name, true) },
@@ -101,4 +109,5 @@ func BenchmarkJoin(b *testing.B) {
 	}
 
 	b.ReportMetric(median("keelson")/median("kubeadm"), "keelson/kubeadm")
+	b.ReportMetric(median("keelson-cold")/median("kubeadm"), "cold/kubeadm")
 }

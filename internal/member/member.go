@@ -67,6 +67,10 @@ func (r *Result) end(outcome change.Outcome, err error) {
 
 // Run does one job at a time until ctx ends. It first undoes an adoption that was cut short.
 func (m *Member) Run(ctx context.Context) error {
+	if base, _, _ := m.found(); base == nil && m.Supervisor.Last() == nil {
+		m.Changes.Prefetch(ctx)
+	}
+
 	for ctx.Err() == nil {
 		if err := m.giveBack(ctx); err != nil && ctx.Err() == nil {
 			m.Logger.Error("could not undo an adoption, and will try again", zap.Error(err))

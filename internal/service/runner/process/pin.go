@@ -55,7 +55,7 @@ func (w *Way) Pin(ctx context.Context, c *machineconfig.Config, current config.P
 		return config.Pin{}, err
 	}
 
-	version, err := vet.Version(ctx, binary)
+	version, err := w.versionOf(ctx, binary)
 	if err != nil {
 		// It may be half downloaded. Such copies must not pile up, but a kept revision's has to stay.
 		if fresh {
@@ -66,6 +66,21 @@ func (w *Way) Pin(ctx context.Context, c *machineconfig.Config, current config.P
 	}
 
 	return config.Pin{Source: source, Binary: binary, Version: version}, nil
+}
+
+// versionOf asks a copy once, since its path stands for its content.
+func (w *Way) versionOf(ctx context.Context, binary string) (string, error) {
+	known, _ := w.versions.Load(binary)
+	if version, ok := known.(string); ok {
+		return version, nil
+	}
+
+	version, err := vet.Version(ctx, binary)
+	if err == nil {
+		w.versions.Store(binary, version)
+	}
+
+	return version, err
 }
 
 func (w *Way) keepCopy(source string) (binary string, fresh bool, err error) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -23,6 +24,8 @@ type Way struct {
 	StateDir string
 
 	sums checksums
+	// versions holds each copy's, by its path.
+	versions sync.Map
 }
 
 func (w *Way) owner() proc.Owner { return proc.Owner{Runner: "process", StateDir: w.StateDir} }
