@@ -17,7 +17,7 @@ func (l *Loop) restore(ctx context.Context) error {
 		return fmt.Errorf("list the revisions: %w", err)
 	}
 
-	s, err := l.store.readStaged()
+	s, err := l.readStaged()
 	l.logged("read which files are staged; they count as edited by hand", err)
 	l.staged.Store(s)
 	l.since = time.Now()

@@ -91,7 +91,7 @@ func (l *Loop) read(number uint64) (r revision, _ error) {
 		return r, fmt.Errorf("%s is damaged", l.store.file(number))
 	}
 
-	l.dir.Adopt(r.Layers)
+	l.dir.Adopt(r.Layers, r.Unwritten)
 
 	return r, nil
 }
@@ -102,14 +102,16 @@ func (s store) remove(number uint64) error { return s.disk.Remove(s.file(number)
 
 func (s store) stagedFile() string { return filepath.Join(s.dir, "staged.json") }
 
-func (s store) readStaged() (*staged, error) {
+func (l *Loop) readStaged() (*staged, error) {
 	var found staged
 
-	if err := load(s.stagedFile(), &found); errors.Is(err, fs.ErrNotExist) {
+	if err := load(l.store.stagedFile(), &found); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
+
+	l.dir.Adopt(nil, found.Edits, found.Unwritten)
 
 	return &found, nil
 }

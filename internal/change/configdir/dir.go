@@ -55,11 +55,25 @@ func (d Dir) Patch(name string, among Files) (string, error) {
 	return path + ".yaml", nil
 }
 
-// Adopt names stored files by their places in this directory, which may have been moved since.
-func (d Dir) Adopt(files Files) {
+// Adopt names stored files and edits by their places in this directory, which may have been moved since.
+func (d Dir) Adopt(files Files, edits ...Edits) {
+	here := func(name string) string {
+		if filepath.Dir(name) != d.Path && filepath.Base(filepath.Dir(name)) == "patches" {
+			return filepath.Join(d.patches(), filepath.Base(name))
+		}
+
+		return filepath.Join(d.Path, filepath.Base(name))
+	}
+
 	for i := range files {
-		if files[i].Name = filepath.Join(d.patches(), filepath.Base(files[i].Name)); i == 0 {
-			files[i].Name = d.Base()
+		files[i].Name = here(files[i].Name)
+	}
+
+	for _, list := range edits {
+		for i := range list {
+			if list[i].Name = here(list[i].Name); list[i].Aside != "" {
+				list[i].Aside = here(list[i].Aside)
+			}
 		}
 	}
 }

@@ -1,0 +1,1 @@
+{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, clusterPatches: true}

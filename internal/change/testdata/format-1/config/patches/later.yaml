@@ -1,0 +1,4 @@
+machine:
+  kubelet:
+    skipNodeRegistration: true
+    extraConfig: {maxPods: 6}
