@@ -3,6 +3,7 @@ package diagnosis
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -78,14 +79,26 @@ func isNews(symptom, cause *problem) bool {
 	return !strings.HasPrefix(symptom.GetSource(), check) && (cause.GetSource() != containerd || !strings.HasPrefix(symptom.GetMessage(), "waiting for containerd"))
 }
 
+// stage places a problem in the flow of data. What the running kubelet does not depend on goes last.
 func stage(p *problem) uint {
 	namespace, _, _ := strings.Cut(strings.ReplaceAll(p.GetSource(), "/", "."), ".")
-	if p.GetSource() == apiServer {
+
+	switch p.GetSource() {
+	case apiServer:
 		namespace = node // it reads what the kubelet has done
+	case "k8s.NodeController", "k8s.EventController", "k8s.NodePatchController":
+		namespace = ""
+	case changeLoop:
+		if p.GetState() == waiting && unhurried.MatchString(p.GetMessage()) {
+			namespace = ""
+		}
 	}
 
-	return uint(slices.Index([]string{"config", containerd, "host", "hostcheck", "k8s", "runtime", node}, namespace)) // others go last
+	return uint(slices.Index([]string{"config", containerd, "host", "hostcheck", "k8s", "runtime", node}, namespace)) // -1 becomes the largest
 }
+
+// unhurried matches the waits of a change that leave the kubelet as it is, and may last for hours.
+var unhurried = regexp.MustCompile("^waiting for (`keelson (confirm|resume)`|a slot |its turn |the drain )")
 
 // controllerProblems leaves out those that wait for an input: that one's controller knows why.
 func (f Facts) controllerProblems() (found []*problem) {
@@ -124,7 +137,7 @@ func (f Facts) complete(causes []*problem) []*problem {
 		causes = append(causes, &problem{Source: kubelet, State: waiting, Message: "waiting for the kubelet to start"})
 	case len(causes) == 0 && f.Node != nil && f.Node.Stale:
 		causes = append(causes, &problem{Source: apiServer, State: waiting, Message: "waiting for the API server: " + cmp.Or(f.Node.StaleReason, "it has not answered yet")})
-	case len(causes) > 1 && causes[0].GetSource() == changeLoop && causes[0].GetState() == waiting && causes[1].GetState() == failed:
+	case len(causes) > 1 && causes[0].GetSource() == changeLoop && causes[0].GetState() == waiting && slices.ContainsFunc(causes, hasFailed):
 		causes = append(causes[1:], causes[0])
 	}
 
@@ -135,16 +148,20 @@ func (f Facts) complete(causes []*problem) []*problem {
 	return causes
 }
 
+func hasFailed(p *problem) bool { return p.GetState() == failed }
+
 // warnings leaves out the host checks that have been accounted for.
 func (f Facts) warnings(accounted map[string]bool) (warnings []string) {
 	// By name, the change loop comes first. It gives the same warnings as the controllers, with file and line.
 	for _, status := range f.Controllers {
+		earlier := warnings // one controller may say the same of two keys
+
 		for _, warning := range status.TypedSpec().Warnings {
 			key, _, _ := strings.Cut(warning, ": ")
 			name, isCheck := strings.CutPrefix(key, "host check ")
 			gist := gistOf(warning)
 
-			if (!isCheck || !accounted[check+name]) && !slices.ContainsFunc(warnings, func(known string) bool { return strings.Contains(known, gist) }) {
+			if (!isCheck || !accounted[check+name]) && !slices.ContainsFunc(earlier, func(known string) bool { return strings.Contains(known, gist) }) {
 				warnings = append(warnings, warning)
 			}
 		}

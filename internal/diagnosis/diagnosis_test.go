@@ -25,10 +25,14 @@ func says(name string, state runtime.ControllerState, message string) fact {
 	return controller(name, runtime.ControllerStatusSpec{State: state, Message: message})
 }
 
+func warns(name string, warnings ...string) fact {
+	return controller(name, runtime.ControllerStatusSpec{State: runtime.ControllerReady, Warnings: warnings})
+}
+
 func failedCheck(name, message string) fact {
 	return func(f *diagnosis.Facts) {
 		f.Checks = append(f.Checks, host.NewHostCheck(name, host.HostCheckSpec{Result: host.CheckFailed, Message: message}))
-		controller("host.CheckController", runtime.ControllerStatusSpec{State: "ready", Warnings: []string{"host check " + name + ": " + message}})(f)
+		warns("host.CheckController", "host check "+name+": "+message)(f)
 	}
 }
 
@@ -76,12 +80,26 @@ func TestCausesAndTheirEffects(t *testing.T) {
 		"and nobody has said so yet":      {"k8s.NodeStatusController", []fact{stale}},
 		"and was, before the node joined": {"hostcheck/api-server+", []fact{failedCheck("api-server", "refused"), says(kubelet, "waiting", "x to issue a client certificate")}},
 		"a dead token is not its fault":   {kubelet + " !", []fact{failedCheck("api-server", "refused"), says(kubelet, "waiting", "x to issue a client certificate: the cluster refuses")}},
-		"one warning in two spellings":    {"!", []fact{controller("a", runtime.ControllerStatusSpec{State: "ready", Warnings: []string{"f:1:2: a.b: is odd; mend it", "a.b: is odd (mend it)"}})}},
+		"one warning in two spellings":    {"!", []fact{warns("a", "f:1:2: a.b: is odd; mend it"), warns("b", "a.b: is odd (mend it)")}},
 		"two causes":                      {kubelet + " k8s.NodeStatusController", []fact{stale, away, says(kubelet, "failed", "exit code 1")}},
 		"pressure":                        {"node", []fact{condition("MemoryPressure", "True", "kubelet has insufficient memory")}},
 		"a kubelet that has just started": {"!", []fact{justStarted, condition("Ready", "False", young)}},
 		"one that never finishes":         {"node", []fact{condition("Ready", "False", young)}},
 		"a failure during a try":          {kubelet + " config.ChangeLoop", []fact{drift, says("config.ChangeLoop", "waiting", "confirm"), says(kubelet, "failed", "exit")}},
+		"a try hides no wait": {"containerd config.ChangeLoop", []fact{noContainerd, says("config.ChangeLoop", "waiting", "waiting for `keelson confirm`, or")}},
+		"nor does a rollout": {"k8s.NodeStatusController config.ChangeLoop", []fact{stale, away, says("config.ChangeLoop", "waiting", "waiting for a slot in the rollout")}},
+		"a failure behind two waits": {"k8s.NodeIPController " + kubelet + " config.ChangeLoop", []fact{
+			says("config.ChangeLoop", "waiting", "probation"), says("k8s.NodeIPController", "waiting", "an address"), says(kubelet, "failed", "exit"),
+		}},
+		"a change waits for a stopped kubelet": {kubelet + "+", []fact{
+			says("config.ChangeLoop", "waiting", "waiting for `keelson service start`: a change cannot be tried"),
+			says(kubelet, "waiting", "waiting for `keelson service start`: an operator stopped the kubelet"),
+		}},
+		"what the kubelet does not need comes after it": {kubelet + " node k8s.NodeController k8s.NodePatchController", []fact{
+			says("k8s.NodeController", "failed", "write the Node's labels"), says("k8s.NodePatchController", "waiting", "an administrator"),
+			says(kubelet, "failed", "exit"), condition("MemoryPressure", "True", "x"),
+		}},
+		"two keys with one fault": {"!!", []fact{warns("a", "a.b: is odd", "a.c: is odd")}},
 		"an edit comes last":              {"example.Mine config.ChangeLoop", []fact{drift, says("example.Mine", "failed", "x")}},
 	} {
 		facts := diagnosis.Facts{Now: time.Now(), Kubelet: runtime.ServiceSpec{Healthy: true}, Node: &k8s.NodeStatusSpec{}}

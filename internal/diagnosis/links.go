@@ -48,6 +48,8 @@ var links = sync.OnceValue(func() (all []link) {
 	add(check+"cni", "network", node)
 	add(check+"cri-network", "network", node)
 
+	add(kubelet, "^waiting:waiting for `keelson service start`", changeLoop)
+
 	// A Node is as its kubelet left it.
 	add(kubelet, "stopped posting|finish starting|register the Node", node, apiServer)
 
