@@ -12,9 +12,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const (
@@ -30,7 +27,11 @@ type Redactor struct {
 	mutex    sync.Mutex
 	values   []string // oldest first
 	replacer atomic.Pointer[strings.Replacer]
+	lessons  atomic.Uint64
 }
+
+// Generation changes whenever more may have to be hidden. What was redacted under an earlier one is not to be used again.
+func (r *Redactor) Generation() uint64 { return r.lessons.Load() }
 
 func (r *Redactor) remember(secrets []string) {
 	r.mutex.Lock()
@@ -54,6 +55,7 @@ func (r *Redactor) remember(secrets []string) {
 	}
 
 	r.replacer.Store(strings.NewReplacer(pairs...))
+	r.lessons.Add(1)
 }
 
 func quoted(text string) string {
@@ -86,36 +88,5 @@ func isProse(field string) bool {
 		func(ending string) bool { return strings.HasSuffix(field, ending) })
 }
 
-// Message returns a copy of an API message, with the secrets in its prose hidden.
-func (r *Redactor) Message(message proto.Message) proto.Message {
-	message = proto.Clone(message)
-	r.fields(message.ProtoReflect())
-
-	return message
-}
-
-func (r *Redactor) fields(message protoreflect.Message) {
-	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		hide := func(item protoreflect.Value) protoreflect.Value {
-			if field.Kind() == protoreflect.MessageKind {
-				r.fields(item.Message())
-			} else if field.Kind() == protoreflect.StringKind && isProse(string(field.Name())) {
-				return protoreflect.ValueOfString(r.Text(item.String()))
-			}
-
-			return item
-		}
-
-		switch {
-		case field.IsMap():
-		case field.IsList():
-			for i := range value.List().Len() {
-				value.List().Set(i, hide(value.List().Get(i)))
-			}
-		default:
-			message.Set(field, hide(value))
-		}
-
-		return true
-	})
-}
+// valid mends text from a file's name or a program's output. Protobuf refuses a whole message for one stray byte.
+func valid(text string) string { return strings.ToValidUTF8(text, "\ufffd") }

@@ -56,7 +56,7 @@ func TestAMessageIsCopied(t *testing.T) {
 		Warnings: []string{secret}, Problems: []*keelsonv1.Problem{{Message: secret, Fix: secret, Effects: []string{secret}}},
 		Kubelet: &keelsonv1.Kubelet{LastExit: &keelsonv1.Exit{Reason: secret, Code: 7}}, Node: &keelsonv1.Node{StaleReason: secret},
 	}
-	hidden := r.Message(original)
+	hidden := r.Message(original, false)
 
 	assert.NotContains(t, prototext.Format(hidden), secret)
 	assert.EqualValues(t, 7, hidden.(*keelsonv1.StatusResponse).GetKubelet().GetLastExit().GetCode())

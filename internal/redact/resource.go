@@ -70,7 +70,7 @@ func rewrite(original resource.Resource, replace func(reflect.Value, []string) s
 func walk(value reflect.Value, path []string, replace func(reflect.Value, []string) string) {
 	switch value.Kind() {
 	case reflect.String:
-		value.SetString(replace(value, path))
+		value.SetString(valid(replace(value, path)))
 	case reflect.Pointer:
 		walk(value.Elem(), path, replace)
 	case reflect.Slice:

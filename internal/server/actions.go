@@ -24,7 +24,7 @@ func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) 
 }
 
 func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
-	done, err := n.takeTurn(ctx)
+	done, err := n.reports.take(ctx)
 	if err != nil {
 		return nil, err
 	}

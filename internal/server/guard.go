@@ -61,7 +61,7 @@ func (s *Server) guard(service any, stream grpc.ServerStream, info *grpc.StreamS
 	}
 
 	failure := status.Convert(err).Proto()
-	failure.Message = redact.Evident(failure.GetMessage())
+	failure.Message = c.hide(status.Code(err), failure.GetMessage())
 
 	if code := status.Code(err); code == codes.PermissionDenied || code == codes.ResourceExhausted {
 		s.refusals.Info("refused a call", c.fields(zap.String("error", failure.GetMessage()))...)
@@ -125,11 +125,23 @@ func (c *call) RecvMsg(request any) error {
 }
 
 func (c *call) SendMsg(response any) error {
-	if message, ok := response.(proto.Message); ok && !c.showSecrets && c.service == keelsonv1.NodeService_ServiceDesc.ServiceName {
-		response = c.server.node.Secrets.Message(message)
+	if message, ok := response.(proto.Message); ok && c.isKeelsons() {
+		response = c.server.node.Secrets.Message(message, c.showSecrets)
 	}
 
 	return c.ServerStream.SendMsg(response)
+}
+
+func (c *call) isKeelsons() bool { return c.service == keelsonv1.NodeService_ServiceDesc.ServiceName }
+
+// hide takes the secrets out of an error, which may quote the kubelet. One that repeats the caller's
+// own words is not searched for known values: that would tell whether a guess was right.
+func (c *call) hide(code codes.Code, message string) string {
+	if !c.isKeelsons() || code == codes.InvalidArgument {
+		return redact.Evident(message)
+	}
+
+	return c.server.node.Secrets.Text(message)
 }
 
 func (c *call) fields(more zap.Field) []zap.Field {

@@ -105,11 +105,22 @@ func (q *quota) count() int {
 	return q.open
 }
 
-// takeTurn waits for a place among the reports that are being made.
-func (n *nodeService) takeTurn(ctx context.Context) (done func(), err error) {
+// turns are the places for reports that are being made. Admins have their own, so as not to queue behind a crowd.
+type turns struct{ admins, others chan struct{} }
+
+func newTurns() turns {
+	return turns{admins: make(chan struct{}, maxReports), others: make(chan struct{}, maxReports)}
+}
+
+func (t turns) take(ctx context.Context) (done func(), err error) {
+	places := t.others
+	if callerOf(ctx).role == pki.Admin {
+		places = t.admins
+	}
+
 	select {
-	case n.reports <- struct{}{}:
-		return func() { <-n.reports }, nil
+	case places <- struct{}{}:
+		return func() { <-places }, nil
 	case <-ctx.Done():
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/pki"
 	"github.com/keelson-project/keelson/resources"
+	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -127,4 +129,29 @@ func TestOnlyAdminsSeeSecretsInResources(t *testing.T) {
 	for _, kept := range []string{"maxPods: 50", "--v=2", "--some-token=***", "name: mine", "@pods.example/list", "provider failed: *** ***"} {
 		assert.Contains(t, shown.String(), kept)
 	}
+}
+
+// After a start, stored prose is there before the config that says what is secret in it.
+func TestASecretIsHiddenOnceItIsKnown(t *testing.T) {
+	f := newFixture(t)
+	reader, service := f.as("r", pki.Reader), runtime.NewService("kubelet", runtime.ServiceSpec{Reason: "says planted-late"})
+
+	put(f, service)
+	everyWay(f, reader, service.ResourceDefinition())
+	put(f, k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{BootstrapToken: "planted-late"}))
+
+	seen, _ := everyWay(f, reader, service.ResourceDefinition())
+	assert.Contains(t, seen, "says ***")
+	assert.NotContains(t, seen, "planted")
+}
+
+func TestAResourceMayHoldTextThatIsNotUTF8(t *testing.T) {
+	f := newFixture(t)
+	revision := config.NewRevision(config.RevisionSpec{Number: 1, Reason: "caf\xe9", Files: []string{"caf\xe9.yaml"}})
+
+	put(f, revision)
+
+	seen, errs := everyWay(f, f.local(), revision.ResourceDefinition())
+	require.NoError(t, errors.Join(errs...))
+	assert.Contains(t, seen, "caf\ufffd.yaml")
 }

@@ -49,7 +49,7 @@ type nodeService struct {
 	keelsonv1.UnimplementedNodeServiceServer
 	Node
 
-	reports chan struct{}
+	reports turns
 }
 
 // Server serves the API.
@@ -71,7 +71,7 @@ func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *Server {
 		refusals:    logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &rationed{Core: core} })),
 		connections: newQuota("connections", maxConnections), calls: newQuota("calls", maxCalls),
 	}
-	resources, actions := stateService{catalog: newCatalog(node, types)}, &nodeService{Node: node, reports: make(chan struct{}, maxReports)}
+	resources, actions := stateService{catalog: newCatalog(node, types)}, &nodeService{Node: node, reports: newTurns()}
 
 	for door, largest := range map[*door]int{s.admins: maxAdminRequest, s.others: maxRequest} {
 		server := grpc.NewServer(

@@ -36,7 +36,7 @@ func read[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st st
 }
 
 func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*keelsonv1.StatusResponse, error) {
-	done, err := n.takeTurn(ctx)
+	done, err := n.reports.take(ctx)
 	if err != nil {
 		return nil, err
 	}

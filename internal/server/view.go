@@ -41,6 +41,7 @@ type edition struct {
 	kind, id, version string
 	created           int64
 	admin             bool
+	secrets           uint64
 }
 
 func newCatalog(node Node, types []meta.ResourceWithRD) *catalog {
@@ -91,7 +92,7 @@ func (v *view) encode(r resource.Resource) (resource.Resource, error) {
 	}
 
 	c, md := v.catalog, r.Metadata()
-	key := edition{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin}
+	key := edition{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin, c.secrets.Generation()}
 
 	c.mutex.Lock()
 
