@@ -56,7 +56,7 @@ func (c *change) accept(found kubelet.Findings) {
 		}
 	}
 
-	c.notes = append(c.notes, plan.With(nil, c.revision.config, found).Lines(machineconfig.Error)...)
+	c.notes = append(c.notes, plan.With(nil, c.revision.config, found).Lines(machineconfig.SeverityError)...)
 }
 
 // settle lets an agent that has just started see its kubelet and its cluster, and returns what ran

@@ -249,7 +249,7 @@ func (c *change) checkKubelet(ctx context.Context, planned plan.Plan, last *laun
 // judge keeps the warnings, and returns the errors.
 func (c *change) judge(problems machineconfig.Problems) error {
 	problems.Sort(c.revision.all())
-	c.warnings = problems.Lines(machineconfig.Warning)
+	c.warnings = problems.Lines(machineconfig.SeverityWarning)
 
 	if err := problems.Err(); err != nil {
 		return reconcile.Invalid(err)

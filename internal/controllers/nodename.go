@@ -43,7 +43,7 @@ func (r *ConfigReader) nodenameStep(ctx context.Context, step *reconcile.Step) e
 	}
 
 	name, problems := plan.Nodename(c, facts)
-	step.Warn(withoutPositions(problems).Lines(machineconfig.Warning)...)
+	step.Warn(withoutPositions(problems).Lines(machineconfig.SeverityWarning)...)
 
 	switch err := problems.Err(); {
 	case err == nil:

@@ -84,7 +84,7 @@ func profileController(source Source, configs *controllers.ConfigReader) control
 
 			environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
 			profile, problems := plan.HostProfile(c, environment, active.Kubelet)
-			step.Warn(problems.Lines(machineconfig.Warning)...)
+			step.Warn(problems.Lines(machineconfig.SeverityWarning)...)
 			step.After(recheck)
 
 			if err := reconcile.Put(ctx, step, host.NewHostProfile(profile)); err != nil || !environment.RuntimeUnseen {

@@ -100,7 +100,7 @@ func (j *joining) conclude(ctx context.Context, s probation.Sight, success chang
 		return // it has been reset in the meantime
 	}
 
-	j.warn(planned.Problems.Lines(machineconfig.Warning)...)
+	j.warn(planned.Problems.Lines(machineconfig.SeverityWarning)...)
 
 	if s.Node.Unschedulable {
 		j.warn("the Node is cordoned; `kubectl uncordon " + j.Nodename + "` lets pods onto it")

@@ -23,7 +23,7 @@ func checkMounts(c *machineconfig.Config) machineconfig.Problems {
 
 		if !inPlace && !RunsImage(c) && mount.Source != "" && mount.Destination != "" {
 			problems = append(problems, c.Locate(machineconfig.Problem{
-				Severity: machineconfig.Error, Code: "needs-container",
+				Severity: machineconfig.SeverityError, Code: "needs-container",
 				Message: "a kubelet that runs as a plain process sees the host's files where they are, and cannot have this mount",
 				Hint:    "mount it on the host, or run the kubelet from machine.kubelet.image",
 			}, "machine", "kubelet", "extraMounts", strconv.Itoa(i)))
@@ -44,7 +44,7 @@ func checkShadowed(c *machineconfig.Config) machineconfig.Problems {
 		// The shortest values are "" and [], which count as not set.
 		if own != nil && override != nil && own[0].Value != override[0].Value && min(len(own[0].Value), len(override[0].Value)) > 2 {
 			problems = append(problems, c.Locate(machineconfig.Problem{
-				Severity: machineconfig.Warning, Code: "shadowed", Message: "extraConfig overrides this, at " + override[0].String(), Hint: "set it in one place",
+				Severity: machineconfig.SeverityWarning, Code: "shadowed", Message: "extraConfig overrides this, at " + override[0].String(), Hint: "set it in one place",
 			}, keys...))
 		}
 	}
@@ -66,7 +66,7 @@ func CheckCluster(c *machineconfig.Config) machineconfig.Problems {
 		// A value that is there but invalid has been reported already.
 		if given := c.Origins(setting.keys...); setting.value == "" && !c.Node.SkipRegistration && (given == nil || given[0].Value == `""`) {
 			problems = append(problems, c.Locate(machineconfig.Problem{
-				Severity: machineconfig.Error, Code: "missing", Message: "this is needed to join a cluster",
+				Severity: machineconfig.SeverityError, Code: "missing", Message: "this is needed to join a cluster",
 				Hint: "add it, or set machine.kubelet.skipNodeRegistration to run with none",
 			}, setting.keys...))
 		}

@@ -33,18 +33,18 @@ func Nodename(c *machineconfig.Config, facts host.HostnameSpec) (k8s.NodenameSpe
 	} else if name != NameFrom(facts.Hostname, c.Node.RegisterWithFQDN) {
 		source = "the hostname that the node joined with"
 
-		report(machineconfig.Warning, "hostname-changed", fmt.Sprintf("the hostname is now %q, but the node keeps the name %q", facts.Hostname, name),
+		report(machineconfig.SeverityWarning, "hostname-changed", fmt.Sprintf("the hostname is now %q, but the node keeps the name %q", facts.Hostname, name),
 			"set machine.network.hostname to rename it")
 	}
 
 	switch first, _, qualified := strings.Cut(name, "."); {
 	case len(validation.IsDNS1123Subdomain(name)) > 0, hostname == "(none)", first == "localhost" && !c.Node.SkipRegistration:
-		report(machineconfig.Error, "bad-nodename", fmt.Sprintf("the hostname %q cannot name a node", hostname),
+		report(machineconfig.SeverityError, "bad-nodename", fmt.Sprintf("the hostname %q cannot name a node", hostname),
 			"give the host, or machine.network.hostname, a DNS name of its own")
 
 		return k8s.NodenameSpec{}, problems
 	case c.Node.RegisterWithFQDN && !qualified:
-		report(machineconfig.Warning, "no-domain", fmt.Sprintf("registerWithFQDN is set, but the hostname %q has no domain", hostname),
+		report(machineconfig.SeverityWarning, "no-domain", fmt.Sprintf("registerWithFQDN is set, but the hostname %q has no domain", hostname),
 			"put the full name in machine.network.hostname")
 	}
 

@@ -77,7 +77,7 @@ func (p *Plan) chooseAddresses(c *machineconfig.Config, facts Facts) {
 	if len(choice.Addresses) == 0 {
 		p.Inputs.NodeIPs = []netip.Addr{netip.MustParseAddr(StandInAddress)}
 		p.Unmet = append(p.Unmet, c.Locate(machineconfig.Problem{
-			Severity: machineconfig.Error, Code: "no-address",
+			Severity: machineconfig.SeverityError, Code: "no-address",
 			Message: "no address can be the node's: " + choice.Rejections(), Hint: "add an address to the host, or change validSubnets",
 		}, "machine", "kubelet", "nodeIP", "validSubnets"))
 	}
@@ -103,9 +103,9 @@ func With(problems machineconfig.Problems, c *machineconfig.Config, findings kub
 			continue
 		}
 
-		problem := c.Locate(machineconfig.Problem{Severity: machineconfig.Error, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}, finding.Path...)
+		problem := c.Locate(machineconfig.Problem{Severity: machineconfig.SeverityError, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}, finding.Path...)
 		if finding.Warning {
-			problem.Severity = machineconfig.Warning
+			problem.Severity = machineconfig.SeverityWarning
 		}
 
 		if !finding.Warning || !known[problem.Field] {

@@ -84,7 +84,7 @@ func HostProfile(c *machineconfig.Config, env Environment, pin config.Pin) (host
 		profile.Reasons = append(profile.Reasons, "resolvConf: "+DefaultResolvConf+" names only a loopback stub")
 	case env.ResolverIsLocal:
 		warnings = append(warnings, machineconfig.Problem{
-			Severity: machineconfig.Warning, Code: "local-resolver",
+			Severity: machineconfig.SeverityWarning, Code: "local-resolver",
 			Message: DefaultResolvConf + " names no server that pods can reach", Hint: "set HostConfig.resolvConf to a file that does",
 		})
 	}

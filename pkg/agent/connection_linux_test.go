@@ -20,7 +20,7 @@ func TestAFailedConnectionSaysWhy(t *testing.T) {
 
 	ours, theirs, dir := newPKI(t), newPKI(t), shortDir(t)
 	d := launch(t, dir, agent.WithListen("127.0.0.1:0", ours), agent.WithMetricsListen("127.0.0.1:0"))
-	node, good, brief := "--node="+d.address, clientConfig(t, ours, "reader"), clientConfig(t, ours, "reader", "--valid=1s")
+	node, good, brief := "--node="+d.address, clientConfig(t, ours, "reader"), clientConfig(t, ours, "reader", "--ttl=1s")
 	fails := func(code int, says string, args ...string) {
 		t.Helper()
 
@@ -60,7 +60,7 @@ func TestAFailedConnectionSaysWhy(t *testing.T) {
 	succeeds(t, "pki", "init", "--dir", ours, "--host", "elsewhere.example", "--host", "192.0.2.1")
 	fails(1, "valid for 192.0.2.1, not 127.0.0.1; use one of its names", "version", good, node)
 
-	succeeds(t, "pki", "init", "--dir", ours, "--host", "127.0.0.1", "--valid=1s")
+	succeeds(t, "pki", "init", "--dir", ours, "--host", "127.0.0.1", "--ttl=1s")
 	time.Sleep(time.Second)
 	fails(1, "your certificate expired on", "version", brief, node)
 	fails(1, "has expired or is not valid yet: it holds from", "version", good, node)

@@ -37,7 +37,7 @@ func (c *checker) checkStream(documents *node) {
 
 	if len(c.unused) > 0 {
 		slices.Sort(c.unused)
-		c.add(Note, codeUnused, Position{}, nil, "settings for Talos that are unused here: "+shortList(slices.Compact(c.unused)), "")
+		c.add(SeverityNote, codeUnused, Position{}, nil, "settings for Talos that are unused here: "+shortList(slices.Compact(c.unused)), "")
 	}
 }
 

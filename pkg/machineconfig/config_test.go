@@ -165,7 +165,7 @@ func TestReadDir(t *testing.T) {
 
 	assert.Equal(t, []string{"config.yaml", "a.yml", "b.json", "c.yaml"}, names)
 	require.Len(t, problems, 1)
-	assert.Contains(t, problems.Lines(machineconfig.Note)[0], "d.yaml.bak: not read as a patch")
+	assert.Contains(t, problems.Lines(machineconfig.SeverityNote)[0], "d.yaml.bak: not read as a patch")
 
 	require.NoError(t, os.Symlink("nowhere", filepath.Join(dir, "patches/e.yaml")))
 

@@ -22,7 +22,7 @@ func (d decoder) config() *Config {
 	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: d.host(), StaticPods: d.staticPods(), view: d.settings}
 
 	if image := d.at("machine.kubelet.image"); config.Host.KubeletBinary != "" && config.Kubelet.Image != "" {
-		d.add(Warning, codeImageIgnored, image.position(), image.spelt, "the image is not run, because HostConfig.kubeletBinary is set", "remove one of the two")
+		d.add(SeverityWarning, codeImageIgnored, image.position(), image.spelt, "the image is not run, because HostConfig.kubeletBinary is set", "remove one of the two")
 	}
 
 	return config

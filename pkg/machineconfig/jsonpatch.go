@@ -103,7 +103,7 @@ func (s *stream) place(value *node, target pointer, replace bool) error {
 	}
 
 	if value.kind == kindNull {
-		s.add(Note, codeNoEffect, target.at.position(), nil, "a null value changes nothing", "use the remove operation")
+		s.add(SeverityNote, codeNoEffect, target.at.position(), nil, "a null value changes nothing", "use the remove operation")
 
 		return nil
 	}

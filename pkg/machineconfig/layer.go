@@ -59,7 +59,7 @@ func ReadPatches(dir string) ([]Layer, Problems) {
 
 	layers := r.readPatches(dir, nil)
 	if len(layers) == 0 && r.errors == 0 {
-		r.add(Note, codeNoEffect, Position{File: dir}, nil, "there are no patches in this directory", "")
+		r.add(SeverityNote, codeNoEffect, Position{File: dir}, nil, "there are no patches in this directory", "")
 	}
 
 	return layers, r.problems
@@ -83,7 +83,7 @@ func (r *report) readPatches(dir string, layers []Layer) []Layer {
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 			names = append(names, name)
 		default:
-			r.add(Note, codeIgnoredFile, Position{File: name}, nil, "not read as a patch", "a patch is a file whose name ends in .yaml, .yml or .json")
+			r.add(SeverityNote, codeIgnoredFile, Position{File: name}, nil, "not read as a patch", "a patch is a file whose name ends in .yaml, .yml or .json")
 		}
 	}
 

@@ -90,9 +90,9 @@ func (r *report) mergeInto(target, patch *node, s *shape, at path) {
 		case isDirectiveKey(child.key):
 			r.checkDirective(child, at)
 		case child.kind == kindNull && s != nil && s.form == formMap:
-			r.add(Note, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
+			r.add(SeverityNote, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
 		case child.kind == kindNull && s != nil && s.form == formObject && !s.open && s.child(child.key) == nil:
-			r.add(Warning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
+			r.add(SeverityWarning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
 		default:
 			respell(child, target, patch, s)
 			r.mergeChild(target, child, s.child(child.key), at.with(child.key))
@@ -163,7 +163,7 @@ func (r *report) deleteItems(list *node, deletions, added []*node, at path) {
 
 	for _, match := range deletions {
 		if !matched[match.key+match.fingerprint()] {
-			r.add(Note, codeNoEffect, match.position(), at, "no item has this "+quote(match.key)+", so none is deleted", "")
+			r.add(SeverityNote, codeNoEffect, match.position(), at, "no item has this "+quote(match.key)+", so none is deleted", "")
 		}
 	}
 }
@@ -209,7 +209,7 @@ func (r *report) deleteKey(target, patch *node, at path) {
 		r.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",
 			"put {$patch: delete} under the key to remove, or use $patch: replace")
 	case target == nil:
-		r.add(Note, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
+		r.add(SeverityNote, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
 	default:
 		target.remove()
 	}

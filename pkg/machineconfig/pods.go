@@ -101,7 +101,7 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 				}
 			}
 
-			d.add(Warning, codeUnknownKey, at.keyAt.position(), at.spelt, "a Pod has no such key, so the kubelet ignores it", "check its spelling and indentation")
+			d.add(SeverityWarning, codeUnknownKey, at.keyAt.position(), at.spelt, "a Pod has no such key, so the kubelet ignores it", "check its spelling and indentation")
 		}
 	}
 

@@ -38,9 +38,9 @@ type Severity string
 
 // The severities.
 const (
-	Error   Severity = "error"   // the config cannot be used
-	Warning Severity = "warning" // it can, but probably does not do what was meant
-	Note    Severity = "note"
+	SeverityError Severity = "error"   // the config cannot be used
+	SeverityWarning Severity = "warning" // it can, but probably does not do what was meant
+	SeverityNote Severity = "note"
 )
 
 // Problem is something to tell the author of a config. It holds no secret.
@@ -94,7 +94,7 @@ func (ps Problems) Err() error {
 		return strings.Join(lines, "\n")
 	}}
 
-	for _, line := range ps.Lines(Error) {
+	for _, line := range ps.Lines(SeverityError) {
 		all = multierror.Append(all, errors.New(line))
 	}
 
@@ -148,7 +148,7 @@ type report struct {
 
 func (r *report) add(severity Severity, code string, at Position, field path, message, hint string) {
 	count := len(r.problems) - r.errors
-	if severity == Error {
+	if severity == SeverityError {
 		count = r.errors
 	}
 
@@ -159,7 +159,7 @@ func (r *report) add(severity Severity, code string, at Position, field path, me
 		code, field, message, hint = codeLimit, nil, fmt.Sprintf("more than %d %ss", maxProblems, severity), "the rest are not listed"
 	}
 
-	if severity == Error {
+	if severity == SeverityError {
 		r.errors++
 	}
 
@@ -167,7 +167,7 @@ func (r *report) add(severity Severity, code string, at Position, field path, me
 }
 
 func (r *report) fail(code string, at Position, field path, message, hint string) {
-	r.add(Error, code, at, field, message, hint)
+	r.add(SeverityError, code, at, field, message, hint)
 }
 
 // path is a key path; list indexes are decimal strings.

@@ -92,7 +92,7 @@ func TestEachFaultGetsOneErrorWithPlaceAndRemedy(t *testing.T) {
 			_, problems := load(kubelet("image: k8s"), c.patch)
 			require.Len(t, problems, 1)
 
-			assert.Equal(t, machineconfig.Error, problems[0].Severity)
+			assert.Equal(t, machineconfig.SeverityError, problems[0].Severity)
 			assert.Equal(t, c.code, problems[0].Code)
 			assert.Equal(t, "p1:"+c.at, problems[0].Position.String())
 			assert.Contains(t, problems[0].String(), c.says)
@@ -118,12 +118,12 @@ func TestWarningsAndNotes(t *testing.T) {
 		severity machineconfig.Severity
 		says     string
 	}{
-		{"machine: {install: {disk: '${DISK}'}, features: {rbac: true}}\n---\n{apiVersion: v1alpha1, kind: KubeAPIServerConfig}", machineconfig.Note, "KubeAPIServerConfig, machine.features.rbac, machine.install"},
-		{kubelet("extraConfg: "), machineconfig.Warning, "unknown key, with no value"},
-		{kubelet("imge: {$patch: delete}"), machineconfig.Note, "machine.kubelet.imge: there is nothing here to delete"},
-		{"machine: {nodeLabels: {example.com/a: }}", machineconfig.Note, "changes nothing"},
-		{kubelet("image: k8s") + "\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /k}", machineconfig.Warning, "the image is not run"},
-		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, comand: ['${X}']}]}}]}", machineconfig.Warning, "base:1:70: machine.pods[0].spec.containers[0].comand"},
+		{"machine: {install: {disk: '${DISK}'}, features: {rbac: true}}\n---\n{apiVersion: v1alpha1, kind: KubeAPIServerConfig}", machineconfig.SeverityNote, "KubeAPIServerConfig, machine.features.rbac, machine.install"},
+		{kubelet("extraConfg: "), machineconfig.SeverityWarning, "unknown key, with no value"},
+		{kubelet("imge: {$patch: delete}"), machineconfig.SeverityNote, "machine.kubelet.imge: there is nothing here to delete"},
+		{"machine: {nodeLabels: {example.com/a: }}", machineconfig.SeverityNote, "changes nothing"},
+		{kubelet("image: k8s") + "\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /k}", machineconfig.SeverityWarning, "the image is not run"},
+		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, comand: ['${X}']}]}}]}", machineconfig.SeverityWarning, "base:1:70: machine.pods[0].spec.containers[0].comand"},
 	} {
 		_, problems := load(c.config)
 		require.Len(t, problems, 1, c.config)

@@ -104,8 +104,10 @@ func describeOutcome(r *keelsonv1.ApplyResponse) (text string, succeeded bool) {
 		return "It does not work yet. With nothing to go back to, the agent keeps trying:" + why, false
 	case keelsonv1.Outcome_OUTCOME_ROLLED_BACK:
 		return fmt.Sprintf("Failed, and revision %d is active again:%s", r.GetRevision(), why), false
-	default:
+	case keelsonv1.Outcome_OUTCOME_REFUSED:
 		return "Refused, and nothing has changed:" + why, false
+	default:
+		return "The agent gave an outcome that is newer than this keelson; `keelson history` shows what became of the change:" + why, false
 	}
 }
 

@@ -185,7 +185,7 @@ func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error
 	}
 
 	if format != term.Text {
-		if err := t.Value(format, rows); err != nil {
+		if err := t.Value(format, map[string][]row{"checks": rows}); err != nil {
 			return err
 		}
 

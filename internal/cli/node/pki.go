@@ -43,10 +43,10 @@ func initPKI(t *term.Term) *cobra.Command {
 	dir := command.Flags().String("dir", "", "the CA's `directory`")
 	hosts := command.Flags().StringSlice("host", nil, "a `name` or address that clients reach the node by; repeats")
 	out := command.Flags().String("out", "", "the `directory` for the daemon's three files (default: --dir)")
-	valid := command.Flags().Duration("valid", year, "how long the node's certificate holds")
+	ttl := command.Flags().Duration("ttl", year, "how long the node's certificate holds")
 
 	command.RunE = func(*cobra.Command, []string) error {
-		if err := cmp.Or(checkCommon(*dir, *valid), checkHosts(*hosts)); err != nil {
+		if err := cmp.Or(checkCommon(*dir, *ttl), checkHosts(*hosts)); err != nil {
 			return err
 		}
 
@@ -63,7 +63,7 @@ func initPKI(t *term.Term) *cobra.Command {
 
 		to := cmp.Or(*out, *dir)
 
-		pair, err := authority.WriteServer(to, *hosts, *valid)
+		pair, err := authority.WriteServer(to, *hosts, *ttl)
 		if err == nil {
 			t.Printf("%s has %s, %s and %s for keelsond's --pki-dir. They are for %s, until %s.",
 				to, pki.CAFile, pki.ServerFile, pki.ServerKeyFile, strings.Join(*hosts, ", "), pair.Expires.Format(time.DateOnly))
@@ -75,11 +75,11 @@ func initPKI(t *term.Term) *cobra.Command {
 	return command
 }
 
-func checkCommon(dir string, valid time.Duration) error {
+func checkCommon(dir string, ttl time.Duration) error {
 	if dir == "" {
 		return term.Usagef("give --dir, the CA's directory")
-	} else if valid < time.Second {
-		return term.Usagef("--valid is how long the certificate holds, such as 720h")
+	} else if ttl < time.Second {
+		return term.Usagef("--ttl is how long the certificate holds, such as 720h")
 	}
 
 	return nil
@@ -111,7 +111,7 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 	dir := command.Flags().String("dir", "", "the CA's `directory`")
 	roleName := command.Flags().String("role", "", "reader, operator or admin")
 	name := command.Flags().String("name", "", "whom the nodes log its calls as (default: your user name)")
-	valid := command.Flags().Duration("valid", year, "how long the certificate holds; it cannot be revoked")
+	ttl := command.Flags().Duration("ttl", year, "how long the certificate holds; it cannot be revoked")
 	format := term.AddFormat(command, term.YAML, term.JSON)
 	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"reader", "operator", "admin"}, cobra.ShellCompDirectiveNoFileComp))
 
@@ -125,7 +125,7 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 			*name = current.Username
 		}
 
-		if err := cmp.Or(checkCommon(*dir, *valid), checkName(*name)); err != nil {
+		if err := cmp.Or(checkCommon(*dir, *ttl), checkName(*name)); err != nil {
 			return err
 		}
 
@@ -134,7 +134,7 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 			return err
 		}
 
-		pair, err := authority.Client(*name, role, *valid)
+		pair, err := authority.Client(*name, role, *ttl)
 		if err != nil {
 			return err
 		}

@@ -174,9 +174,11 @@ func (p *printer) encode(it item) ([]byte, error) {
 // mask hides all of a sensitive spec but the machine config's, whose secrets are known.
 func (p *printer) mask(r resource.Resource) (any, error) {
 	if active, ok := r.(*config.MachineConfig); ok {
-		text, err := machineconfig.Mask([]byte(active.TypedSpec().YAML))
+		spec := *active.TypedSpec()
+		text, err := machineconfig.Mask([]byte(spec.YAML))
+		spec.YAML = string(text)
 
-		return config.MachineConfigSpec{YAML: string(text), Kubelet: active.TypedSpec().Kubelet}, err
+		return spec, err
 	}
 
 	var place []string

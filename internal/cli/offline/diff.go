@@ -1,31 +1,12 @@
 package offline
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
-	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
-
-type difference struct {
-	Changes []change `json:"changes"`
-	Costs   []cost   `json:"costs"`
-}
-
-type change struct {
-	Key  string          `json:"key"`
-	From json.RawMessage `json:"from,omitempty"`
-	To   json.RawMessage `json:"to,omitempty"`
-}
-
-type cost struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
-}
 
 func diff(t *term.Term) *cobra.Command {
 	command := &cobra.Command{
@@ -52,7 +33,7 @@ func diff(t *term.Term) *cobra.Command {
 		described := plan.Describe(plan.Side{Config: from.config, Spec: from.plan.Spec}, plan.Side{Config: to.config, Spec: to.plan.Spec}, *in.showSecrets)
 		if format.Name == term.Text {
 			t.Plan(described)
-		} else if err := t.Value(format.Name, differenceOf(described)); err != nil {
+		} else if err := t.Message(format.Name, described); err != nil {
 			return err
 		}
 
@@ -94,24 +75,9 @@ func (in *input) sides(other string) (from, to *outcome, err error) {
 	}
 
 	// A change that mends a broken config deserves a review too.
-	if errors := from.problems.Lines(machineconfig.Error); len(errors) > 0 && to.problems.Err() == nil {
+	if errors := from.problems.Lines(machineconfig.SeverityError); len(errors) > 0 && to.problems.Err() == nil {
 		in.Notef("note[mended]: the old config has %s, and is compared as far as it can be; the first is %s", counted(len(errors), "error"), errors[0])
 	}
 
 	return from, to, in.report(to.stack)
-}
-
-// differenceOf gives values as the JSON that they are, where the API has to quote them.
-func differenceOf(described *keelsonv1.Plan) difference {
-	d := difference{Changes: []change{}, Costs: []cost{}}
-
-	for _, c := range described.GetChanges() {
-		d.Changes = append(d.Changes, change{c.GetKey(), json.RawMessage(c.GetFrom()), json.RawMessage(c.GetTo())})
-	}
-
-	for _, c := range described.GetCosts() {
-		d.Costs = append(d.Costs, cost{c.GetCode(), c.GetMessage()})
-	}
-
-	return d
 }

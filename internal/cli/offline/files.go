@@ -40,7 +40,7 @@ func (r *reader) base(name string) (stack, error) {
 
 		// That is what a failed export or template leaves behind.
 		if len(read.layers) == 1 && len(bytes.TrimSpace(read.layers[0].Data)) == 0 {
-			read.problems = machineconfig.Problems{{Severity: machineconfig.Warning, Code: "empty-config", Position: machineconfig.Position{File: read.layers[0].Name}, Message: "the config is empty", Hint: "to work on patches alone, leave out -f"}}
+			read.problems = machineconfig.Problems{{Severity: machineconfig.SeverityWarning, Code: "empty-config", Position: machineconfig.Position{File: read.layers[0].Name}, Message: "the config is empty", Hint: "to work on patches alone, leave out -f"}}
 		}
 
 		return read, err
@@ -145,7 +145,7 @@ func unreadable(name string, err error) stack {
 	}
 
 	return stack{problems: machineconfig.Problems{{
-		Severity: machineconfig.Error, Code: "unreadable", Position: machineconfig.Position{File: name}, Message: "cannot be read: " + err.Error(), Hint: "check its name",
+		Severity: machineconfig.SeverityError, Code: "unreadable", Position: machineconfig.Position{File: name}, Message: "cannot be read: " + err.Error(), Hint: "check its name",
 	}}}
 }
 

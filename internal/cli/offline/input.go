@@ -183,5 +183,5 @@ func (in *input) assumptions(o *outcome) machineconfig.Problems {
 		return nil
 	}
 
-	return machineconfig.Problems{{Severity: machineconfig.Note, Code: "assumed", Message: "assuming " + strings.Join(assumed, ", ")}}
+	return machineconfig.Problems{{Severity: machineconfig.SeverityNote, Code: "assumed", Message: "assuming " + strings.Join(assumed, ", ")}}
 }

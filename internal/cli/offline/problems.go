@@ -52,7 +52,7 @@ func (f finding) print(out term.Stream) {
 		heading += f.Field + ": "
 	}
 
-	colours := map[machineconfig.Severity]term.Colour{machineconfig.Error: term.Red, machineconfig.Warning: term.Yellow}
+	colours := map[machineconfig.Severity]term.Colour{machineconfig.SeverityError: term.Red, machineconfig.SeverityWarning: term.Yellow}
 	out.Line(colours[f.Severity], heading+f.Message)
 
 	if f.Excerpt != "" {

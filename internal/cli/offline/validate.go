@@ -54,7 +54,7 @@ func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
 
 	// The kubelet stops at its first error, and would only repeat one of ours.
 	o, err := in.evaluate()
-	if err != nil || o.config == nil || len(o.problems.Lines(machineconfig.Error)) > 0 {
+	if err != nil || o.config == nil || len(o.problems.Lines(machineconfig.SeverityError)) > 0 {
 		return o, err
 	}
 
@@ -65,7 +65,7 @@ func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
 }
 
 func (in *input) verdict(o *outcome, format string, strict bool) error {
-	errors, warnings := len(o.problems.Lines(machineconfig.Error)), len(o.problems.Lines(machineconfig.Warning))
+	errors, warnings := len(o.problems.Lines(machineconfig.SeverityError)), len(o.problems.Lines(machineconfig.SeverityWarning))
 	valid := errors == 0 && (!strict || warnings == 0)
 
 	if format == term.Text {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -106,9 +107,33 @@ func (t *Term) Value(format string, value any) error {
 	return t.Raw([]byte(out.String()))
 }
 
-// Encode gives an API message as JSON, with the fields that are zero too.
+// Encode gives an API message as JSON, with the fields that are zero too. A plan is the same from every command.
 func Encode(message proto.Message) (json.RawMessage, error) {
-	return protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+	if plan, ok := message.(*keelsonv1.Plan); ok {
+		return encode(planData(plan))
+	}
+
+	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+
+	holder, ok := message.(interface{ GetPlan() *keelsonv1.Plan })
+	if err != nil || !ok || holder.GetPlan() == nil {
+		return text, err
+	}
+
+	var fields map[string]any
+	if err := k8s.Document(text).Decode(&fields); err != nil {
+		return nil, err
+	}
+
+	fields["plan"] = planData(holder.GetPlan())
+
+	return encode(fields)
+}
+
+func encode(value any) (json.RawMessage, error) {
+	text, err := k8s.NewDocument(value)
+
+	return json.RawMessage(text), err
 }
 
 // Message prints an API message.

@@ -1,6 +1,7 @@
 package term
 
 import (
+	"encoding/json"
 	"slices"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
@@ -36,4 +37,34 @@ func (t *Term) Plan(plan *keelsonv1.Plan) {
 	if !slices.ContainsFunc(plan.GetCosts(), func(c *keelsonv1.Cost) bool { return c.GetCode() == "restart" }) {
 		t.Printf("The kubelet does not restart.")
 	}
+}
+
+// planData gives a plan's values as the JSON that they are, where the API has to quote them.
+func planData(plan *keelsonv1.Plan) any {
+	type change struct {
+		Key  string          `json:"key"`
+		From json.RawMessage `json:"from,omitempty"`
+		To   json.RawMessage `json:"to,omitempty"`
+	}
+
+	type cost struct {
+		Code    string `json:"code"`
+		Message string `json:"message"`
+	}
+
+	encoded := struct {
+		Changes []change `json:"changes"`
+		Costs   []cost   `json:"costs"`
+		Files   []string `json:"files,omitempty"`
+	}{[]change{}, []cost{}, plan.GetFiles()}
+
+	for _, c := range plan.GetChanges() {
+		encoded.Changes = append(encoded.Changes, change{c.GetKey(), json.RawMessage(c.GetFrom()), json.RawMessage(c.GetTo())})
+	}
+
+	for _, c := range plan.GetCosts() {
+		encoded.Costs = append(encoded.Costs, cost{c.GetCode(), c.GetMessage()})
+	}
+
+	return encoded
 }

@@ -113,7 +113,7 @@ func (n node) doctor(command string) (all outcomes, stderr string) {
 
 	var (
 		notes strings.Builder
-		list  []outcome
+		list  struct{ Checks []outcome }
 	)
 
 	cmd := n.Command(n.t.Context(), "sh", "-c", command+" -o json")
@@ -123,7 +123,7 @@ func (n node) doctor(command string) (all outcomes, stderr string) {
 
 	all, code := outcomes{}, 0
 
-	for _, o := range list {
+	for _, o := range list.Checks {
 		if all.add(o); o.Result == "failed" {
 			code = 1
 		}

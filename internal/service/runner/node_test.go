@@ -87,7 +87,7 @@ func (n *node) config(t *testing.T, patches ...string) *machineconfig.Config {
 
 	c, problems := machineconfig.Load(machineconfig.Layer{Name: "base", Data: []byte(n.base)}, layers...)
 	for _, problem := range problems {
-		require.NotEqual(t, machineconfig.Error, problem.Severity, "%v", problem)
+		require.NotEqual(t, machineconfig.SeverityError, problem.Severity, "%v", problem)
 	}
 
 	return c
