@@ -86,8 +86,8 @@ func TestCausesAndTheirEffects(t *testing.T) {
 		"a kubelet that has just started": {"!", []fact{justStarted, condition("Ready", "False", young)}},
 		"one that never finishes":         {"node", []fact{condition("Ready", "False", young)}},
 		"a failure during a try":          {kubelet + " config.ChangeLoop", []fact{drift, says("config.ChangeLoop", "waiting", "confirm"), says(kubelet, "failed", "exit")}},
-		"a try hides no wait": {"containerd config.ChangeLoop", []fact{noContainerd, says("config.ChangeLoop", "waiting", "waiting for `keelson confirm`, or")}},
-		"nor does a rollout": {"k8s.NodeStatusController config.ChangeLoop", []fact{stale, away, says("config.ChangeLoop", "waiting", "waiting for a slot in the rollout")}},
+		"a try hides no wait":             {"containerd config.ChangeLoop", []fact{noContainerd, says("config.ChangeLoop", "waiting", "waiting for `keelson confirm`, or")}},
+		"nor does a rollout":              {"k8s.NodeStatusController config.ChangeLoop", []fact{stale, away, says("config.ChangeLoop", "waiting", "waiting for a slot in the rollout")}},
 		"a failure behind two waits": {"k8s.NodeIPController " + kubelet + " config.ChangeLoop", []fact{
 			says("config.ChangeLoop", "waiting", "probation"), says("k8s.NodeIPController", "waiting", "an address"), says(kubelet, "failed", "exit"),
 		}},
@@ -100,7 +100,7 @@ func TestCausesAndTheirEffects(t *testing.T) {
 			says(kubelet, "failed", "exit"), condition("MemoryPressure", "True", "x"),
 		}},
 		"two keys with one fault": {"!!", []fact{warns("a", "a.b: is odd", "a.c: is odd")}},
-		"an edit comes last":              {"example.Mine config.ChangeLoop", []fact{drift, says("example.Mine", "failed", "x")}},
+		"an edit comes last":      {"example.Mine config.ChangeLoop", []fact{drift, says("example.Mine", "failed", "x")}},
 	} {
 		facts := diagnosis.Facts{Now: time.Now(), Kubelet: runtime.ServiceSpec{Healthy: true}, Node: &k8s.NodeStatusSpec{}}
 		for _, add := range c.facts {

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/aymanbagabas/go-udiff"
-	"github.com/cosi-project/runtime/pkg/safe"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,7 +15,6 @@ import (
 	"github.com/keelson-project/keelson/internal/change"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
-	"github.com/keelson-project/keelson/resources/config"
 )
 
 func (n *nodeService) Apply(request *keelsonv1.ApplyRequest, stream grpc.ServerStreamingServer[keelsonv1.ApplyResponse]) error {
@@ -76,7 +72,7 @@ func checkApply(r *keelsonv1.ApplyRequest) error {
 func changeOf(r *keelsonv1.ApplyRequest) change.Request {
 	wanted := change.Request{
 		Cause: change.Apply, DryRun: r.GetDryRun(), Stage: r.GetStage(), Drain: r.GetDrain(), Force: r.GetForce(), Overwrite: r.GetOverwrite(),
-		TryFor: r.GetTryFor().AsDuration(), DrainTimeout: cmp.Or(r.GetDrainTimeout().AsDuration(), 5*time.Minute),
+		TryFor: r.GetTryFor().AsDuration(), DrainTimeout: cmp.Or(r.GetDrainTimeout().AsDuration(), defaultTimeout),
 	}
 	if r.IfRevision != nil {
 		wanted.IfRevision = new(uint64(r.GetIfRevision()))
@@ -84,10 +80,7 @@ func changeOf(r *keelsonv1.ApplyRequest) change.Request {
 
 	switch given := r.GetChange().(type) {
 	case *keelsonv1.ApplyRequest_Config:
-		wanted.Config = &change.Config{Base: given.Config.GetBase(), KeepPatches: given.Config.GetKeepPatches()}
-		for _, file := range given.Config.GetPatches() {
-			wanted.Config.Patches = append(wanted.Config.Patches, machineconfig.Layer{Name: file.GetName(), Data: file.GetContent()})
-		}
+		wanted.Config = &change.Config{Base: given.Config.GetBase(), KeepPatches: given.Config.GetKeepPatches(), Patches: layersOf(given.Config.GetPatches())}
 	case *keelsonv1.ApplyRequest_Patch:
 		wanted.Cause, wanted.Patch = change.Patch, change.PatchFile{Name: given.Patch.GetName(), Data: given.Patch.GetContent(), Delete: given.Patch.GetDelete()}
 	case *keelsonv1.ApplyRequest_Rollback:
@@ -97,8 +90,16 @@ func changeOf(r *keelsonv1.ApplyRequest) change.Request {
 	return wanted
 }
 
-func responseOf(event change.Event, showSecrets bool) *keelsonv1.ApplyResponse {
-	outcomes := map[change.Outcome]keelsonv1.Outcome{
+func layersOf(files []*keelsonv1.File) (layers []machineconfig.Layer) {
+	for _, file := range files {
+		layers = append(layers, machineconfig.Layer{Name: file.GetName(), Data: file.GetContent()})
+	}
+
+	return layers
+}
+
+func outcomeOf(outcome change.Outcome) keelsonv1.Outcome {
+	return map[change.Outcome]keelsonv1.Outcome{
 		change.Unchanged:   keelsonv1.Outcome_OUTCOME_UNCHANGED,
 		change.Applied:     keelsonv1.Outcome_OUTCOME_APPLIED,
 		change.Refused:     keelsonv1.Outcome_OUTCOME_REFUSED,
@@ -107,8 +108,10 @@ func responseOf(event change.Event, showSecrets bool) *keelsonv1.ApplyResponse {
 		change.Planned:     keelsonv1.Outcome_OUTCOME_PLANNED,
 		change.Staged:      keelsonv1.Outcome_OUTCOME_STAGED,
 		change.Unconfirmed: keelsonv1.Outcome_OUTCOME_UNCONFIRMED,
-	}
+	}[outcome]
+}
 
+func responseOf(event change.Event, showSecrets bool) *keelsonv1.ApplyResponse {
 	// These costs are guesses, and the node has looked: what it found is in the message or the warnings.
 	described := planOf(event.Plan, showSecrets)
 	if described != nil {
@@ -118,7 +121,7 @@ func responseOf(event change.Event, showSecrets bool) *keelsonv1.ApplyResponse {
 	}
 
 	return &keelsonv1.ApplyResponse{
-		Outcome: outcomes[event.Outcome], Step: event.Step, Message: event.Message, Revision: uint32(event.Revision),
+		Outcome: outcomeOf(event.Outcome), Step: event.Step, Message: event.Message, Revision: uint32(event.Revision),
 		Warnings: event.Warnings, Plan: described, ConfirmBy: timestamp(event.ConfirmBy),
 	}
 }
@@ -150,52 +153,4 @@ func (n *nodeService) Confirm(ctx context.Context, _ *keelsonv1.ConfirmRequest) 
 	}
 
 	return &keelsonv1.ConfirmResponse{Revision: uint32(last.Revision)}, nil
-}
-
-func (n *nodeService) History(ctx context.Context, _ *keelsonv1.HistoryRequest) (*keelsonv1.HistoryResponse, error) {
-	list, err := safe.StateListAll[*config.Revision](ctx, n.State)
-	if err != nil {
-		return nil, err
-	}
-
-	response := &keelsonv1.HistoryResponse{}
-
-	for found := range list.All() {
-		r := found.TypedSpec()
-		response.Revisions = append(response.Revisions, &keelsonv1.Revision{
-			Number: uint32(r.Number), Time: timestamp(r.Time), Author: r.Author, Cause: r.Cause, State: string(r.State),
-			Reason: cmp.Or(r.Reason, r.Progress), KubeletVersion: r.Kubelet.Version, Changed: r.Changed,
-		})
-	}
-
-	slices.SortFunc(response.GetRevisions(), func(a, b *keelsonv1.Revision) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
-
-	return response, nil
-}
-
-func (n *nodeService) Diff(ctx context.Context, request *keelsonv1.DiffRequest) (*keelsonv1.DiffResponse, error) {
-	difference, from, err := n.Changes.Compare(ctx, uint64(request.GetFrom()), uint64(request.GetTo()))
-	if err != nil {
-		return nil, status.Error(codes.NotFound, err.Error())
-	}
-
-	var texts []string
-
-	for _, side := range []plan.Side{difference.From, difference.To} {
-		text, err := side.Config.YAML()
-		if err == nil && !request.GetShowSecrets() {
-			text, err = machineconfig.Mask(text)
-		}
-
-		if err != nil {
-			return nil, err
-		}
-
-		texts = append(texts, string(text))
-	}
-
-	return &keelsonv1.DiffResponse{
-		From: uint32(from), To: request.GetTo(), Plan: planOf(difference, request.GetShowSecrets()),
-		Config: udiff.Unified(fmt.Sprint("revision ", from), fmt.Sprint("revision ", request.GetTo()), texts[0], texts[1]),
-	}, nil
 }

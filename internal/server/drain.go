@@ -11,14 +11,15 @@ import (
 )
 
 func (n *nodeService) Drain(request *keelsonv1.DrainRequest, stream grpc.ServerStreamingServer[keelsonv1.DrainResponse]) error {
-	if timeout := request.GetTimeout(); timeout != nil && (!timeout.IsValid() || timeout.AsDuration() <= 0) {
-		return status.Error(codes.InvalidArgument, "the timeout must be positive; leave it out for five minutes")
+	timeout, err := patienceOf(request.GetTimeout())
+	if err != nil {
+		return err
 	}
 
 	ctx := stream.Context()
 
 	// A send fails only once the client has left, which also ends the drain.
-	return aborted(ctx, n.Cluster.Drain(ctx, request.GetTimeout().AsDuration(), func(line string) { _ = stream.Send(&keelsonv1.DrainResponse{Message: line}) }))
+	return aborted(ctx, n.Cluster.Drain(ctx, timeout, func(line string) { _ = stream.Send(&keelsonv1.DrainResponse{Message: line}) }))
 }
 
 func (n *nodeService) Uncordon(ctx context.Context, _ *keelsonv1.UncordonRequest) (*keelsonv1.UncordonResponse, error) {

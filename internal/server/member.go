@@ -12,23 +12,21 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/bootstrap"
-	"github.com/keelson-project/keelson/internal/change"
 	"github.com/keelson-project/keelson/internal/member"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
 // A report of progress fails only once the client has left, which the work learns from its context if it cares.
 
+// defaultTimeout is for a drain or a join that names none.
+const defaultTimeout = 5 * time.Minute
+
 func patienceOf(given *durationpb.Duration) (time.Duration, error) {
 	if given != nil && given.AsDuration() <= 0 {
 		return 0, status.Error(codes.InvalidArgument, "the timeout must be positive; leave it out for five minutes")
 	}
 
-	return cmp.Or(given.AsDuration(), 5*time.Minute), nil
-}
-
-func outcomeOf(result member.Result) keelsonv1.Outcome {
-	return responseOf(change.Event{Outcome: result.Outcome}, false).GetOutcome()
+	return cmp.Or(given.AsDuration(), defaultTimeout), nil
 }
 
 func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStreamingServer[keelsonv1.JoinResponse]) error {
@@ -47,15 +45,11 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 	ctx, cancel := context.WithTimeout(stream.Context(), timeout)
 	defer cancel()
 
-	wanted := member.JoinRequest{Invitation: invitation, Author: callerName(ctx), WaitReady: request.GetWaitReady()}
-	for _, file := range request.GetPatches() {
-		wanted.Patches = append(wanted.Patches, machineconfig.Layer{Name: file.GetName(), Data: file.GetContent()})
-	}
-
+	wanted := member.JoinRequest{Invitation: invitation, Author: callerName(ctx), WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
 	joined := n.Member.Join(ctx, wanted, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
 
 	return stream.Send(&keelsonv1.JoinResponse{
-		Outcome: outcomeOf(joined.Result), Message: joined.Message, Warnings: joined.Warnings, Nodename: joined.Nodename,
+		Outcome: outcomeOf(joined.Outcome), Message: joined.Message, Warnings: joined.Warnings, Nodename: joined.Nodename,
 		Registered: joined.Registered, Ready: joined.Ready,
 	})
 }
@@ -65,7 +59,7 @@ func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerS
 		func(step, message string) { _ = stream.Send(&keelsonv1.AdoptResponse{Step: step, Message: message}) })
 
 	response := &keelsonv1.AdoptResponse{
-		Outcome: outcomeOf(adopted.Result), Message: adopted.Message, Warnings: adopted.Warnings, Nodename: adopted.Nodename,
+		Outcome: outcomeOf(adopted.Outcome), Message: adopted.Message, Warnings: adopted.Warnings, Nodename: adopted.Nodename,
 		Plan: planOf(adopted.Difference, request.GetShowSecrets()), Files: map[string]string{},
 	}
 
@@ -93,7 +87,7 @@ func (n *nodeService) Reset(request *keelsonv1.ResetRequest, stream grpc.ServerS
 		func(step, message string) { _ = stream.Send(&keelsonv1.ResetResponse{Step: step, Message: message}) })
 
 	return stream.Send(&keelsonv1.ResetResponse{
-		Outcome: outcomeOf(left.Result), Message: left.Message, Warnings: left.Warnings, Nodename: left.Nodename,
+		Outcome: outcomeOf(left.Outcome), Message: left.Message, Warnings: left.Warnings, Nodename: left.Nodename,
 		SetAside: left.SetAside, NextSteps: left.NextSteps,
 	})
 }

@@ -35,6 +35,10 @@ func read[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st st
 	return empty
 }
 
+func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) (*keelsonv1.VersionResponse, error) {
+	return &keelsonv1.VersionResponse{Version: version.String(), Caller: callerName(ctx), Role: callerOf(ctx).role.String()}, nil
+}
+
 func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*keelsonv1.StatusResponse, error) {
 	done, err := n.reports.take(ctx)
 	if err != nil {

@@ -38,9 +38,9 @@ type Severity string
 
 // The severities.
 const (
-	SeverityError Severity = "error"   // the config cannot be used
+	SeverityError   Severity = "error"   // the config cannot be used
 	SeverityWarning Severity = "warning" // it can, but probably does not do what was meant
-	SeverityNote Severity = "note"
+	SeverityNote    Severity = "note"
 )
 
 // Problem is something to tell the author of a config. It holds no secret.

@@ -119,7 +119,7 @@ type JoinResponse struct {
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
 	// What is happening, or the reason for the outcome.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// In a report of progress: "discover", "register", "ready", or one of a change's.
+	// In a report of progress: "discover", "register", "ready", "wait", or one of a change's.
 	Step          string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Nodename      string   `protobuf:"bytes,5,opt,name=nodename,proto3" json:"nodename,omitempty"`

@@ -672,7 +672,7 @@ func (x *NodeCondition) GetSince() *timestamppb.Timestamp {
 
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Who reports it: a controller's name, "hostcheck/NAME" or "node".
+	// Who reports it: a controller's name, "hostcheck/NAME", "containerd" or "node".
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	// "waiting", "invalid" or "failed".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`

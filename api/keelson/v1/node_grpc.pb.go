@@ -46,6 +46,7 @@ const (
 //
 // NodeService reports on a node, and acts on it. docs/security.md says which role may call what;
 // a call by a lesser one ends with PERMISSION_DENIED, and one beyond a limit with RESOURCE_EXHAUSTED.
+// Later releases may add to the states, steps, causes, codes and outcomes that are listed here.
 type NodeServiceClient interface {
 	// Version gives the agent's version, and whom it takes the caller for.
 	Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error)
@@ -323,6 +324,7 @@ type NodeService_ResetClient = grpc.ServerStreamingClient[ResetResponse]
 //
 // NodeService reports on a node, and acts on it. docs/security.md says which role may call what;
 // a call by a lesser one ends with PERMISSION_DENIED, and one beyond a limit with RESOURCE_EXHAUSTED.
+// Later releases may add to the states, steps, causes, codes and outcomes that are listed here.
 type NodeServiceServer interface {
 	// Version gives the agent's version, and whom it takes the caller for.
 	Version(context.Context, *VersionRequest) (*VersionResponse, error)

@@ -6,71 +6,13 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/service"
-	"github.com/keelson-project/keelson/internal/version"
-	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
-
-func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) (*keelsonv1.VersionResponse, error) {
-	return &keelsonv1.VersionResponse{Version: version.String(), Caller: callerName(ctx), Role: callerOf(ctx).role.String()}, nil
-}
-
-func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
-	done, err := n.reports.take(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	defer done()
-
-	config, planned, err := n.Changes.PlanActive(ctx)
-	if err != nil {
-		return nil, status.Error(codes.NotFound, err.Error())
-	}
-
-	explanation, err := plan.Explain(config, planned.Inputs, request)
-	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
-	}
-
-	return explanation, nil
-}
-
-func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStreamingServer[keelsonv1.LogsResponse]) error {
-	query := kubeletlog.Query{Follow: request.GetFollow(), Tail: -1, ShowSecrets: request.GetShowSecrets()}
-	if request.Tail != nil {
-		query.Tail = int(request.GetTail())
-	}
-
-	if request.GetSince() != nil {
-		query.Since = request.GetSince().AsTime()
-	}
-
-	if !query.ShowSecrets && n.Log.Size() > 0 {
-		n.awaitSecrets(stream.Context())
-	}
-
-	return n.Log.Read(stream.Context(), query, func(line string) error { return stream.Send(&keelsonv1.LogsResponse{Line: line}) })
-}
-
-// awaitSecrets is for the moments after a start: the log is there at once, but what is secret in it
-// is known only from the config. A node whose revisions are all damaged still shows its log.
-func (n *nodeService) awaitSecrets(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-
-	if config, err := n.State.WatchFor(ctx, k8s.NewKubeletConfig(k8s.KubeletConfigSpec{}).Metadata(), state.WithEventTypes(state.Created)); err == nil {
-		n.Secrets.Learn(config)
-	}
-}
 
 func (n *nodeService) Pause(ctx context.Context, _ *keelsonv1.PauseRequest) (*keelsonv1.PauseResponse, error) {
 	return &keelsonv1.PauseResponse{}, n.Supervisor.Give(ctx, service.Pause)
