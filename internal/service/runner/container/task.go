@@ -117,6 +117,13 @@ func (d *daemon) remove(ctx context.Context, id string) (*containerd.ExitStatus,
 	}
 
 	status, err := removeTask(ctx, container)
+	if errdefs.IsNotFound(err) {
+		// A deletion that was cut short leaves a task that its shim has forgotten and containerd has
+		// not. Nothing shows it, and it holds the name until it is deleted once more.
+		_, err = d.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+		err = errgrpc.ToNative(err)
+	}
+
 	if unlessGone(err) != nil {
 		return status, err
 	}
