@@ -171,7 +171,7 @@ func (l *Loop) handOver(ctx context.Context, r *revision, restored config.Identi
 
 // prune drops the oldest revisions beyond the limit, but never the good one, and the kubelets that nothing uses.
 func (c *change) prune(ctx context.Context) {
-	if c.revision.config == nil || c.good.Load().pin() == c.revision.Kubelet && len(c.history) <= keptRevisions {
+	if c.revision.config == nil || c.good.Load().pin() == c.revision.Kubelet && len(c.history) <= keptRevisions && c.pruned {
 		return
 	}
 
@@ -197,5 +197,7 @@ func (c *change) prune(ctx context.Context) {
 		pins = append(pins, config.Pin{Binary: last.Spec.Binary, Image: last.Spec.PinnedImage})
 	}
 
-	c.logged("remove the kubelets that no revision uses", c.Kubelets.Prune(ctx, pins))
+	err := c.Kubelets.Prune(ctx, pins)
+	c.pruned = err == nil
+	c.logged("remove the kubelets that no revision uses", err)
 }

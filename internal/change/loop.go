@@ -98,6 +98,8 @@ type Loop struct {
 	lastNumber uint64
 	// heldBack is set while the controllers have not been given the good revision.
 	heldBack bool
+	// pruned is set once the pinned kubelets have been cleared of what the last agent left.
+	pruned bool
 	// since is when the loop started.
 	since time.Time
 	// returning is a revision whose rollback the last agent did not see through.

@@ -1,9 +1,13 @@
 package vet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -41,7 +45,9 @@ func check(ctx context.Context, scratch string, in kubelet.Inputs, spec k8s.Kube
 		return nil, err
 	}
 
-	private, err := os.MkdirTemp(scratch, "keelson-vet-")
+	sweep(scratch)
+
+	private, err := os.MkdirTemp(scratch, privatePrefix)
 	if err != nil {
 		return nil, err
 	}
@@ -61,4 +67,22 @@ func check(ctx context.Context, scratch string, in kubelet.Inputs, spec k8s.Kube
 	}
 
 	return judge(result, in, spec)
+}
+
+const privatePrefix = "keelson-vet-"
+
+// sweep removes the directories of checks that were killed. No live one is that old.
+func sweep(scratch string) {
+	scratch = cmp.Or(scratch, os.TempDir())
+	entries, _ := os.ReadDir(scratch)
+
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), privatePrefix) {
+			continue
+		}
+
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 3*timeout {
+			_ = os.RemoveAll(filepath.Join(scratch, entry.Name()))
+		}
+	}
 }

@@ -204,3 +204,20 @@ func TestVersion(t *testing.T) {
 	_, err = vet.Version(t.Context(), fake(t, "exit 3"))
 	assert.ErrorContains(t, err, "exit status 3")
 }
+
+func TestACheckRemovesWhatKilledOnesLeft(t *testing.T) {
+	binary, scratch := printing(t, stopped, "1"), t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+
+	for name, age := range map[string]time.Duration{"keelson-vet-killed": time.Hour, "keelson-vet-live": time.Second, "other": time.Hour} {
+		require.NoError(t, os.MkdirAll(filepath.Join(scratch, name, "stage"), 0o700))
+		require.NoError(t, os.Chtimes(filepath.Join(scratch, name), time.Time{}, time.Now().Add(-age)))
+	}
+
+	_, err := vet.Check(t.Context(), binary, kubelet.Inputs{}, k8s.KubeletSpecSpec{})
+	require.NoError(t, err)
+
+	left, err := filepath.Glob(scratch + "/*")
+	require.NoError(t, err)
+	assert.Equal(t, []string{scratch + "/keelson-vet-live", scratch + "/other"}, left)
+}
