@@ -5,6 +5,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"strings"
 
 	"github.com/cosi-project/runtime/pkg/controller"
@@ -54,13 +55,15 @@ func (s *Supervisor) step(ctx context.Context, step *reconcile.Step) error {
 		return err
 	}
 
+	s.reviewInspection()
+
 	// An exit is noted first, so that a new spec or an order clears its backoff.
 	s.reap(step)
 
 	defer s.takeOrders(step)()
 
 	// While the inputs are missing or disagree, the last launch stays in force.
-	wanted, inputErr := readLaunch(ctx, step)
+	wanted, inputErr := s.readLaunch(ctx, step)
 	if inputErr == nil && !s.orders.Paused {
 		s.want(wanted, step.Revision())
 	}
@@ -70,7 +73,15 @@ func (s *Supervisor) step(ctx context.Context, step *reconcile.Step) error {
 	return cmp.Or(reconcile.Put(ctx, step, runtime.NewService(runtime.KubeletServiceID, s.describe(err))), err)
 }
 
-func readLaunch(ctx context.Context, step *reconcile.Step) (*launch.Launch, error) {
+// inputs is what a launch was last made of. The same inputs give that very launch, so that its inspection holds.
+type inputs struct {
+	spec    k8s.KubeletSpecSpec
+	secrets k8s.KubeletSecretsSpec
+	pods    map[string]k8s.Document
+	launch  *launch.Launch
+}
+
+func (s *Supervisor) readLaunch(ctx context.Context, step *reconcile.Step) (*launch.Launch, error) {
 	spec, err := reconcile.Get[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID)
 	if err != nil {
 		return nil, err
@@ -95,12 +106,16 @@ func readLaunch(ctx context.Context, step *reconcile.Step) (*launch.Launch, erro
 		pods[pod.Metadata().ID()] = pod.TypedSpec().Pod
 	}
 
-	l, err := launch.New(*spec.TypedSpec(), *secrets.TypedSpec(), pods)
-	if err != nil {
-		return nil, reconcile.Invalid(err)
+	now := inputs{*spec.TypedSpec(), *secrets.TypedSpec(), pods, s.inputs.launch}
+	if !reflect.DeepEqual(now, s.inputs) {
+		if now.launch, err = launch.New(now.spec, now.secrets, now.pods); err != nil {
+			return nil, reconcile.Invalid(err)
+		}
+
+		s.inputs = now
 	}
 
-	return l, nil
+	return now.launch, nil
 }
 
 // describe gives the Service as it stands after a step that ended in err.
@@ -125,7 +140,7 @@ func (s *Supervisor) describe(err error) runtime.ServiceSpec {
 	}
 
 	if l := cmp.Or(s.current, s.wanted); l != nil {
-		credentials := s.Files.Credentials(l)
+		credentials := s.credentials(l)
 		service.ClientCertificateExpires, service.ServingCertificateExpires = credentials.ClientExpires, credentials.ServingExpires
 	}
 

@@ -14,6 +14,7 @@ const Forget Order = "forget"
 func (s *Supervisor) forget(step *reconcile.Step) {
 	s.wanted, s.current, s.lastExit, s.obstacle = nil, nil, nil, nil
 	s.wantedRevision, s.starts, s.failures, s.notBefore, s.retryAt = 0, 0, 0, time.Time{}, time.Time{}
+	s.inputs, s.inspected = inputs{}, inspection{}
 
 	if err := durable.Remove(filepath.Join(s.StateDir, "launch.json")); err != nil {
 		step.Warn(err.Error())

@@ -85,7 +85,7 @@ func (s *Supervisor) checkCertificates(step *reconcile.Step) error {
 		return nil
 	}
 
-	credentials := s.Files.Credentials(s.current)
+	credentials := s.credentials(s.current)
 
 	var err error
 

@@ -180,9 +180,12 @@ func (s *Supervisor) loadOrders() error {
 
 // setCurrent also stores the launch, for the next agent to carry on with.
 func (s *Supervisor) setCurrent(step *reconcile.Step, l *launch.Launch) {
-	s.current = l
+	if s.current = l; s.inspected.launch == l && s.inspected.stored {
+		return
+	}
 
-	if err := s.store("launch.json", l); err != nil {
+	err := s.store("launch.json", l)
+	if s.inspected.stored = err == nil && s.inspected.launch == l; err != nil {
 		step.Warn(err.Error())
 	}
 }

@@ -57,6 +57,8 @@ type Supervisor struct {
 	wanted, current *launch.Launch
 	wantedRevision  uint64
 	run             *run
+	inputs          inputs
+	inspected       inspection
 
 	starts    int
 	failures  int // since the last stable run
@@ -206,6 +208,8 @@ func (s *Supervisor) start(ctx context.Context, step *reconcile.Step, l *launch.
 		prepare = func() (files.Changes, error) { return s.Files.SetTunables(l) }
 	}
 
+	s.inspected = inspection{}
+
 	changes, err := prepare()
 	if logChanges(step, changes); err != nil {
 		return err
@@ -290,7 +294,7 @@ func (s *Supervisor) converge(ctx context.Context, step *reconcile.Step) error {
 		}
 	}
 
-	changes, err := s.Files.Sync(s.wanted, time.Now())
+	changes, err := s.sync(s.wanted)
 	logChanges(step, changes)
 
 	switch reason := cmp.Or(changes.Restart, s.needsBootstrap()); {
@@ -309,7 +313,7 @@ func (s *Supervisor) converge(ctx context.Context, step *reconcile.Step) error {
 // repairCurrent looks after the files of a kubelet whose successor has to wait.
 func (s *Supervisor) repairCurrent(step *reconcile.Step) {
 	if s.current != nil && s.current.Digest == s.run.Info().Digest {
-		changes, err := s.Files.Sync(s.current, time.Now())
+		changes, err := s.sync(s.current)
 		if logChanges(step, changes); err != nil {
 			step.Warn(err.Error())
 		}
@@ -318,7 +322,7 @@ func (s *Supervisor) repairCurrent(step *reconcile.Step) {
 
 // needsBootstrap gives the reason, if this run has lost its certificate. Only a start bootstraps.
 func (s *Supervisor) needsBootstrap() string {
-	switch expires := s.Files.Credentials(s.wanted).ClientExpires; {
+	switch expires := s.credentials(s.wanted).ClientExpires; {
 	case expires.After(s.run.Info().Started) && expires.Before(time.Now()):
 		return "its client certificate expired"
 	case expires.IsZero() && s.run.joined && s.Files.CanJoin(s.wanted, time.Now()):

@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -225,6 +226,30 @@ func TestAnEditedFileIsRepairedWithoutARestart(t *testing.T) {
 		h.write(kubelet.ConfigPath, "edited")
 		a.Advance(6 * time.Second)
 		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1")
+		a.expect(running, 1, "")
+	})
+}
+
+func TestFilesAtRestAreReadOnlyWhenTouchedOrOnceAMinute(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		a.Advance(6 * time.Second)
+
+		// An edit that leaves no trace can be found only by reading.
+		whole := h.read(kubelet.ConfigPath)
+		before, err := os.Stat(h.root + kubelet.ConfigPath)
+		require.NoError(t, err)
+		h.write(kubelet.ConfigPath, strings.ToUpper(whole))
+		require.NoError(t, os.Chtimes(h.root+kubelet.ConfigPath, time.Time{}, before.ModTime()))
+
+		a.Advance(30 * time.Second)
+		assert.NotEqual(t, whole, h.read(kubelet.ConfigPath))
+		a.Advance(40 * time.Second)
+		assert.Equal(t, whole, h.read(kubelet.ConfigPath))
+
+		a.Advance(6 * time.Second)
+		require.NoError(t, os.Remove(h.root+kubelet.ConfigPath))
+		a.Advance(6 * time.Second)
+		assert.Equal(t, whole, h.read(kubelet.ConfigPath))
 		a.expect(running, 1, "")
 	})
 }

@@ -121,6 +121,10 @@ func (t Tree) syncDocument(changes *Changes, name string, document k8s.Document)
 // podPrefix marks the static pods that are the agent's to remove.
 const podPrefix = "keelson_"
 
+func podFile(l *launch.Launch, id string) string {
+	return filepath.Join(l.Settings.StaticPodPath, podPrefix+id+".json")
+}
+
 func (t Tree) syncPods(changes *Changes, l *launch.Launch) error {
 	dir := l.Settings.StaticPodPath
 	wanted := map[string]bool{}
@@ -132,7 +136,7 @@ func (t Tree) syncPods(changes *Changes, l *launch.Launch) error {
 		errs = durable.MkdirAll(t.path(dir), 0o755)
 
 		for id, pod := range l.Pods {
-			name := filepath.Join(dir, podPrefix+id+".json")
+			name := podFile(l, id)
 			_, err := t.write(changes, name, []byte(pod), 0o600)
 			wanted[name], errs = true, errors.Join(errs, err)
 		}
