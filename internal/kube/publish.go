@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -21,18 +20,12 @@ const (
 	// Pods are written in batches with a breath in between, so that whoever watches them keeps up.
 	batchSize = 32
 	breath    = 5 * time.Millisecond
-	// Memory is handed back once so many pods have been written, and then none for a lull.
-	crowd = 100
-	lull  = 2 * time.Second
 )
 
 // publisher writes a view as resources. They come from no revision, and carry none.
 type publisher struct {
 	// pods is what has been written, so that one pod's news costs one write.
 	pods map[string]publishedPod
-	// unswept counts the writes since the last sweep.
-	unswept   int
-	lastWrite time.Time
 }
 
 // publishedPod is zero for a PodStatus that is to go.
@@ -69,22 +62,7 @@ func (p *publisher) publish(ctx context.Context, step *reconcile.Step, v view) e
 		}
 	}
 
-	p.sweep(step)
-
 	return nil
-}
-
-// sweep gives back what decoding a crowd of Pods took, which an idle heap would keep for many minutes.
-func (p *publisher) sweep(step *reconcile.Step) {
-	switch wait := lull - time.Since(p.lastWrite); {
-	case p.unswept < crowd:
-	case wait > 0:
-		step.After(wait)
-	default:
-		p.unswept = 0
-
-		debug.FreeOSMemory()
-	}
 }
 
 func (p *publisher) publishPods(ctx context.Context, w controller.Writer, v view) error {
@@ -122,8 +100,7 @@ func (p *publisher) publishPods(ctx context.Context, w controller.Writer, v view
 }
 
 func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id string, wanted publishedPod) error {
-	p.pods[id], p.lastWrite = publishedPod{}, time.Now()
-	p.unswept++
+	p.pods[id] = publishedPod{}
 
 	if wanted.pod == nil {
 		err := remove(ctx, w, k8s.NewPodStatus(id, k8s.PodStatusSpec{}).Metadata())

@@ -24,6 +24,7 @@ import (
 	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/durable"
 	fleetagent "github.com/keelson-project/keelson/internal/fleet/agent"
+	"github.com/keelson-project/keelson/internal/heap"
 	"github.com/keelson-project/keelson/internal/host"
 	"github.com/keelson-project/keelson/internal/kube"
 	"github.com/keelson-project/keelson/internal/kubeletlog"
@@ -102,6 +103,7 @@ func run(ctx context.Context, s *settings) error {
 
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return engine.Run(ctx) })
+	group.Go(func() error { heap.Trim(ctx); return nil })
 	group.Go(func() error { return node.Changes.Run(ctx) })
 	group.Go(func() error { return node.Member.Run(ctx) })
 	group.Go(func() error { api.Serve(ctx, listeners.api...); return nil })
