@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/bin/tools
 ROOT := $(filter 0,$(shell id -u))
 MODULES := . examples/controller
 
-.PHONY: build demo test unit e2e lint generate check-generated cross bench fuzz clean
+.PHONY: build demo test unit e2e lint generate check-generated cross bench soak fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -46,6 +46,13 @@ cross:
 bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/change
 	CGO_ENABLED=0 go test -tags e2e -run '^$$' -bench . -benchtime 15x -p 1 ./internal/e2e/talos ./internal/e2e
+
+# SEED, STEPS and RUNNER take a failed run's steps again.
+soak: FOR = 10m
+soak: SEED := $(shell date +%s)
+soak: STEPS = 0
+soak:
+	CGO_ENABLED=0 go test -tags e2e -count 1 -v -parallel 2 -timeout 0 -run '^TestSoak$$/$(RUNNER)' ./internal/e2e -soak.for $(FOR) -soak.seed $(SEED) -soak.steps $(STEPS)
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m -fuzzminimizetime 1s ./pkg/machineconfig
