@@ -4,10 +4,28 @@ TOOLS := $(CURDIR)/bin/tools
 ROOT := $(filter 0,$(shell id -u))
 MODULES := . examples/controller
 
-.PHONY: build demo test unit e2e lint generate check-generated cross bench soak fuzz clean
+VERSION = $(shell hack/version)
+PREFIX = /usr/local
+DIST = dist
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
+
+.PHONY: build install uninstall package demo test unit e2e lint generate check-generated cross bench soak fuzz clean
 
 build:
-	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/version.version=$(VERSION)' -o bin/ ./cmd/...
+
+# Only the copying runs as root, so sudo needs no Go.
+install: build
+	rm -rf bin/share
+	CGO_ENABLED=0 go run ./hack/manual bin/keelsond bin/share
+	$(if $(ROOT)$(DESTDIR),,sudo) hack/package/install install "$(PREFIX)" "$(DESTDIR)"
+
+uninstall:
+	$(if $(ROOT)$(DESTDIR),,sudo) hack/package/install uninstall "$(PREFIX)" "$(DESTDIR)"
+
+package:
+	CGO_ENABLED=0 go run ./hack/package -o "$(DIST)" -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(PLATFORMS)
 
 # Only the sandbox runs as root, so sudo needs no Go.
 demo: build
@@ -58,7 +76,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m -fuzzminimizetime 1s ./pkg/machineconfig
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 $(TOOLS)/%: hack/tools/go.mod
 	@echo "Building $* into bin/tools, at the version in hack/tools/go.mod"

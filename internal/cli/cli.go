@@ -31,40 +31,12 @@ func Main() {
 // Run returns the exit code: 0 for done, 1 for refused or failed, and 2 for wrong usage.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	t := term.New(stdin, stdout, stderr)
-	connection := &node.Connection{}
+	started := false
 
-	root := &cobra.Command{
-		Use:           "keelson",
-		Short:         "Check machine configs, and inspect and control a node",
-		Example:       "  keelson render -p 'machine: {kubelet: {extraConfig: {maxPods: 50}}}'\n  sudo keelson status",
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
+	root := newRoot(t, func() { started = true })
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	connection.AddFlags(root.PersistentFlags())
-
-	started := false
-
-	for _, group := range []struct {
-		cobra.Group
-
-		commands []*cobra.Command
-	}{
-		{cobra.Group{ID: "offline", Title: "Without a node:"}, offline.Commands(t, connection.Explain)},
-		{cobra.Group{ID: "node", Title: "On a node:"}, node.Commands(t, connection)},
-		{cobra.Group{ID: "cluster", Title: "With an administrator's kubeconfig:"}, cluster.Commands(t)},
-	} {
-		root.AddGroup(&group.Group)
-
-		for _, command := range group.commands {
-			command.GroupID = group.ID
-			command.PersistentPreRun = func(*cobra.Command, []string) { started = true }
-			root.AddCommand(command)
-		}
-	}
 
 	command, err := root.ExecuteContextC(ctx)
 
@@ -82,4 +54,47 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 		return 1
 	}
+}
+
+// Commands returns the tree of commands to be described, not run.
+func Commands() *cobra.Command {
+	root := newRoot(term.New(nil, io.Discard, io.Discard), func() {})
+	root.InitDefaultCompletionCmd()
+
+	return root
+}
+
+// newRoot makes the commands. One calls start when its usage has been found right.
+func newRoot(t *term.Term, start func()) *cobra.Command {
+	connection := &node.Connection{}
+
+	root := &cobra.Command{
+		Use:           "keelson",
+		Short:         "Check machine configs, and inspect and control a node",
+		Example:       "  keelson render -p 'machine: {kubelet: {extraConfig: {maxPods: 50}}}'\n  sudo keelson status",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	connection.AddFlags(root.PersistentFlags())
+
+	for _, group := range []struct {
+		cobra.Group
+
+		commands []*cobra.Command
+	}{
+		{cobra.Group{ID: "offline", Title: "Without a node:"}, offline.Commands(t, connection.Explain)},
+		{cobra.Group{ID: "node", Title: "On a node:"}, node.Commands(t, connection)},
+		{cobra.Group{ID: "cluster", Title: "With an administrator's kubeconfig:"}, cluster.Commands(t)},
+	} {
+		root.AddGroup(&group.Group)
+
+		for _, command := range group.commands {
+			command.GroupID = group.ID
+			command.PersistentPreRun = func(*cobra.Command, []string) { start() }
+			root.AddCommand(command)
+		}
+	}
+
+	return root
 }

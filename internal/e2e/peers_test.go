@@ -50,6 +50,11 @@ func (s *site) host(t testing.TB, options sandbox.HostOptions) *node {
 	created, err := s.NewNode(t.Context(), options)
 	require.NoError(t, err)
 
+	return s.own(t, created)
+}
+
+// own closes a host when the test ends.
+func (s *site) own(t testing.TB, created *rig.Node) *node {
 	n := &node{Node: created, rig: s.Rig, t: t}
 
 	t.Cleanup(func() {

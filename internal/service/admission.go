@@ -80,5 +80,8 @@ func (s *Supervisor) ready(ctx context.Context, l *launch.Launch) error {
 		return reconcile.Waiting("containerd: %v", err)
 	}
 
+	s.stopClock()
+	defer s.startClock()
+
 	return s.Runner.Prepare(ctx, l)
 }

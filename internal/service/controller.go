@@ -51,6 +51,9 @@ func (s *Supervisor) notify() {
 }
 
 func (s *Supervisor) step(ctx context.Context, step *reconcile.Step) error {
+	s.startClock()
+	defer s.stopClock()
+
 	if err := s.adopt(ctx, step); err != nil {
 		return err
 	}

@@ -49,6 +49,7 @@ type Supervisor struct {
 	requests    chan request
 	paused      atomic.Bool
 	reservation reservation
+	busySince   atomic.Pointer[time.Time]
 
 	orders        orders
 	ordersUnsaved bool

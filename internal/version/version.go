@@ -3,8 +3,15 @@ package version
 
 import "runtime/debug"
 
-// String returns the module's version as the Go toolchain recorded it, or "(devel)".
+// version is set by the linker, in `make build` and `make package`.
+var version string
+
+// String returns the version that the build was given, else the module's as the Go toolchain recorded it, or "(devel)".
 func String() string {
+	if version != "" {
+		return version
+	}
+
 	const module = "github.com/keelson-project/keelson"
 
 	if info, ok := debug.ReadBuildInfo(); ok {

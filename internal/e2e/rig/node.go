@@ -10,21 +10,14 @@ import (
 	"slices"
 
 	"github.com/keelson-project/keelson/internal/sandbox"
+	"github.com/keelson-project/keelson/internal/unitfile"
 )
 
 // Unit is the systemd unit that a Node's agent runs in.
-const Unit = "keelson.service"
+const Unit = unitfile.Name
 
-// With KillMode=process, stopping the unit leaves the kubelet running.
-const unitFile = `[Unit]
-DefaultDependencies=no
-StartLimitIntervalSec=0
-
-[Service]
-ExecStart=/usr/local/bin/keelsond
-ExecReload=/bin/sh -c 'kill -HUP $MAINPID'
-KillMode=process
-`
+// The unit is the one that is shipped, but a daemon that dies stays dead, for a test to see.
+const dropIn = "[Service]\nRestart=no\n"
 
 // Node is a host with Keelson installed.
 type Node struct{ *sandbox.Host }
@@ -44,7 +37,9 @@ func (r *Rig) NewNode(ctx context.Context, options sandbox.HostOptions) (*Node, 
 		return nil, err
 	}
 
-	if err := host.WriteFile("/etc/systemd/system/"+Unit, []byte(unitFile), 0o644); err != nil {
+	const path = "/etc/systemd/system/" + Unit
+
+	if err := errors.Join(host.WriteFile(path, unitfile.For("/usr/local"), 0o644), host.WriteFile(path+".d/00-rig.conf", []byte(dropIn), 0o644)); err != nil {
 		return nil, errors.Join(err, host.Close())
 	}
 
@@ -58,15 +53,9 @@ func (n *Node) WriteConfig(name, text string) error {
 
 // StartAgent returns once the agent's API answers.
 func (n *Node) StartAgent(ctx context.Context) error {
-	if _, err := n.Run(ctx, "systemctl", "start", Unit); err != nil {
-		return err
-	}
+	_, err := n.Run(ctx, "systemctl", "start", Unit)
 
-	return Until(ctx, func() error {
-		_, err := n.Run(ctx, "keelson", "get", "namespaces")
-
-		return err
-	})
+	return err
 }
 
 // AgentLog returns all that the agent has logged.
