@@ -39,7 +39,7 @@ func (c *change) prepare(ctx context.Context) (Outcome, error) {
 		return Refused, obstacle{err}
 	}
 
-	if err := c.guard(ctx, &c.revision, c.Rollout.SelectedLabels); err != nil && len(c.revision.Changed) > 0 {
+	if err := c.guard(ctx, &c.revision, c.Request); err != nil && len(c.revision.Changed) > 0 {
 		return Refused, err
 	}
 

@@ -93,7 +93,7 @@ func (c *change) load() error {
 	case err != nil && c.revision.config == nil:
 		return reconcile.Invalid(err)
 	case !hasBase:
-		return reconcile.Waiting("%s; write it (`keelson init` prints a start), then run `keelson apply` or `kill -HUP %d`", c.dir.Base(), os.Getpid())
+		return reconcile.Waiting("%s; run `keelson join` or `keelson adopt`, or write it (`keelson init` prints a start) and run `keelson apply`", c.dir.Base())
 	default:
 		return nil
 	}

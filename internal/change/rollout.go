@@ -3,7 +3,6 @@ package change
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,9 +18,9 @@ const clusterPrefix = "NodePatch/"
 
 // Turn is what a rollout adds to a request.
 type Turn struct {
-	// SelectedLabels are those that some NodePatch selects on.
-	SelectedLabels []string
-	MayRestart     bool
+	// SelectedLabels are those that any NodePatch selects on, and OwnLabels those that this one does.
+	SelectedLabels, OwnLabels []string
+	MayRestart                bool
 	// Resumed is set if an earlier agent began this turn, and may have seen it fail.
 	Resumed bool
 }
@@ -112,9 +111,9 @@ func (r Request) clusterLayers(good *revision) configdir.Files {
 	return good.orZero().Cluster.With(configdir.Edit{Name: clusterPrefix + r.Patch.Name, Data: r.Patch.Data, Remove: r.Patch.Delete})
 }
 
-// Preview says whether a rollout's change would restart the kubelet, or what the rules have against
-// it. All nodes ask this at once, so it fetches nothing and runs no kubelet.
-func (l *Loop) Preview(ctx context.Context, request Request) (restarts bool, _ error) {
+// Preview says whether a rollout's change needs a slot, or what the rules have against it.
+// All nodes ask this at once, so it fetches nothing and runs no kubelet.
+func (l *Loop) Preview(ctx context.Context, request Request) (needsSlot bool, _ error) {
 	good := l.good.Load()
 	if good == nil {
 		return false, nil
@@ -123,7 +122,7 @@ func (l *Loop) Preview(ctx context.Context, request Request) (restarts bool, _ e
 	r := revision{Layers: good.Layers, Cluster: request.clusterLayers(good), Kubelet: good.Kubelet}
 	if err := r.merge(); err != nil {
 		return false, err
-	} else if err := l.guard(ctx, &r, request.Rollout.SelectedLabels); err != nil {
+	} else if err := l.guard(ctx, &r, request); err != nil {
 		return false, err
 	}
 
@@ -137,12 +136,16 @@ func (l *Loop) Preview(ctx context.Context, request Request) (restarts bool, _ e
 		return false, err
 	}
 
-	return digestOf(l.sideOf(ctx, good)) != digestOf(plan.Side{Config: r.config, Spec: planned.Spec}), nil
+	// A label restarts nothing, but may take a drain.
+	before := l.sideOf(ctx, good)
+	drains := request.Drain && !slices.Equal(before.Spec.Args, planned.Spec.Args)
+
+	return drains || digestOf(before) != digestOf(plan.Side{Config: r.config, Spec: planned.Spec}), nil
 }
 
 // guard refuses patches from the cluster that reach what is the node's own. It also looks beneath
 // the local patches, which may hide a trespass today and be gone tomorrow.
-func (l *Loop) guard(ctx context.Context, r *revision, selectedLabels []string) error {
+func (l *Loop) guard(ctx context.Context, r *revision, request Request) error {
 	if len(r.Cluster) == 0 {
 		return nil
 	}
@@ -164,13 +167,27 @@ func (l *Loop) guard(ctx context.Context, r *revision, selectedLabels []string) 
 				continue
 			}
 
-			if found := plan.Trespasses(without, with, selectedLabels); len(found) > 0 {
-				return reconcile.Invalid(fmt.Errorf("%s: a patch from the cluster may not change %s; set that in the node's own config", r.Cluster[i].Name, strings.Join(found, ", or ")))
+			if err := plan.CheckClusterPatch(r.Cluster[i], without, with, request.guardedLabels(r.Cluster[i].Name)); err != nil {
+				return reconcile.Invalid(err)
 			}
+
+			without = with
 		}
 	}
 
 	return nil
+}
+
+// guardedLabels lays a clash between one patch's label and another's selector on whichever comes second.
+func (r Request) guardedLabels(layer string) []string {
+	switch {
+	case r.Patch.Delete:
+		return nil
+	case layer == clusterPrefix+r.Patch.Name:
+		return r.Rollout.SelectedLabels
+	default:
+		return r.Rollout.OwnLabels
+	}
 }
 
 // optedIn asks the node's own files alone.

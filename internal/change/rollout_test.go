@@ -109,3 +109,26 @@ func TestARolloutsChangeKnowsItsPlace(t *testing.T) {
 		assert.True(t, n.expect(bad, change.Refused, 1, "paused").Busy)
 	})
 }
+
+func TestAClusterPatchCannotReadTheNodesConfig(t *testing.T) {
+	inFleet(t, func(_ *testing.T, n *node) {
+		const reads = "op: copy, from: /machine/nodeLabels/pool, path: /machine/nodeLabels/x"
+
+		for _, text := range []string{"[{" + reads + "}]", "\ufeff{}\r\n---\r\n- {<<: {" + reads + "}}\r\n", `[{"op": "test", "path": "/machine/nodeLabels/pool", "value": "a"}]`} {
+			n.expect(fromCluster("p", text), change.Refused, 1, "could give the node's secrets away")
+		}
+
+		n.expect(fromCluster("p", "[{op: add, path: /machine/nodeLabels/x, value: copy}]"), change.Applied, 2, "")
+	})
+}
+
+func TestASelectorOnAPatchsLabelFailsOnlyTheNewcomer(t *testing.T) {
+	inFleet(t, func(_ *testing.T, n *node) {
+		n.expect(fromCluster("a", "machine: {nodeLabels: {tier: gold}}"), change.Applied, 2, "")
+
+		selects, other := fromCluster("b", maxPods(2)), fromCluster("c", maxPods(3))
+		selects.Rollout.SelectedLabels, selects.Rollout.OwnLabels, other.Rollout.SelectedLabels = []string{"tier"}, []string{"tier"}, []string{"tier"}
+		n.expect(selects, change.Refused, 2, "NodePatch/a: a patch from the cluster may not change the label tier")
+		n.expect(other, change.Applied, 3, "")
+	})
+}

@@ -136,10 +136,10 @@ func (c *change) obstruction(ctx context.Context) error {
 	var err error
 
 	switch {
-	case c.Supervisor.Paused() || !c.restarts:
-		err = c.unpaused()
 	case c.Cause == Rollout && !c.Rollout.MayRestart:
 		err = busy{reconcile.Waiting("a slot in the rollout")}
+	case c.Supervisor.Paused() || !c.restarts:
+		err = c.unpaused()
 	case stopped(probation.Look(ctx, c.State)):
 		err = busy{reconcile.Waiting("`keelson service start`: a change cannot be tried on a stopped kubelet")}
 	default:

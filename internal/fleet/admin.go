@@ -53,7 +53,7 @@ func pages[T any](ctx context.Context, request func() *rest.Request, each func(T
 
 // Read takes an administrator's rights.
 func (b Board) Read(ctx context.Context) (Records, error) {
-	r := Records{Patches: Patches{}, Cards: map[string]Card{}, Rollouts: map[string]Rollout{}}
+	r := Records{Patches: Patches{}}
 	get := func(path string) func() *rest.Request {
 		return func() *rest.Request { return b.Client.Get().AbsPath(path) }
 	}
@@ -70,8 +70,8 @@ func (b Board) Read(ctx context.Context) (Records, error) {
 		return r, fmt.Errorf("list the NodePatches: %w", err)
 	}
 
-	if err := pages(ctx, get(RecordsPath), func(page struct{ Items []configMap }) { r.addRecords(page.Items) }); err != nil {
-		return r, fmt.Errorf("list the nodes' reports: %w", err)
+	if err := b.readRecords(ctx, &r); err != nil {
+		return r, err
 	}
 
 	// A table is a small part of the Nodes' size.
@@ -84,6 +84,16 @@ func (b Board) Read(ctx context.Context) (Records, error) {
 	}
 
 	return r, nil
+}
+
+func (b Board) readRecords(ctx context.Context, r *Records) error {
+	r.Cards, r.Rollouts = map[string]Card{}, map[string]Rollout{}
+
+	if err := pages(ctx, func() *rest.Request { return b.Client.Get().AbsPath(RecordsPath) }, func(page struct{ Items []configMap }) { r.addRecords(page.Items) }); err != nil {
+		return fmt.Errorf("list the nodes' reports: %w", err)
+	}
+
+	return nil
 }
 
 func (r *Records) addRecords(items []configMap) {
@@ -118,8 +128,8 @@ func (r *Records) addNodes(table metav1.Table) {
 func (b Board) Resume(ctx context.Context, name string, retry bool) error {
 	const tries = 20
 
-	records, err := b.Read(ctx)
-	if err != nil {
+	var records Records
+	if err := b.readRecords(ctx, &records); err != nil {
 		return err
 	}
 
@@ -143,7 +153,7 @@ func (b Board) Resume(ctx context.Context, name string, retry bool) error {
 		}
 	}
 
-	_, err = b.CallNext(ctx, rollout)
+	_, err = b.CallNext(ctx, rollout, "")
 
 	return err
 }

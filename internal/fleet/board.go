@@ -106,9 +106,26 @@ func (b Board) Update(ctx context.Context, patch string, tries int, edit func(*R
 	}
 }
 
+// get gives an empty record for one that is not there.
+func (b Board) get(ctx context.Context, name string) (configMap, error) {
+	m := configMap{Metadata: metav1.ObjectMeta{Name: name}}
+	if err := call(ctx, b.Client.Get().AbsPath(RecordsPath, name), nil, &m); !apierrors.IsNotFound(err) {
+		return m, err
+	}
+
+	return m, nil
+}
+
+// Rollout is zero for a patch that no node has begun on.
+func (b Board) Rollout(ctx context.Context, patch string) (Rollout, error) {
+	m, err := b.get(ctx, recordName("rollout", patch))
+
+	return m.rollout(), err
+}
+
 func (b Board) updateOnce(ctx context.Context, patch string, edit func(*Rollout) error) (Rollout, error) {
-	m := configMap{Metadata: metav1.ObjectMeta{Name: recordName("rollout", patch)}}
-	if err := call(ctx, b.Client.Get().AbsPath(RecordsPath, m.Metadata.Name), nil, &m); err != nil && !apierrors.IsNotFound(err) {
+	m, err := b.get(ctx, recordName("rollout", patch))
+	if err != nil {
 		return Rollout{}, err
 	}
 
@@ -152,9 +169,27 @@ func (b Board) Post(ctx context.Context, c Card, nodeUID string) (Card, error) {
 	return m.card(), nil
 }
 
+// Leave frees a node's slots, and marks its card as that of a node that has opted out.
+func (b Board) Leave(ctx context.Context, node string) error {
+	m, err := b.get(ctx, CardName(node))
+	if err != nil || m.Metadata.ResourceVersion == "" {
+		return err
+	}
+
+	for _, patch := range m.card().Report.Tasks {
+		if _, err := b.Update(ctx, patch, 1, func(r *Rollout) error { r.Finish(node, Result{}); return nil }); err != nil {
+			return err
+		}
+	}
+
+	m.Metadata.Labels, m.Data = nil, map[string]string{"report": text(Report{Node: node, Off: true})}
+
+	return b.put(ctx, &m)
+}
+
 // CallNext wakes one node that waits for a turn, if there is room, and reports whether there was one.
 // Taking it off the queue is a compare-and-swap, so two callers wake two nodes.
-func (b Board) CallNext(ctx context.Context, r Rollout) (bool, error) {
+func (b Board) CallNext(ctx context.Context, r Rollout, caller string) (bool, error) {
 	const spare = 8
 
 	if !r.HasRoom(time.Now()) {
@@ -172,7 +207,7 @@ func (b Board) CallNext(ctx context.Context, r Rollout) (bool, error) {
 	}
 
 	for _, i := range rand.Perm(len(waiting.Items)) {
-		if m := waiting.Items[i]; !r.Holds(m.card().Report.Node) {
+		if m := waiting.Items[i]; !r.Holds(m.card().Report.Node) && m.card().Report.Node != caller {
 			delete(m.Metadata.Labels, queueLabel(r.Patch))
 
 			if err := b.put(ctx, &m); !Lost(err) && !apierrors.IsNotFound(err) {

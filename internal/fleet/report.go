@@ -20,6 +20,8 @@ type Report struct {
 	// Busy says why it takes no patch for now.
 	Busy    string          `json:"busy,omitempty"`
 	Patches map[string]Held `json:"patches,omitempty"`
+	// Tasks names the patches that it has yet to take or drop.
+	Tasks []string `json:"tasks,omitempty"`
 }
 
 // Held is a patch that a node has.

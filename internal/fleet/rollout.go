@@ -38,7 +38,8 @@ func (r *Rollout) Follow(p Patch, now time.Time) {
 		r.Resume(now)
 	}
 
-	if !p.Deleted {
+	// A node may not have seen a deleted one's last pace.
+	if p.MaxUnavailable > 0 {
 		r.MaxUnavailable, r.Drain = p.MaxUnavailable, p.Drain
 	}
 }

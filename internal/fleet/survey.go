@@ -107,13 +107,15 @@ func (r Records) parts(node Node, card Card) []Part {
 	}
 
 	for _, task := range r.Patches.Tasks(node.Labels, card.Report.Patches) {
-		switch rollout := r.Rollouts[task.Name]; {
-		case card.Failed(task) != "":
+		if parts[task.Name] = (Part{Name: task.Name, State: Waiting, Reason: card.Report.Busy}); card.Failed(task) != "" {
 			parts[task.Name] = Part{Name: task.Name, State: Failed, Reason: card.Failed(task)}
-		case rollout.Holds(node.Name):
-			parts[task.Name] = Part{Name: task.Name, State: Applying}
-		default:
-			parts[task.Name] = Part{Name: task.Name, State: Waiting, Reason: card.Report.Busy}
+		}
+	}
+
+	// It may be at work on a text that has been taken back since.
+	for name, rollout := range r.Rollouts {
+		if rollout.Holds(node.Name) {
+			parts[name] = Part{Name: name, State: Applying}
 		}
 	}
 
@@ -142,10 +144,10 @@ func (s RolloutSurvey) judge(p Patch, rollout Rollout, now time.Time) RolloutSur
 	}
 
 	switch {
-	case s.Halt != nil && (s.Done < s.Nodes || p.Fault != ""):
+	case s.Halt != nil:
 		s.State = Halted
 	case s.Done == s.Nodes:
-		s.State, s.Halt = Complete, nil
+		s.State = Complete
 	case s.Done+s.Failed == s.Nodes:
 		s.State = Failed
 	case p.Paused:

@@ -1,11 +1,15 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -14,8 +18,37 @@ import (
 
 // A patch from the cluster is judged by its outcome, with it and without, so its form cannot matter.
 
-// Trespasses lists what patches from the cluster have changed, and may not.
-func Trespasses(without, with Side, selectedLabels []string) []string {
+// CheckClusterPatch refuses a patch that reaches what is the node's own.
+func CheckClusterPatch(patch machineconfig.Layer, without, with Side, selectedLabels []string) error {
+	if found := trespasses(without, with, selectedLabels); len(found) > 0 {
+		return fmt.Errorf("%s: a patch from the cluster may not change %s; set that in the node's own config", patch.Name, strings.Join(found, ", or "))
+	} else if readsConfig(patch.Data) {
+		return fmt.Errorf("%s: copy, move and test could give the node's secrets away; use add, replace or remove", patch.Name)
+	}
+
+	return nil
+}
+
+// readsConfig finds the RFC 6902 operations whose outcome depends on a value that the patch does not hold.
+func readsConfig(patch []byte) bool {
+	for decoder := yaml.NewDecoder(bytes.NewReader(patch)); ; {
+		var (
+			document   yaml.Node
+			operations []struct{ Op string }
+		)
+
+		if decoder.Decode(&document) != nil {
+			return false
+		}
+
+		if len(document.Content) > 0 && document.Content[0].Kind == yaml.SequenceNode && (document.Decode(&operations) != nil ||
+			slices.ContainsFunc(operations, func(o struct{ Op string }) bool { return !slices.Contains([]string{"add", "replace", "remove"}, o.Op) })) {
+			return true
+		}
+	}
+}
+
+func trespasses(without, with Side, selectedLabels []string) []string {
 	var found []string
 
 	check := func(what string, of func(Side) any) {
@@ -27,7 +60,14 @@ func Trespasses(without, with Side, selectedLabels []string) []string {
 	check("HostConfig", func(s Side) any { return s.Config.Host })
 	check("the settings under cluster", func(s Side) any { return s.Config.Cluster })
 	check("mounts", func(s Side) any { return s.Config.Kubelet.ExtraMounts })
-	check("static pods", func(s Side) any { return []any{s.Config.StaticPods, s.Config.Kubelet.DisableManifestsDirectory} })
+	check("static pods", func(s Side) any {
+		var headers map[string][]string
+		if settings, err := kubelet.Effective(s.Spec); err == nil {
+			headers = settings.StaticPodURLHeader
+		}
+
+		return []any{s.Config.StaticPods, s.Config.Kubelet.DisableManifestsDirectory, headers}
+	})
 	check("the node's name or registration", func(s Side) any {
 		node := s.Config.Node
 		node.Labels, node.Annotations, node.ValidSubnets = nil, nil, nil
@@ -39,7 +79,7 @@ func Trespasses(without, with Side, selectedLabels []string) []string {
 
 	for _, key := range []string{
 		"--hostname-override", "--register-node", "registerNode", "--register-schedulable", "--register-with-taints", "registerWithTaints", "--provider-id", "providerID",
-		"--cloud-provider", "--kubeconfig", "--bootstrap-kubeconfig", "--cert-dir", "--config", "--config-dir", "--root-dir",
+		"--cloud-provider", "--root-dir",
 	} {
 		if before[key] != after[key] && !slices.Contains(found, "the node's name or registration") {
 			found = append(found, key)

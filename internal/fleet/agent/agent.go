@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-project/keelson/internal/fleet"
@@ -28,8 +29,8 @@ type Condition struct {
 type Work struct {
 	fleet.Task
 
-	// SelectedLabels may not be touched.
-	SelectedLabels []string
+	// SelectedLabels are those that any NodePatch selects on, and OwnLabels those that this one does.
+	SelectedLabels, OwnLabels []string
 	// HasSlot allows a restart of the kubelet. Resumed is set if an earlier agent took the slot.
 	HasSlot, Resumed bool
 }
@@ -41,7 +42,7 @@ var ErrBusy = errors.New("the node is busy")
 type Node interface {
 	Condition(context.Context) Condition
 	// Preview is cheap, and changes nothing. An error is a refusal.
-	Preview(context.Context, Work) (restarts bool, _ error)
+	Preview(context.Context, Work) (needsSlot bool, _ error)
 	// Apply returns when the outcome is known.
 	Apply(context.Context, Work) error
 }
@@ -62,8 +63,10 @@ type Agent struct {
 
 	// The rest is for Run's goroutine alone.
 	turns map[string]*turn
-	// owed has the rollouts that this node may hold a slot in, or has a result for.
+	// owed has the results that the rollouts have yet to be told, and doubts the rollouts in which
+	// this node may hold a slot that it does not know of.
 	owed     map[string]fleet.Result
+	doubts   map[string]bool
 	failures map[string]fleet.Failure
 	// calls has the rollouts that this node has to pass a turn on in, and when.
 	calls    map[string]time.Time
@@ -72,7 +75,9 @@ type Agent struct {
 
 // view is what the two watches have seen.
 type view struct {
-	patches               fleet.Patches
+	patches fleet.Patches
+	// lastSeen also has those that are gone, so that their removal keeps to their last pace.
+	lastSeen              fleet.Patches
 	watched, written      fleet.Card
 	patchesErr, recordErr error
 }
@@ -116,7 +121,8 @@ func (v view) newestCard() fleet.Card {
 // Run serves a node of this name until ctx ends.
 func (a *Agent) Run(ctx context.Context, name string) {
 	a.see(func(v *view) { *v = view{patchesErr: errNotYet, recordErr: errNotYet} })
-	a.turns, a.owed, a.failures, a.calls = map[string]*turn{}, nil, map[string]fleet.Failure{}, map[string]time.Time{}
+	a.turns, a.doubts = nil, nil
+	a.owed, a.failures, a.calls = map[string]fleet.Result{}, map[string]fleet.Failure{}, map[string]time.Time{}
 
 	var watches sync.WaitGroup
 	defer watches.Wait()
@@ -160,15 +166,34 @@ func (a *Agent) Run(ctx context.Context, name string) {
 }
 
 func (a *Agent) seePatches(patches map[string]fleet.Patch, err error) {
-	a.see(func(v *view) { v.patches, v.patchesErr = maps.Clone(patches), err })
+	a.see(func(v *view) {
+		v.patches, v.patchesErr = maps.Clone(patches), err
+
+		seen := fleet.Patches{}
+		maps.Copy(seen, v.lastSeen)
+		maps.Copy(seen, patches)
+		v.lastSeen = seen
+	})
 	a.Wake()
 }
 
-// Leave says in the cluster that the node has opted out. Run must have returned.
-func (a *Agent) Leave(ctx context.Context) {
-	card, node := a.look().newestCard(), a.Node.Condition(ctx)
+// Leave frees the node's slots, and says in the cluster that it has opted out. It tries until that
+// is done or ctx ends. Run must have returned.
+func (a *Agent) Leave(ctx context.Context, name string) {
+	for failures := 0; ; failures++ {
+		err := errNotYet
+		if client := a.Client(); client != nil {
+			err = fleet.Board{Client: client}.Leave(ctx, name)
+		}
 
-	if client := a.Client(); client != nil && card.Version > 0 && node.Node == card.Report.Node {
-		_, _ = fleet.Board{Client: client}.Post(ctx, fleet.Card{Version: card.Version, Report: fleet.Report{Node: node.Node, Off: true}}, node.UID)
+		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			return
+		}
+
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(kube.Backoff(failures, err)):
+		}
 	}
 }

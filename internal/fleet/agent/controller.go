@@ -92,21 +92,23 @@ func (k *keeper) watch(ctx context.Context, wake func()) error {
 		}
 	}
 
-	for name := ""; ctx.Err() == nil; {
-		name = k.serve(ctx, name)
+	for left, name := "", ""; ctx.Err() == nil; {
+		left, name = name, k.serve(ctx, left, name)
 	}
 
 	return nil
 }
 
-// serve returns when the node is to run under another name.
-func (k *keeper) serve(ctx context.Context, name string) (next string) {
+// serve runs under one name, or else takes leave of the last, until another is wanted.
+func (k *keeper) serve(ctx context.Context, left, name string) (next string) {
 	running, stop := context.WithCancel(ctx)
 
 	var agent sync.WaitGroup
 
 	if name != "" {
 		agent.Go(func() { k.agent.Run(running, name) })
+	} else if left != "" {
+		agent.Go(func() { k.agent.Leave(running, left) })
 	}
 
 	for next = name; next == name && ctx.Err() == nil; k.agent.Wake() {
@@ -118,10 +120,6 @@ func (k *keeper) serve(ctx context.Context, name string) (next string) {
 
 	stop()
 	agent.Wait()
-
-	if name != "" && next == "" {
-		k.agent.Leave(ctx)
-	}
 
 	return next
 }

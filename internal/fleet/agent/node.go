@@ -58,9 +58,9 @@ func (n *ThisNode) Condition(ctx context.Context) Condition {
 
 func requestFor(work Work) change.Request {
 	return change.Request{
-		Cause: change.Rollout, Drain: work.Drain && work.HasSlot, DrainTimeout: 10 * time.Minute,
+		Cause: change.Rollout, Drain: work.Drain, DrainTimeout: 10 * time.Minute,
 		Patch:   change.PatchFile{Name: work.Name, Data: []byte(work.Text), Delete: work.Remove},
-		Rollout: change.Turn{SelectedLabels: work.SelectedLabels, MayRestart: work.HasSlot, Resumed: work.Resumed},
+		Rollout: change.Turn{SelectedLabels: work.SelectedLabels, OwnLabels: work.OwnLabels, MayRestart: work.HasSlot, Resumed: work.Resumed},
 	}
 }
 

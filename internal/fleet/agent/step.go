@@ -18,7 +18,7 @@ const (
 	// A node that waits is called when its turn comes. In case its caller dies, it also looks by itself,
 	// ever more rarely: the longer a queue takes, the more nodes are in it to notice.
 	firstLook = 30 * time.Second
-	lastLook  = 10 * time.Minute
+	lastLook  = time.Hour
 	// callAgain is how long a node that was called has to take its slot.
 	callAgain = 10 * time.Second
 	// A kubelet in a crash loop must not flood the API server with news of its health.
@@ -30,7 +30,8 @@ type turn struct {
 	task fleet.Task
 	// queued is set once the card has been seen to have it. If it then has not, the node was called.
 	queued, called bool
-	due            time.Time
+	// notBefore holds even if the node is called.
+	due, notBefore time.Time
 	delay          time.Duration
 	note           string
 }
@@ -79,20 +80,15 @@ func (p *pass) failure(t fleet.Task) string {
 
 // arrange gives a turn to each task that can be worked on.
 func (p *pass) arrange() {
-	// An agent that has just started cannot know which slots the last one held.
-	if p.owed == nil {
-		p.owed = map[string]fleet.Result{}
-
-		for _, task := range p.tasks {
-			p.owed[task.Name] = fleet.Result{}
-		}
-
-		for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(p.card.Report.Patches)), maps.Keys(p.node.Patches)) {
-			if p.card.Report.Patches[name].Digest != p.node.Patches[name].Digest {
-				p.owed[name] = fleet.Result{}
-			}
+	// A task is on the card before a slot is taken for it, and until that slot is freed.
+	if p.doubts == nil {
+		p.doubts = map[string]bool{}
+		for _, name := range p.card.Report.Tasks {
+			p.doubts[name] = true
 		}
 	}
+
+	p.keepPace()
 
 	turns := map[string]*turn{}
 
@@ -105,7 +101,7 @@ func (p *pass) arrange() {
 		if t == nil || t.task.Key() != task.Key() || t.task.MaxUnavailable != task.MaxUnavailable {
 			t = &turn{task: task}
 		} else if t.queued && !p.card.WaitsFor(task.Name) {
-			t.queued, t.called, t.due = false, true, time.Time{}
+			t.queued, t.called, t.due = false, true, t.notBefore
 		}
 
 		turns[task.Name] = t
@@ -114,14 +110,33 @@ func (p *pass) arrange() {
 	p.turns = turns
 }
 
+func (p *pass) keepPace() {
+	for i, task := range p.tasks {
+		if last := p.lastSeen[task.Name]; task.Deleted {
+			p.tasks[i].MaxUnavailable, p.tasks[i].Drain = last.MaxUnavailable, last.Drain
+		}
+	}
+
+	p.see(func(v *view) {
+		v.lastSeen = maps.Clone(v.lastSeen)
+		maps.DeleteFunc(v.lastSeen, func(name string, _ fleet.Patch) bool {
+			return p.node.Patches[name].Digest == "" && v.patches.Get(name).Deleted
+		})
+	})
+}
+
 // act does one thing that is due, and reports whether there may be more. The order makes the
 // protocol safe: a node joins a queue before it looks for room, and frees its slot before it looks
 // for a node to call, so one of the two always sees the other.
 func (p *pass) act(ctx context.Context) (more bool, due time.Time, err error) {
 	for name, result := range p.owed {
-		// A slot that an earlier agent took is used, if there is still a use for it.
-		if p.turns[name] == nil || result != (fleet.Result{}) {
-			return true, due, p.settle(ctx, name, result)
+		return true, due, p.settle(ctx, name, result)
+	}
+
+	// A slot that was taken for a task stays until that is done with: the kubelet may not be well.
+	for name := range p.doubts {
+		if !slices.ContainsFunc(p.tasks, func(t fleet.Task) bool { return t.Name == name && p.failure(t) == "" }) {
+			return true, due, p.settle(ctx, name, fleet.Result{})
 		}
 	}
 
@@ -162,6 +177,8 @@ func (p *pass) post(ctx context.Context) (due time.Time, err error) {
 	card := fleet.Card{Version: p.card.Version, Report: p.node.Report, Failures: map[string]fleet.Failure{}}
 
 	for _, task := range p.tasks {
+		card.Report.Tasks = append(card.Report.Tasks, task.Name)
+
 		if reason := p.failure(task); reason != "" {
 			card.Failures[task.Name] = fleet.Failure{Task: task.Key(), Reason: reason}
 		} else if t := p.turns[task.Name]; t != nil && !t.called {

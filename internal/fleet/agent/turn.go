@@ -21,7 +21,7 @@ var errOutdated = errors.New("the NodePatch has changed")
 
 // take asks for this node's turn, and uses it.
 func (p *pass) take(ctx context.Context, t *turn) error {
-	work := Work{Task: t.task, SelectedLabels: p.patches.SelectedLabels()}
+	work := Work{Task: t.task, SelectedLabels: p.patches.SelectedLabels(), OwnLabels: fleet.Patches{t.task.Name: t.task.Patch}.SelectedLabels()}
 
 	restarts, refusal := false, error(nil)
 	if work.Fault != "" && !work.Remove {
@@ -31,11 +31,15 @@ func (p *pass) take(ctx context.Context, t *turn) error {
 	}
 
 	// The write may go through although its answer is lost.
-	p.owed[work.Name] = fleet.Result{}
+	p.doubts[work.Name] = true
 
 	rollout, err := p.board.Update(ctx, work.Name, triesToTake, func(r *fleet.Rollout) error {
 		return p.claim(ctx, r, &work, restarts && refusal == nil)
 	})
+	if err == nil {
+		delete(p.doubts, work.Name)
+	}
+
 	halt := rollout.Halted(time.Now())
 
 	switch {
@@ -46,10 +50,8 @@ func (p *pass) take(ctx context.Context, t *turn) error {
 	case refusal != nil:
 		p.owed[work.Name] = p.resultOf(work, refusal)
 	case halt != nil && !work.HasSlot:
-		delete(p.owed, work.Name)
 		t.putOff(fmt.Sprintf(", and the rollout is halted by %s: %s", halt.Node, halt.Reason))
 	case restarts && !work.HasSlot:
-		delete(p.owed, work.Name)
 		t.putOff("")
 	default:
 		work.Drain = rollout.Drain
@@ -105,11 +107,12 @@ func (p *pass) carryOut(ctx context.Context, t *turn, work Work, rollout fleet.R
 	// This counts only if the task is still there.
 	t.called = false
 	t.putOff("")
+	t.notBefore = t.due
 }
 
 // attend fills the slots that are left, one call after another, and keeps this node's lease.
 func (p *pass) attend(ctx context.Context, rollout fleet.Rollout) {
-	_, _ = p.board.CallNext(ctx, rollout) // if this one fails, the end of the turn makes another
+	_, _ = p.board.CallNext(ctx, rollout, p.node.Node) // if this one fails, the end of the turn makes another
 
 	for wait := fleet.Lease / 4; ; {
 		select {
@@ -137,7 +140,8 @@ func (p *pass) attend(ctx context.Context, rollout fleet.Rollout) {
 func (p *pass) resultOf(work Work, err error) fleet.Result {
 	const longest = 1000
 
-	result := fleet.Result{Generation: work.Generation, Restarted: work.HasSlot && err == nil}
+	// A node that drops a patch says nothing of the text that the others are to take.
+	result := fleet.Result{Generation: work.Generation, Restarted: work.HasSlot && err == nil && work.Remove == work.Deleted}
 
 	if err != nil && !errors.Is(err, ErrBusy) {
 		result.Failure = strings.ToValidUTF8(fmt.Sprintf("%.*s", longest, err), "")
@@ -160,7 +164,10 @@ func (p *pass) settle(ctx context.Context, name string, result fleet.Result) err
 		return fmt.Errorf("end the turn at NodePatch/%s: %w", name, err)
 	}
 
-	if delete(p.owed, name); halts {
+	delete(p.owed, name)
+	delete(p.doubts, name)
+
+	if halts {
 		p.board.Announce(ctx, p.patches.Get(name), *rollout.Halt)
 	} else if rollout.Generation != "" && rollout.HasRoom(time.Now()) {
 		p.calls[name] = time.Time{}
@@ -173,9 +180,9 @@ func (p *pass) settle(ctx context.Context, name string, result fleet.Result) err
 func (p *pass) callNext(ctx context.Context, name string) error {
 	var called bool
 
-	rollout, err := p.board.Update(ctx, name, 1, func(*fleet.Rollout) error { return nil })
+	rollout, err := p.board.Rollout(ctx, name)
 	if err == nil {
-		called, err = p.board.CallNext(ctx, rollout)
+		called, err = p.board.CallNext(ctx, rollout, p.node.Node)
 	}
 
 	if err != nil {
