@@ -79,6 +79,7 @@ func (n *node) runLoop(st state.State) {
 	loop := change.New(change.Edges{
 		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Logger: zap.NewNop(), Supervisor: n.supervisor,
 		Disk: n.machine, Host: n.machine, Examiner: n.machine, Kubelets: n.machine, Cluster: n.machine,
+		Redact: strings.NewReplacer("hunter2", "***").Replace,
 	})
 	n.loop, n.kill, n.dead = loop, cancel, func() bool { return ctx.Err() != nil }
 

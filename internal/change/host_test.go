@@ -233,7 +233,7 @@ func (m *machine) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, er
 	if l.Settings.MaxPods == dies || l.Spec.Version == "1.34.13" || locked(m, &m.allDie) {
 		time.AfterFunc(450*time.Millisecond, func() {
 			if file, err := kubeletlog.In(m.stateDir).Open(); err == nil && m.kubelet() == k {
-				_, _ = file.WriteString("E0101 00:00:00.000000 1 run.go:1] \"command failed\" err=\"unlucky\"\n")
+				_, _ = file.WriteString("E0101 00:00:00.000000 1 run.go:1] \"command failed\" err=\"unlucky hunter2\"\n")
 				_ = file.Close()
 			}
 

@@ -72,6 +72,8 @@ type Edges struct {
 	Supervisor Supervisor
 	Cluster    Cluster
 	Logger     *zap.Logger
+	// Redact takes secrets out of a reason before it is stored: the next agent will not know a failed revision's.
+	Redact func(string) string
 	// Observe, if set, is told each outcome.
 	Observe func(outcome string)
 }

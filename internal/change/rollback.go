@@ -31,7 +31,7 @@ func (l *Loop) goBack(ctx context.Context, failed revision, reason string) strin
 	// healthz answers for a moment before a kubelet dies of its settings.
 	const steady = time.Second
 
-	failed.Stage, failed.Reason, failed.ConfirmBy, failed.Unwritten = rolledBack, reason, time.Time{}, nil
+	failed.Stage, failed.Reason, failed.ConfirmBy, failed.Unwritten = rolledBack, l.Redact(reason), time.Time{}, nil
 	good, began := l.good.Load(), time.Now()
 	story := failed.story()
 

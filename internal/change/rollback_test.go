@@ -38,6 +38,8 @@ func TestAChangeThatFailsIsRolledBack(t *testing.T) {
 			n.status(runtime.ControllerReady, "")
 			assert.Contains(t, kit.Get[*runtime.ControllerStatus](n.Runtime, change.Name).TypedSpec().Warnings[0], want.says)
 
+			assert.NotContains(t, tree(n.stateDir)["revisions/000002.json"], "hunter2")
+
 			failed := kit.Get[*config.Revision](n.Runtime, "2").TypedSpec()
 			assert.Equal(t, "rolled-back root patch", fmt.Sprint(failed.State, " ", failed.Author, " ", failed.Cause))
 		})

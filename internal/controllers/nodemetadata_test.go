@@ -8,6 +8,12 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
+func TestTheNodeMetadataWaitsForAConfig(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		kit.AssertAbsent[*k8s.NodeMetadata](kit.Start(t, kit.NodeMetadataController()), k8s.NodeMetadataID)
+	})
+}
+
 func TestTheNodeMetadataIsWhatANewNodeIsBornWith(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := kit.StartPipeline(t, kit.Facts{})

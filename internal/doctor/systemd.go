@@ -55,7 +55,7 @@ func judgeKubeletUnit(installed bool, links []string) verdict {
 		verb = "disable"
 	}
 
-	return failed("kubelet.service is enabled by %s, so a second kubelet starts at boot", links[0]).fix("run `systemctl %s --now kubelet`", verb)
+	return failed("kubelet.service is enabled by %s, so a second kubelet starts at boot", links[0]).fix("take a kubeadm worker over with `keelson adopt`; otherwise run `systemctl %s --now kubelet`", verb)
 }
 
 type configFile struct{ name, text string }

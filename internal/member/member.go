@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // Edges is what a Member acts through.
@@ -72,7 +74,8 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 
 	for ctx.Err() == nil {
-		if err := m.giveBack(ctx); err != nil && ctx.Err() == nil {
+		err := m.giveBack(ctx)
+		if m.show(ctx, err); err != nil && ctx.Err() == nil {
 			m.Logger.Error("could not undo an adoption, and will try again", zap.Error(err))
 			sleep(ctx, 5*time.Second)
 
@@ -87,6 +90,23 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 
 	return nil
+}
+
+// show has a status for as long as an adoption cannot be undone, since no kubelet may be running then.
+func (m *Member) show(ctx context.Context, stuck error) {
+	status := runtime.NewControllerStatus("config.Adoption", runtime.ControllerStatusSpec{})
+
+	if stuck == nil {
+		_ = m.State.Destroy(ctx, status.Metadata()) // which is seldom there
+
+		return
+	}
+
+	_ = safe.StateModify(ctx, m.State, status, func(status *runtime.ControllerStatus) error {
+		*status.TypedSpec() = runtime.ControllerStatusSpec{State: runtime.ControllerFailed, Message: "undo the adoption: " + stuck.Error()}
+
+		return nil
+	})
 }
 
 var errBusy = errors.New("another join, adopt or reset is still under way; see `keelson status`, and try again")

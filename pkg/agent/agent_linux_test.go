@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/controller/generic/qtransform"
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
@@ -17,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -24,6 +28,7 @@ import (
 
 	"github.com/keelson-project/keelson/pkg/agent"
 	"github.com/keelson-project/keelson/pkg/client"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -44,12 +49,12 @@ func shortDir(t *testing.T) string {
 	return link
 }
 
-func start(t *testing.T, dir string) (*client.Client, func()) {
+func start(t *testing.T, dir string, more ...agent.Option) (*client.Client, func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 
 	var running sync.WaitGroup
 
-	running.Go(func() { assert.NoError(t, agent.Run(ctx, at(dir)...)) })
+	running.Go(func() { assert.NoError(t, agent.Run(ctx, at(dir, more...)...)) })
 
 	stop := func() { cancel(); running.Wait() }
 	t.Cleanup(stop)
@@ -63,8 +68,7 @@ func start(t *testing.T, dir string) (*client.Client, func()) {
 
 		response, err := c.Status(ctx)
 		require.NoError(t, err)
-		require.NotEmpty(t, response.GetProblems())
-		assert.Contains(t, response.GetProblems()[0].GetMessage(), "waiting for "+dir+"/config/config.yaml")
+		assert.Contains(t, response.String(), "waiting for "+dir+"/config/config.yaml")
 	}, time.Minute, 10*time.Millisecond)
 
 	return c, stop
@@ -147,4 +151,34 @@ func TestATypeThatCouldNotBeServedIsRefusedAtStart(t *testing.T) {
 	} {
 		require.ErrorContains(t, agent.Run(t.Context(), at(shortDir(t), agent.WithResources(r))...), says)
 	}
+}
+
+func TestAnAdoptionThatCannotBeUndoneShowsInTheStatus(t *testing.T) {
+	dir := shortDir(t)
+	require.NoError(t, errors.Join(os.Mkdir(dir+"/state", 0o700), os.WriteFile(dir+"/state/adoption.json", []byte("{"), 0o600)))
+
+	c, _ := start(t, dir)
+
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		response, _ := c.Status(t.Context())
+		assert.Contains(collect, response.String(), "undo the adoption: read ")
+	}, time.Minute, 10*time.Millisecond)
+}
+
+func TestAQueueControllerIsHosted(t *testing.T) {
+	named := qtransform.NewQController(qtransform.Settings[*host.Hostname, *k8s.NodeMetadata]{
+		Name:              "example.Label",
+		MapMetadataFunc:   func(*host.Hostname) *k8s.NodeMetadata { return k8s.NewNodeMetadata("example", k8s.NodeMetadataSpec{}) },
+		UnmapMetadataFunc: func(*k8s.NodeMetadata) *host.Hostname { return host.NewHostname(host.HostnameSpec{}) },
+		TransformFunc: func(context.Context, controller.Reader, *zap.Logger, *host.Hostname, *k8s.NodeMetadata) error {
+			return errors.New("it has run")
+		},
+	}, qtransform.WithOutputKind(controller.OutputShared))
+
+	c, _ := start(t, shortDir(t), agent.WithQControllers(named))
+
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		response, _ := c.Status(t.Context())
+		assert.Contains(collect, response.String(), "it has run")
+	}, time.Minute, 10*time.Millisecond)
 }

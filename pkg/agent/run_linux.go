@@ -176,7 +176,7 @@ func (s *settings) assemble(secrets *redact.Redactor) (server.Node, *cosi.Runtim
 	node := server.Node{State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: change.New(change.Edges{
 		ConfigDir: s.configDir, StateDir: s.stateDir,
 		Disk: durable.Private{}, State: st, Host: machine, Examiner: doctor.Examiner{}, Kubelets: ways,
-		Supervisor: supervisor, Cluster: cluster, Logger: s.logger.With(logging.Controller(change.Name)),
+		Supervisor: supervisor, Cluster: cluster, Redact: secrets.Text, Logger: s.logger.With(logging.Controller(change.Name)),
 	})}
 	node.Member = member.New(member.Edges{
 		ConfigDir: s.configDir, StateDir: s.stateDir,

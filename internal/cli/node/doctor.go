@@ -6,20 +6,14 @@ import (
 	"fmt"
 	goruntime "runtime"
 	"strings"
-	"time"
 
 	"github.com/cosi-project/runtime/pkg/safe"
-	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/doctor"
-	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/client"
 	"github.com/keelson-project/keelson/resources/host"
-	"github.com/keelson-project/keelson/resources/k8s"
-	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 func checkHost(t *term.Term, c *Connection) *cobra.Command {
@@ -74,95 +68,6 @@ func printChecks(ctx context.Context, t *term.Term, format string, agent *client
 	t.Notef("This is what the node's agent found last; `keelson doctor` on the node checks anew.")
 
 	return printOutcomes(t, format, outcomes)
-}
-
-// chooseTarget says which kubelet it has chosen, and why not a better one.
-func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string) (doctor.Target, error) {
-	const configDir = "/etc/keelson"
-
-	if file != "" {
-		target, err := planFile(ctx, t, file)
-		if err == nil {
-			t.Notef("Checking for the config in %s.", file)
-		}
-
-		return target, err
-	}
-
-	target, agentErr := c.target(ctx)
-	if agentErr == nil {
-		t.Notef("Checking for the node's KubeletSpec.")
-
-		return target, nil
-	}
-
-	target, configErr := planFile(ctx, t, configDir)
-	if configErr == nil {
-		t.Notef("Checking for the config in %s, since %v.", configDir, gist(agentErr))
-
-		return target, nil
-	}
-
-	t.Notef("Checking for the defaults, since %v, and %v.", gist(agentErr), gist(configErr))
-
-	return doctor.Plan(ctx, plan.EmptyConfig())
-}
-
-// gist drops an error's details and advice, which are for those who cannot go on without it.
-func gist(err error) string {
-	if errors.Is(err, errNotRunning) {
-		return errNotRunning.Error()
-	}
-
-	first, _, _ := strings.Cut(strings.ReplaceAll(err.Error(), "\n", ";"), ";")
-
-	return strings.TrimSuffix(first, ":")
-}
-
-// target asks the agent, but not for long: one that hangs is a reason to call the doctor.
-func (c *Connection) target(ctx context.Context) (target doctor.Target, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-
-	err = c.with(ctx, func(agent *client.Client) error {
-		spec, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, agent.State(), k8s.KubeletSpecID)
-		if state.IsNotFoundError(err) {
-			return errors.New("keelsond has no KubeletSpec yet")
-		} else if err != nil {
-			return err
-		}
-
-		target.Spec = *spec.TypedSpec()
-
-		if secrets, err := safe.StateGetByID[*k8s.KubeletSecrets](ctx, agent.State(), k8s.KubeletSecretsID); err == nil {
-			target.Secrets = *secrets.TypedSpec()
-		}
-
-		if service, err := safe.StateGetByID[*runtime.Service](ctx, agent.State(), runtime.KubeletServiceID); err == nil {
-			target.Service = *service.TypedSpec()
-		}
-
-		return nil
-	})
-	if deadline, _ := ctx.Deadline(); time.Until(deadline) <= 0 {
-		err = errors.New("keelsond does not answer")
-	}
-
-	return target, err
-}
-
-func planFile(ctx context.Context, t *term.Term, name string) (doctor.Target, error) {
-	layers, err := offline.ReadConfig(t, name)
-	if err != nil {
-		return doctor.Target{}, err
-	}
-
-	target, err := doctor.Plan(ctx, layers...)
-	if err != nil {
-		return target, fmt.Errorf("the config in %s cannot be used:\n%w", name, err)
-	}
-
-	return target, nil
 }
 
 func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error {
