@@ -74,7 +74,14 @@ func (b *builder) addShutdownDefaults() {
 
 	b.setDefault("shutdownGracePeriod", "30s", nil)
 
-	critical := min(10*time.Second, max(b.Get("shutdownGracePeriod").Duration(), 0))
+	total := b.Get("shutdownGracePeriod")
+	critical := min(10*time.Second, max(total.Duration(), 0))
+
+	if critical >= time.Second && critical == total.Duration() && !b.Written("shutdownGracePeriodCriticalPods").Set() {
+		b.report.Warnf(report.Ignored, total.Path, "critical pods get all of this by default, so the others get no time to stop").
+			Hintf("set shutdownGracePeriodCriticalPods to less, or this to more than 10s")
+	}
+
 	b.setDefault("shutdownGracePeriodCriticalPods", critical.String(), nil)
 }
 

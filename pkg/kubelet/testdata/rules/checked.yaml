@@ -179,7 +179,7 @@
 
 # Shutdown
 - {want: ok, config: {shutdownGracePeriod: 2m, shutdownGracePeriodCriticalPods: 20s}}
-- {want: ok, config: {shutdownGracePeriod: 5s}}
+- {want: ~ignored, config: {shutdownGracePeriod: 5s}}
 - {want: ok, config: {shutdownGracePeriod: 0s}}
 - {want: conflict, config: {shutdownGracePeriodCriticalPods: 45s}}
 - {want: conflict, config: {shutdownGracePeriod: 0s, shutdownGracePeriodCriticalPods: 5s}}
