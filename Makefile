@@ -10,7 +10,7 @@ DIST = dist
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
-.PHONY: build install uninstall package demo test unit e2e lint generate check-generated cross bench soak fuzz clean
+.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated cross bench soak fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/version.version=$(VERSION)' -o bin/ ./cmd/...
@@ -52,18 +52,28 @@ e2e:
 lint: $(TOOLS)/golangci-lint
 	set -e; for module in $(MODULES); do (cd $$module && $(TOOLS)/golangci-lint run ./... && go mod tidy -diff); done
 
-generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+# The tests that -update belongs to fail where these files are out of date.
+generate: protos
+	CGO_ENABLED=0 go test ./internal/surface -count 1 -update
+	CGO_ENABLED=0 go test ./pkg/agent -count 1 -run TestTheManualsGraph -update
+
+protos: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 	cd api && export PATH="$(TOOLS):$$PATH" && buf lint && buf format --write && buf generate
 
-check-generated: generate
+check-generated: protos
 	git diff --exit-code -- api
+	! git ls-files --others --exclude-standard api | grep .
 
 cross:
 	set -e; for os in darwin windows; do CGO_ENABLED=0 GOOS=$$os go build -o bin/$$os/ ./cmd/keelson ./pkg/...; done
 
+# In the last line, one run is long enough.
+bench: E2E = CGO_ENABLED=0 go test -tags e2e -run '^$$' -p 1 -timeout 1h
 bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/change
-	CGO_ENABLED=0 go test -tags e2e -run '^$$' -bench . -benchtime 15x -p 1 ./internal/e2e/talos ./internal/e2e
+	$(E2E) -benchtime 15x -bench 'Render|Scaling|Edit|Restart|Change|Rollback|Get|Watchers' ./internal/e2e/talos ./internal/e2e
+	$(E2E) -benchtime 7x -bench Join ./internal/e2e
+	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/e2e
 
 # SEED, STEPS and RUNNER take a failed run's steps again.
 soak: FOR = 10m

@@ -1,0 +1,2 @@
+// Package surface has the tests that hold Keelson to what docs/stability.md promises.
+package surface
