@@ -11,16 +11,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// blocks returns the manual's fenced blocks of one language. The test then runs in the repository's root.
-func blocks(t *testing.T, language string) []string {
+// pages lists the manual. The test then runs in the repository's root.
+func pages(t *testing.T) []string {
 	t.Chdir("../..")
 
-	pages, err := filepath.Glob("docs/*.md")
+	found, err := filepath.Glob("docs/*.md")
 	require.NoError(t, err)
 
+	return append(found, "README.md")
+}
+
+// blocks returns the manual's fenced blocks of one language.
+func blocks(t *testing.T, language string) []string {
 	var found []string
 
-	for _, page := range append(pages, "README.md") {
+	for _, page := range pages(t) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 
