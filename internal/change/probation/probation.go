@@ -132,6 +132,8 @@ func (t *Trial) awaits(s Sight) string {
 	}
 
 	switch ready := s.Condition("Ready"); {
+	case s.Service.State == runtime.ServiceStopping:
+		return "the last kubelet to stop"
 	case s.Service.Revision != t.Revision:
 		return "the kubelet to start" + cause(s.Service.Reason)
 	case !s.Service.Healthy:
