@@ -225,7 +225,11 @@ func (c *change) checkCluster(ctx context.Context, last *launch.Launch, object f
 }
 
 func (c *change) checkKubelet(ctx context.Context, planned plan.Plan, last *launch.Launch, object func(kubelet.Findings) error) error {
-	if err := object(c.Examiner.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver)); err != nil && last == nil {
+	// Addresses come and go, even between the plan and this check.
+	found := c.Examiner.Obstacles(planned.Spec, planned.Inputs.Profile.CgroupDriver)
+	passing := slices.ContainsFunc(found, func(f kubelet.Finding) bool { return f.Code == "host-node-ip" })
+
+	if err := object(found); err != nil && (last == nil || passing) {
 		return obstacle{err}
 	} else if err != nil {
 		return err

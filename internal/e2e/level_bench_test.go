@@ -109,7 +109,7 @@ func (n *node) wear(agent *client.Client, image string, number int) {
 // levels weighs an agent at rest. The kubelet's log is apart, since it grows until it is cut.
 func (n *node) levels(pid int) map[string]float64 {
 	n.healthy()
-	time.Sleep(10 * time.Second)
+	time.Sleep(15 * time.Second) // memory is given back after two quiet intervals
 
 	number := func(text string) float64 {
 		value, err := strconv.ParseFloat(text, 64)
