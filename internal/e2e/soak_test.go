@@ -220,11 +220,12 @@ func (s *soak) send(request *keelsonv1.ApplyRequest, moment string) (<-chan stru
 		defer reach()
 
 		for response, err := range agent.Apply(ctx, request) {
-			if err != nil {
+			switch {
+			case err != nil:
 				s.t.Logf("%s: the call ended: %v", s.runner, err)
-			} else if response.GetOutcome() != keelsonv1.Outcome_OUTCOME_UNSPECIFIED {
+			case response.GetOutcome() != keelsonv1.Outcome_OUTCOME_UNSPECIFIED:
 				answered <- response
-			} else if response.GetStep() == moment {
+			case response.GetStep() == moment:
 				reach()
 			}
 		}
