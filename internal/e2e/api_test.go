@@ -200,11 +200,13 @@ func readMetrics(t *testing.T, n *node) {
 		`controller_errors_total{controller="k8s.NodenameController"}`:                      `0`,
 		`controller_reconcile_duration_seconds_sum{controller="runtime.KubeletController"}`: `\d.+`,
 		`controller_state{controller="runtime.KubeletController",state="ready"}`:            `1`,
+
 		`kubelet_healthy`:                  `1`,
 		`kubelet_restarts_total`:           `1`,
 		`changes_total{outcome="refused"}`: `7`,
 		`changes_total{outcome="applied"}`: `1`,
 		`node_stale`:                       `0`,
+
 		`certificate_expiry_timestamp_seconds{certificate="api"}`:             `\d\.\d+e\+09`,
 		`certificate_expiry_timestamp_seconds{certificate="kubelet-client"}`:  `\d\.\d+e\+09`,
 		`certificate_expiry_timestamp_seconds{certificate="kubelet-serving"}`: `\d\.\d+e\+09`,
