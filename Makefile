@@ -42,7 +42,7 @@ endif
 
 unit:
 	@hack/need-cc
-	set -e; for module in $(MODULES); do go -C $$module test -race ./...; done
+	set -e; for module in $(MODULES); do CGO_ENABLED=1 go -C $$module test -race ./...; done
 
 # One package at a time: each boots hosts of its own.
 e2e:

@@ -100,8 +100,8 @@ func BenchmarkAThousandWatchers(b *testing.B) {
 
 	leave()
 
-	// The agent gives memory back a second after a crowd has left.
-	time.Sleep(5 * time.Second)
+	// The agent gives memory back within ten seconds of a burst.
+	time.Sleep(15 * time.Second)
 	report(b, "last-watcher", times)
 
 	for when, size := range map[string]float64{"before": before, "with": with, "after": n.agentMiB()} {

@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"runtime"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -37,9 +35,9 @@ type quota struct {
 	what string
 	each int
 
-	mutex              sync.Mutex
-	held               map[client]int
-	shared, open, peak int
+	mutex        sync.Mutex
+	held         map[client]int
+	shared, open int
 }
 
 type client struct {
@@ -84,17 +82,6 @@ func (q *quota) add(key client, change int) {
 	}
 
 	q.open += change
-	q.peak = max(q.peak, q.open)
-
-	// An idle daemon collects no garbage for minutes, and would keep a crowd's memory that long.
-	if crowd := q.each / 4; q.peak >= crowd && q.open <= q.peak/8 {
-		q.peak = q.open
-
-		time.AfterFunc(time.Second, func() {
-			runtime.GC() // pooled buffers outlast one collection
-			debug.FreeOSMemory()
-		})
-	}
 }
 
 func (q *quota) count() int {
