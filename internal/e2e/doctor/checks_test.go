@@ -102,7 +102,7 @@ func faults() []struct{ check, harm, want, cure string } {
 		},
 		{
 			"kubelet-service", `printf '[Service]\nExecStart=/bin/false\n[Install]\nWantedBy=multi-user.target\n' > /lib/systemd/system/kubelet.service; systemctl enable kubelet`,
-			"failed: .* => run `systemctl disable --now kubelet`", "systemctl disable --now kubelet",
+			"failed: .* => .*run `systemctl disable --now kubelet`", "systemctl disable --now kubelet",
 		},
 		{
 			"shutdown-delay", "mkdir -p " + vendor + `; printf '[Login]\nInhibitDelayMaxSec=30\n' > ` + vendor + "/unattended.conf",
