@@ -21,7 +21,9 @@ type Rollout struct {
 	Proven bool `json:"proven,omitempty"`
 	// Slots has the nodes whose turn it is, and when each one's lease ends.
 	Slots map[string]time.Time `json:"slots,omitempty"`
-	Halt  *Halt                `json:"halt,omitempty"`
+	// Turns counts the slots that have been taken.
+	Turns int   `json:"turns,omitempty"`
+	Halt  *Halt `json:"halt,omitempty"`
 }
 
 // Halt is why a generation goes no further.
@@ -77,6 +79,10 @@ func (r *Rollout) Holds(node string) bool {
 func (r *Rollout) Hold(node string, now time.Time) {
 	if r.Slots == nil {
 		r.Slots = map[string]time.Time{}
+	}
+
+	if !r.Holds(node) {
+		r.Turns++
 	}
 
 	r.Slots[node] = now.Add(Lease).UTC().Truncate(time.Second)

@@ -68,8 +68,8 @@ type Agent struct {
 	owed     map[string]fleet.Result
 	doubts   map[string]bool
 	failures map[string]fleet.Failure
-	// calls has the rollouts that this node has to pass a turn on in, and when.
-	calls    map[string]time.Time
+	// calls has the rollouts that this node has to pass a turn on in.
+	calls    map[string]call
 	reported time.Time
 }
 
@@ -122,7 +122,7 @@ func (v view) newestCard() fleet.Card {
 func (a *Agent) Run(ctx context.Context, name string) {
 	a.see(func(v *view) { *v = view{patchesErr: errNotYet, recordErr: errNotYet} })
 	a.turns, a.doubts = nil, nil
-	a.owed, a.failures, a.calls = map[string]fleet.Result{}, map[string]fleet.Failure{}, map[string]time.Time{}
+	a.owed, a.failures, a.calls = map[string]fleet.Result{}, map[string]fleet.Failure{}, map[string]call{}
 
 	var watches sync.WaitGroup
 	defer watches.Wait()

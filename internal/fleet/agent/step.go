@@ -36,6 +36,13 @@ type turn struct {
 	note           string
 }
 
+// call is zero until it has been made once.
+type call struct {
+	due time.Time
+	// turns is the rollout's count when it was last made.
+	turns int
+}
+
 // pass is one look at the node and the cluster.
 type pass struct {
 	*Agent
@@ -144,12 +151,12 @@ func (p *pass) act(ctx context.Context) (more bool, due time.Time, err error) {
 		return false, due, err
 	}
 
-	for name, at := range p.calls {
-		if !at.After(time.Now()) {
+	for name, next := range p.calls {
+		if !next.due.After(time.Now()) {
 			return true, due, p.callNext(ctx, name)
 		}
 
-		due = earliest(due, at)
+		due = earliest(due, next.due)
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(p.turns)) {

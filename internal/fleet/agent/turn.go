@@ -170,18 +170,19 @@ func (p *pass) settle(ctx context.Context, name string, result fleet.Result) err
 	if halts {
 		p.board.Announce(ctx, p.patches.Get(name), *rollout.Halt)
 	} else if rollout.Generation != "" && rollout.HasRoom(time.Now()) {
-		p.calls[name] = time.Time{}
+		p.calls[name] = call{}
 	}
 
 	return nil
 }
 
 // callNext passes the turn on, and comes back to see that it was taken: the node may be dead.
+// Once any node has taken a slot, the calling is that node's to do.
 func (p *pass) callNext(ctx context.Context, name string) error {
 	var called bool
 
 	rollout, err := p.board.Rollout(ctx, name)
-	if err == nil {
+	if last := p.calls[name]; err == nil && (last.due.IsZero() || last.turns == rollout.Turns) {
 		called, err = p.board.CallNext(ctx, rollout, p.node.Node)
 	}
 
@@ -189,7 +190,7 @@ func (p *pass) callNext(ctx context.Context, name string) error {
 		return fmt.Errorf("pass on the turn at NodePatch/%s: %w", name, err)
 	}
 
-	if p.calls[name] = time.Now().Add(callAgain); !called {
+	if p.calls[name] = (call{time.Now().Add(callAgain), rollout.Turns}); !called {
 		delete(p.calls, name)
 	}
 
