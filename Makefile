@@ -73,7 +73,7 @@ bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/change
 	$(E2E) -benchtime 15x -bench 'Render|Scaling|Edit|Restart|Change|Rollback|Get|Watchers' ./internal/e2e/talos ./internal/e2e
 	$(E2E) -benchtime 7x -bench Join ./internal/e2e
-	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/e2e
+	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/e2e -idle.for 6m
 
 # SEED, STEPS and RUNNER take a failed run's steps again.
 soak: FOR = 10m
