@@ -13,7 +13,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 .PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated cross bench soak fuzz clean
 
 build:
-	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/version.version=$(VERSION)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/base/version.version=$(VERSION)' -o bin/ ./cmd/...
 
 # Only the copying runs as root, so sudo needs no Go.
 install: build
@@ -54,7 +54,7 @@ lint: $(TOOLS)/golangci-lint
 
 # The tests that -update belongs to fail where these files are out of date.
 generate: protos
-	CGO_ENABLED=0 go test ./internal/surface -count 1 -update
+	CGO_ENABLED=0 go test ./internal/test/surface -count 1 -update
 	CGO_ENABLED=0 go test ./pkg/agent -count 1 -run TestTheManualsGraph -update
 
 protos: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
@@ -70,17 +70,17 @@ cross:
 # In the last line, one run is long enough.
 bench: E2E = CGO_ENABLED=0 go test -tags e2e -run '^$$' -p 1 -timeout 1h
 bench:
-	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/change
-	$(E2E) -benchtime 15x -bench 'Render|Scaling|Edit|Restart|Change|Rollback|Get|Watchers' ./internal/e2e/talos ./internal/e2e
-	$(E2E) -benchtime 7x -bench Join ./internal/e2e
-	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/e2e -idle.for 6m
+	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/workflow/apply
+	$(E2E) -benchtime 15x -bench 'Render|Scaling|Edit|Restart|Change|Rollback|Get|Watchers' ./internal/test/e2e/talos ./internal/test/e2e
+	$(E2E) -benchtime 7x -bench Join ./internal/test/e2e
+	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/test/e2e -idle.for 6m
 
 # SEED, STEPS and RUNNER take a failed run's steps again.
 soak: FOR = 10m
 soak: SEED := $(shell date +%s)
 soak: STEPS = 0
 soak:
-	CGO_ENABLED=0 go test -tags e2e -count 1 -v -parallel 2 -timeout 0 -run '^TestSoak$$/$(RUNNER)' ./internal/e2e -soak.for $(FOR) -soak.seed $(SEED) -soak.steps $(STEPS)
+	CGO_ENABLED=0 go test -tags e2e -count 1 -v -parallel 2 -timeout 0 -run '^TestSoak$$/$(RUNNER)' ./internal/test/e2e -soak.for $(FOR) -soak.seed $(SEED) -soak.steps $(STEPS)
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m -fuzzminimizetime 1s ./pkg/machineconfig

@@ -34,23 +34,52 @@ func within(path string, folders ...string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") })
 }
 
-// mayImport says which of our folders a package may import from. docs/architecture.md has the same table.
+// layers has the folders of internal/, lowest first. docs/architecture.md has the same list.
+func layers() []string {
+	var paths []string
+	for name := range strings.FieldsSeq("base engine kubeletconfig plan platform kubeapi service controllers workflow daemon cli test") {
+		paths = append(paths, "./internal/"+name)
+	}
+
+	return paths
+}
+
+// upTo returns a layer and those below it.
+func upTo(layer string) []string { return layers()[:slices.Index(layers(), layer)+1] }
+
+// mayImport returns the folders of this module that a package may import.
 func mayImport(path string) []string {
-	public := []string{"./api", "./resources", "./pkg/machineconfig", "./pkg/kubelet", "./pkg/client"}
+	types := []string{"./api", "./resources"}
+	libraries := append([]string{"./pkg/machineconfig", "./pkg/kubelet", "./pkg/reconcile"}, types...)
+	top := strings.Join(strings.Split(path+"/", "/")[:3], "/")
 
 	switch {
 	case within(path, "./api"):
 		return nil
 	case within(path, "./resources"):
 		return []string{"./resources"}
-	case within(path, "./pkg/agent", "./pkg/controllertest", "./internal", "./hack"):
-		return append(public, "./internal")
-	case within(path, "./pkg"):
-		return []string{"./api", "./resources", "./pkg/internal", strings.Join(strings.Split(path, "/")[:3], "/")}
+	case within(path, "./internal/base"):
+		return []string{top}
 	case within(path, "./cmd"):
 		return []string{"./pkg/agent", "./internal/cli"}
+	case within(path, "./internal/engine", "./pkg/reconcile"):
+		return slices.Concat(types, upTo("./internal/engine"))
+	case within(path, "./pkg/agent", "./pkg/controllertest"):
+		return slices.Concat(libraries, upTo("./internal/daemon"), []string{"./pkg/client"})
+	case within(path, "./pkg"):
+		return append(types, top, "./pkg/internal", "./internal/base")
+	case within(path, "./internal/cli"): // it reaches the daemon through the API alone
+		return slices.Concat(libraries, upTo("./internal/kubeapi"), []string{top, "./pkg/client"})
+	case within(path, "./internal/test", "./hack"):
+		return slices.Concat(libraries, layers(), []string{"./pkg/client"})
 	default:
-		return nil
+		return slices.Concat(libraries, upTo(top))
+	}
+}
+
+func TestEveryInternalPackageIsInALayer(t *testing.T) {
+	for _, line := range list(t, "{{.ImportPath}}", "./internal/...") {
+		assert.True(t, line[0] == "./internal" || within(line[0], layers()...), "%s is in no layer", line[0])
 	}
 }
 
@@ -65,7 +94,7 @@ func TestImportRules(t *testing.T) {
 }
 
 func TestTheBinariesStayLight(t *testing.T) {
-	never := []string{"testing", "./internal/sandbox", "./internal/e2e", "k8s.io/kubernetes", "k8s.io/client-go/kubernetes"}
+	never := []string{"testing", "./internal/test", "k8s.io/kubernetes", "k8s.io/client-go/kubernetes"}
 
 	for binary, banned := range map[string][]string{
 		"./cmd/keelson":  append([]string{"github.com/containerd/containerd", "./internal/service"}, never...),

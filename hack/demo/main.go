@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/keelson-project/keelson/internal/e2e/rig"
-	"github.com/keelson-project/keelson/internal/sandbox"
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
 const name = "demo"

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelson-project/keelson/internal/sandbox/provision"
+	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
 func main() {

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/unitfile"
+	"github.com/keelson-project/keelson/internal/platform/unitfile"
 )
 
 type release struct {
@@ -103,7 +103,7 @@ func (w workshop) compile(ctx context.Context, goos, arch string) (string, error
 	}
 
 	return prefix, goTool(ctx, goos, arch, "build", "-o", prefix+"/bin/",
-		"-ldflags=-s -w -X github.com/keelson-project/keelson/internal/version.version="+w.version, programs)
+		"-ldflags=-s -w -X github.com/keelson-project/keelson/internal/base/version.version="+w.version, programs)
 }
 
 func (w workshop) manual(ctx context.Context) (tree, error) {

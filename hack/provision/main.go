@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/keelson-project/keelson/internal/sandbox/provision"
+	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
 func main() {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/cli/cluster"
 	"github.com/keelson-project/keelson/internal/cli/node"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/version"
 )
 
 // Main runs the command line, and exits.

@@ -111,7 +111,7 @@ func TestTheChoiceIgnoresOrderAndSticks(t *testing.T) {
 	})
 }
 
-func TestStandInAddressesSuitTheConfig(t *testing.T) {
+func TestPlaceholderAddressesSuitTheConfig(t *testing.T) {
 	for config, want := range map[string]string{
 		"":                                     "[192.0.2.10]",
 		subnets("10.1.2.3"):                    "[10.1.2.3]",
@@ -120,6 +120,6 @@ func TestStandInAddressesSuitTheConfig(t *testing.T) {
 		subnets("10.0.0.0/24, '!10.0.0.0/25'"): "[10.0.0.254]",
 	} {
 		c := load(t, config)
-		assert.Equal(t, want, fmt.Sprint(plan.NodeIP(plan.NodeIPConfig(c), plan.StandInAddresses(c), nil).Addresses), config)
+		assert.Equal(t, want, fmt.Sprint(plan.NodeIP(plan.NodeIPConfig(c), plan.PlaceholderAddresses(c), nil).Addresses), config)
 	}
 }

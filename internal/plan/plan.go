@@ -56,7 +56,7 @@ func Make(c *machineconfig.Config, facts Facts) Plan {
 
 func (p *Plan) chooseName(c *machineconfig.Config, facts Facts) {
 	name, problems := Nodename(c, facts.Hostname)
-	p.Inputs.Nodename = cmp.Or(name.Nodename, StandInName)
+	p.Inputs.Nodename = cmp.Or(name.Nodename, PlaceholderName)
 
 	if name.Nodename == "" && c.Node.Hostname == "" {
 		p.Unmet = append(p.Unmet, problems...)
@@ -75,7 +75,7 @@ func (p *Plan) chooseAddresses(c *machineconfig.Config, facts Facts) {
 	p.Inputs.NodeIPs = choice.Addresses
 
 	if len(choice.Addresses) == 0 {
-		p.Inputs.NodeIPs = []netip.Addr{netip.MustParseAddr(StandInAddress)}
+		p.Inputs.NodeIPs = []netip.Addr{netip.MustParseAddr(PlaceholderAddress)}
 		p.Unmet = append(p.Unmet, c.Locate(machineconfig.Problem{
 			Severity: machineconfig.SeverityError, Code: "no-address",
 			Message: "no address can be the node's: " + choice.Rejections(), Hint: "add an address to the host, or change validSubnets",

@@ -5,18 +5,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // Last returns what a kubelet was last run with, or nil. It may be called from any goroutine.
 func (s *Supervisor) Last() *launch.Launch { return s.loadLaunch() }
+
+// LastLaunch returns what a kubelet was last run with, or nil if none ever was. It fails if the
+// record exists and cannot be read. It may be called from any goroutine.
+func (s *Supervisor) LastLaunch() (*launch.Launch, error) {
+	var stored launch.Launch
+
+	if err := s.load("launch.json", &stored); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the record of the running kubelet, launch.json in %s: %w; `keelson service restart` writes it again", s.StateDir, err)
+	}
+
+	return launch.New(stored.Spec, stored.Secrets, stored.Pods)
+}
 
 // NeedsToken reports whether a kubelet would have to join anew. It may be called from any goroutine.
 func (s *Supervisor) NeedsToken(l *launch.Launch) bool {
@@ -35,7 +51,7 @@ func (s *Supervisor) Admit(ctx context.Context, l *launch.Launch) error {
 // Obstructed names a fault of the host that would hold up a launch. It may be called from any goroutine.
 func (s *Supervisor) Obstructed(ctx context.Context, l *launch.Launch) error {
 	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
-		return reconcile.Waiting("containerd: %v", err)
+		return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd: %v", err))
 	}
 
 	return s.Files.Probe(l)
@@ -52,7 +68,7 @@ func (s *Supervisor) lacks(ctx context.Context, l, running *launch.Launch) error
 		}
 
 		if err := s.Probes.Vacant(ctx, net.JoinHostPort(host, port)); errors.Is(err, syscall.EADDRINUSE) {
-			return fmt.Errorf("port %s to be free; `keelson doctor` names the program that has it, and a packaged kubelet ends with `systemctl disable --now kubelet`", port)
+			return reason.With(reason.PortInUse, fmt.Errorf("port %s to be free; `keelson doctor` names the program that has it, and a packaged kubelet ends with `systemctl disable --now kubelet`", port))
 		} else if err != nil {
 			return fmt.Errorf("the address %s to listen on (%w); check address and healthzBindAddress", host, err)
 		}
@@ -73,11 +89,11 @@ func (s *Supervisor) ready(ctx context.Context, l *launch.Launch) error {
 	}
 
 	if err := s.lacks(ctx, l, running); err != nil {
-		return reconcile.Waiting("%v", err)
+		return reconcile.Waiting("%w", err)
 	}
 
 	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
-		return reconcile.Waiting("containerd: %v", err)
+		return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd: %v", err))
 	}
 
 	s.stopClock()

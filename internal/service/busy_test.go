@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -34,7 +34,7 @@ func (s slowRunner) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet
 func TestAStepThatHangsIsBusyAndAPullIsNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHost(t)
-		supervisor, err := service.New(service.Edges{Runner: slowRunner{h}, Probes: h, Files: files.Tree{Root: h.root}, StateDir: h.root})
+		supervisor, err := service.New(service.Deps{Runner: slowRunner{h}, Probes: h, Files: files.Tree{Root: h.root}, StateDir: h.root})
 		require.NoError(t, err)
 
 		a := &agent{Supervisor: supervisor, Runtime: kit.Start(t, supervisor.Controller()), t: t}

@@ -9,10 +9,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -109,7 +109,7 @@ func (h *fakeHost) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, e
 	return k, nil
 }
 
-func (h *fakeHost) Adopt(context.Context) (runner.Kubelet, error) {
+func (h *fakeHost) Reattach(context.Context) (runner.Kubelet, error) {
 	h.Lock()
 	defer h.Unlock()
 
@@ -199,7 +199,7 @@ type cleaner struct {
 func (c cleaner) Cleanup(f func()) { c.agent.cleanups = append(c.agent.cleanups, f) }
 
 func (h *fakeHost) startAgent() *agent {
-	supervisor, err := service.New(service.Edges{Runner: h, Probes: h, Files: files.Tree{Root: h.root}, StateDir: h.root})
+	supervisor, err := service.New(service.Deps{Runner: h, Probes: h, Files: files.Tree{Root: h.root}, StateDir: h.root})
 	require.NoError(h.t, err)
 
 	a := &agent{Supervisor: supervisor, t: h.t}
@@ -227,8 +227,8 @@ func spec(maxPods int, args ...string) *k8s.KubeletSpec {
 
 func (a *agent) run(s *k8s.KubeletSpec) { a.Set(k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{}), s) }
 
-func (a *agent) give(order service.Order) {
-	require.NoError(a.t, a.Give(a.t.Context(), order))
+func (a *agent) give(order service.Command) {
+	require.NoError(a.t, a.Send(a.t.Context(), order))
 	a.Settle()
 }
 

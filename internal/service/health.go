@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 const (
@@ -72,9 +73,9 @@ func (s *Supervisor) checkHealth(ctx context.Context, step *reconcile.Step) erro
 	case s.failures > 1 && time.Since(s.run.Info().Started) < healthInterval:
 		return s.crashing() // it answers before it has made the checks that it fails
 	case !h.healthy && h.everHealthy:
-		return fmt.Errorf("the kubelet is unhealthy: %w", h.cause)
+		return reason.With(reason.KubeletUnhealthy, fmt.Errorf("the kubelet is unhealthy: %w", h.cause))
 	case !h.healthy:
-		return reconcile.Waiting("the kubelet to become healthy")
+		return reason.With(reason.KubeletStarting, reconcile.Waiting("the kubelet to become healthy"))
 	default:
 		return s.checkCertificates(step)
 	}
@@ -91,11 +92,11 @@ func (s *Supervisor) checkCertificates(step *reconcile.Step) error {
 
 	switch expires := credentials.ClientExpires; {
 	case expires.IsZero():
-		err = reconcile.Waiting("the cluster at %s to issue a client certificate%s", s.current.Secrets.Endpoint, s.bootstrapTrouble())
+		err = reason.With(reason.CertificatePending, reconcile.Waiting("the cluster at %s to issue a client certificate%s", s.current.Secrets.Endpoint, s.bootstrapTrouble()))
 	case expires.Before(time.Now()) && s.current.Secrets.BootstrapToken == "":
-		err = reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s", expires.Format(time.DateTime))
+		err = reason.With(reason.CertificateExpired, reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s", expires.Format(time.DateTime)))
 	case expires.Before(time.Now()):
-		err = reconcile.Waiting("a new client certificate, as the last expired on %s%s", expires.Format(time.DateTime), s.bootstrapTrouble())
+		err = reason.With(reason.CertificateExpired, reconcile.Waiting("a new client certificate, as the last expired on %s%s", expires.Format(time.DateTime), s.bootstrapTrouble()))
 	case s.current.Settings.ServerTLSBootstrap && s.current.Settings.TLSCertFile == "" && credentials.ServingExpires.Before(time.Now()):
 		err = reconcile.Waiting("a serving certificate: nobody has approved the request, so logs and exec fail; see `kubectl get csr` and `kubectl certificate approve`")
 	}

@@ -3,7 +3,7 @@ package service
 import (
 	"time"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/service/files"
 )
 

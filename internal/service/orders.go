@@ -13,21 +13,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
-// Order is something that an operator tells the supervisor.
-type Order string
+// Command is something that an operator tells the supervisor.
+type Command string
 
 // The orders.
 const (
-	Start   Order = "start"
-	Stop    Order = "stop"
-	Restart Order = "restart"
-	Pause   Order = "pause"
-	Resume  Order = "resume"
+	Start   Command = "start"
+	Stop    Command = "stop"
+	Restart Command = "restart"
+	Pause   Command = "pause"
+	Resume  Command = "resume"
 )
 
 // orders are those that stand, across restarts of the agent.
@@ -45,12 +45,12 @@ type reservation struct {
 }
 
 type request struct {
-	order Order
+	order Command
 	done  chan struct{}
 }
 
-// Give returns once the Service shows an order's first effect.
-func (s *Supervisor) Give(ctx context.Context, order Order) error {
+// Send returns once the Service shows an order's first effect.
+func (s *Supervisor) Send(ctx context.Context, order Command) error {
 	s.reservation.Lock()
 	defer s.reservation.Unlock()
 
@@ -102,7 +102,7 @@ func (s *Supervisor) takeOrders(step *reconcile.Step) func() {
 	}
 }
 
-func (s *Supervisor) obey(step *reconcile.Step, order Order) {
+func (s *Supervisor) obey(step *reconcile.Step, order Command) {
 	next := s.orders
 
 	switch order {
@@ -204,7 +204,7 @@ func (s *Supervisor) loadLaunch() *launch.Launch {
 func (s *Supervisor) store(name string, value any) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		_, err = durable.WriteFile(filepath.Join(s.StateDir, name), data, 0o600)
+		_, err = fsutil.WriteFile(filepath.Join(s.StateDir, name), data, 0o600)
 	}
 
 	return err

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/cri"
+	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
 // Probes is what the supervisor asks over sockets.

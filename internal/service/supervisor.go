@@ -10,11 +10,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -31,8 +32,8 @@ const (
 	lookAgain = 250 * time.Millisecond
 )
 
-// Edges is all that a supervisor touches.
-type Edges struct {
+// Deps is all that a supervisor touches.
+type Deps struct {
 	Runner   runner.Runner
 	Probes   Probes
 	Files    files.Tree
@@ -42,7 +43,7 @@ type Edges struct {
 // Supervisor is a state machine that its controller's step advances. It never blocks on the
 // kubelet, and only the step touches its state.
 type Supervisor struct {
-	Edges
+	Deps
 
 	log         kubeletlog.File
 	events      chan struct{}
@@ -88,8 +89,8 @@ type run struct {
 }
 
 // New makes a supervisor, under the orders that were stored.
-func New(edges Edges) (*Supervisor, error) {
-	s := &Supervisor{Edges: edges, log: kubeletlog.In(edges.StateDir), events: make(chan struct{}, 1), requests: make(chan request, 16)}
+func New(edges Deps) (*Supervisor, error) {
+	s := &Supervisor{Deps: edges, log: kubeletlog.In(edges.StateDir), events: make(chan struct{}, 1), requests: make(chan request, 16)}
 
 	return s, s.loadOrders()
 }
@@ -99,7 +100,7 @@ func (s *Supervisor) adopt(ctx context.Context, step *reconcile.Step) error {
 		return nil
 	}
 
-	kubelet, err := s.Runner.Adopt(ctx)
+	kubelet, err := s.Runner.Reattach(ctx)
 	if err != nil {
 		return fmt.Errorf("look for a running kubelet: %w", err)
 	}
@@ -166,9 +167,9 @@ func (s *Supervisor) drive(ctx context.Context, step *reconcile.Step) error {
 
 	switch wait := time.Until(s.notBefore); {
 	case s.orders.Stopped != "":
-		return reconcile.Waiting("`keelson service start`: an operator stopped the kubelet")
+		return reason.With(reason.KubeletStopped, reconcile.Waiting("`keelson service start`: an operator stopped the kubelet"))
 	case s.wanted == nil && s.orders.Paused:
-		return reconcile.Waiting("`keelson resume`: the node is paused")
+		return reason.With(reason.Paused, reconcile.Waiting("`keelson resume`: the node is paused"))
 	case s.wanted == nil:
 		return nil // the inputs say why
 	case wait > 0:

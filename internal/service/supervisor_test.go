@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/runner"
-	"github.com/keelson-project/keelson/internal/testpki"
+	"github.com/keelson-project/keelson/internal/test/testpki"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -39,7 +39,7 @@ func TestRestartsOnlyWhenTheDigestChanges(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		same := spec(1, "--node-labels=a=b")
 		same.TypedSpec().Image = "not run"
-		reconcile.Stamp(same, 7)
+		engine.Stamp(same, 7)
 		a.Set(same, k8s.NewStaticPod("default_a", k8s.StaticPodSpec{Pod: "{}"}), k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{BootstrapToken: "new"}))
 		a.Advance(time.Hour)
 		a.expect(running, 1, "")
@@ -63,8 +63,8 @@ func TestInputsThatAreNotFitLeaveTheKubeletAlone(t *testing.T) {
 		a.Set(unreadable)
 		kit.AssertStatus(a.Runtime, service.ControllerName, runtime.ControllerInvalid, "config")
 
-		reconcile.Stamp(secrets, 1)
-		reconcile.Stamp(ahead, 2)
+		engine.Stamp(secrets, 1)
+		engine.Stamp(ahead, 2)
 		a.Set(secrets, ahead)
 		a.expect(running, 1, "to agree")
 		a.Remove(ahead)

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/cli"
-	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/agent"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 func TestGet(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/pki"
+	"github.com/keelson-project/keelson/internal/platform/pki"
 	"github.com/keelson-project/keelson/pkg/agent"
 )
 

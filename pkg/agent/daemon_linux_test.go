@@ -22,8 +22,8 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/keelson-project/keelson/internal/cli"
-	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/agent"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 type thingSpec struct {

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/keelson-project/keelson/internal/server"
+	"github.com/keelson-project/keelson/internal/daemon/server"
 )
 
 // listeners are opened before anything runs, so that a wrong flag changes nothing on the node.

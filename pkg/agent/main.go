@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/keelson-project/keelson/internal/version"
+	"github.com/keelson-project/keelson/internal/base/version"
 )
 
 // Main is all that a daemon's main function needs. It takes keelsond's flags, whose defaults the

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/agent"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // serves waits for a page's status code and body to match.

@@ -7,7 +7,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"go.uber.org/zap"
 
-	"github.com/keelson-project/keelson/internal/statedir"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 

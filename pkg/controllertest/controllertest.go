@@ -22,7 +22,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/engine"
 )
 
 // Controller is a [controller.Controller] or a [controller.QController].
@@ -42,18 +42,18 @@ func Start(tb testing.TB, controllers ...Controller) *Runtime {
 	tb.Helper()
 
 	core, errors := observer.New(zap.ErrorLevel)
-	recorder := &recorder{CoreState: reconcile.NewState(), versions: map[string]int{}}
+	recorder := &recorder{CoreState: engine.NewState(), versions: map[string]int{}}
 	r := &Runtime{tb: tb, recorder: recorder, state: state.WrapCore(recorder), errors: errors, mayCrash: map[string]bool{}}
 
-	engine, err := cosi.NewRuntime(reconcile.Resyncing(r.state), zap.New(core), options.WithMetrics(false))
+	cosiRuntime, err := cosi.NewRuntime(engine.Resyncing(r.state), zap.New(core), options.WithMetrics(false))
 	r.must(err)
 
 	for _, c := range controllers {
 		switch c := c.(type) {
 		case controller.Controller:
-			r.must(engine.RegisterController(reconcile.Hosted(c)))
+			r.must(cosiRuntime.RegisterController(engine.Hosted(c)))
 		case controller.QController:
-			r.must(engine.RegisterQController(reconcile.HostedQueue(c)))
+			r.must(cosiRuntime.RegisterQController(engine.HostedQueue(c)))
 		default:
 			tb.Fatalf("%T is neither a controller.Controller nor a controller.QController", c)
 		}
@@ -64,7 +64,7 @@ func Start(tb testing.TB, controllers ...Controller) *Runtime {
 	var running sync.WaitGroup
 
 	running.Go(func() {
-		if err := engine.Run(ctx); err != nil {
+		if err := cosiRuntime.Run(ctx); err != nil {
 			tb.Errorf("the runtime stopped: %v", err)
 		}
 	})
@@ -98,7 +98,7 @@ func (r *Runtime) Settle() {
 		fields := entry.ContextMap()
 
 		// The second is how COSI logs a queue controller's error.
-		if name := fmt.Sprint(fields["controller"]); (entry.Message == reconcile.Failed || entry.Message == "reconcile failed") && !r.mayCrash[name] {
+		if name := fmt.Sprint(fields["controller"]); (entry.Message == engine.Failed || entry.Message == "reconcile failed") && !r.mayCrash[name] {
 			r.tb.Errorf("%s crashed: %v", name, fields["error"])
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/keelson-project/keelson/internal/controllers"
-	edge "github.com/keelson-project/keelson/internal/host"
+	hostcontrollers "github.com/keelson-project/keelson/internal/controllers/host"
+	"github.com/keelson-project/keelson/internal/controllers/pipeline"
+	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/plan"
-	"github.com/keelson-project/keelson/internal/reconcile"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
@@ -46,10 +46,10 @@ type Pipeline struct {
 func StartPipeline(tb testing.TB, facts Facts, more ...Controller) *Pipeline {
 	tb.Helper()
 
-	source, configs := &madeUpHost{facts: facts}, &controllers.ConfigReader{}
+	source, configs := &madeUpHost{facts: facts}, &pipeline.ConfigReader{}
 	all := slices.Clone(more)
 
-	for _, c := range append(controllers.All(configs, nil), edge.Controllers(source, configs)...) {
+	for _, c := range append(pipeline.All(configs, nil), hostcontrollers.Controllers(source, configs)...) {
 		all = append(all, c)
 	}
 
@@ -74,7 +74,7 @@ func (p *Pipeline) SetConfig(base string, patches ...string) {
 
 	active := config.NewMachineConfig(config.MachineConfigSpec{YAML: string(text), Kubelet: config.Pin{Source: "kubelet", Version: p.host.read().KubeletVersion}})
 	p.revision++
-	reconcile.Stamp(active, p.revision)
+	engine.Stamp(active, p.revision)
 	p.Set(active)
 }
 
@@ -98,7 +98,7 @@ func Render(t *testing.T, facts Facts, base string, patches ...string) k8s.Kubel
 
 		p := StartPipeline(t, facts)
 		p.SetConfig(base, patches...)
-		p.Advance(controllers.Patience)
+		p.Advance(pipeline.Patience)
 		spec = *Get[*k8s.KubeletSpec](p.Runtime, k8s.KubeletSpecID).TypedSpec()
 	})
 
@@ -130,7 +130,7 @@ func (h *madeUpHost) change(facts Facts) {
 }
 
 func (h *madeUpHost) Hostname() (host.HostnameSpec, error) {
-	return host.HostnameSpec{Hostname: cmp.Or(h.read().Hostname, plan.StandInName)}, nil
+	return host.HostnameSpec{Hostname: cmp.Or(h.read().Hostname, plan.PlaceholderName)}, nil
 }
 
 func (h *madeUpHost) Addresses(context.Context, string) ([]host.Address, error) {
@@ -138,7 +138,7 @@ func (h *madeUpHost) Addresses(context.Context, string) ([]host.Address, error) 
 		return slices.Clone(addresses), nil
 	}
 
-	return []host.Address{{Prefix: netip.MustParsePrefix(plan.StandInAddress + "/24"), Link: "eth0"}}, nil
+	return []host.Address{{Prefix: netip.MustParsePrefix(plan.PlaceholderAddress + "/24"), Link: "eth0"}}, nil
 }
 
 func (h *madeUpHost) Environment(context.Context, string) plan.Environment {

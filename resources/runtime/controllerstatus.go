@@ -25,6 +25,8 @@ type ControllerStatusSpec struct {
 	// Revision is that of the inputs of the last step, or 0 if they had none.
 	Revision uint64   `yaml:"revision,omitempty" protobuf:"4"`
 	Warnings []string `yaml:"warnings,omitempty" protobuf:"5"`
+	// Reason is a stable code for Message, such as RuntimeUnavailable. Not every message has one.
+	Reason string `yaml:"reason,omitempty" protobuf:"6"`
 }
 
 // ControllerState sums up a ControllerStatus.

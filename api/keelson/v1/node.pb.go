@@ -681,7 +681,9 @@ type Problem struct {
 	// What to do, unless the message says so.
 	Fix string `protobuf:"bytes,4,opt,name=fix,proto3" json:"fix,omitempty"`
 	// What else is wrong because of it.
-	Effects       []string `protobuf:"bytes,5,rep,name=effects,proto3" json:"effects,omitempty"`
+	Effects []string `protobuf:"bytes,5,rep,name=effects,proto3" json:"effects,omitempty"`
+	// A stable code for the message, such as "RuntimeUnavailable". Not every problem has one.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +751,13 @@ func (x *Problem) GetEffects() []string {
 		return x.Effects
 	}
 	return nil
+}
+
+func (x *Problem) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type Kubelet struct {
@@ -1525,13 +1534,14 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x120\n" +
-	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"}\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\x95\x01\n" +
 	"\aProblem\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x10\n" +
 	"\x03fix\x18\x04 \x01(\tR\x03fix\x12\x18\n" +
-	"\aeffects\x18\x05 \x03(\tR\aeffects\"\xb4\x03\n" +
+	"\aeffects\x18\x05 \x03(\tR\aeffects\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\"\xb4\x03\n" +
 	"\aKubelet\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x10\n" +

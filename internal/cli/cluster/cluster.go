@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/cluster"
+	"github.com/keelson-project/keelson/internal/kubeapi/admin"
 )
 
 // Commands returns `keelson cluster`.
@@ -33,10 +33,10 @@ type connection struct {
 	kubeconfig, context string
 }
 
-func (c *connection) open(ctx context.Context) (*cluster.Admin, error) {
+func (c *connection) open(ctx context.Context) (*admin.Admin, error) {
 	said := map[string]bool{}
 
-	return cluster.Connect(ctx, c.kubeconfig, c.context, func(warning string) {
+	return admin.Connect(ctx, c.kubeconfig, c.context, func(warning string) {
 		if !said[warning] {
 			said[warning] = true
 

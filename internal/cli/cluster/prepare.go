@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-project/keelson/internal/bootstrap"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/cluster"
+	"github.com/keelson-project/keelson/internal/kubeapi/admin"
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -24,7 +24,7 @@ func prepare(t *term.Term, c *connection) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 
-	var options cluster.ApplyOptions
+	var options admin.ApplyOptions
 
 	flags := command.Flags()
 	file := flags.StringP("file", "f", "", "the `CONFIG` whose inline manifests to apply: a file, a config directory, or - for standard input")
@@ -69,7 +69,7 @@ func prepare(t *term.Term, c *connection) *cobra.Command {
 }
 
 // readManifests also returns the config's endpoint.
-func readManifests(t *term.Term, file string) ([]cluster.Object, string, error) {
+func readManifests(t *term.Term, file string) ([]admin.Object, string, error) {
 	if file == "" {
 		return nil, "", nil
 	}
@@ -88,7 +88,7 @@ func readManifests(t *term.Term, file string) ([]cluster.Object, string, error) 
 		t.Notef("%s has no inline manifests.", layers[0].Name)
 	}
 
-	objects, err := cluster.Parse(config.Cluster.InlineManifests...)
+	objects, err := admin.Parse(config.Cluster.InlineManifests...)
 	if err != nil {
 		return nil, "", fmt.Errorf("nothing was applied, since %s has faults:\n%w", file, err)
 	}
@@ -101,17 +101,17 @@ type report struct {
 	t      *term.Term
 	format string
 
-	DryRun  bool             `json:"dryRun"`
-	Objects []cluster.Result `json:"objects"`
+	DryRun  bool           `json:"dryRun"`
+	Objects []admin.Result `json:"objects"`
 }
 
-func (r *report) add(result cluster.Result) {
+func (r *report) add(result admin.Result) {
 	r.Objects = append(r.Objects, result)
 	name := result.Kind + " " + path.Join(result.Namespace, result.Name)
 
 	switch {
 	case r.format != term.Text:
-	case result.Action == cluster.Failed:
+	case result.Action == admin.Failed:
 		r.t.Err.Line(term.Red, fmt.Sprintf("%-9s  %s: %s", result.Action, name, result.Message))
 	case !r.DryRun:
 		r.t.Printf("%-9s  %s", result.Action, name)
@@ -127,7 +127,7 @@ func (r *report) add(result cluster.Result) {
 }
 
 func (r *report) finish() error {
-	counts := map[cluster.Action]int{}
+	counts := map[admin.Action]int{}
 	for _, result := range r.Objects {
 		counts[result.Action]++
 	}
@@ -138,12 +138,12 @@ func (r *report) finish() error {
 	}
 
 	if r.format == term.Text {
-		r.t.Notef(summary, counts[cluster.Created], counts[cluster.Changed], counts[cluster.Unchanged])
+		r.t.Notef(summary, counts[admin.Created], counts[admin.Changed], counts[admin.Unchanged])
 	} else if err := r.t.Value(r.format, r); err != nil {
 		return err
 	}
 
-	if failed := counts[cluster.Failed]; failed > 0 {
+	if failed := counts[admin.Failed]; failed > 0 {
 		return fmt.Errorf("%d of %d objects failed; mend them, and run it again", failed, len(r.Objects))
 	}
 

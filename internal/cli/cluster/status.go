@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/fleet"
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
 func status(t *term.Term, c *connection) *cobra.Command {
@@ -38,7 +38,7 @@ func status(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		w := watcher{board: fleet.Board{Client: admin.Client()}, names: names}
+		w := watcher{board: rollout.Client{REST: admin.Client()}, names: names}
 		if err := w.look(command.Context()); err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func status(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		if w.any(fleet.Halted, fleet.Failed) {
+		if w.any(rollout.Halted, rollout.Failed) {
 			return term.ErrReported
 		}
 
@@ -66,9 +66,9 @@ func status(t *term.Term, c *connection) *cobra.Command {
 
 // watcher follows some rollouts, or all.
 type watcher struct {
-	board  fleet.Board
+	board  rollout.Client
 	names  []string
-	survey fleet.Survey
+	survey rollout.Survey
 }
 
 func (w *watcher) look(ctx context.Context) error {
@@ -78,7 +78,7 @@ func (w *watcher) look(ctx context.Context) error {
 	}
 
 	w.survey = records.Survey(time.Now())
-	w.survey.Rollouts = slices.DeleteFunc(w.survey.Rollouts, func(r fleet.RolloutSurvey) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
+	w.survey.Rollouts = slices.DeleteFunc(w.survey.Rollouts, func(r rollout.RolloutSurvey) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
 
 	for _, name := range w.names {
 		if _, known := records.Rollouts[name]; !known && records.Patches.Get(name).Deleted {
@@ -89,8 +89,8 @@ func (w *watcher) look(ctx context.Context) error {
 	return nil
 }
 
-func (w *watcher) any(states ...fleet.State) bool {
-	return slices.ContainsFunc(w.survey.Rollouts, func(r fleet.RolloutSurvey) bool { return slices.Contains(states, r.State) })
+func (w *watcher) any(states ...rollout.State) bool {
+	return slices.ContainsFunc(w.survey.Rollouts, func(r rollout.RolloutSurvey) bool { return slices.Contains(states, r.State) })
 }
 
 // await outlasts an API server that is away, and looks less often where looking takes long.
@@ -105,7 +105,7 @@ func (w *watcher) await(ctx context.Context, t *term.Term, timeout time.Duration
 		defer cancel()
 	}
 
-	for err := error(nil); w.any(fleet.Applying, fleet.Paused) && !w.any(fleet.Halted); {
+	for err := error(nil); w.any(rollout.Applying, rollout.Paused) && !w.any(rollout.Halted); {
 		if err != nil {
 			progress.Show("waiting", err.Error())
 		} else {
@@ -137,7 +137,7 @@ func (w *watcher) tally() (done, all int) {
 	return done, all
 }
 
-func printSurvey(t *term.Term, survey fleet.Survey) {
+func printSurvey(t *term.Term, survey rollout.Survey) {
 	rows := [][]string{{"NODE", "STATUS", "KUBELET", "HEALTH", "REVISION", "PATCHES"}}
 
 	for _, node := range survey.Nodes {
@@ -173,20 +173,20 @@ func printSurvey(t *term.Term, survey fleet.Survey) {
 	}
 }
 
-func describePart(part fleet.Part) string {
+func describePart(part rollout.Part) string {
 	switch {
 	case len(part.NotInEffect) > 0:
 		return part.Name + " (not in effect: " + strings.Join(part.NotInEffect, ", ") + ")"
-	case part.State == fleet.Applied:
+	case part.State == rollout.Applied:
 		return part.Name
-	case part.State == fleet.Waiting && part.Reason != "":
+	case part.State == rollout.Waiting && part.Reason != "":
 		return part.Name + " (waiting: " + part.Reason + ")"
 	default:
 		return part.Name + " (" + string(part.State) + ")"
 	}
 }
 
-func describeRollout(r fleet.RolloutSurvey) string {
+func describeRollout(r rollout.RolloutSurvey) string {
 	var notes []string
 
 	if r.Deleted {
@@ -206,7 +206,7 @@ func describeRollout(r fleet.RolloutSurvey) string {
 }
 
 // trouble gives the reason for a halt, or else that of the first failure.
-func trouble(r fleet.RolloutSurvey, nodes []fleet.NodeSurvey) string {
+func trouble(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string {
 	indented := func(reason string) string { return ":\n  " + strings.ReplaceAll(reason, "\n", "\n  ") + "\n" }
 
 	switch {
@@ -217,7 +217,7 @@ func trouble(r fleet.RolloutSurvey, nodes []fleet.NodeSurvey) string {
 	}
 
 	for _, node := range nodes {
-		if i := slices.IndexFunc(node.Patches, func(p fleet.Part) bool { return p.Name == r.Name && p.State == fleet.Failed }); i >= 0 {
+		if i := slices.IndexFunc(node.Patches, func(p rollout.Part) bool { return p.Name == r.Name && p.State == rollout.Failed }); i >= 0 {
 			return fmt.Sprintf("%[1]s has failed on %s%s`keelson cluster resume %[1]s --retry` tries again.", r.Name, node.Name, indented(node.Patches[i].Reason))
 		}
 	}
@@ -237,7 +237,7 @@ func resume(t *term.Term, c *connection) *cobra.Command {
 	command.RunE = func(command *cobra.Command, args []string) error {
 		admin, err := c.open(command.Context())
 		if err == nil {
-			err = fleet.Board{Client: admin.Client()}.Resume(command.Context(), args[0], *retry)
+			err = rollout.Client{REST: admin.Client()}.Resume(command.Context(), args[0], *retry)
 		}
 
 		if err == nil {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-project/keelson/internal/bootstrap"
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 )
 
 type invitation struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/doctor"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/pkg/client"
 	"github.com/keelson-project/keelson/resources/host"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/doctor"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/pkg/client"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"

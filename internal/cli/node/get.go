@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/pki"
+	"github.com/keelson-project/keelson/internal/platform/pki"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 

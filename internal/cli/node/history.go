@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
-	"github.com/keelson-project/keelson/internal/change/configdir"
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 

@@ -18,9 +18,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
-	"github.com/keelson-project/keelson/internal/bootstrap"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/pkg/client"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )

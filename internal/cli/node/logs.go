@@ -11,8 +11,8 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/statedir"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 

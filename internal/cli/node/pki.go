@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/pki"
+	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
 const year = 365 * 24 * time.Hour

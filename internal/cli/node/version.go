@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/version"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 

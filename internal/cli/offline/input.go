@@ -115,11 +115,11 @@ func (in *input) plan(outcomes ...*outcome) error {
 
 	for _, o := range xslices.Filter(outcomes, func(o *outcome) bool { return o.config != nil }) {
 		if in.addressArguments == nil {
-			facts.Addresses = append(facts.Addresses, plan.StandInAddresses(o.config)...)
+			facts.Addresses = append(facts.Addresses, plan.PlaceholderAddresses(o.config)...)
 		}
 
 		facts.Kubelet.Binary = o.config.Host.KubeletBinary
-		if facts.Hostname.Hostname = cmp.Or(in.hostname, plan.StandInName); in.hostname == "" && o.config.Node.RegisterWithFQDN {
+		if facts.Hostname.Hostname = cmp.Or(in.hostname, plan.PlaceholderName); in.hostname == "" && o.config.Node.RegisterWithFQDN {
 			facts.Hostname.Hostname += ".example"
 		}
 

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/internal/plan"
-	"github.com/keelson-project/keelson/internal/vet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 

@@ -15,7 +15,7 @@ import (
 	"k8s.io/kubelet/config/v1beta1"
 	"k8s.io/utils/cpuset"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
 // checkpoint is the part of either manager's state file that has to agree with the settings.

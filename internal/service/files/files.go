@@ -14,8 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -49,7 +49,7 @@ func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 
 // Probe fails if a launch's files could not be written now.
 func (t Tree) Probe(l *launch.Launch) error {
-	return durable.Probe(durable.Private{}, t.path(filepath.Dir(kubelet.ConfigPath)), len(l.Spec.Config))
+	return fsutil.Probe(fsutil.Private{}, t.path(filepath.Dir(kubelet.ConfigPath)), len(l.Spec.Config))
 }
 
 // Prepare does what needs the kubelet to be stopped, and then syncs. lastError is what the last run died of.
@@ -96,7 +96,7 @@ func render(document k8s.Document) ([]byte, error) {
 }
 
 func (t Tree) write(changes *Changes, name string, data []byte, mode fs.FileMode) (bool, error) {
-	wrote, err := durable.WriteFile(t.path(name), data, mode)
+	wrote, err := fsutil.WriteFile(t.path(name), data, mode)
 	if wrote && err == nil {
 		changes.did("wrote %s", name)
 	}
@@ -107,7 +107,7 @@ func (t Tree) write(changes *Changes, name string, data []byte, mode fs.FileMode
 // syncDocument writes a document as YAML, or removes the file if there is none.
 func (t Tree) syncDocument(changes *Changes, name string, document k8s.Document) error {
 	if document == "" {
-		return durable.Remove(t.path(name))
+		return fsutil.Remove(t.path(name))
 	}
 
 	text, err := render(document)
@@ -133,7 +133,7 @@ func (t Tree) syncPods(changes *Changes, l *launch.Launch) error {
 
 	if dir != "" {
 		// The kubelet can only watch a directory that exists.
-		errs = durable.MkdirAll(t.path(dir), 0o755)
+		errs = fsutil.MkdirAll(t.path(dir), 0o755)
 
 		for id, pod := range l.Pods {
 			name := podFile(l, id)
@@ -147,7 +147,7 @@ func (t Tree) syncPods(changes *Changes, l *launch.Launch) error {
 
 		for _, entry := range entries {
 			if name := filepath.Join(dir, entry.Name()); strings.HasPrefix(entry.Name(), podPrefix) && filepath.Ext(name) == ".json" && !wanted[name] {
-				errs = errors.Join(errs, durable.Remove(t.path(name)))
+				errs = errors.Join(errs, fsutil.Remove(t.path(name)))
 
 				changes.did("removed %s", name)
 			}

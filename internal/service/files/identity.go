@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -99,7 +99,7 @@ func (t Tree) noteAuthorities(l *launch.Launch) error {
 		return nil
 	}
 
-	_, err := durable.WriteFile(t.path(currentIdentity().authorities), []byte(l.Secrets.CA), 0o644)
+	_, err := fsutil.WriteFile(t.path(currentIdentity().authorities), []byte(l.Secrets.CA), 0o644)
 
 	return err
 }
@@ -195,7 +195,7 @@ func (t Tree) move(from, to identity) error {
 
 // rename does nothing for a file that is not there.
 func (t Tree) rename(from, to string) error {
-	if err := durable.Rename(t.path(from), t.path(to)); !errors.Is(err, fs.ErrNotExist) {
+	if err := fsutil.Rename(t.path(from), t.path(to)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 

@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/kubelet/config/v1beta1"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -23,7 +23,7 @@ func (t Tree) TakeIdentity(pem []byte, now time.Time) error {
 	}
 
 	dated := "kubelet-client-" + now.Format("2006-01-02-15-04-05") + ".pem"
-	if _, err := durable.WriteFile(t.path(filepath.Join(kubelet.CertDir, dated)), pem, 0o600); err != nil {
+	if _, err := fsutil.WriteFile(t.path(filepath.Join(kubelet.CertDir, dated)), pem, 0o600); err != nil {
 		return err
 	}
 
@@ -79,9 +79,9 @@ func (t Tree) Restore(snapshot Snapshot) error {
 
 	for _, name := range written() {
 		if saved, existed := snapshot[name]; !existed {
-			errs = errors.Join(errs, durable.Remove(t.path(name)))
+			errs = errors.Join(errs, fsutil.Remove(t.path(name)))
 		} else if found, _ := os.ReadFile(t.path(name)); found == nil || !bytes.Equal(found, saved.Data) {
-			_, err := durable.WriteFile(t.path(name), saved.Data, saved.Mode)
+			_, err := fsutil.WriteFile(t.path(name), saved.Data, saved.Mode)
 			errs = errors.Join(errs, err)
 		}
 	}
@@ -110,5 +110,5 @@ func (t Tree) Leave(label string) error {
 		}
 	}
 
-	return errors.Join(t.removePods(), durable.SetAside(t.path(filepath.Join(kubelet.CertDir, label)), names...))
+	return errors.Join(t.removePods(), fsutil.SetAside(t.path(filepath.Join(kubelet.CertDir, label)), names...))
 }

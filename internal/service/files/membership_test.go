@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/testpki"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/test/testpki"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -39,7 +39,7 @@ func TestAnIdentityThatHasLeftIsNeverTakenBack(t *testing.T) {
 
 func TestRestoreUndoesALaunch(t *testing.T) {
 	tree := Tree{Root: t.TempDir()}
-	ensure.Value(durable.WriteFile(tree.path(kubelet.ClientCAPath), []byte("theirs"), 0o640))
+	ensure.Value(fsutil.WriteFile(tree.path(kubelet.ClientCAPath), []byte("theirs"), 0o640))
 
 	before := ensure.Value(tree.Snapshot())
 	spec := k8s.KubeletSpecSpec{Args: []string{"--hostname-override=a", "--kubeconfig=k"}, Config: `{"staticPodPath":"` + kubelet.ManifestsDir + `"}`}

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -58,7 +58,7 @@ func (t Tree) syncServingCertificate(changes *Changes, l *launch.Launch, now tim
 	// Both are written before either moves, so a full disk leaves the old pair whole. A crash between
 	// the renames leaves one that does not match, which the next call replaces.
 	for name, data := range map[string][]byte{servingCertificate: certificate, servingKey: key} {
-		if _, err := durable.WriteFile(t.path(name+".next"), data, 0o600); err != nil {
+		if _, err := fsutil.WriteFile(t.path(name+".next"), data, 0o600); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"os"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 

@@ -5,8 +5,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/keelson-project/keelson/internal/doctor/tunable"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/sysctl"
 )
 
 // SetTunables is the part of Prepare that touches no file of the kubelet's.
@@ -25,7 +25,7 @@ func (t Tree) setTunables(changes *Changes, l *launch.Launch) error {
 
 	var refused []string
 
-	for _, wanted := range tunable.All() {
+	for _, wanted := range sysctl.All() {
 		if current, _ := os.ReadFile(t.path(wanted.Path())); strings.TrimSpace(string(current)) == wanted.Value {
 			continue
 		}

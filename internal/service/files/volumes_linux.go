@@ -10,7 +10,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
 // UnmountVolumes unmounts what a kubelet has mounted for pods that are gone, their Secrets among it. It deletes nothing.

@@ -5,7 +5,7 @@ package files
 import (
 	"errors"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
 // UnmountVolumes needs Linux.

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/sandbox"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/container"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
@@ -27,7 +27,7 @@ const (
 
 func containerKind(more ...step) kind {
 	return kind{
-		newWay:    func(dir string) runner.Way { return &container.Way{StateDir: dir} },
+		newWay:    func(dir string) runner.Backend { return &container.Backend{StateDir: dir} },
 		patch:     func(source string) string { return "machine: {kubelet: {image: '" + source + "'}}" },
 		source:    firstImage,
 		supersede: "ctr -n keelson " + pull + secondImage + "; ctr -n keelson images tag --force " + secondImage + " " + firstImage,
@@ -116,7 +116,7 @@ func (n *node) outlivesContainerd(t *testing.T) {
 
 	sh(t, "systemctl stop containerd")
 
-	adopted, err := n.newWay(stateDir).Adopt(t.Context())
+	adopted, err := n.newWay(stateDir).Reattach(t.Context())
 	require.NoError(t, err)
 	require.NotNil(t, adopted)
 	assert.Equal(t, kubelet.Info().PID, adopted.Info().PID)

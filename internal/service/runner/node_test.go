@@ -20,14 +20,14 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
-	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/sandbox"
+	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
@@ -55,7 +55,7 @@ type node struct {
 	kind
 
 	name, base string
-	way        runner.Way
+	way        runner.Backend
 	pods       corev1client.PodInterface
 	pin        config.Pin
 }
@@ -205,7 +205,7 @@ func eventually(t *testing.T, check func(*assert.CollectT)) {
 
 func requireWaiting(t *testing.T, err error, words ...string) {
 	t.Helper()
-	require.Equal(t, runtime.ControllerWaiting, reconcile.StatusOf(err).State, "%v", err)
+	require.Equal(t, runtime.ControllerWaiting, engine.StatusOf(err).State, "%v", err)
 
 	for _, word := range words {
 		require.ErrorContains(t, err, word)
@@ -213,7 +213,7 @@ func requireWaiting(t *testing.T, err error, words ...string) {
 }
 
 // prepared returns Prepare's result, however long a busy machine takes over it.
-func prepared(t *testing.T, way runner.Way, l *launch.Launch) (err error) {
+func prepared(t *testing.T, way runner.Backend, l *launch.Launch) (err error) {
 	eventually(t, func(c *assert.CollectT) {
 		err = way.Prepare(t.Context(), l)
 		assert.NotContains(c, fmt.Sprint(err), "pulled again")

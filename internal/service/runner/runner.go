@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -23,8 +23,8 @@ type Runner interface {
 	Prepare(context.Context, *launch.Launch) error
 	// Start is called only while no kubelet runs.
 	Start(context.Context, *launch.Launch) (Kubelet, error)
-	// Adopt returns the kubelet that an earlier agent on this state directory left running, or nil.
-	Adopt(context.Context) (Kubelet, error)
+	// Reattach returns the kubelet that an earlier agent on this state directory left running, or nil.
+	Reattach(context.Context) (Kubelet, error)
 }
 
 // Kubelet is one run of the kubelet.
@@ -66,16 +66,16 @@ type Pinner interface {
 	Prune(ctx context.Context, keep []config.Pin) error
 }
 
-// Way is one way to get and run a kubelet.
-type Way interface {
+// Backend is one way to get and run a kubelet.
+type Backend interface {
 	Runner
 	Pinner
 }
 
-// Either is the Way that sends each call to the one that it is for.
-type Either struct{ Process, Container Way }
+// Dispatcher is the Backend that sends each call to the one that it is for.
+type Dispatcher struct{ Process, Container Backend }
 
-func (e Either) way(image bool) Way {
+func (e Dispatcher) way(image bool) Backend {
 	if image {
 		return e.Container
 	}
@@ -84,40 +84,40 @@ func (e Either) way(image bool) Way {
 }
 
 // Prepare implements Runner.
-func (e Either) Prepare(ctx context.Context, l *launch.Launch) error {
+func (e Dispatcher) Prepare(ctx context.Context, l *launch.Launch) error {
 	return e.way(l.Spec.PinnedImage != "").Prepare(ctx, l)
 }
 
 // Start implements Runner.
-func (e Either) Start(ctx context.Context, l *launch.Launch) (Kubelet, error) {
+func (e Dispatcher) Start(ctx context.Context, l *launch.Launch) (Kubelet, error) {
 	return e.way(l.Spec.PinnedImage != "").Start(ctx, l)
 }
 
-// Adopt implements Runner.
-func (e Either) Adopt(ctx context.Context) (Kubelet, error) {
-	if found, err := e.Process.Adopt(ctx); found != nil || err != nil {
+// Reattach implements Runner.
+func (e Dispatcher) Reattach(ctx context.Context) (Kubelet, error) {
+	if found, err := e.Process.Reattach(ctx); found != nil || err != nil {
 		return found, err
 	}
 
-	return e.Container.Adopt(ctx)
+	return e.Container.Reattach(ctx)
 }
 
 // Pin implements Pinner.
-func (e Either) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
+func (e Dispatcher) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
 	return e.way(plan.RunsImage(c)).Pin(ctx, c, current, progress)
 }
 
 // Superseded implements Pinner.
-func (e Either) Superseded(ctx context.Context, pin config.Pin) bool {
+func (e Dispatcher) Superseded(ctx context.Context, pin config.Pin) bool {
 	return e.way(pin.Image != "").Superseded(ctx, pin)
 }
 
 // Vet implements Pinner.
-func (e Either) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+func (e Dispatcher) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
 	return e.way(spec.PinnedImage != "").Vet(ctx, in, spec)
 }
 
 // Prune implements Pinner.
-func (e Either) Prune(ctx context.Context, keep []config.Pin) error {
+func (e Dispatcher) Prune(ctx context.Context, keep []config.Pin) error {
 	return errors.Join(e.Process.Prune(ctx, keep), e.Container.Prune(ctx, keep))
 }

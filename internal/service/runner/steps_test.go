@@ -16,17 +16,17 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/process"
-	"github.com/keelson-project/keelson/internal/vet"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
 // kind is all that the shared steps know of a runner.
 type kind struct {
-	newWay func(stateDir string) runner.Way
+	newWay func(stateDir string) runner.Backend
 	// patch has a config name a source.
 	patch  func(source string) string
 	source string
@@ -45,7 +45,7 @@ type step struct {
 
 func processKind() kind {
 	return kind{
-		newWay: func(dir string) runner.Way { return &process.Way{StateDir: dir} },
+		newWay: func(dir string) runner.Backend { return &process.Backend{StateDir: dir} },
 		patch: func(source string) string {
 			return "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: " + source + "}"
 		},
@@ -86,7 +86,7 @@ func runSuite(t *testing.T, way string) {
 }
 
 func (n *node) unused(t *testing.T) {
-	found, err := n.way.Adopt(t.Context())
+	found, err := n.way.Reattach(t.Context())
 	require.NoError(t, err)
 	assert.Nil(t, found)
 	require.NoError(t, n.way.Prune(t.Context(), nil))
@@ -150,11 +150,11 @@ func (n *node) isAdopted(t *testing.T) {
 	_, err := kubelet.Wait(stopped)
 	require.ErrorIs(t, err, context.Canceled)
 
-	foreign, err := n.newWay("/var/lib/another").Adopt(t.Context())
+	foreign, err := n.newWay("/var/lib/another").Reattach(t.Context())
 	require.NoError(t, err)
 	assert.Nil(t, foreign)
 
-	adopted, err := n.newWay(stateDir).Adopt(t.Context())
+	adopted, err := n.newWay(stateDir).Reattach(t.Context())
 	require.NoError(t, err)
 	require.NotNil(t, adopted)
 	assert.Equal(t, kubelet.Info().PID, adopted.Info().PID)
@@ -162,7 +162,7 @@ func (n *node) isAdopted(t *testing.T) {
 	assert.WithinDuration(t, kubelet.Info().Started, adopted.Info().Started, 0)
 	assert.Equal(t, runner.Exit{Code: -1, Signal: syscall.SIGKILL}, end(t, adopted, syscall.SIGKILL))
 
-	adopted, err = n.way.Adopt(t.Context())
+	adopted, err = n.way.Reattach(t.Context())
 	require.NoError(t, err)
 	assert.Nil(t, adopted)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/sandbox"
-	"github.com/keelson-project/keelson/internal/sandbox/provision"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
 // The test runs itself in each host, and tells it these.

@@ -19,9 +19,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // In the pods' namespace, the kubelet's own garbage collection would remove its image.
@@ -63,13 +64,13 @@ func dial(ctx context.Context, endpoint string) (context.Context, *daemon, error
 func (d *daemon) close() { _ = d.Close() }
 
 // open connects to a containerd that is ready, and notes where it is for the calls that are not told.
-func (w *Way) open(ctx context.Context, endpoint string) (context.Context, *daemon, error) {
+func (w *Backend) open(ctx context.Context, endpoint string) (context.Context, *daemon, error) {
 	info, err := cri.Inspect(ctx, endpoint)
 	if err != nil {
-		return nil, nil, reconcile.Waiting("containerd (%v); start it, or set HostConfig.runtimeEndpoint", err)
+		return nil, nil, reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd (%v); start it, or set HostConfig.runtimeEndpoint", err))
 	}
 
-	if _, err := durable.WriteFile(w.endpointFile(), []byte(endpoint), 0o600); err != nil {
+	if _, err := fsutil.WriteFile(w.endpointFile(), []byte(endpoint), 0o600); err != nil {
 		return nil, nil, err
 	}
 
@@ -84,10 +85,10 @@ func (w *Way) open(ctx context.Context, endpoint string) (context.Context, *daem
 	return ctx, d, nil
 }
 
-func (w *Way) endpointFile() string { return filepath.Join(w.StateDir, "containerd-endpoint") }
+func (w *Backend) endpointFile() string { return filepath.Join(w.StateDir, "containerd-endpoint") }
 
 // lastEndpoint is empty while the agent has nothing in any containerd.
-func (w *Way) lastEndpoint() string {
+func (w *Backend) lastEndpoint() string {
 	endpoint, _ := os.ReadFile(w.endpointFile())
 
 	return string(endpoint)

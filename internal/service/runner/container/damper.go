@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // damper stands between the supervisor, which asks several times a second and must not be held up,

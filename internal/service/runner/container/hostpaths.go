@@ -15,9 +15,9 @@ import (
 	"github.com/containerd/containerd/v2/core/mount"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // access is how a kubelet gets a path of the host's.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/containerd/containerd/v2/pkg/cio"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 )
 
 // relay is what containerd's shim runs to take a container's output, from descriptors 3 and 4, until

@@ -29,7 +29,7 @@ const (
 func pinName(sum digest.Digest) string { return pinPrefix + sum.String() }
 
 // Pin implements runner.Pinner.
-func (w *Way) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
+func (w *Backend) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
 	source := c.Kubelet.Image
 
 	ref, err := reference.ParseDockerRef(source)
@@ -176,7 +176,7 @@ func (d *daemon) unpack(ctx context.Context, name string, progress func(string))
 }
 
 // Superseded implements runner.Pinner. It asks no registry.
-func (w *Way) Superseded(ctx context.Context, pin config.Pin) bool {
+func (w *Backend) Superseded(ctx context.Context, pin config.Pin) bool {
 	ref, err := reference.ParseDockerRef(pin.Source)
 	if err != nil {
 		return false

@@ -11,7 +11,7 @@ import (
 
 	"github.com/containerd/containerd/v2/core/images"
 
-	"github.com/keelson-project/keelson/internal/durable"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
@@ -33,7 +33,7 @@ func (d *daemon) markUsed(ctx context.Context, name string) error {
 
 // Prune implements runner.Pinner. An image that was never pinned stays: it may have been imported
 // for the next upgrade.
-func (w *Way) Prune(ctx context.Context, keep []config.Pin) error {
+func (w *Backend) Prune(ctx context.Context, keep []config.Pin) error {
 	endpoint := w.lastEndpoint()
 	if endpoint == "" {
 		return nil
@@ -71,7 +71,7 @@ func (w *Way) Prune(ctx context.Context, keep []config.Pin) error {
 		return nil
 	}
 
-	return durable.Remove(w.endpointFile())
+	return fsutil.Remove(w.endpointFile())
 }
 
 // imagesInUse first removes the containers that a crash left. A young one may be about to start.

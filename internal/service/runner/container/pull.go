@@ -18,7 +18,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 const usualHostsDir = "/etc/containerd/certs.d"

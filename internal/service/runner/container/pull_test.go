@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -90,7 +90,7 @@ func TestFailedPullsSayWhatToDo(t *testing.T) {
 		{remoteerrors.ErrUnexpectedStatus{StatusCode: http.StatusForbidden}, "Authorization header"},
 		{io.ErrUnexpectedEOF, "check that registry.test can be reached"},
 	} {
-		status := reconcile.StatusOf(explainPull(fmt.Errorf("resolve: %w", c.cause), ref, "/hosts"))
+		status := engine.StatusOf(explainPull(fmt.Errorf("resolve: %w", c.cause), ref, "/hosts"))
 		assert.Equal(t, runtime.ControllerWaiting, status.State)
 		assert.Contains(t, status.Message, c.remedy)
 	}

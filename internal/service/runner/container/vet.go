@@ -13,9 +13,9 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/keelson-project/keelson/internal/cri"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/vet"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
+	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -24,7 +24,7 @@ import (
 const codeNestedMount = "nested-mount"
 
 // Vet implements runner.Pinner. It checks the spec's mounts too, which no kubelet knows of.
-func (w *Way) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+func (w *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
 	ctx, d, err := w.open(ctx, in.Profile.RuntimeEndpoint)
 	if err != nil {
 		return nil, err

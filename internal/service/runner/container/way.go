@@ -12,11 +12,11 @@ import (
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/errdefs"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/proc"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 const (
@@ -27,8 +27,8 @@ const (
 	startTimeout = 30 * time.Second
 )
 
-// Way is the runner.Way for images. It is connected to containerd only during a call.
-type Way struct {
+// Backend is the runner.Backend for images. It is connected to containerd only during a call.
+type Backend struct {
 	StateDir string
 
 	restores damper
@@ -36,10 +36,10 @@ type Way struct {
 	starting sync.Mutex
 }
 
-func (w *Way) owner() proc.Owner { return proc.Owner{Runner: "container", StateDir: w.StateDir} }
+func (w *Backend) owner() proc.Owner { return proc.Owner{Runner: "container", StateDir: w.StateDir} }
 
 // Prepare implements runner.Runner. If the image has to be pulled again, that goes on in the background.
-func (w *Way) Prepare(ctx context.Context, l *launch.Launch) error {
+func (w *Backend) Prepare(ctx context.Context, l *launch.Launch) error {
 	return w.restores.do(l.Digest, func() error {
 		ctx, d, err := w.open(ctx, l.RuntimeEndpoint())
 		if err != nil {
@@ -57,7 +57,7 @@ func (w *Way) Prepare(ctx context.Context, l *launch.Launch) error {
 }
 
 // Start implements runner.Runner.
-func (w *Way) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, error) {
+func (w *Backend) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, error) {
 	w.starting.Lock()
 	defer w.starting.Unlock()
 
@@ -86,7 +86,7 @@ func (w *Way) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, erro
 }
 
 // vacate removes what an earlier run left when containerd or the agent was not there to see it end.
-func (w *Way) vacate(ctx context.Context, d *daemon) error {
+func (w *Backend) vacate(ctx context.Context, d *daemon) error {
 	old, err := d.ContainerService().Get(ctx, kubeletID)
 	if errdefs.IsNotFound(err) {
 		return nil
@@ -105,7 +105,7 @@ func (w *Way) vacate(ctx context.Context, d *daemon) error {
 	return nil
 }
 
-func (w *Way) start(ctx context.Context, d *daemon, l *launch.Launch) (*proc.Process, error) {
+func (w *Backend) start(ctx context.Context, d *daemon, l *launch.Launch) (*proc.Process, error) {
 	mounts, err := prepareMounts(l, d.Info)
 	if err != nil {
 		return nil, err
@@ -158,8 +158,8 @@ func release(ctx context.Context, task containerd.Task, info runner.Info) (*proc
 	return process, nil
 }
 
-// Adopt implements runner.Runner. It does not need containerd.
-func (w *Way) Adopt(context.Context) (runner.Kubelet, error) {
+// Reattach implements runner.Runner. It does not need containerd.
+func (w *Backend) Reattach(context.Context) (runner.Kubelet, error) {
 	found, err := w.owner().Find()
 	if found == nil {
 		return nil, err

@@ -16,22 +16,22 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/keelson-project/keelson/internal/durable"
-	"github.com/keelson-project/keelson/internal/reconcile"
-	"github.com/keelson-project/keelson/internal/vet"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // copyPath names a copy by its content, so that installing the same kubelet again changes nothing.
-func (w *Way) copyPath(sum string) string {
+func (w *Backend) copyPath(sum string) string {
 	return filepath.Join(w.StateDir, "kubelets", sum, "kubelet")
 }
 
 // Pin implements runner.Pinner. It copies rather than links: cp and install write through a link.
-func (w *Way) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, _ func(string)) (config.Pin, error) {
+func (w *Backend) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, _ func(string)) (config.Pin, error) {
 	source := c.Host.KubeletBinary
 	if source == "" {
 		source, _ = exec.LookPath("kubelet")
@@ -69,7 +69,7 @@ func (w *Way) Pin(ctx context.Context, c *machineconfig.Config, current config.P
 }
 
 // versionOf asks a copy once, since its path stands for its content.
-func (w *Way) versionOf(ctx context.Context, binary string) (string, error) {
+func (w *Backend) versionOf(ctx context.Context, binary string) (string, error) {
 	known, _ := w.versions.Load(binary)
 	if version, ok := known.(string); ok {
 		return version, nil
@@ -83,7 +83,7 @@ func (w *Way) versionOf(ctx context.Context, binary string) (string, error) {
 	return version, err
 }
 
-func (w *Way) keepCopy(source string) (binary string, fresh bool, err error) {
+func (w *Backend) keepCopy(source string) (binary string, fresh bool, err error) {
 	sum, err := w.sums.of(source)
 	if err != nil {
 		return "", false, err
@@ -101,7 +101,7 @@ func (w *Way) keepCopy(source string) (binary string, fresh bool, err error) {
 
 	defer func() { _ = file.Close() }()
 
-	if err := durable.Copy(binary, file, 0o755); err != nil {
+	if err := fsutil.Copy(binary, file, 0o755); err != nil {
 		return "", false, err
 	}
 
@@ -113,19 +113,19 @@ func (w *Way) keepCopy(source string) (binary string, fresh bool, err error) {
 }
 
 // Superseded implements runner.Pinner.
-func (w *Way) Superseded(_ context.Context, pin config.Pin) bool {
+func (w *Backend) Superseded(_ context.Context, pin config.Pin) bool {
 	sum, err := w.sums.of(pin.Source)
 
 	return err == nil && w.copyPath(sum) != pin.Binary
 }
 
 // Vet implements runner.Pinner.
-func (w *Way) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+func (w *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
 	return vet.Check(ctx, spec.Binary, in, spec)
 }
 
 // Prune implements runner.Pinner.
-func (w *Way) Prune(_ context.Context, keep []config.Pin) error {
+func (w *Backend) Prune(_ context.Context, keep []config.Pin) error {
 	dir := filepath.Join(w.StateDir, "kubelets")
 	entries, _ := os.ReadDir(dir)
 

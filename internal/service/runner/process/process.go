@@ -12,15 +12,15 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/kubeletlog"
-	"github.com/keelson-project/keelson/internal/launch"
-	"github.com/keelson-project/keelson/internal/reconcile"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/proc"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
-// Way is the runner.Way for binaries.
-type Way struct {
+// Backend is the runner.Backend for binaries.
+type Backend struct {
 	StateDir string
 
 	sums checksums
@@ -28,10 +28,10 @@ type Way struct {
 	versions sync.Map
 }
 
-func (w *Way) owner() proc.Owner { return proc.Owner{Runner: "process", StateDir: w.StateDir} }
+func (w *Backend) owner() proc.Owner { return proc.Owner{Runner: "process", StateDir: w.StateDir} }
 
 // Prepare implements runner.Runner.
-func (w *Way) Prepare(_ context.Context, l *launch.Launch) error {
+func (w *Backend) Prepare(_ context.Context, l *launch.Launch) error {
 	if _, err := os.Stat(l.Spec.Binary); err != nil {
 		return reconcile.Waiting("the kubelet's pinned copy %s, which is gone; `keelson apply` pins it again", l.Spec.Binary)
 	}
@@ -40,7 +40,7 @@ func (w *Way) Prepare(_ context.Context, l *launch.Launch) error {
 }
 
 // Start implements runner.Runner. In a session of its own, the kubelet gets no signal meant for the agent.
-func (w *Way) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, error) {
+func (w *Backend) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, error) {
 	log, err := kubeletlog.In(w.StateDir).Open()
 	if err != nil {
 		return nil, err
@@ -80,8 +80,8 @@ func (w *Way) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, error)
 	return held, nil
 }
 
-// Adopt implements runner.Runner.
-func (w *Way) Adopt(context.Context) (runner.Kubelet, error) {
+// Reattach implements runner.Runner.
+func (w *Backend) Reattach(context.Context) (runner.Kubelet, error) {
 	found, err := w.owner().Find()
 	if found == nil {
 		return nil, err

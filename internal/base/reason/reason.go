@@ -1,0 +1,60 @@
+// Package reason attaches a machine-readable code to an error, as a Kubernetes condition has a
+// reason beside its message. Logic reads the code, so that messages can be reworded freely.
+package reason
+
+import "errors"
+
+// Code is published in ControllerStatus and in the API, so a released code never changes.
+type Code string
+
+// The host and the kubelet.
+const (
+	RuntimeUnavailable Code = "RuntimeUnavailable" // containerd does not answer
+	PortInUse          Code = "PortInUse"          // another program has one of the kubelet's ports
+	KubeletUnhealthy   Code = "KubeletUnhealthy"   // it runs, and fails its health probe
+	KubeletStopped     Code = "KubeletStopped"     // by an operator
+	KubeletStarting    Code = "KubeletStarting"
+)
+
+// The node and its cluster.
+const (
+	CertificatePending   Code = "CertificatePending" // the kubelet has no client certificate yet
+	CertificateExpired   Code = "CertificateExpired"
+	CertificateRefused   Code = "CertificateRefused" // the API server answered the request with an error
+	APIServerUnreachable Code = "APIServerUnreachable"
+	NodeNotRegistered    Code = "NodeNotRegistered"
+	NodeNotReporting     Code = "NodeNotReporting" // its Ready condition is Unknown
+	NetworkNotReady      Code = "NetworkNotReady"
+)
+
+// Waits of a change that leave the running kubelet alone.
+const (
+	Paused          Code = "Paused"
+	AwaitingConfirm Code = "AwaitingConfirm"
+	AwaitingRollout Code = "AwaitingRollout" // for a slot, or for its turn to pull the kubelet
+	Draining        Code = "Draining"
+)
+
+type coded struct {
+	error
+
+	code Code
+}
+
+func (c coded) Unwrap() error { return c.error }
+
+// With returns err with a code. It returns nil for nil.
+func With(code Code, err error) error {
+	if err == nil {
+		return nil
+	}
+
+	return coded{err, code}
+}
+
+// Of returns the outermost code in err's chain, or "".
+func Of(err error) Code {
+	found, _ := errors.AsType[coded](err)
+
+	return found.code
+}

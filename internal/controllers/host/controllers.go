@@ -1,0 +1,118 @@
+// Package host has the controllers that publish facts about the host.
+package host
+
+import (
+	"context"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/controllers/pipeline"
+	"github.com/keelson-project/keelson/internal/plan"
+	platform "github.com/keelson-project/keelson/internal/platform/host"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// Controllers returns the controllers that publish a source's facts, and store the addresses in use.
+func Controllers(source platform.Source, configs *pipeline.ConfigReader) []controller.Controller {
+	return []controller.Controller{hostnameController(source), addressController(source), profileController(source, configs), memoryController(source)}
+}
+
+func hostnameController(source platform.Source) controller.Controller {
+	return &reconcile.Controller{
+		ID: "host.HostnameController",
+		// The node's certificate comes and goes with the kubelet's starts.
+		In:    []controller.Input{reconcile.Input[*runtime.Service]()},
+		Out:   []controller.Output{reconcile.Output[*host.Hostname]()},
+		Watch: source.WatchHostname,
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			hostname, err := source.Hostname()
+			if err != nil {
+				return err
+			}
+
+			return reconcile.Put(ctx, step, host.NewHostname(hostname))
+		},
+	}
+}
+
+func addressController(source platform.Source) controller.Controller {
+	return &reconcile.Controller{
+		ID:    "host.AddressController",
+		In:    []controller.Input{reconcile.Input[*k8s.NodeIPConfig]()},
+		Out:   []controller.Output{reconcile.Output[*host.HostAddress]()},
+		Watch: source.WatchAddresses,
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			var spec host.HostAddressSpec
+
+			// Facts belong to no revision, so that an edit does not have to wait for the kernel.
+			wanted, ok, err := reconcile.Peek[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
+			if err != nil {
+				return err
+			} else if ok {
+				spec.APIServer = wanted.TypedSpec().APIServer
+			}
+
+			if spec.Addresses, err = source.Addresses(ctx, spec.APIServer); err != nil {
+				return err
+			}
+
+			return reconcile.Put(ctx, step, host.NewHostAddress(spec))
+		},
+	}
+}
+
+func profileController(source platform.Source, configs *pipeline.ConfigReader) controller.Controller {
+	const (
+		lookAgain = 250 * time.Millisecond
+		// No event says that the runtime has come back with another cgroup driver. Looking costs a stat.
+		recheck = time.Minute
+	)
+
+	return &reconcile.Controller{
+		ID:           "host.ProfileController",
+		In:           []controller.Input{reconcile.Input[*config.MachineConfig]()},
+		Out:          []controller.Output{reconcile.Output[*host.HostProfile]()},
+		ClearOnReset: true,
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			c, active, err := configs.Read(ctx, step)
+			if err != nil {
+				return err
+			}
+
+			environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
+			profile, problems := plan.HostProfile(c, environment, active.Kubelet)
+			step.Warn(problems.Lines(machineconfig.SeverityWarning)...)
+			step.After(recheck)
+
+			if err := reconcile.Put(ctx, step, host.NewHostProfile(profile)); err != nil || !environment.RuntimeUnseen {
+				return err
+			}
+
+			step.After(lookAgain)
+
+			return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd at %s; start it, or set HostConfig.runtimeEndpoint", c.Host.RuntimeEndpoint))
+		},
+	}
+}
+
+func memoryController(source platform.Source) controller.Controller {
+	return &reconcile.Controller{
+		ID: "host.AddressMemoryController",
+		In: []controller.Input{reconcile.Input[*k8s.NodeIP]()},
+		Step: func(ctx context.Context, step *reconcile.Step) error {
+			chosen, ok, err := reconcile.Peek[*k8s.NodeIP](ctx, step, k8s.NodeIPID)
+			if !ok || len(chosen.TypedSpec().Addresses) == 0 {
+				return err
+			}
+
+			return source.RememberAddresses(chosen.TypedSpec().Addresses)
+		},
+	}
+}

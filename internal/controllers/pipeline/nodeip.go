@@ -1,0 +1,112 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// Patience is how long a choice is held back while a better address may be on its way: a second
+// family at first start, or the address in use after a flap or a boot. A choice is sticky and
+// costs a restart, so a hasty one would stay.
+const Patience = 10 * time.Second
+
+// NodeIP chooses the node's addresses, preferring those in use.
+func NodeIP(inUse []netip.Addr) controller.Controller {
+	return &reconcile.Controller{
+		ID:           "k8s.NodeIPController",
+		In:           []controller.Input{reconcile.Input[*k8s.NodeIPConfig](), reconcile.Input[*host.HostAddress]()},
+		Out:          []controller.Output{reconcile.Output[*k8s.NodeIP]()},
+		ClearOnReset: true,
+		Step:         (&addressChooser{inUse: inUse}).step,
+	}
+}
+
+type addressChooser struct {
+	inUse []netip.Addr
+	// restored is taken over once; from then on the choice is as sticky as any.
+	restored []netip.Addr
+	// heldFor is the reason for the last wait, which began at heldSince.
+	heldFor   string
+	heldSince time.Time
+}
+
+func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
+	wanted, err := reconcile.Get[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
+	if err != nil {
+		return err
+	}
+
+	found, err := reconcile.Get[*host.HostAddress](ctx, step, host.HostAddressID)
+	if err != nil {
+		return err
+	}
+
+	config := *wanted.TypedSpec()
+	if err := plan.CheckNodeIPConfig(config); err != nil {
+		return reconcile.Invalid(err)
+	}
+
+	if found.TypedSpec().APIServer != config.APIServer {
+		return reconcile.WaitingOn(host.HostAddressType, "the route to %s", config.APIServer)
+	}
+
+	if len(config.Restored) > 0 && !slices.Equal(config.Restored, c.restored) {
+		c.inUse = config.Restored
+	}
+
+	c.restored = config.Restored
+
+	choice := plan.NodeIP(config, found.TypedSpec().Addresses, c.inUse)
+	if err := c.hold(step, choice); err != nil {
+		return err
+	}
+
+	step.Warn(choice.Warnings...)
+
+	if len(choice.Addresses) > 0 {
+		// An address that vanished stays in mind until one of its family takes its place.
+		c.inUse = append(slices.DeleteFunc(choice.Vanished, func(gone netip.Addr) bool {
+			return slices.ContainsFunc(choice.Addresses, func(a netip.Addr) bool { return a.Is4() == gone.Is4() })
+		}), choice.Addresses...)
+	}
+
+	if err := reconcile.Put(ctx, step, k8s.NewNodeIP(choice.NodeIPSpec)); err != nil || len(choice.Addresses) > 0 || config.Overridden {
+		return err
+	}
+
+	return reconcile.Waiting("an address for the node: %s", choice.Rejections())
+}
+
+func (c *addressChooser) hold(step *reconcile.Step, choice plan.AddressChoice) error {
+	var awaited string
+
+	switch {
+	case len(choice.Addresses) == 0:
+	case len(choice.Vanished) > 0:
+		awaited = fmt.Sprint(choice.Vanished, " to come back")
+	case choice.LacksFamily && len(c.inUse) == 0:
+		awaited = "an address of the second family"
+	}
+
+	if awaited != c.heldFor {
+		c.heldFor, c.heldSince = awaited, time.Now()
+	}
+
+	if left := Patience - time.Since(c.heldSince); awaited != "" && left > 0 {
+		step.After(left)
+
+		return reconcile.Waiting("%s, for up to %s", awaited, Patience)
+	}
+
+	return nil
+}

@@ -1,0 +1,102 @@
+// Package fleetnode connects the NodePatch controller to the apply workflow.
+package fleetnode
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/cosi-project/runtime/pkg/state"
+
+	"github.com/keelson-project/keelson/internal/controllers/nodepatch"
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
+	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// Node is the node that the daemon runs on.
+type Node struct {
+	State   state.State
+	Changes *apply.Loop
+	// Redact takes secrets out of a text, since every node can read what this one reports.
+	Redact func(string) string
+
+	// patches is worked out once for each revision.
+	revision uint64
+	patches  map[string]rollout.Held
+}
+
+// Condition implements nodepatch.Node.
+func (n *Node) Condition(ctx context.Context) nodepatch.Condition {
+	standing := n.Changes.Standing()
+	c := nodepatch.Condition{Report: rollout.Report{Revision: standing.Revision, Kubelet: standing.Kubelet, Busy: standing.Busy, Health: "unhealthy"}}
+
+	if status, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil && !status.TypedSpec().Stale {
+		c.Node, c.UID, c.Labels = status.TypedSpec().Nodename, status.TypedSpec().UID, status.TypedSpec().Labels
+	}
+
+	if service, err := safe.StateGetByID[*runtime.Service](ctx, n.State, runtime.KubeletServiceID); err == nil {
+		if spec := service.TypedSpec(); spec.State == runtime.ServiceStopped {
+			c.Health, c.Busy = "stopped", "an operator has stopped the kubelet"
+		} else if spec.Healthy {
+			c.Health = "healthy"
+		}
+	}
+
+	if n.revision != standing.Revision {
+		n.revision, n.patches = standing.Revision, map[string]rollout.Held{}
+
+		for _, held := range standing.Patches(ctx) {
+			n.patches[held.Name] = rollout.Held{Digest: rollout.Digest(held.Text), Overridden: held.Overridden}
+		}
+	}
+
+	c.Patches = n.patches
+
+	return c
+}
+
+func requestFor(work nodepatch.Work) apply.Request {
+	return apply.Request{
+		Cause: apply.Rollout, Drain: work.Drain, DrainTimeout: 10 * time.Minute,
+		Patch:   apply.PatchFile{Name: work.Name, Data: []byte(work.Text), Delete: work.Remove},
+		Rollout: apply.Turn{SelectedLabels: work.SelectedLabels, OwnLabels: work.OwnLabels, MayRestart: work.HasSlot, Resumed: work.Resumed},
+	}
+}
+
+// Preview implements nodepatch.Node.
+func (n *Node) Preview(ctx context.Context, work nodepatch.Work) (bool, error) {
+	restarts, err := n.Changes.Preview(ctx, requestFor(work))
+	if err != nil {
+		return false, errors.New(n.Redact(err.Error()))
+	}
+
+	return restarts, nil
+}
+
+// Apply implements nodepatch.Node.
+func (n *Node) Apply(ctx context.Context, work nodepatch.Work) error {
+	events, err := n.Changes.Submit(ctx, requestFor(work))
+	if err != nil {
+		return nodepatch.ErrBusy
+	}
+
+	var last apply.Event
+	for event := range events {
+		last = event
+	}
+
+	switch {
+	case last.Outcome == apply.Applied || last.Outcome == apply.Unchanged:
+		return nil
+	case last.Busy:
+		return nodepatch.ErrBusy
+	default:
+		return errors.New(n.Redact(last.Message))
+	}
+}
+
+// OptedIn reports whether the active revision sets clusterPatches.
+func (n *Node) OptedIn() bool { return n.Changes.Standing().OptedIn }

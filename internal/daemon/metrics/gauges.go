@@ -1,0 +1,88 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/keelson-project/keelson/internal/base/version"
+	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// gauges is a collector. What the node does not have, such as a serving certificate, has no series.
+type gauges struct{ Sources }
+
+func (gauges) Describe(chan<- *prometheus.Desc) {}
+
+func (g gauges) Collect(metrics chan<- prometheus.Metric) {
+	ctx, to := context.Background(), scrape(metrics)
+
+	to.gauge("build_info", "The agent's version.", 1, prometheus.Labels{"version": version.String()})
+	to.gauge("api_open_calls", "Calls to the agent's API that are under way, watches included.", float64(g.OpenCalls()), nil)
+
+	if g.TLS != nil {
+		expires, _ := g.TLS.Check()
+		to.expiry("api", expires)
+	}
+
+	if active, err := safe.StateGetByID[*config.MachineConfig](ctx, g.State, config.MachineConfigID); err == nil {
+		to.gauge("config_revision", "The number of the active revision.", float64(engine.RevisionOf(active)), nil)
+	}
+
+	if service, err := safe.StateGetByID[*runtime.Service](ctx, g.State, runtime.KubeletServiceID); err == nil {
+		to.service(service.TypedSpec())
+	}
+
+	if node, err := safe.StateGetByID[*k8s.NodeStatus](ctx, g.State, k8s.NodeStatusID); err == nil {
+		to.gauge("node_ready", "Whether the Node was Ready when it was last seen.", number(node.TypedSpec().Ready), nil)
+		to.gauge("node_stale", "Whether the agent has lost sight of the Node.", number(node.TypedSpec().Stale), nil)
+	}
+
+	statuses, _ := safe.StateListAll[*runtime.ControllerStatus](ctx, g.State)
+
+	for status := range statuses.All() {
+		for _, state := range []runtime.ControllerState{runtime.ControllerReady, runtime.ControllerWaiting, runtime.ControllerInvalid, runtime.ControllerFailed} {
+			to.gauge("controller_state", "1 for the state that a controller is in.", number(status.TypedSpec().State == state),
+				prometheus.Labels{"controller": status.Metadata().ID(), "state": string(state)})
+		}
+	}
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) service(service *runtime.ServiceSpec) {
+	s.gauge("kubelet_healthy", "Whether the kubelet runs, and passed its last health probe.", number(service.Healthy), nil)
+	s.gauge("paused", "Whether the node is paused.", number(service.Paused), nil)
+	s.add(prometheus.CounterValue, "kubelet_restarts_total", "Restarts of the kubelet, for any reason.", float64(service.Restarts), nil)
+	s.expiry("kubelet-client", service.ClientCertificateExpires)
+	s.expiry("kubelet-serving", service.ServingCertificateExpires)
+}
+
+func (s scrape) expiry(certificate string, expires time.Time) {
+	if !expires.IsZero() {
+		s.gauge("certificate_expiry_timestamp_seconds", "When a certificate expires.", float64(expires.Unix()), prometheus.Labels{"certificate": certificate})
+	}
+}
+
+func (s scrape) gauge(name, help string, value float64, labels prometheus.Labels) {
+	s.add(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s scrape) add(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc(namespace+"_"+name, help, nil, labels), kind, value); err == nil {
+		s <- metric
+	}
+}
+
+func number(is bool) float64 {
+	if is {
+		return 1
+	}
+
+	return 0
+}

@@ -1,0 +1,33 @@
+package server
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/keelson-project/keelson/internal/platform/pki"
+)
+
+func TestEveryMethodHasARule(t *testing.T) {
+	for _, server := range New(Node{}, nil, zap.NewNop()).servers {
+		var served []string
+
+		for name, service := range server.GetServiceInfo() {
+			for _, method := range service.Methods {
+				served = append(served, "/"+name+"/"+method.Name)
+			}
+		}
+
+		assert.ElementsMatch(t, served, slices.Collect(maps.Keys(rules())), "a new method needs a line in access.go")
+	}
+}
+
+func TestWhatHasNoRuleOrNoCallerIsRefused(t *testing.T) {
+	assert.Equal(t, codes.PermissionDenied, status.Code(rules()["/keelson.v1.NodeService/New"].admit(caller{role: pki.Admin}, "New")))
+	assert.Equal(t, codes.PermissionDenied, status.Code(reads(pki.Reader).admit(callerOf(t.Context()), "Get")))
+}

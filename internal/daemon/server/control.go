@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+func (n *nodeService) Pause(ctx context.Context, _ *keelsonv1.PauseRequest) (*keelsonv1.PauseResponse, error) {
+	return &keelsonv1.PauseResponse{}, n.Supervisor.Send(ctx, service.Pause)
+}
+
+func (n *nodeService) Resume(ctx context.Context, _ *keelsonv1.ResumeRequest) (*keelsonv1.ResumeResponse, error) {
+	return &keelsonv1.ResumeResponse{}, n.Supervisor.Send(ctx, service.Resume)
+}
+
+func (n *nodeService) ControlService(ctx context.Context, request *keelsonv1.ControlServiceRequest) (*keelsonv1.ControlServiceResponse, error) {
+	order, known := map[keelsonv1.ServiceAction]service.Command{
+		keelsonv1.ServiceAction_SERVICE_ACTION_START:   service.Start,
+		keelsonv1.ServiceAction_SERVICE_ACTION_STOP:    service.Stop,
+		keelsonv1.ServiceAction_SERVICE_ACTION_RESTART: service.Restart,
+	}[request.GetAction()]
+	if !known {
+		return nil, status.Error(codes.InvalidArgument, "the action must be start, stop or restart")
+	}
+
+	if err := n.Supervisor.Send(ctx, order); err != nil {
+		return nil, err
+	}
+
+	settled := n.awaitService(ctx)
+	if order == service.Stop && settled.State != runtime.ServiceStopped || order != service.Stop && !settled.Healthy {
+		return nil, status.Errorf(codes.Aborted, "the kubelet did not %s: %s", order, settled.Reason)
+	}
+
+	return &keelsonv1.ControlServiceResponse{Kubelet: n.kubelet(ctx)}, nil
+}
+
+// awaitService returns the Service once it is neither on its way down nor on its way up.
+func (n *nodeService) awaitService(ctx context.Context) runtime.ServiceSpec {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+
+	var last runtime.ServiceSpec
+
+	// After a timeout, the last state seen is the answer.
+	_, _ = n.State.WatchFor(ctx, runtime.NewService(runtime.KubeletServiceID, last).Metadata(), state.WithCondition(func(r resource.Resource) (bool, error) {
+		if current, ok := r.(*runtime.Service); ok {
+			last = *current.TypedSpec()
+		}
+
+		return last.Healthy || last.State != runtime.ServiceRunning && last.State != runtime.ServiceStopping, nil
+	}))
+
+	return last
+}

@@ -1,0 +1,93 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/workflow/membership"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+// A report of progress fails only once the client has left, which the work learns from its context if it cares.
+
+// defaultTimeout is for a drain or a join that names none.
+const defaultTimeout = 5 * time.Minute
+
+func patienceOf(given *durationpb.Duration) (time.Duration, error) {
+	if given != nil && given.AsDuration() <= 0 {
+		return 0, status.Error(codes.InvalidArgument, "the timeout must be positive; leave it out for five minutes")
+	}
+
+	return cmp.Or(given.AsDuration(), defaultTimeout), nil
+}
+
+func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStreamingServer[keelsonv1.JoinResponse]) error {
+	invitation, err := bootstrap.ParseInvitation(request.GetEndpoint(), request.GetToken(), request.GetCaCertHashes())
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	} else if len(request.GetPatches()) >= 1000 {
+		return status.Error(codes.InvalidArgument, "with the cluster's own, that is over the limit of 1,000 patches; combine some of them")
+	}
+
+	timeout, err := patienceOf(request.GetTimeout())
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(stream.Context(), timeout)
+	defer cancel()
+
+	wanted := membership.JoinRequest{Invitation: invitation, Author: callerName(ctx), WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
+	joined := n.Member.Join(ctx, wanted, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
+
+	return stream.Send(&keelsonv1.JoinResponse{
+		Outcome: outcomeOf(joined.Outcome), Message: joined.Message, Warnings: joined.Warnings, Nodename: joined.Nodename,
+		Registered: joined.Registered, Ready: joined.Ready,
+	})
+}
+
+func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerStreamingServer[keelsonv1.AdoptResponse]) error {
+	adopted := n.Member.Adopt(stream.Context(), membership.AdoptRequest{Author: callerName(stream.Context()), DryRun: request.GetDryRun()},
+		func(step, message string) { _ = stream.Send(&keelsonv1.AdoptResponse{Step: step, Message: message}) })
+
+	response := &keelsonv1.AdoptResponse{
+		Outcome: outcomeOf(adopted.Outcome), Message: adopted.Message, Warnings: adopted.Warnings, Nodename: adopted.Nodename,
+		Plan: planOf(adopted.Difference, request.GetShowSecrets()), Files: map[string]string{},
+	}
+
+	for _, file := range adopted.Files {
+		text, err := machineconfig.Mask(file.Data)
+		if request.GetShowSecrets() {
+			text = file.Data
+		} else if err != nil {
+			return err
+		}
+
+		response.Files[file.Name] = string(text)
+	}
+
+	return stream.Send(response)
+}
+
+func (n *nodeService) Reset(request *keelsonv1.ResetRequest, stream grpc.ServerStreamingServer[keelsonv1.ResetResponse]) error {
+	timeout, err := patienceOf(request.GetDrainTimeout())
+	if err != nil {
+		return err
+	}
+
+	left := n.Member.Reset(stream.Context(), membership.ResetRequest{Force: request.GetForce(), DrainTimeout: timeout},
+		func(step, message string) { _ = stream.Send(&keelsonv1.ResetResponse{Step: step, Message: message}) })
+
+	return stream.Send(&keelsonv1.ResetResponse{
+		Outcome: outcomeOf(left.Outcome), Message: left.Message, Warnings: left.Warnings, Nodename: left.Nodename,
+		SetAside: left.SetAside, NextSteps: left.NextSteps,
+	})
+}

@@ -1,0 +1,167 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource/typed"
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/cosi-project/runtime/pkg/state"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/version"
+	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
+	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// read fills in a resource's spec, which stays zero if there is none.
+func read[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st state.State, empty *typed.Resource[S, E]) *typed.Resource[S, E] {
+	if found, err := safe.StateGetResource(ctx, st, empty); err == nil {
+		return found
+	}
+
+	return empty
+}
+
+func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) (*keelsonv1.VersionResponse, error) {
+	return &keelsonv1.VersionResponse{Version: version.String(), Caller: callerName(ctx), Role: callerOf(ctx).role.String()}, nil
+}
+
+func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*keelsonv1.StatusResponse, error) {
+	done, err := n.reports.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	defer done()
+
+	facts, err := n.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	response := &keelsonv1.StatusResponse{
+		AgentVersion: version.String(), Paused: n.Supervisor.Paused(), Kubelet: n.kubelet(ctx), Node: nodeOf(facts.Node),
+		Revision: uint32(engine.RevisionOf(read(ctx, n.State, config.NewMachineConfig(config.MachineConfigSpec{})))),
+		Nodename: read(ctx, n.State, k8s.NewNodename(k8s.NodenameSpec{})).TypedSpec().Nodename,
+	}
+
+	// What the kubelet is told counts, whether it was chosen or came from extraArgs.
+	for _, arg := range read(ctx, n.State, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{})).TypedSpec().Args {
+		if name, ok := strings.CutPrefix(arg, "--hostname-override="); ok {
+			response.Nodename = name
+		} else if addresses, ok := strings.CutPrefix(arg, "--node-ip="); ok {
+			response.Addresses = strings.Split(addresses, ",")
+		}
+	}
+
+	files, kubelet := n.Changes.Drift(ctx)
+	facts.Drift = files
+
+	response.Problems, response.Warnings = diagnosis.Make(facts)
+	response.Warnings = slices.DeleteFunc(append(response.Warnings, kubelet, n.certificateWarning(facts.Now)), func(w string) bool { return w == "" })
+	response.Healthy = len(response.GetProblems()) == 0
+
+	return response, nil
+}
+
+func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
+	controllers, controllersErr := safe.StateListAll[*runtime.ControllerStatus](ctx, n.State)
+	checks, checksErr := safe.StateListAll[*host.HostCheck](ctx, n.State)
+
+	facts := diagnosis.Facts{
+		Now: time.Now(), Controllers: slices.Collect(controllers.All()), Checks: slices.Collect(checks.All()),
+		Kubelet: *read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{})).TypedSpec(),
+	}
+
+	if node, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil {
+		facts.Node = node.TypedSpec()
+	}
+
+	// Under a running kubelet no controller looks at the runtime, and the Node takes half a minute to tell.
+	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" && isSilent(ctx, endpoint) {
+		facts.SilentRuntime = endpoint
+	}
+
+	return facts, errors.Join(controllersErr, checksErr)
+}
+
+func isSilent(ctx context.Context, endpoint string) bool {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(endpoint, "unix://"))
+	if err == nil {
+		_ = conn.Close()
+	}
+
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// certificateWarning is about the API's own certificate, which nothing renews by itself.
+func (n *nodeService) certificateWarning(now time.Time) string {
+	const notice = 30 * 24 * time.Hour
+
+	if n.TLS == nil {
+		return ""
+	}
+
+	switch expires, err := n.TLS.Check(); {
+	case err != nil:
+		return fmt.Sprintf("the API keeps its last good certificates, since the files in --pki-dir cannot be used: %v", err)
+	case expires.Sub(now) < notice:
+		return "the API's certificate holds until " + expires.Format("2006-01-02 15:04 MST") + "; renew it with `keelson pki init`"
+	default:
+		return ""
+	}
+}
+
+func nodeOf(status *k8s.NodeStatusSpec) *keelsonv1.Node {
+	if status == nil {
+		return nil
+	}
+
+	node := &keelsonv1.Node{
+		Stale: status.Stale, StaleReason: status.StaleReason, Registered: status.UID != "",
+		Ready: status.Ready, Unschedulable: status.Unschedulable, ServerVersion: status.ServerVersion,
+	}
+
+	for _, c := range status.Conditions {
+		node.Conditions = append(node.Conditions, &keelsonv1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: timestamp(c.Since)})
+	}
+
+	return node
+}
+
+func (n *nodeService) kubelet(ctx context.Context) *keelsonv1.Kubelet {
+	spec := read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{State: runtime.ServiceWaiting})).TypedSpec()
+	pin := read(ctx, n.State, config.NewMachineConfig(config.MachineConfigSpec{})).TypedSpec().Kubelet
+
+	kubelet := &keelsonv1.Kubelet{
+		State: string(spec.State), Healthy: spec.Healthy, Pid: int32(spec.PID), Restarts: int32(spec.Restarts),
+		Version: pin.Version, Source: pin.Source, Started: timestamp(spec.Started),
+		ClientCertificateExpires: timestamp(spec.ClientCertificateExpires), ServingCertificateExpires: timestamp(spec.ServingCertificateExpires),
+	}
+	if exit := spec.LastExit; exit != nil {
+		kubelet.LastExit = &keelsonv1.Exit{Time: timestamp(exit.Time), Code: int32(exit.Code), Reason: exit.Reason}
+	}
+
+	return kubelet
+}
+
+func timestamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+
+	return timestamppb.New(t)
+}

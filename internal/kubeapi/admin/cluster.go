@@ -1,0 +1,136 @@
+// Package admin does an administrator's part: it puts objects into a cluster, and makes tokens.
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Admin acts on a cluster. It knows no kind in advance, and so links no API group's types.
+type Admin struct {
+	config *rest.Config
+	rest   *rest.RESTClient
+	warn   func(string)
+	// served holds the resources of each API version that has been asked for.
+	served map[string][]metav1.APIResource
+}
+
+// Connect finds a kubeconfig as kubectl does. Both names may be empty. The server's warnings go to warn.
+func Connect(ctx context.Context, kubeconfig, contextName string, warn func(string)) (*Admin, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
+
+	file, err := rules.Load()
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w; check --kubeconfig", err)
+	}
+
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, contextName, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("there is no kubeconfig that names a cluster; give an administrator's with --kubeconfig, or in KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w; check --kubeconfig and --context", err)
+	}
+
+	config = dynamic.ConfigFor(config)
+	config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 30*time.Second, "keelson", warner(warn)
+
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("use the kubeconfig: %w", err)
+	}
+
+	if err := client.Get().AbsPath("/api").MaxRetries(0).Do(ctx).Error(); err != nil {
+		return nil, fmt.Errorf("ask %s: %w; check the kubeconfig, and that the API server is up", config.Host, err)
+	}
+
+	return &Admin{config: config, rest: client, warn: warn, served: map[string][]metav1.APIResource{}}, nil
+}
+
+// Client reaches any path of the API server.
+func (a *Admin) Client() rest.Interface { return a.rest }
+
+type warner func(string)
+
+func (w warner) HandleWarningHeader(_ int, _, text string) { w(text) }
+
+// send decodes the answer, or returns the server's own words as the error.
+func send(ctx context.Context, request *rest.Request, into any) error {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return err
+	}
+
+	body, _ := result.Raw()
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+
+	return decoder.Decode(into)
+}
+
+// find leaves into alone if there is nothing at the path.
+func (a *Admin) find(ctx context.Context, path string, into any) error {
+	if err := send(ctx, a.rest.Get().AbsPath(path), into); !apierrors.IsNotFound(err) {
+		return err
+	}
+
+	return nil
+}
+
+var errUnknownKind = errors.New("the cluster has no such kind")
+
+// locate returns an object's path, and gives it a namespace exactly if its kind has one. It asks about
+// the object's own API version alone, so a broken aggregated API fails no object but its own.
+func (a *Admin) locate(ctx context.Context, o Object) (string, error) {
+	root := "/apis/" + o.GetAPIVersion()
+	if !strings.Contains(o.GetAPIVersion(), "/") {
+		root = "/api/" + o.GetAPIVersion()
+	}
+
+	resource, known := a.resourceOf(o)
+	if !known {
+		var list metav1.APIResourceList
+		if err := send(ctx, a.rest.Get().AbsPath(root).MaxRetries(0), &list); err != nil && !apierrors.IsNotFound(err) {
+			return "", fmt.Errorf("discover %s: %w; see `kubectl get apiservices`", o.GetAPIVersion(), err)
+		}
+
+		a.served[o.GetAPIVersion()] = list.APIResources
+
+		if resource, known = a.resourceOf(o); !known {
+			return "", fmt.Errorf("%w in %s; check the spelling, or add its CustomResourceDefinition", errUnknownKind, o.GetAPIVersion())
+		}
+	}
+
+	if !resource.Namespaced {
+		o.SetNamespace("")
+
+		return path.Join(root, resource.Name, o.GetName()), nil
+	}
+
+	o.SetNamespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
+
+	return path.Join(root, "namespaces", o.GetNamespace(), resource.Name, o.GetName()), nil
+}
+
+func (a *Admin) resourceOf(o Object) (metav1.APIResource, bool) {
+	for _, resource := range a.served[o.GetAPIVersion()] {
+		if resource.Kind == o.GetKind() && !strings.Contains(resource.Name, "/") {
+			return resource, true
+		}
+	}
+
+	return metav1.APIResource{}, false
+}

@@ -1,0 +1,163 @@
+package nodeclient
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/kvutils"
+	"github.com/siderolabs/gen/xslices"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// nodeStatus is the view as a resource.
+func (v view) nodeStatus() k8s.NodeStatusSpec {
+	spec := k8s.NodeStatusSpec{Nodename: v.name, Stale: !v.live, ServerVersion: v.serverVersion}
+	if v.trouble != nil {
+		spec.StaleReason = v.trouble.Error()
+	}
+
+	node := v.node
+	if node == nil {
+		return spec
+	}
+
+	spec.UID, spec.Unschedulable, spec.Labels, spec.Taints = string(node.UID), node.Spec.Unschedulable, maps.Clone(node.Labels), taintsOf(node)
+	spec.Capacity, spec.Allocatable = quantities(node.Status.Capacity), quantities(node.Status.Allocatable)
+
+	for _, c := range node.Status.Conditions {
+		spec.Ready = spec.Ready || c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		spec.Conditions = append(spec.Conditions, k8s.NodeCondition{
+			Type: string(c.Type), Status: string(c.Status), Reason: c.Reason, Message: c.Message,
+			Heartbeat: c.LastHeartbeatTime.UTC(), Since: c.LastTransitionTime.UTC(),
+		})
+	}
+
+	for _, address := range node.Status.Addresses {
+		spec.Addresses = append(spec.Addresses, k8s.NodeAddress{Type: string(address.Type), Address: address.Address})
+	}
+
+	return spec
+}
+
+func taintsOf(node *corev1.Node) []k8s.Taint {
+	return xslices.Map(node.Spec.Taints, func(t corev1.Taint) k8s.Taint {
+		return k8s.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
+	})
+}
+
+func quantities(list corev1.ResourceList) map[string]string {
+	if len(list) == 0 {
+		return nil
+	}
+
+	texts := make(map[string]string, len(list))
+	for name, quantity := range list {
+		texts[string(name)] = quantity.String()
+	}
+
+	return texts
+}
+
+// pod is all that is kept of a Pod.
+type pod struct {
+	k8s.PodStatusSpec
+
+	id string
+	// labels are copied on write, so the resource and its history share them.
+	labels resource.Labels
+}
+
+func podOf(from *corev1.Pod) *pod {
+	p := &pod{id: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
+		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
+		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec), RestartPolicy: string(from.Spec.RestartPolicy),
+		Requests: quantities(resourcehelper.PodRequests(from, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
+		Ready: slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		}),
+	}}
+	_, p.Mirror = from.Annotations[corev1.MirrorPodAnnotationKey]
+
+	p.labels.Do(func(own kvutils.TempKV) {
+		for key, value := range from.Labels {
+			own.Set(key, value)
+		}
+	})
+
+	for _, container := range slices.Concat(from.Status.InitContainerStatuses, from.Status.ContainerStatuses) {
+		p.Restarts += int(container.RestartCount)
+	}
+
+	if owner := metav1.GetControllerOfNoCopy(from); owner != nil {
+		p.Owner = owner.Kind + "/" + owner.Name
+	}
+
+	if security := from.Spec.SecurityContext; security != nil {
+		p.Sysctls = xslices.Map(security.Sysctls, func(s corev1.Sysctl) string { return s.Name })
+	}
+
+	return p
+}
+
+// nodeSelectors gives one selector for each way in which the Node's labels can suit a pod, and none
+// if any labels do.
+func nodeSelectors(spec *corev1.PodSpec) []string {
+	terms := [][]corev1.NodeSelectorRequirement{nil}
+
+	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		terms = nil
+
+		for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+			if canMatch(term, spec.NodeName) {
+				terms = append(terms, term.MatchExpressions)
+			}
+		}
+	}
+
+	var selectors []string
+
+	for _, term := range terms {
+		parts := append([]string{labels.Set(spec.NodeSelector).String()}, xslices.Map(term, requirementText)...)
+
+		selector := strings.Trim(strings.Join(parts, ","), ",")
+		if selector == "" {
+			return nil
+		}
+
+		selectors = append(selectors, selector)
+	}
+
+	return selectors
+}
+
+// canMatch is false for an empty term, and for one that names another node: its name is the only
+// field that a node can be selected by.
+func canMatch(term corev1.NodeSelectorTerm, node string) bool {
+	return len(term.MatchExpressions)+len(term.MatchFields) > 0 && !slices.ContainsFunc(term.MatchFields, func(r corev1.NodeSelectorRequirement) bool {
+		return slices.Contains(r.Values, node) != (r.Operator == corev1.NodeSelectorOpIn)
+	})
+}
+
+func requirementText(r corev1.NodeSelectorRequirement) string {
+	switch values := strings.Join(r.Values, ","); r.Operator {
+	case corev1.NodeSelectorOpIn:
+		return r.Key + " in (" + values + ")"
+	case corev1.NodeSelectorOpNotIn:
+		return r.Key + " notin (" + values + ")"
+	case corev1.NodeSelectorOpDoesNotExist:
+		return "!" + r.Key
+	case corev1.NodeSelectorOpGt:
+		return r.Key + ">" + values
+	case corev1.NodeSelectorOpLt:
+		return r.Key + "<" + values
+	default:
+		return r.Key
+	}
+}

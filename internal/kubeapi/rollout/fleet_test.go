@@ -1,0 +1,111 @@
+package rollout_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
+)
+
+func parse(name, spec string) rollout.Patch {
+	return rollout.ParsePatch(fmt.Appendf(nil, `{"metadata": {"name": %q, "uid": "u"}, "spec": {%s}}`, name, spec))
+}
+
+const inPool = `"nodeSelector": {"matchLabels": {"pool": "a"}}, `
+
+func TestAGenerationIsWhatNodesAreToDo(t *testing.T) {
+	first := parse("p", inPool+`"patch": "x"`)
+	assert.Equal(t, 1, first.MaxUnavailable)
+
+	for spec, same := range map[string]bool{
+		inPool + `"patch": "x", "paused": true, "maxUnavailable": 9`: true,
+		inPool + `"patch": "y"`:                false,
+		inPool + `"patch": "x", "drain": true`: false,
+		`"nodeSelector": {}, "patch": "x"`:     false,
+	} {
+		assert.Equal(t, same, parse("p", spec).Generation == first.Generation, spec)
+	}
+}
+
+func TestTasks(t *testing.T) {
+	all := rollout.Patches{}
+	for name, spec := range map[string]string{
+		"new": inPool + `"patch": "x"`, "edited": inPool + `"patch": "y"`, "done": inPool + `"patch": "x"`,
+		"others":   `"nodeSelector": {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}, "patch": "x"`,
+		"left":     `"nodeSelector": {"matchLabels": {"pool": "b"}}, "patch": "x"`,
+		"mistyped": `"nodeSelector": {"pool": "b"}, "patch": "x"`,
+		"large":    inPool + `"patch": "` + strings.Repeat("x", 64<<10+1) + `"`,
+	} {
+		all[name] = parse(name, spec)
+	}
+
+	x := rollout.Held{Digest: rollout.Digest("x")}
+
+	var got []string
+	for _, task := range all.Tasks(map[string]string{"pool": "a"}, map[string]rollout.Held{"edited": x, "done": x, "left": x, "deleted": x, "mistyped": x}) {
+		got = append(got, fmt.Sprint(task.Name, " ", task.Remove, " ", task.Fault != ""))
+	}
+
+	assert.Equal(t, []string{"deleted true false", "edited false false", "large false true", "left true false", "mistyped false true", "new false false"}, got)
+	assert.Equal(t, []string{"pool", "zone"}, all.SelectedLabels())
+}
+
+func TestTurns(t *testing.T) {
+	var r rollout.Rollout
+
+	now, p := time.Now(), parse("p", inPool+`"patch": "x", "maxUnavailable": 2`)
+	r.Follow(p, now)
+	r.Hold("a", now)
+	assert.False(t, r.HasRoom(now), "the first goes alone")
+
+	r.Finish("a", rollout.Result{Generation: p.Generation})
+	r.Hold("a", now)
+	assert.False(t, r.HasRoom(now), "a slot that was given back proves nothing")
+
+	r.Finish("a", rollout.Result{Generation: p.Generation, Restarted: true})
+	r.Hold("b", now)
+	assert.True(t, r.HasRoom(now))
+
+	later := now.Add(rollout.Lease + time.Second)
+	assert.Equal(t, "b", r.Halted(later).Node)
+	assert.False(t, r.HasRoom(later))
+
+	r.Hold("c", later)
+	assert.True(t, r.Finish("d", rollout.Result{Generation: p.Generation, Failure: "first"}))
+	assert.False(t, r.Finish("e", rollout.Result{Generation: p.Generation, Failure: "second"}))
+	assert.Equal(t, &rollout.Halt{Node: "d", Reason: "first"}, r.Halted(later))
+
+	t.Log("An edit forgets the failure and the vanished node, and waits for the one at work")
+	r.Follow(parse("p", inPool+`"patch": "y", "maxUnavailable": 2`), later)
+	assert.Nil(t, r.Halted(later))
+	assert.False(t, r.HasRoom(later))
+	assert.False(t, r.Finish("c", rollout.Result{Generation: p.Generation, Failure: "old news"}))
+	assert.True(t, r.HasRoom(later))
+
+	r.Follow(rollout.Deleted("p"), later)
+	assert.Equal(t, 2, r.MaxUnavailable)
+}
+
+func TestASurveyGoesByThePatchAsItIsNow(t *testing.T) {
+	old, p := parse("p", inPool+`"patch": "x"`), parse("p", inPool+`"patch": "y"`)
+	pool := map[string]string{"pool": "a"}
+	has := func(text string) rollout.NodeRecord {
+		return rollout.NodeRecord{Report: rollout.Report{Patches: map[string]rollout.Held{"p": {Digest: rollout.Digest(text)}}}}
+	}
+
+	records := rollout.Records{
+		Patches:     rollout.Patches{"p": p},
+		Nodes:       []rollout.Node{{Name: "a", Labels: pool}, {Name: "b", Labels: pool}, {Name: "stranger", Labels: pool}},
+		NodeRecords: map[string]rollout.NodeRecord{"a": has("y"), "b": has("x")},
+		Rollouts:    map[string]rollout.Rollout{"p": {Generation: old.Generation, Halt: &rollout.Halt{Node: "b"}}},
+	}
+	require.Equal(t, []rollout.RolloutSurvey{{Name: "p", State: rollout.Applying, Nodes: 2, Done: 1, NotOptedIn: 1}}, records.Survey(time.Now()).Rollouts)
+
+	delete(records.Patches, "p")
+	require.Equal(t, []rollout.RolloutSurvey{{Name: "p", Deleted: true, State: rollout.Applying, Nodes: 2}}, records.Survey(time.Now()).Rollouts)
+}

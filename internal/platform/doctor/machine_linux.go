@@ -1,0 +1,27 @@
+package doctor
+
+import (
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/keelson-project/keelson/internal/platform/host"
+)
+
+func statVolume(dir string) (volume, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return volume{}, &fs.PathError{Op: "measure", Path: dir, Err: err}
+	}
+
+	block := uint64(stat.Frsize)
+
+	return volume{
+		bytes: int64(stat.Blocks * block), freeBytes: int64(stat.Bavail * block),
+		inodes: int64(stat.Files), freeInodes: int64(stat.Ffree),
+	}, nil
+}
+
+func (m machine) writable(name string) bool { return unix.Access(m.root+name, unix.W_OK) == nil }
+
+func thisHost() surroundings { return &host.Machine{} }

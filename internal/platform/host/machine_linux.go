@@ -1,0 +1,128 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// Machine is the host that the agent runs on. Its methods may be called concurrently.
+type Machine struct {
+	// StateDir keeps the hostname and the addresses in use across restarts.
+	StateDir string
+	// JoinedName returns the name in the node's client certificate, or "".
+	JoinedName func() string
+
+	memory     sync.Mutex
+	hostnames  []string
+	resolvConf *resolverFacts
+
+	resolver resolver
+	runtime  runtimeProbe
+}
+
+const keptHostnames = 4
+
+// Hostname implements Source. It keeps a note of the last few hostnames, newest first, to know the
+// one that the node's certificate was made from; also a certificate that a rollback brings back.
+func (m *Machine) Hostname() (host.HostnameSpec, error) {
+	current, err := os.Hostname()
+	if err != nil {
+		return host.HostnameSpec{}, fmt.Errorf("read the hostname: %w", err)
+	}
+
+	m.memory.Lock()
+	defer m.memory.Unlock()
+
+	note := filepath.Join(m.StateDir, "hostname")
+
+	if m.hostnames == nil {
+		stored, _ := os.ReadFile(note)
+		m.hostnames = strings.Fields(string(stored))
+	}
+
+	spec, joined := host.HostnameSpec{Hostname: current}, m.JoinedName()
+
+	if i := slices.IndexFunc(m.hostnames, func(name string) bool {
+		return joined != "" && (joined == plan.NameFrom(name, false) || joined == plan.NameFrom(name, true))
+	}); i >= 0 {
+		spec.JoinedAs = m.hostnames[i]
+	} else {
+		m.hostnames = slices.Compact(slices.Insert(m.hostnames, 0, current))
+		m.hostnames = m.hostnames[:min(len(m.hostnames), keptHostnames)]
+	}
+
+	// A full disk must not keep the node from starting; the next call tries again.
+	_, _ = fsutil.WriteFile(note, []byte(strings.Join(m.hostnames, "\n")+"\n"), 0o644)
+
+	return spec, nil
+}
+
+// WatchHostname implements Source. The kernel wakes pollers of the sysctl when the name is set.
+func (m *Machine) WatchHostname(ctx context.Context, changed func()) error {
+	sysctl, err := unix.Open("/proc/sys/kernel/hostname", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("watch the hostname: %w", err)
+	}
+
+	defer func() { _ = unix.Close(sysctl) }()
+
+	stopped, stop, err := os.Pipe()
+	if err != nil {
+		return fmt.Errorf("watch the hostname: %w", err)
+	}
+
+	defer func() { _, _ = stopped.Close(), stop.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = stop.Close() })()
+
+	for ctx.Err() == nil {
+		changed()
+
+		events := []unix.PollFd{{Fd: int32(sysctl), Events: unix.POLLPRI}, {Fd: int32(stopped.Fd()), Events: unix.POLLIN}}
+		if _, err := unix.Poll(events, -1); err != nil && !errors.Is(err, unix.EINTR) {
+			return fmt.Errorf("watch the hostname: %w", err)
+		}
+	}
+
+	return nil
+}
+
+func (m *Machine) addressFile() string { return filepath.Join(m.StateDir, "addresses") }
+
+// AddressesInUse implements Source.
+func (m *Machine) AddressesInUse() []netip.Addr {
+	var addresses []netip.Addr
+
+	stored, _ := os.ReadFile(m.addressFile())
+	for text := range strings.FieldsSeq(string(stored)) {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+
+	return addresses
+}
+
+// RememberAddresses implements Source.
+func (m *Machine) RememberAddresses(addresses []netip.Addr) error {
+	var text []byte
+	for _, address := range addresses {
+		text = append(address.AppendTo(text), '\n')
+	}
+
+	_, err := fsutil.WriteFile(m.addressFile(), text, 0o644)
+
+	return err
+}

@@ -1,0 +1,188 @@
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+)
+
+// The files of a PKI directory. The daemon reads all but the CA's key.
+const (
+	CAFile        = "ca.crt"
+	CAKeyFile     = "ca.key"
+	ServerFile    = "server.crt"
+	ServerKeyFile = "server.key"
+)
+
+const (
+	caLifetime = 10 * 365 * 24 * time.Hour
+	// backdated allows for a node whose clock is behind.
+	backdated = time.Hour
+)
+
+// Pair is a certificate and its key, in PEM.
+type Pair struct {
+	Certificate, Key []byte
+	Expires          time.Time
+}
+
+// Authority signs certificates.
+type Authority struct {
+	// Bundle is the CA's file. Its first certificate signs, and all of them are trusted.
+	Bundle []byte
+
+	signer tls.Certificate
+}
+
+// ErrNoAuthority is in OpenAuthority's error if the directory has no CA at all.
+var ErrNoAuthority = errors.New("there is no CA")
+
+// OpenAuthority reads the CA in a directory.
+func OpenAuthority(dir string) (*Authority, error) {
+	bundle, bundleErr := os.ReadFile(filepath.Join(dir, CAFile))
+	key, keyErr := os.ReadFile(filepath.Join(dir, CAKeyFile))
+
+	switch {
+	case errors.Is(bundleErr, fs.ErrNotExist) && errors.Is(keyErr, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w in %s; `keelson pki init` makes one", ErrNoAuthority, dir)
+	case bundleErr != nil || keyErr != nil:
+		return nil, fmt.Errorf("read the CA: %w; --dir has to hold both %s and %s", errors.Join(bundleErr, keyErr), CAFile, CAKeyFile)
+	}
+
+	signer, err := tls.X509KeyPair(bundle, key)
+	if err != nil {
+		return nil, fmt.Errorf("read the CA in %s: %w; restore %s and %s, or start over in an empty directory", dir, err, CAFile, CAKeyFile)
+	}
+
+	if !signer.Leaf.IsCA || time.Now().After(signer.Leaf.NotAfter) {
+		return nil, fmt.Errorf("%s has expired or is not a CA; start over in an empty directory", filepath.Join(dir, CAFile))
+	}
+
+	return &Authority{Bundle: bundle, signer: signer}, nil
+}
+
+// CreateAuthority makes a CA in a directory for which OpenAuthority has given ErrNoAuthority.
+func CreateAuthority(dir string) (*Authority, error) {
+	// Each has a name of its own, so that an error can tell another CA from a bad signature.
+	pair, err := issue(nil, caLifetime, &x509.Certificate{
+		Subject: pkix.Name{CommonName: "Keelson API CA " + rand.Text()[:8]},
+		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	if err := pair.write(dir, CAFile, CAKeyFile); err != nil {
+		return nil, err
+	}
+
+	return OpenAuthority(dir)
+}
+
+// WriteServer puts all that a daemon needs in a directory: the CA's certificate, and a new pair for these names and addresses.
+func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Duration) (Pair, error) {
+	template := &x509.Certificate{
+		Subject:  pkix.Name{CommonName: hosts[0]},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+
+	// Replacing another CA's certificate would orphan its key, and all that it has signed.
+	if other, err := OpenAuthority(dir); err == nil && !other.signer.Leaf.Equal(a.signer.Leaf) {
+		return Pair{}, fmt.Errorf("%s holds another CA; choose another directory", dir)
+	}
+
+	pair, err := issue(&a.signer, lifetime, template)
+	if err == nil {
+		err = pair.write(dir, ServerFile, ServerKeyFile)
+	}
+
+	if err == nil {
+		_, err = fsutil.WriteFile(filepath.Join(dir, CAFile), a.Bundle, 0o644)
+	}
+
+	return pair, err
+}
+
+// ServerHost returns the first host that a directory's server certificate is for, or "" if there is none.
+func ServerHost(dir string) string {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, ServerFile), filepath.Join(dir, ServerKeyFile))
+	if err != nil || pair.Leaf.VerifyHostname(pair.Leaf.Subject.CommonName) != nil || strings.HasPrefix(pair.Leaf.Subject.CommonName, "*") {
+		return ""
+	}
+
+	return pair.Leaf.Subject.CommonName
+}
+
+// Client makes a client's pair. The daemon logs its calls under this name.
+func (a *Authority) Client(name string, role Role, lifetime time.Duration) (Pair, error) {
+	return issue(&a.signer, lifetime, &x509.Certificate{
+		Subject:  pkix.Name{CommonName: name, Organization: []string{rolePrefix + role.String()}},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+}
+
+// issue makes a certificate sign itself if there is no signer. None outlives its signer.
+func issue(signer *tls.Certificate, lifetime time.Duration, template *x509.Certificate) (Pair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, err
+	}
+
+	now := time.Now().Truncate(time.Second)
+	template.NotBefore, template.NotAfter = now.Add(-backdated), now.Add(lifetime)
+
+	if signer == nil {
+		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	} else if template.NotAfter.After(signer.Leaf.NotAfter) {
+		template.NotAfter = signer.Leaf.NotAfter
+	}
+
+	certificateDER, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	if err != nil {
+		return Pair{}, err
+	}
+
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+
+	return Pair{
+		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificateDER}),
+		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
+		Expires:     template.NotAfter,
+	}, err
+}
+
+func (p Pair) write(dir, certificateFile, keyFile string) error {
+	if err := fsutil.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+
+	if _, err := fsutil.WriteFile(filepath.Join(dir, keyFile), p.Key, 0o600); err != nil {
+		return err
+	}
+
+	_, err := fsutil.WriteFile(filepath.Join(dir, certificateFile), p.Certificate, 0o644)
+
+	return err
+}

@@ -1,0 +1,152 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+)
+
+// unitState is all of kubelet.service that an adoption touches.
+func (n *node) unitState() string {
+	return n.sh(`systemctl show kubelet -p ActiveState,UnitFileState,FragmentPath; ls -A /etc/systemd/system /etc/systemd/system/*.wants
+find /etc/kubernetes /var/lib/kubelet/pki/kubelet.{crt,key} /var/lib/kubelet/pki/kubelet-client-* -type f | sort | xargs sha256sum`)
+}
+
+func (n *node) onlyKubeadmsKubeletRuns() {
+	n.t.Helper()
+	assert.Equal(n.t, []string{n.sh("systemctl show kubelet -p MainPID --value")}, n.kubelets())
+}
+
+func adoptAWorker(t *testing.T, s *site, line string) {
+	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "worker", SystemdCgroups: true}, "/usr/lib/systemd/system")
+	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--root-dir /srv/kubelet --node-labels=example.com/rack=b --node-ip=198.51.100.200 --config-dir=/etc/kubelet.d\n")
+	n.putFile("/etc/kubelet.d/a.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\nkubeReserved: {cpu: 100m}\n")
+	n.sh("ip address add 198.51.100.200/24 dev eth0")
+	n.hostConfig("probation: 2s")
+	n.start()
+
+	assert.Contains(t, n.fails("keelson adopt"), "kubelet.service is not running")
+
+	const name = "worker.site.test"
+
+	n.sh("%s --node-name %s", line+anyHost, name)
+	before, err := n.rig.ReadyNode(n.ctx(), name)
+	require.NoError(t, err)
+
+	_, err = n.rig.RunPod(n.ctx(), rig.NewPod("adopted", name))
+	require.NoError(t, err)
+
+	containers, kubelets := n.containers("adopted"), n.kubelets()
+	require.NotEmpty(t, containers)
+
+	// None of these touches the node.
+	assert.Contains(t, n.sh("keelson reset --yes"), "Nothing has changed")
+	assert.Contains(t, n.fails("keelson "+line[len("kubeadm "):]), "keelson adopt")
+	assert.Contains(t, n.fails("keelson adopt"), "the next boot would have no kubelet")
+	n.sh("systemctl add-wants multi-user.target %s; install -D /dev/null /etc/kubernetes/manifests/etcd.yaml", rig.Unit)
+	assert.Contains(t, n.fails("keelson adopt"), "control plane")
+	n.sh("rm /etc/kubernetes/manifests/etcd.yaml; cp -p /var/lib/kubelet/config.yaml /; touch /var/lib/kubelet/config.yaml")
+	assert.Contains(t, n.fails("keelson adopt"), "has changed since the kubelet read it")
+	n.sh("touch -r /config.yaml /var/lib/kubelet/config.yaml")
+	n.patch("room", "extraConfig: {maxPods: 1}")
+	assert.Contains(t, n.fails("keelson adopt"), "apply those afterwards")
+	n.sh("rm /etc/keelson/patches/room.yaml")
+
+	out := n.sh("keelson adopt --dry-run")
+
+	for _, want := range []string{"hostname: " + name, "root-dir: /srv/kubelet", "maxPods: 77", `~ --config: "/var/lib/kubelet/config.yaml" ->`, "can be adopted"} {
+		assert.Contains(t, out, want)
+	}
+
+	assert.Equal(t, kubelets, n.kubelets())
+	assert.Equal(t, "patches", n.sh("ls /etc/keelson"))
+
+	assert.Contains(t, n.sh("keelson adopt"), "Adopted the Node "+name)
+	assert.Equal(t, "masked", n.sh("systemctl is-enabled kubelet || true"))
+	assert.Len(t, n.kubelets(), 1)
+	assert.NotEqual(t, kubelets, n.kubelets())
+	n.serves(name, func(c *v1beta1.KubeletConfiguration) bool { return c.MaxPods == 77 && c.CgroupRoot == "/" })
+
+	after, err := n.rig.ReadyNode(n.ctx(), name)
+	require.NoError(t, err)
+	assert.Equal(t, before.UID, after.UID)
+	assert.Equal(t, before.Status.Allocatable, after.Status.Allocatable)
+	assert.Equal(t, before.Status.Addresses, after.Status.Addresses)
+	assert.Equal(t, before.Labels, after.Labels)
+	assert.Equal(t, containers, n.containers("adopted"))
+	assert.Contains(t, n.sh("keelson adopt"), "Nothing has changed")
+
+	// The next boot has Keelson's kubelet alone.
+	n.must(n.Reboot(n.ctx()))
+	n.healthy()
+	assert.Len(t, n.kubelets(), 1)
+	assert.Contains(t, n.sh("keelson reset --yes --force"), "systemctl unmask kubelet.service")
+}
+
+// adoptWithCrashes has a unit that was installed by hand, in the very place of a mask.
+func adoptWithCrashes(t *testing.T, s *site, line string) {
+	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "fragile"}, "/etc/systemd/system")
+	n.hostConfig("probation: 1h")
+	n.sh("systemctl add-wants multi-user.target %s", rig.Unit)
+	n.sh("%s", line+anyHost)
+	n.ready(n.Name)
+	n.runPod()
+	n.start()
+
+	containers, unit := n.containers(n.Name), n.unitState()
+
+	begin := func() {
+		n.sh("(keelson adopt || echo exit $?) > /adopt.log 2>&1 &")
+		n.prints("keelson get service kubelet -o jsonpath={.spec.healthy}", "true")
+		assert.Len(t, n.kubelets(), 1)
+	}
+	undone := func() {
+		t.Helper()
+		n.prints("ls /var/lib/keelson/adoption.json", "No such file")
+		assert.Equal(t, unit, n.unitState())
+		n.onlyKubeadmsKubeletRuns()
+		assert.Equal(t, "host.yaml", n.sh("ls /etc/keelson/patches; ls /etc/keelson | grep config || true"))
+	}
+
+	// The new kubelet dies on probation.
+	begin()
+	n.sh("kill -9 %s", n.kubelets()[0])
+	n.prints("cat /adopt.log", "exit 1")
+	assert.Contains(t, n.sh("cat /adopt.log"), "kubelet.service runs again as it was")
+	undone()
+
+	// The agent does.
+	begin()
+	n.killAgent()
+	n.prints("cat /adopt.log", "when it is back")
+	assert.Len(t, n.kubelets(), 1)
+	n.start()
+	undone()
+	assert.Equal(t, containers, n.containers(n.Name))
+
+	// It does so between the two kubelets.
+	n.sh("keelson adopt &> /adopt.log & until [ -L /etc/systemd/system/kubelet.service ]; do :; done; systemctl kill --kill-who=main --signal=KILL %s", rig.Unit)
+	n.prints("systemctl is-active "+rig.Unit, "failed")
+	n.start()
+	undone()
+
+	// The host does.
+	begin()
+	n.must(n.Reboot(n.ctx()))
+	undone()
+
+	// With a certificate in another directory, the next try works.
+	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--cert-dir=/srv/pki\n")
+	n.sh(`systemctl stop kubelet; mkdir -p /srv/pki; cp -L /var/lib/kubelet/pki/kubelet-client-current.pem /srv/pki; rm -r /var/lib/kubelet/pki
+sed -i s,/var/lib/kubelet/pki,/srv/pki, /etc/kubernetes/kubelet.conf; systemctl start kubelet`)
+	n.hostConfig("probation: 1s")
+	n.sh("keelson adopt; cmp /srv/pki/kubelet-client-current.pem /var/lib/kubelet/pki/kubelet-client-current.pem")
+	n.healthy()
+}

@@ -1,0 +1,205 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/siderolabs/gen/xslices"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+)
+
+// operator is an administrator's machine.
+type operator struct{ *node }
+
+func newOperator(t testing.TB, r *rig.Rig) operator {
+	o := operator{newNodeIn(t, r, sandbox.HostOptions{Name: "admin", NoContainerd: true})}
+	o.sh("for program in kubectl keelson; do printf '#!/bin/sh\\nKUBECONFIG=%s exec /usr/local/bin/%%s \"$@\"\\n' $program > /usr/local/sbin/$program; chmod +x /usr/local/sbin/$program; done", r.Cluster.Kubeconfig)
+
+	return o
+}
+
+// nodePatch applies one with kubectl. more is JSON, with a comma in front.
+func (o operator) nodePatch(name, selector, patch, more string) {
+	o.t.Helper()
+
+	text, _ := json.Marshal(patch)
+	o.must(o.WriteFile("/tmp/patch.json", fmt.Appendf(nil,
+		`{"apiVersion": "keelson.dev/v1alpha1", "kind": "NodePatch", "metadata": {"name": %q}, "spec": {"nodeSelector": %s, "patch": %s%s}}`, name, selector, text, more), 0o600))
+	o.sh("kubectl apply --server-side -f /tmp/patch.json")
+}
+
+const (
+	inPool   = `{"matchLabels": {"pool": "a"}}`
+	awaiting = "keelson cluster status --wait --timeout 110s"
+)
+
+// watchDowntime returns a function that gives the most kubelets that were down at once since it was last called.
+func watchDowntime(t *testing.T, nodes []*node) func() int {
+	asked := make(chan chan int)
+
+	go func() {
+		for most, tick := 0, time.Tick(20*time.Millisecond); ; {
+			select {
+			case <-t.Context().Done():
+				return
+			case answer := <-asked:
+				answer <- most
+
+				most = 0
+			case <-tick:
+				most = max(most, len(xslices.Filter(nodes, func(n *node) bool {
+					conn, err := n.Dial(context.WithoutCancel(t.Context()), "tcp", "127.0.0.1:10248")
+
+					return err != nil || conn.Close() != nil
+				})))
+			}
+		}
+	}()
+
+	return func() int {
+		answer := make(chan int)
+		asked <- answer
+
+		return <-answer
+	}
+}
+
+func TestRolloutsOnThreeNodes(t *testing.T) {
+	t.Parallel()
+
+	r := ownRig(t)
+	admin := newOperator(t, r)
+
+	var nodes []*node
+
+	for _, name := range []string{"a", "b", "c"} {
+		n := newNodeIn(t, r, sandbox.HostOptions{Name: name, NoKubelet: true, Dirs: []string{filepath.Dir(kubeletBinary(t, "1.33.4"))}})
+		useBinary(n, "1.33.4")
+		n.hostConfig("clusterPatches: true")
+		n.write("patches/pool.yaml", "machine: {nodeLabels: {pool: a}}")
+		n.start()
+		nodes = append(nodes, n)
+	}
+
+	each := func(line string) []string {
+		return xslices.Map(nodes, func(n *node) string { return n.sh("%s", line) })
+	}
+	revisions := func() []string { return each("keelson history | tail -n +2 | wc -l") }
+
+	const maxPods = "keelson get spec -o jsonpath={.spec.config.maxPods}"
+
+	nodes[0].firstLine("waiting for an administrator to run `keelson cluster prepare`")
+	assert.Contains(t, admin.fails("keelson cluster status"), "run `keelson cluster prepare`")
+	admin.sh("keelson cluster prepare")
+	admin.prints("keelson cluster status | grep -c 'Ready .* healthy'", "3")
+	nodes[2].patch("own", "extraArgs: {image-gc-high-threshold: 90}")
+	nodes[2].apply()
+
+	mostDown := watchDowntime(t, nodes)
+
+	t.Log("A good patch reaches all, one at a time; a node's own setting has the last word")
+	admin.nodePatch("pods", inPool, underKubelet("extraConfig: {maxPods: 42, imageGCHighThresholdPercent: 95}"), "")
+	assert.Regexp(t, `(?s)pods \(not in effect: imageGCHighThresholdPercent\).*pods +complete +3/3 +1 not in effect`, admin.sh(awaiting))
+	assert.Equal(t, []string{"42", "42", "42"}, each(maxPods))
+	assert.Equal(t, 1, mostDown())
+	assert.Contains(t, nodes[0].sh("keelson explain maxPods"), "NodePatch/pods:1:")
+
+	t.Log("What is invalid, oversized or forbidden changes no node")
+
+	before := revisions()
+
+	for _, bad := range [][3]string{
+		{inPool, underKubelet("extraConfig: {maxPod: 1}"), `NodePatch/bad:1:35: machine.kubelet.extraConfig.maxPod: the kubelet has no such field`},
+		{inPool, "#" + strings.Repeat("x", 70000), "the limit is 65536"},
+		{inPool, `[{op: add, path: /cluster/controlPlane/endpoint, value: "https://elsewhere"}]`, "may not change the settings under cluster"},
+		{inPool, underKubelet("extraArgs: {node-labels: pool=b}"), "the label pool, which a NodePatch selects on"},
+		{`{"pool": "a"}`, underKubelet("extraConfig: {maxPods: 1}"), "unknown field"},
+	} {
+		admin.nodePatch("bad", bad[0], bad[1], "")
+		assert.Contains(t, admin.fails(awaiting), bad[2])
+		admin.prints("kubectl get events --field-selector involvedObject.kind=NodePatch", bad[2])
+	}
+
+	admin.sh("kubectl delete nodepatch bad; " + awaiting)
+	assert.Equal(t, before, revisions())
+
+	t.Log("One that fails only at the start touches one node, which rolls back, and halts")
+	admin.nodePatch("pods", inPool, underKubelet(diesAtStart), `, "maxUnavailable": 3`)
+	assert.Regexp(t, `(?s)pods is halted by .*mkdir /proc/logs`, admin.fails(awaiting))
+
+	rolledBack := func() []string {
+		return slices.Sorted(slices.Values(each("keelson history | grep -c rolled-back || true")))
+	}
+
+	for _, n := range nodes {
+		n.prints("keelson status", "NodePatch/pods")
+	}
+
+	assert.Equal(t, []string{"0", "0", "1"}, rolledBack())
+	assert.Equal(t, []string{"42", "42", "42"}, each(maxPods))
+
+	t.Log("Resumed, it goes on to the next")
+	assert.Contains(t, admin.fails("keelson cluster resume pods; "+awaiting), "2 failed")
+	assert.Equal(t, []string{"0", "1", "1"}, rolledBack())
+
+	t.Log("An edit lets it go on: an upgrade by image, through a restart of the API server")
+	admin.nodePatch("pods", inPool, underKubelet("extraConfig: {maxPods: 43}, image: "+pushImage(nodes[0], "fleet", "1.34.3")), "")
+	admin.prints("keelson cluster status", "1/3")
+	admin.must(r.Cluster.StopAPIServer())
+	admin.must(r.Cluster.StartAPIServer(admin.ctx()))
+	assert.Equal(t, 3, strings.Count(admin.sh(awaiting), "1.34.3"))
+	assert.Equal(t, 1, mostDown())
+
+	t.Log("A node whose agent is killed in its turn holds up the rest, and halts the rollout until it is back")
+	nodes[0].hostConfig("clusterPatches: true, probation: 5s")
+	nodes[0].apply()
+	nodes[1].sh("keelson pause")
+	nodes[2].sh("keelson pause")
+	admin.nodePatch("raise", inPool, underKubelet("extraConfig: {maxPods: 44}"), "")
+	nodes[0].firstLine("to pass its probation")
+	nodes[0].killAgent()
+	nodes[1].sh("keelson resume")
+	nodes[2].sh("keelson resume")
+	assert.Contains(t, admin.fails(awaiting), "raise is halted by "+nodes[0].Name+":\n  it took a slot, and has been silent")
+	assert.Equal(t, "43 43", nodes[1].sh(maxPods)+" "+nodes[2].sh(maxPods))
+	nodes[0].start()
+	admin.prints("keelson cluster status raise", "complete   3/3")
+	assert.Equal(t, 1, mostDown())
+
+	t.Log("The manual's example works as it is")
+
+	example, err := os.ReadFile("../../../examples/nodepatch.yaml")
+	admin.must(errors.Join(err, admin.WriteFile("/tmp/example.yaml", example, 0o600)))
+	assert.Contains(t, admin.sh("kubectl apply -f /tmp/example.yaml && "+awaiting), "more-pods (not in effect: maxPods)")
+	admin.sh("kubectl delete -f /tmp/example.yaml; " + awaiting)
+
+	t.Log("Relabelling a node and deleting a NodePatch roll out too")
+	nodes[1].sh("keelson patch --name pool -p 'machine: {nodeLabels: {pool: b}}'")
+	admin.prints("keelson cluster status raise", "complete   2/2")
+	admin.sh("kubectl delete nodepatch raise; " + awaiting)
+	assert.Equal(t, []string{"43", "", "43"}, each(maxPods))
+	assert.Equal(t, 1, mostDown())
+
+	t.Log("A node boots the same with the API server away, and drops the patches when it opts out")
+	admin.must(r.Partition(admin.ctx(), nodes[2].Host))
+	admin.must(nodes[2].Reboot(admin.ctx()))
+	nodes[2].start()
+	nodes[2].prints("keelson get service -o 'jsonpath={.spec.healthy} '; "+maxPods, "43")
+	nodes[0].hostConfig("clusterPatches: false")
+	nodes[0].apply()
+	assert.Empty(t, nodes[0].sh(maxPods))
+	admin.prints("keelson cluster status | grep ^"+nodes[0].Name, "not opted in")
+}

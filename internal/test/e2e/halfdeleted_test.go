@@ -1,0 +1,29 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+)
+
+// An agent that dies while containerd deletes the kubelet's task leaves the shim's half of that done.
+func TestATaskThatIsHalfDeletedKeepsNoKubeletFromStarting(t *testing.T) {
+	t.Parallel()
+
+	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "half"})
+	useImage(n, "1.34.3")
+
+	pid := n.join()
+
+	n.sh("systemctl stop %s; kill -KILL %d", rig.Unit, pid)
+	n.prints("ctr -n keelson tasks ls", "STOPPED")
+	n.sh("ctr -n keelson shim --id kubelet delete kubelet")
+	n.start()
+	assert.Equal(t, []string{strconv.Itoa(n.replaced(pid))}, n.kubelets())
+}

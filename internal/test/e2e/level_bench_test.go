@@ -1,0 +1,138 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+	"github.com/keelson-project/keelson/pkg/client"
+)
+
+// BenchmarkStayingLevel weighs an agent before, halfway through and after 1,000 changes and 10,000
+// address events. A hundred changes come first, which fill the history and run all the code once.
+// The agent is keelsond with Go's profiles added, for the goroutines and the live heap.
+func BenchmarkStayingLevel(b *testing.B) {
+	daemon := filepath.Join(b.TempDir(), "keelsond")
+	require.NoError(b, rig.Build(b.Context(), ".", daemon, "./testdata/profiled"))
+
+	n := newNode(b, sandbox.HostOptions{Name: "level", Programs: []string{daemon}})
+	n.hostConfig("probation: 100ms")
+	n.join()
+	n.runPod()
+	n.sh("ip link add churn up type bridge")
+
+	ip := n.Command(b.Context(), "ip", "-batch", "-")
+	addresses, err := ip.StdinPipe()
+	n.must(err)
+	n.must(ip.Start())
+
+	agent, pid, image, made, levels := n.agent(), n.agentPID(), pushImage(n, "level", newerKubelet), 0, map[string]float64{}
+
+	for _, stage := range []struct {
+		name  string
+		until int
+	}{{"start", 100}, {"half", 600}, {"end", 1100}} {
+		for ; made < stage.until; made++ {
+			n.must(replaceAddresses(addresses, made))
+			n.wear(agent, image, made)
+		}
+
+		for name, level := range n.levels(pid) {
+			levels[name+"-"+stage.name] = level
+		}
+	}
+
+	n.must(errors.Join(addresses.Close(), ip.Wait()))
+	once(b)
+
+	for name, level := range levels {
+		b.ReportMetric(level, name)
+	}
+}
+
+// replaceAddresses makes ten events: five addresses that the host has never had take the place of the last five.
+func replaceAddresses(ip io.Writer, number int) error {
+	var commands []byte
+
+	for i := 5 * number; i < 5*number+5; i++ {
+		if commands = fmt.Appendf(commands, "address add 10.1.%d.%d/32 dev churn\n", i/256, i%256); i >= 5 {
+			commands = fmt.Appendf(commands, "address delete 10.1.%d.%d/32 dev churn\n", (i-5)/256, (i-5)%256)
+		}
+	}
+
+	_, err := ip.Write(commands)
+
+	return err
+}
+
+// wear makes a change. Of a hundred, 3 restart the kubelet, 2 are rolled back and 10 are refused; the rest
+// set a label. The kubelet runs in a container for about half of them, and its image is pulled anew each time.
+func (n *node) wear(agent *client.Client, image string, number int) {
+	request, want := patchRequest("label", fmt.Sprintf("machine: {nodeLabels: {wear: '%d'}}", number)), keelsonv1.Outcome_OUTCOME_APPLIED
+
+	switch turn := number % 100; {
+	case turn == 10:
+		request = patchRequest("pods", underKubelet("image: "+image))
+	case turn == 60 || turn == 90:
+		request = patchRequest("pods", underKubelet(fmt.Sprintf("extraConfig: {maxPods: %d}", 100+number)))
+	case turn%50 == 20:
+		request, want = patchRequest("bad", underKubelet(diesAtStart)), keelsonv1.Outcome_OUTCOME_ROLLED_BACK
+	case turn%20 == 5:
+		request, want = patchRequest("bad", underKubelet(fmt.Sprintf("extraConfig: {typo%d: 1}", number))), keelsonv1.Outcome_OUTCOME_REFUSED
+	case turn%20 == 15:
+		request, want = patchRequest("bad", underKubelet(fmt.Sprintf("extraConfig: {kubeReserved: {memory: %dTi}}", 900+number))), keelsonv1.Outcome_OUTCOME_REFUSED
+	}
+
+	var last *keelsonv1.ApplyResponse
+
+	for response, err := range agent.Apply(n.ctx(), request) {
+		n.must(err)
+
+		last = response
+	}
+
+	require.Equal(n.t, want, last.GetOutcome(), "change %d: %s", number, last.GetMessage())
+}
+
+// levels weighs an agent at rest. The kubelet's log is apart, since it grows until it is cut.
+func (n *node) levels(pid int) map[string]float64 {
+	n.healthy()
+	time.Sleep(15 * time.Second) // memory is given back after two quiet intervals
+
+	number := func(text string) float64 {
+		value, err := strconv.ParseFloat(text, 64)
+		n.must(err)
+
+		return value
+	}
+	profiled := func(profile, pattern string) float64 {
+		found := regexp.MustCompile(pattern).FindStringSubmatch(n.scrape("/debug/pprof/" + profile))
+		require.NotNil(n.t, found, profile)
+
+		return number(found[1])
+	}
+	used := n.usageOf(pid)
+
+	return map[string]float64{
+		"resident-MiB":  used.residentMiB,
+		"anonymous-MiB": used.anonymousMiB,
+		"open-files":    number(n.sh("ls /proc/%d/fd | wc -l", pid)),
+		"state-files":   number(n.sh("find /var/lib/keelson -type f | wc -l")),
+		"state-KiB":     number(n.sh("du -sk --exclude logs --exclude kubelets /var/lib/keelson | cut -f1")),
+		"log-KiB":       number(n.sh("du -sk /var/lib/keelson/logs | cut -f1")),
+		"goroutines":    profiled("goroutine?debug=1", `total (\d+)`),
+		"live-heap-KiB": profiled("heap?debug=1&gc=1", `# HeapAlloc = (\d+)`) / 1024,
+	}
+}

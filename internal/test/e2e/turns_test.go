@@ -1,0 +1,169 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/internal/controllers/nodepatch"
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
+)
+
+func TestTakingTurns(t *testing.T) {
+	t.Parallel()
+
+	const size = 24
+
+	s := newSwarm(t, size)
+
+	t.Log("Nothing moves while it is paused. Then the first node goes alone, and the rest fill the slots")
+	s.nodePatch("p", inPool, "first", `, "maxUnavailable": 4, "paused": true`)
+	assert.Contains(t, s.fails("keelson cluster status --wait --timeout 1s"), "paused   0/24")
+	s.nodePatch("p", inPool, "first", `, "maxUnavailable": 4`)
+	s.sh(awaiting)
+
+	restarts := s.restarts()
+	assert.Len(t, restarts, size)
+	assert.Equal(t, []int{1, 1}, restarts[:2])
+	assert.LessOrEqual(t, slices.Max(restarts), 4)
+	assert.Greater(t, slices.Max(restarts), 1)
+
+	t.Log("A change that restarts nothing needs no slot")
+	s.nodePatch("p", inPool, "quiet", "")
+	s.sh(awaiting)
+	assert.Empty(t, s.restarts())
+
+	t.Log("One node's failure halts all, and a resumed rollout goes on without it")
+	s.nodePatch("p", inPool, "drone-007", "")
+	assert.Contains(t, s.fails(awaiting), "p is halted by drone-007:\n  it is allergic")
+	assert.Regexp(t, `p +failed +23/24`, s.fails("keelson cluster resume p; "+awaiting))
+	assert.Equal(t, slices.Repeat([]int{1}, size), s.restarts())
+	assert.Contains(t, s.fails("keelson cluster resume p --retry; "+awaiting), "p is halted by drone-007")
+	assert.Len(t, s.restarts(), 1)
+
+	t.Log("A node that dies in the queue is passed over")
+	s.nodePatch("q", inPool, strings.Join(slices.Collect(maps.Keys(s.drones)), " "), "")
+	s.fails(awaiting + " q")
+	s.prints("echo $(kubectl -n keelson-system get configmaps --show-labels | grep -c waiting.keelson.dev) wait", "23 wait")
+	s.drones["drone-000"].stop()
+	s.sh("kubectl delete nodepatch p")
+	s.prints("keelson cluster status p", "applying   0/1 ")
+
+	s.checkRemovals()
+	s.checkRestartsOfAgents()
+}
+
+// pool starts nodes that have a label of their own, and returns its selector.
+func (s *swarm) pool(name string, size int, first func(context.Context, nodepatch.Work) error) string {
+	for i := range size {
+		d := s.add(fmt.Sprint(name, "-", i), name)
+		d.first = first
+		d.start()
+		s.prints("keelson cluster status | grep ^"+d.condition.Node, "healthy")
+	}
+
+	return fmt.Sprintf(`{"matchLabels": {"pool": %q}}`, name)
+}
+
+func (s *swarm) record(patch string) string {
+	return "kubectl -n keelson-system get configmap rollout." + patch + " -o jsonpath={.data.rollout}"
+}
+
+func (s *swarm) checkRemovals() {
+	var drained atomic.Int64
+
+	pool := s.pool("pace", 4, func(_ context.Context, work nodepatch.Work) error {
+		if work.Drain {
+			drained.Add(1)
+		}
+
+		return nil
+	})
+
+	s.t.Log("A deletion keeps to the last pace, although no node had a task since that was set")
+	s.nodePatch("r", pool, "one", `, "maxUnavailable": 3`)
+	s.sh(awaiting + " r")
+	s.nodePatch("r", pool, "one", `, "maxUnavailable": 1, "drain": true`)
+	s.restarts()
+	s.sh("kubectl delete nodepatch r; " + awaiting + " r")
+	assert.Equal(s.t, []int{1, 1, 1, 1}, s.restarts())
+	assert.EqualValues(s.t, 4, drained.Load())
+
+	s.t.Log("Nodes that drop a patch do not vouch for its new text")
+	s.nodePatch("r", pool, "one", `, "maxUnavailable": 4`)
+	s.sh(awaiting + " r")
+	s.nodePatch("r", `{"matchLabels": {"pool": "none"}}`, "two", `, "maxUnavailable": 4`)
+	s.sh(awaiting + " r")
+	assert.NotContains(s.t, s.sh("%s", s.record("r")), "proven")
+}
+
+func (s *swarm) checkRestartsOfAgents() {
+	atWork := make(chan struct{})
+	pool := s.pool("dies", 1, func(ctx context.Context, work nodepatch.Work) error {
+		if work.Text == "one" {
+			return nil
+		}
+
+		atWork <- struct{}{}
+
+		<-ctx.Done()
+
+		return nodepatch.ErrBusy
+	})
+	d := s.drones["dies-0"]
+
+	s.nodePatch("s", pool, "one", "")
+	s.sh(awaiting + " s")
+	s.nodePatch("s", pool, "two", "")
+	<-atWork
+
+	s.t.Log("A node that comes back with its kubelet stopped keeps its slot")
+	d.stop()
+	d.condition.Busy = "it is stopped"
+	d.start()
+	s.prints("kubectl -n keelson-system get configmap node.dies-0 -o jsonpath={.data.report}", "it is stopped")
+	assert.Contains(s.t, s.sh("%s", s.record("s")), "dies-0")
+
+	s.t.Log("A revert is not complete until that slot is free, and the next agent frees it")
+	d.stop()
+	s.nodePatch("s", pool, "one", "")
+	assert.NotRegexp(s.t, "s +complete", s.sh("keelson cluster status s || true"))
+	d.start()
+	s.prints("keelson cluster status s", "complete   1/1")
+}
+
+// BenchmarkFleet rolls one patch over a swarm, ten nodes at a time, and then leaves the swarm alone for as long as a lease.
+func BenchmarkFleet(b *testing.B) {
+	for _, size := range []int{50, 500} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			s := newSwarm(b, size)
+			requests, events, began := s.requests.Load(), s.events.Load(), time.Now()
+
+			s.nodePatch("p", inPool, "first", `, "maxUnavailable": 10`)
+			s.sh(awaiting)
+			b.ReportMetric(time.Since(began).Seconds(), "rollout-s")
+
+			// The last calls are followed up within this time.
+			time.Sleep(15 * time.Second)
+			b.ReportMetric(float64(s.requests.Load()-requests)/float64(size), "requests/node")
+			b.ReportMetric(float64(s.events.Load()-events)/float64(size), "events/node")
+			b.ReportMetric(float64(slices.Max(s.restarts())), "most-down")
+
+			requests, writes := s.requests.Load(), s.writes.Load()
+
+			time.Sleep(rollout.Lease)
+			b.ReportMetric(float64(s.requests.Load()-requests), "idle-requests")
+			b.ReportMetric(float64(s.writes.Load()-writes), "idle-writes")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}

@@ -1,0 +1,56 @@
+//go:build e2e && linux
+
+package sandbox
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/platform/cri"
+)
+
+func TestImagesReachAHost(t *testing.T) {
+	bins := binaries(t)
+	s := newSandbox(t, bins)
+	h := startHost(t, s, HostOptions{Name: "node"})
+
+	image, err := KubeletImage(t.Context(), bins.Kubelet)
+	require.NoError(t, err)
+	require.NoError(t, h.ImportImage(t.Context(), "imported", "example.test/kubelet:1", image))
+	assert.Equal(t, sh(t, h, "kubelet --version"), sh(t, h, "ctr -n imported run --rm example.test/kubelet:1 a kubelet --version"))
+	assert.Contains(t, sh(t, h, "ctr -n imported run --rm example.test/kubelet:1 b umount --version"), "util-linux")
+
+	ref, err := s.Registry().Push(t.Context(), "kubelet:1", image)
+	require.NoError(t, err)
+	pull := "ctr images pull --hosts-dir /etc/containerd/certs.d " + ref
+
+	require.NoError(t, s.Registry().Stop())
+	assert.Contains(t, sh(t, h, pull+" 2>&1 || true"), "connection refused")
+	require.NoError(t, s.Registry().Start(t.Context()))
+	sh(t, h, pull)
+	assert.Equal(t, ref, sh(t, h, "ctr images list --quiet"))
+}
+
+func TestRestartsKeepWhatTheyShould(t *testing.T) {
+	h := startHost(t, newSandbox(t, binaries(t)), HostOptions{Name: "node", SystemdCgroups: true})
+	const containerdPID = "systemctl show --value --property MainPID containerd"
+
+	sh(t, h, "echo kept >/var/lib/file; touch /run/file; ctr -n k8s.io run --detach --null-io "+Image+" box")
+	before := sh(t, h, containerdPID)
+	require.NoError(t, h.RestartContainerd(t.Context()))
+	assert.NotEqual(t, before, sh(t, h, containerdPID))
+	assert.Contains(t, sh(t, h, "ctr -n k8s.io tasks list"), "RUNNING")
+
+	require.NoError(t, h.Reboot(t.Context()))
+	assert.Equal(t, "kept", sh(t, h, "cat /var/lib/file"))
+	assert.NoFileExists(t, h.Path("/run/file"))
+	assert.Empty(t, sh(t, h, "ctr -n k8s.io tasks list --quiet"))
+
+	info, err := cri.Inspect(t.Context(), "unix://"+h.Path("/run/containerd/containerd.sock"))
+	require.NoError(t, err)
+	assert.Equal(t, "systemd", info.CgroupDriver)
+	assert.Equal(t, "overlayfs", info.Snapshotter)
+	assert.Equal(t, "/run/containerd", info.StateDir)
+}

@@ -1,0 +1,110 @@
+package apply_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/internal/workflow/apply"
+)
+
+// crashAt has the agent die in place of its nth write. Only writes outlast a crash, so these are
+// all the states that a next agent can find. It reports whether the road had that many.
+func (n *node) crashAt(nth int, road func()) (crashed bool) {
+	writes := 0
+
+	n.do(func() {
+		n.onWrite = func(string) error {
+			if writes++; writes < nth {
+				return nil
+			}
+
+			n.kill()
+
+			return errors.New("the agent is dead")
+		}
+	})
+	road()
+	n.stop()
+	n.onWrite = nil
+
+	return writes >= nth
+}
+
+func TestACrashAtAnyStepEndsInOneRevisionWhole(t *testing.T) {
+	type config struct {
+		pods  int
+		files map[string]string
+	}
+
+	var (
+		old     = config{100, map[string]string{"config.yaml": maxPods(1), "patches/a.yaml": maxPods(100), "patches/gone.yaml": "{}"}}
+		updated = config{2, map[string]string{"config.yaml": maxPods(3), "patches/a.yaml": maxPods(4), "patches/b.yaml": maxPods(2)}}
+		quiet   = config{100, map[string]string{"config.yaml": maxPods(100), "patches/b.yaml": "{}"}}
+		update  = replace(maxPods(3), "a", maxPods(4), "b", maxPods(2))
+	)
+
+	for name, road := range map[string]struct {
+		requests []apply.Request
+		// ends is what the node comes to once the last request is answered.
+		ends config
+	}{
+		"kept":        {[]apply.Request{update}, updated},
+		"no restart":  {[]apply.Request{replace(maxPods(100), "b", "{}")}, quiet},
+		"rolled back": {[]apply.Request{replace(maxPods(dies))}, old},
+		"confirmed":   {[]apply.Request{with(update, "try", "drain"), {Cause: apply.Confirm}}, updated},
+		"called off":  {[]apply.Request{with(update, "try"), {Cause: apply.Rollback}}, old},
+		"staged":      {[]apply.Request{with(update, "stage"), applyRequest()}, updated},
+	} {
+		for _, powerCut := range []bool{false, true} {
+			for nth, more := 1, true; more; nth++ {
+				t.Run(fmt.Sprintf("%s/power cut %t/write %d", name, powerCut, nth), func(t *testing.T) {
+					more = false
+
+					fresh(t, func(t *testing.T, n *node) {
+						for file, text := range old.files {
+							n.write(file, text)
+						}
+
+						n.restart()
+
+						var answered apply.Outcome
+
+						more = n.crashAt(nth, func() {
+							for _, r := range road.requests {
+								if answered = outcomeOf(n.submit(r)).Outcome; answered != apply.Unconfirmed && answered != apply.Staged || n.dead() {
+									return
+								}
+							}
+						})
+
+						if !powerCut {
+							n.restart()
+						}
+
+						// A boot takes what is staged, and time ends a try.
+						n.reboot()
+						n.Advance(6 * time.Minute)
+
+						found := config{int(n.kubelet().launch.Settings.MaxPods), tree(n.configDir)}
+						maps.DeleteFunc(found.files, func(name, _ string) bool { return strings.HasSuffix(name, ".probe") })
+
+						if answered == apply.Applied || answered == apply.Staged {
+							assert.Equal(t, road.ends, found, "it was acknowledged")
+						} else {
+							assert.Contains(t, []config{old, road.ends}, found)
+						}
+
+						assert.Empty(t, n.drift())
+						assert.Equal(t, 1, strings.Count(n.history(), "active"), n.history())
+					})
+				})
+			}
+		}
+	}
+}

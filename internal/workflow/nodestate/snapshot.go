@@ -1,0 +1,120 @@
+// Package nodestate reads the state of the node that the workflows decide by.
+package nodestate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/typed"
+	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/cosi-project/runtime/pkg/state"
+
+	"github.com/keelson-project/keelson/internal/controllers/kubelet"
+	"github.com/keelson-project/keelson/internal/controllers/pipeline"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// Snapshot is the node at one moment. What does not exist is zero.
+type Snapshot struct {
+	Service runtime.ServiceSpec
+	// Spec and Supervisor are those controllers' statuses.
+	Spec, Supervisor runtime.ControllerStatusSpec
+	Node             k8s.NodeStatusSpec
+	Pods             map[string]k8s.PodStatusSpec
+}
+
+// Condition returns one of the Node's.
+func (s Snapshot) Condition(kind string) k8s.NodeCondition {
+	if i := slices.IndexFunc(s.Node.Conditions, func(c k8s.NodeCondition) bool { return c.Type == kind }); i >= 0 {
+		return s.Node.Conditions[i]
+	}
+
+	return k8s.NodeCondition{}
+}
+
+// Connected reports whether both the agent and the kubelet reach the API server.
+func (s Snapshot) Connected() bool {
+	return !s.Node.Stale && slices.Contains([]string{"True", "False"}, s.Condition("Ready").Status)
+}
+
+// Ended reports whether a pod has nothing left to lose.
+func Ended(pod k8s.PodStatusSpec) bool { return pod.Phase == "Succeeded" || pod.Phase == "Failed" }
+
+func specOf[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st state.State, empty *typed.Resource[S, E]) S {
+	if found, err := safe.StateGetResource(ctx, st, empty); err == nil {
+		return *found.TypedSpec()
+	}
+
+	return *empty.TypedSpec()
+}
+
+// Read reads the node from the agent's state.
+func Read(ctx context.Context, st state.State) Snapshot {
+	var s Snapshot
+
+	// A status is published after the Service that it goes with, so it is read before.
+	s.Spec = specOf(ctx, st, runtime.NewControllerStatus(pipeline.KubeletSpecName, s.Spec))
+	s.Supervisor = specOf(ctx, st, runtime.NewControllerStatus(kubelet.ControllerName, s.Supervisor))
+	s.Service = specOf(ctx, st, runtime.NewService(runtime.KubeletServiceID, s.Service))
+	s.Node = specOf(ctx, st, k8s.NewNodeStatus(s.Node))
+
+	return s
+}
+
+// WithPods adds the pods, which are left out unless they matter: there can be hundreds.
+func (s Snapshot) WithPods(ctx context.Context, st state.State) Snapshot {
+	s.Pods = map[string]k8s.PodStatusSpec{}
+
+	pods, _ := safe.StateListAll[*k8s.PodStatus](ctx, st) // the state is in memory
+	for pod := range pods.All() {
+		s.Pods[pod.Metadata().ID()] = *pod.TypedSpec()
+	}
+
+	return s
+}
+
+// Watch calls check with each new snapshot, until that returns done or ctx ends. If check
+// returns a due time, it is called again by then.
+func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool, due time.Time)) error {
+	// The pods and the controllers' statuses are polled at this interval; the rest is watched.
+	const interval = 500 * time.Millisecond
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	changed := make(chan state.Event, 16)
+
+	for _, watched := range []resource.Resource{runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{}), k8s.NewNodeStatus(k8s.NodeStatusSpec{})} {
+		if err := st.Watch(ctx, watched.Metadata(), changed); err != nil {
+			return err
+		}
+	}
+
+	for {
+		wait := interval
+
+		if done, due := check(Read(ctx, st)); done {
+			return nil
+		} else if !due.IsZero() {
+			wait = min(wait, time.Until(due))
+		}
+
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+		case <-time.After(wait):
+		}
+	}
+}
+
+// Until reports whether the node reaches some state within the timeout.
+func Until(ctx context.Context, st state.State, timeout time.Duration, reached func(Snapshot) bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	return Watch(ctx, st, func(s Snapshot) (bool, time.Time) { return reached(s), time.Time{} }) == nil
+}
