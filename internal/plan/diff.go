@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -18,27 +17,8 @@ type Side struct {
 	Spec   k8s.KubeletSpecSpec
 }
 
-// Describe lists all that differs for the kubelet, also outside its spec, and what that costs.
-func Describe(from, to Side, showSecrets bool) *keelsonv1.Plan {
-	changes, costs := diff(from, to)
-	described := &keelsonv1.Plan{}
-
-	for _, c := range changes {
-		if !showSecrets {
-			c.From, c.To = machineconfig.MaskValue(c.From, c.Path...), machineconfig.MaskValue(c.To, c.Path...)
-		}
-
-		described.Changes = append(described.Changes, &keelsonv1.Change{Key: c.Key, From: string(c.From), To: string(c.To)})
-	}
-
-	for _, c := range costs {
-		described.Costs = append(described.Costs, &keelsonv1.Cost{Code: c.Code, Message: c.Message})
-	}
-
-	return described
-}
-
-func diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
+// Diff lists what differs for the kubelet, in its spec or outside it, and what the change costs.
+func Diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
 	changes, costs := kubelet.Diff(from.running(), to.running())
 	before, after := from.outsideSpec(), to.outsideSpec()
 

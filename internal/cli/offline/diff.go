@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/plan/planpb"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -30,7 +31,7 @@ func diff(t *term.Term) *cobra.Command {
 			return err
 		}
 
-		described := plan.Describe(plan.Side{Config: from.config, Spec: from.plan.Spec}, plan.Side{Config: to.config, Spec: to.plan.Spec}, *in.showSecrets)
+		described := planpb.Describe(plan.Side{Config: from.config, Spec: from.plan.Spec}, plan.Side{Config: to.config, Spec: to.plan.Spec}, *in.showSecrets)
 		if format.Name == term.Text {
 			t.Plan(described)
 		} else if err := t.Message(format.Name, described); err != nil {

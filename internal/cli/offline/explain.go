@@ -8,7 +8,7 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/plan/planpb"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -73,7 +73,7 @@ func (in *input) explain(_ context.Context, request *keelsonv1.ExplainRequest) (
 		return nil, err
 	}
 
-	return plan.Explain(o.config, o.plan.Inputs, request)
+	return planpb.Explain(o.config, o.plan.Inputs, request)
 }
 
 func printSources(t *term.Term, key string, sources []source) {
@@ -89,7 +89,7 @@ func printSources(t *term.Term, key string, sources []source) {
 
 	for i, s := range sources {
 		rows[i] = []string{"  overrides", string(s.Value), s.Reason, ""}
-		if s.Reason == plan.ReasonMerged {
+		if s.Reason == planpb.ReasonMerged {
 			rows[i][0] = "    includes"
 		}
 

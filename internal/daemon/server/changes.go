@@ -12,8 +12,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
-	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/plan/planpb"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/apply/harm"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -115,9 +116,7 @@ func responseOf(event apply.Event, showSecrets bool) *keelsonv1.ApplyResponse {
 	// These costs are guesses, and the node has looked: what it found is in the message or the warnings.
 	described := planOf(event.Plan, showSecrets)
 	if described != nil {
-		described.Costs = slices.DeleteFunc(described.GetCosts(), func(c *keelsonv1.Cost) bool {
-			return slices.Contains([]string{"less-room", "earlier-eviction", "label-removed"}, c.GetCode())
-		})
+		described.Costs = slices.DeleteFunc(described.GetCosts(), func(c *keelsonv1.Cost) bool { return harm.ChecksCost(c.GetCode()) })
 	}
 
 	return &keelsonv1.ApplyResponse{
@@ -131,7 +130,7 @@ func planOf(d *apply.Difference, showSecrets bool) *keelsonv1.Plan {
 		return nil
 	}
 
-	described := plan.Describe(d.From, d.To, showSecrets)
+	described := planpb.Describe(d.From, d.To, showSecrets)
 	described.Files = d.Files
 
 	return described

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
-	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/plan/planpb"
 )
 
 func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
@@ -23,7 +23,7 @@ func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainReq
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
 
-	explanation, err := plan.Explain(config, planned.Inputs, request)
+	explanation, err := planpb.Explain(config, planned.Inputs, request)
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}

@@ -134,3 +134,8 @@ func (s subject) placement() kubelet.Findings {
 
 	return found
 }
+
+// ChecksCost reports whether the node checks a cost against its running pods, so that the offline estimate is not needed.
+func ChecksCost(code string) bool {
+	return slices.Contains([]string{"less-room", "earlier-eviction", "label-removed"}, code)
+}
