@@ -1,20 +1,23 @@
-// Package diagnosis tells causes from their symptoms, for `keelson status`. It only decides: the facts are given to it.
+// Package diagnosis separates root causes from their effects, for `keelson status`. It does no I/O.
+//
+// It relates problems by their source and reason code, never by Keelson's own wording. Regular
+// expressions match only text that a message quotes from the kubelet, containerd or a library.
 package diagnosis
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Facts is what is known of a node at one moment.
+// Facts is the state of a node at one moment.
 type Facts struct {
 	Now         time.Time
 	Controllers []*runtime.ControllerStatus
@@ -22,23 +25,25 @@ type Facts struct {
 	Kubelet     runtime.ServiceSpec
 	// Node is nil for a standalone kubelet.
 	Node *k8s.NodeStatusSpec
-	// SilentRuntime is the container runtime's endpoint, if nothing listens there.
-	SilentRuntime string
-	// Drift says how the files differ from what runs, if they do.
+	// UnreachableRuntime is the container runtime's endpoint, if nothing listens there.
+	UnreachableRuntime string
+	// Drift describes how the config files differ from the active revision, if they do.
 	Drift string
 }
 
-// The sources of findings that the links name.
+// Values of Problem.source.
 const (
-	changeLoop = "config.ChangeLoop"
-	nodeIP     = "k8s.NodeIPController"
-	apiServer  = "k8s.NodeStatusController"
-	kubelet    = "runtime.KubeletController"
-	containerd = "containerd"
-	node       = "node"
-	check      = "hostcheck/"
+	applyLoop   = "config.ChangeLoop"
+	hostProfile = "host.ProfileController"
+	nodeIP      = "k8s.NodeIPController"
+	apiServer   = "k8s.NodeStatusController"
+	kubelet     = "runtime.KubeletController"
+	containerd  = "containerd"
+	node        = "node"
+	check       = "hostcheck/" // followed by the check's name
 )
 
+// Values of Problem.state.
 const (
 	waiting = string(runtime.ControllerWaiting)
 	failed  = string(runtime.ControllerFailed)
@@ -46,65 +51,65 @@ const (
 
 type problem = keelsonv1.Problem
 
-// Make returns the causes, in the order in which data flows, each with its effects. A failed host
-// check is a cause if it accounts for something, and otherwise a warning.
-func Make(facts Facts) (causes []*keelsonv1.Problem, warnings []string) {
+// Diagnose returns the root causes in data flow order, each with its effects. A failed host check
+// is a cause only if it explains another problem. Otherwise it is a warning.
+func Diagnose(facts Facts) (causes []*keelsonv1.Problem, warnings []string) {
 	nodeProblems, nodeWarnings := facts.nodeProblems()
 	found := slices.Concat(facts.controllerProblems(), facts.hostProblems(), nodeProblems)
-	slices.SortStableFunc(found, func(a, b *problem) int { return cmp.Compare(stage(a), stage(b)) })
+	slices.SortStableFunc(found, func(a, b *problem) int { return cmp.Compare(rank(a), rank(b)) })
 
-	accounted := map[string]bool{}
+	linked := map[string]bool{} // by source
 
-	for _, symptom := range found {
-		if cause := rootOf(symptom, found); cause != symptom {
-			accounted[symptom.GetSource()], accounted[cause.GetSource()] = true, true
+	for _, effect := range found {
+		if cause := rootCause(effect, found); cause != effect {
+			linked[effect.GetSource()], linked[cause.GetSource()] = true, true
 
-			if isNews(symptom, cause) {
-				cause.Effects = append(cause.Effects, symptom.GetMessage())
+			if !repeatsCause(effect, cause) {
+				cause.Effects = append(cause.Effects, effect.GetMessage())
 			}
 		}
 	}
 
 	for _, p := range found {
-		if rootOf(p, found) == p && (accounted[p.GetSource()] || !strings.HasPrefix(p.GetSource(), check)) {
+		if rootCause(p, found) == p && (linked[p.GetSource()] || !isCheck(p)) {
 			causes = append(causes, p)
 		}
 	}
 
-	return facts.complete(causes), append(facts.warnings(accounted), nodeWarnings...)
+	return facts.complete(causes), append(facts.warnings(linked), nodeWarnings...)
 }
 
-// isNews is false for a second witness of the cause itself.
-func isNews(symptom, cause *problem) bool {
-	return !strings.HasPrefix(symptom.GetSource(), check) && (cause.GetSource() != containerd || !strings.HasPrefix(symptom.GetMessage(), "waiting for containerd"))
+func isCheck(p *problem) bool { return strings.HasPrefix(p.GetSource(), check) }
+
+// repeatsCause reports whether an effect is only a second report of the cause itself.
+func repeatsCause(effect, cause *problem) bool {
+	return isCheck(effect) || cause.GetSource() == containerd && hasReason(reason.RuntimeUnavailable)(effect)
 }
 
-// stage places a problem in the flow of data. What the running kubelet does not depend on goes last.
-func stage(p *problem) uint {
-	namespace, _, _ := strings.Cut(strings.ReplaceAll(p.GetSource(), "/", "."), ".")
+// rank orders problems by data flow. Those that do not affect the running kubelet rank last.
+func rank(p *problem) uint {
+	group, _, _ := strings.Cut(strings.ReplaceAll(p.GetSource(), "/", "."), ".")
 
 	switch p.GetSource() {
 	case apiServer:
-		namespace = node // it reads what the kubelet has done
+		group = node // it reads what the kubelet has reported
 	case "k8s.NodeController", "k8s.EventController", "k8s.NodePatchController":
-		namespace = ""
-	case changeLoop:
-		if p.GetState() == waiting && unhurried.MatchString(p.GetMessage()) {
-			namespace = ""
+		group = ""
+	case applyLoop:
+		// These waits can last for hours, and must not hide a real problem.
+		if p.GetState() == waiting && hasReason(reason.Paused, reason.AwaitingConfirm, reason.AwaitingRollout, reason.Draining)(p) {
+			group = ""
 		}
 	}
 
-	return uint(slices.Index([]string{"config", containerd, "host", "hostcheck", "k8s", "runtime", node}, namespace)) // -1 becomes the largest
+	return uint(slices.Index([]string{"config", containerd, "host", "hostcheck", "k8s", "runtime", node}, group)) // -1 becomes the largest
 }
 
-// unhurried matches the waits of a change that leave the kubelet as it is, and may last for hours.
-var unhurried = regexp.MustCompile("^waiting for (`keelson (confirm|resume)`|a slot |its turn |the drain )")
-
-// controllerProblems leaves out those that wait for an input: that one's controller knows why.
+// controllerProblems skips controllers that wait for an input: the input's controller reports why.
 func (f Facts) controllerProblems() (found []*problem) {
 	for _, status := range f.Controllers {
 		if spec := status.TypedSpec(); spec.State != runtime.ControllerReady && spec.Input == "" {
-			found = append(found, &problem{Source: status.Metadata().ID(), State: string(spec.State), Message: spec.Message})
+			found = append(found, &problem{Source: status.Metadata().ID(), State: string(spec.State), Reason: spec.Reason, Message: spec.Message})
 		}
 	}
 
@@ -112,13 +117,11 @@ func (f Facts) controllerProblems() (found []*problem) {
 }
 
 func (f Facts) hostProblems() (found []*problem) {
-	if f.SilentRuntime != "" {
-		found = append(found, &problem{
-			Source: containerd, State: waiting, Message: "waiting for containerd at " + f.SilentRuntime + "; start it, or set HostConfig.runtimeEndpoint",
-		})
+	if f.UnreachableRuntime != "" {
+		found = append(found, waitingFor(containerd, reason.RuntimeUnavailable, "containerd at "+f.UnreachableRuntime+"; start it, or set HostConfig.runtimeEndpoint"))
 	}
 
-	// These checks' messages lean on their names, which the doctor prints beside them.
+	// These checks' messages omit their subject, because `keelson doctor` prints the check's name beside them.
 	subjects := map[string]string{"api-server": "the API server: ", "cni": "CNI: ", "cri-network": "CNI: "}
 
 	for _, c := range f.Checks {
@@ -130,53 +133,24 @@ func (f Facts) hostProblems() (found []*problem) {
 	return found
 }
 
-// complete adds what no controller reports, and puts a failure before a change that merely takes its time.
+// complete adds the problems that no controller reports, and lists a failure before a pending change.
 func (f Facts) complete(causes []*problem) []*problem {
 	switch {
 	case len(causes) == 0 && !f.Kubelet.Healthy:
-		causes = append(causes, &problem{Source: kubelet, State: waiting, Message: "waiting for the kubelet to start"})
+		causes = append(causes, waitingFor(kubelet, reason.KubeletStarting, "the kubelet to start"))
 	case len(causes) == 0 && f.Node != nil && f.Node.Stale:
-		causes = append(causes, &problem{Source: apiServer, State: waiting, Message: "waiting for the API server: " + cmp.Or(f.Node.StaleReason, "it has not answered yet")})
-	case len(causes) > 1 && causes[0].GetSource() == changeLoop && causes[0].GetState() == waiting && slices.ContainsFunc(causes, hasFailed):
+		causes = append(causes, waitingFor(apiServer, reason.APIServerUnreachable, "the API server: "+cmp.Or(f.Node.StaleReason, "it has not responded yet")))
+	case len(causes) > 1 && causes[0].GetSource() == applyLoop && causes[0].GetState() == waiting && slices.ContainsFunc(causes, hasFailed):
 		causes = append(causes[1:], causes[0])
 	}
 
-	if f.Drift != "" && !slices.ContainsFunc(causes, func(p *problem) bool { return p.GetSource() == changeLoop }) {
-		causes = append(causes, &problem{Source: changeLoop, State: waiting, Message: f.Drift})
+	if f.Drift != "" && !slices.ContainsFunc(causes, func(p *problem) bool { return p.GetSource() == applyLoop }) {
+		causes = append(causes, &problem{Source: applyLoop, State: waiting, Message: f.Drift})
 	}
 
 	return causes
 }
 
-func hasFailed(p *problem) bool { return p.GetState() == failed }
-
-// warnings leaves out the host checks that have been accounted for.
-func (f Facts) warnings(accounted map[string]bool) (warnings []string) {
-	// By name, the change loop comes first. It gives the same warnings as the controllers, with file and line.
-	for _, status := range f.Controllers {
-		earlier := warnings // one controller may say the same of two keys
-
-		for _, warning := range status.TypedSpec().Warnings {
-			key, _, _ := strings.Cut(warning, ": ")
-			name, isCheck := strings.CutPrefix(key, "host check ")
-			gist := gistOf(warning)
-
-			if (!isCheck || !accounted[check+name]) && !slices.ContainsFunc(earlier, func(known string) bool { return strings.Contains(known, gist) }) {
-				warnings = append(warnings, warning)
-			}
-		}
-	}
-
-	return warnings
-}
-
-// gistOf drops a warning's key path, which the config may spell in two ways, and its hint.
-func gistOf(warning string) string {
-	if key, rest, ok := strings.Cut(warning, ": "); ok && !strings.Contains(key, " ") {
-		warning = rest
-	}
-
-	gist, _, _ := strings.Cut(strings.ReplaceAll(warning, " (", "; "), "; ")
-
-	return gist
+func waitingFor(source string, code reason.Code, what string) *problem {
+	return &problem{Source: source, State: waiting, Reason: string(code), Message: "waiting for " + what}
 }

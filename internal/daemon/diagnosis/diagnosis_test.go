@@ -7,12 +7,27 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
+const (
+	loop      = "config.ChangeLoop"
+	kubelet   = "runtime.KubeletController"
+	apiServer = "k8s.NodeStatusController"
+	nodeIP    = "k8s.NodeIPController"
+
+	// Messages of the kubelet's Ready condition.
+	noCNI    = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady message:cni plugin not initialized"
+	starting = "[container runtime status check may not have completed yet, PLEG is not healthy: pleg has yet to be successful]"
+)
+
+// A fact modifies a healthy node. Keelson's own messages are all "-", which shows that the
+// diagnosis does not depend on their wording.
 type fact func(*diagnosis.Facts)
 
 func controller(name string, spec runtime.ControllerStatusSpec) fact {
@@ -21,18 +36,24 @@ func controller(name string, spec runtime.ControllerStatusSpec) fact {
 	}
 }
 
-func says(name string, state runtime.ControllerState, message string) fact {
-	return controller(name, runtime.ControllerStatusSpec{State: state, Message: message})
+func waits(name string, code reason.Code) fact {
+	return controller(name, runtime.ControllerStatusSpec{State: runtime.ControllerWaiting, Reason: string(code), Message: "-"})
+}
+
+// fails takes the text that the message quotes from another program.
+func fails(name string, code reason.Code, quoted string) fact {
+	return controller(name, runtime.ControllerStatusSpec{State: runtime.ControllerFailed, Reason: string(code), Message: "-" + quoted})
 }
 
 func warns(name string, warnings ...string) fact {
 	return controller(name, runtime.ControllerStatusSpec{State: runtime.ControllerReady, Warnings: warnings})
 }
 
-func failedCheck(name, message string) fact {
+func failedCheck(name string) fact {
 	return func(f *diagnosis.Facts) {
-		f.Checks = append(f.Checks, host.NewHostCheck(name, host.HostCheckSpec{Result: host.CheckFailed, Message: message}))
-		warns("host.CheckController", "host check "+name+": "+message)(f)
+		result := host.HostCheckSpec{Result: host.CheckFailed, Message: "-", Fix: "-"}
+		f.Checks = append(f.Checks, host.NewHostCheck(name, result))
+		warns("host.CheckController", doctor.Warning(name, result))(f)
 	}
 }
 
@@ -42,78 +63,115 @@ func condition(kind, status, message string) fact {
 	}
 }
 
-func TestCausesAndTheirEffects(t *testing.T) {
-	const (
-		kubelet = "runtime.KubeletController"
-		noCNI   = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady message:cni plugin not initialized"
-		young   = "[container runtime status check may not have completed yet, PLEG is not healthy: pleg has yet to be successful]"
-	)
+func stale(f *diagnosis.Facts)        { f.Node.Stale = true }
+func noContainerd(f *diagnosis.Facts) { f.UnreachableRuntime = "unix:///c.sock" }
+func justStarted(f *diagnosis.Facts)  { f.Kubelet.Started = f.Now }
+func notHealthy(f *diagnosis.Facts)   { f.Kubelet.Healthy = false }
+func drift(f *diagnosis.Facts)        { f.Drift = "-" }
 
-	var (
-		stale        fact = func(f *diagnosis.Facts) { f.Node.Stale = true }
-		noContainerd fact = func(f *diagnosis.Facts) { f.SilentRuntime = "unix:///c.sock" }
-		justStarted  fact = func(f *diagnosis.Facts) { f.Kubelet.Started = f.Now }
-		drift        fact = func(f *diagnosis.Facts) { f.Drift = "the files differ" }
-		away              = says("k8s.NodeStatusController", "waiting", "waiting for the API server at x")
-		lost              = condition("Ready", "Unknown", "Kubelet stopped posting node status.")
-	)
+func factsOf(all ...fact) diagnosis.Facts {
+	facts := diagnosis.Facts{Now: time.Now(), Kubelet: runtime.ServiceSpec{Healthy: true}, Node: &k8s.NodeStatusSpec{}}
+	for _, add := range all {
+		add(&facts)
+	}
 
-	// Each cause is given as its source, with a + for each effect; each warning as a !.
-	for name, c := range map[string]struct {
-		want  string
-		facts []fact
-	}{
-		"all is well":                {"", []fact{condition("Ready", "True", ""), condition("DiskPressure", "False", "")}},
-		"a wait for an input":        {"", []fact{controller("k8s.X", runtime.ControllerStatusSpec{State: "waiting", Input: "Y"})}},
-		"a check that harms nothing": {"!", []fact{failedCheck("swap", "swap is on")}},
-		"no containerd": {"containerd+", []fact{
-			noContainerd, says("host.ProfileController", "waiting", "waiting for containerd at x"), says(kubelet, "waiting", "waiting for containerd: gone"),
-			failedCheck("runtime-socket", "nothing listens"), condition("Ready", "False", "container runtime is down"),
-		}},
-		"a refusal that names containerd": {"config.ChangeLoop containerd", []fact{noContainerd, says("config.ChangeLoop", "invalid", "containerd: no")}},
-		"no CNI, checked":                 {"hostcheck/cni+", []fact{failedCheck("cni", "no config"), failedCheck("cri-network", "not ready"), condition("Ready", "False", noCNI)}},
-		"no CNI, not checked yet":         {"node", []fact{condition("Ready", "False", noCNI)}},
-		"swap stops the kubelet":          {"hostcheck/swap++", []fact{failedCheck("swap", "swap is on"), says(kubelet, "failed", "running with swap on"), lost}},
-		"something else does":             {kubelet + " !", []fact{failedCheck("swap", "swap is on"), says(kubelet, "failed", "mkdir: not a directory")}},
-		"no address":                      {"k8s.NodeIPController+", []fact{stale, away, says("k8s.NodeIPController", "waiting", "an address"), failedCheck("node-ip", "gone")}},
-		"the API server is away":          {"k8s.NodeStatusController", []fact{stale, away, condition("DiskPressure", "True", "old news")}},
-		"and nobody has said so yet":      {"k8s.NodeStatusController", []fact{stale}},
-		"and was, before the node joined": {"hostcheck/api-server+", []fact{failedCheck("api-server", "refused"), says(kubelet, "waiting", "x to issue a client certificate")}},
-		"a dead token is not its fault":   {kubelet + " !", []fact{failedCheck("api-server", "refused"), says(kubelet, "waiting", "x to issue a client certificate: the cluster refuses")}},
-		"one warning in two spellings":    {"!", []fact{warns("a", "f:1:2: a.b: is odd; mend it"), warns("b", "a.b: is odd (mend it)")}},
-		"two causes":                      {kubelet + " k8s.NodeStatusController", []fact{stale, away, says(kubelet, "failed", "exit code 1")}},
-		"pressure":                        {"node", []fact{condition("MemoryPressure", "True", "kubelet has insufficient memory")}},
-		"a kubelet that has just started": {"!", []fact{justStarted, condition("Ready", "False", young)}},
-		"one that never finishes":         {"node", []fact{condition("Ready", "False", young)}},
-		"a failure during a try":          {kubelet + " config.ChangeLoop", []fact{drift, says("config.ChangeLoop", "waiting", "confirm"), says(kubelet, "failed", "exit")}},
-		"a try hides no wait":             {"containerd config.ChangeLoop", []fact{noContainerd, says("config.ChangeLoop", "waiting", "waiting for `keelson confirm`, or")}},
-		"nor does a rollout":              {"k8s.NodeStatusController config.ChangeLoop", []fact{stale, away, says("config.ChangeLoop", "waiting", "waiting for a slot in the rollout")}},
-		"a failure behind two waits": {"k8s.NodeIPController " + kubelet + " config.ChangeLoop", []fact{
-			says("config.ChangeLoop", "waiting", "probation"), says("k8s.NodeIPController", "waiting", "an address"), says(kubelet, "failed", "exit"),
-		}},
-		"a change waits for a stopped kubelet": {kubelet + "+", []fact{
-			says("config.ChangeLoop", "waiting", "waiting for `keelson service start`: a change cannot be tried"),
-			says(kubelet, "waiting", "waiting for `keelson service start`: an operator stopped the kubelet"),
-		}},
-		"what the kubelet does not need comes after it": {kubelet + " node k8s.NodeController k8s.NodePatchController", []fact{
-			says("k8s.NodeController", "failed", "write the Node's labels"), says("k8s.NodePatchController", "waiting", "an administrator"),
-			says(kubelet, "failed", "exit"), condition("MemoryPressure", "True", "x"),
-		}},
-		"two keys with one fault": {"!!", []fact{warns("a", "a.b: is odd", "a.c: is odd")}},
-		"an edit comes last":      {"example.Mine config.ChangeLoop", []fact{drift, says("example.Mine", "failed", "x")}},
-	} {
-		facts := diagnosis.Facts{Now: time.Now(), Kubelet: runtime.ServiceSpec{Healthy: true}, Node: &k8s.NodeStatusSpec{}}
-		for _, add := range c.facts {
-			add(&facts)
-		}
+	return facts
+}
 
-		causes, warnings := diagnosis.Make(facts)
+// scenario gives each expected cause as its source, with a + for each effect, and each warning as a !.
+type scenario struct {
+	want  string
+	facts []fact
+}
+
+func run(t *testing.T, scenarios map[string]scenario) {
+	for name, s := range scenarios {
+		causes, warnings := diagnosis.Diagnose(factsOf(s.facts...))
 
 		var got []string
 		for _, cause := range causes {
 			got = append(got, cause.GetSource()+strings.Repeat("+", len(cause.GetEffects())))
 		}
 
-		assert.Equal(t, c.want, strings.TrimSpace(strings.Join(got, " ")+" "+strings.Repeat("!", len(warnings))), name)
+		assert.Equal(t, s.want, strings.TrimSpace(strings.Join(got, " ")+" "+strings.Repeat("!", len(warnings))), name)
+	}
+}
+
+func TestEffectsAreGroupedUnderTheirCause(t *testing.T) {
+	unreachable, notReporting := waits(apiServer, reason.APIServerUnreachable), condition("Ready", "Unknown", "-")
+
+	run(t, map[string]scenario{
+		"healthy":              {"", []fact{condition("Ready", "True", ""), condition("DiskPressure", "False", "")}},
+		"waiting for an input": {"", []fact{controller("k8s.X", runtime.ControllerStatusSpec{State: "waiting", Input: "Y"})}},
+		"no containerd": {"containerd+", []fact{
+			noContainerd, waits("host.ProfileController", reason.RuntimeUnavailable), waits(kubelet, reason.RuntimeUnavailable),
+			waits(loop, reason.RuntimeUnavailable), failedCheck("runtime-socket"), condition("Ready", "False", "container runtime is down"),
+		}},
+		"no containerd, unhealthy kubelet": {"containerd+", []fact{noContainerd, fails(kubelet, reason.KubeletUnhealthy, "")}},
+		"a config error names containerd":  {loop + " containerd", []fact{noContainerd, controller(loop, runtime.ControllerStatusSpec{State: "invalid", Message: "containerd"})}},
+		"CRI disabled":                     {"hostcheck/cri+", []fact{failedCheck("cri"), waits(kubelet, reason.RuntimeUnavailable)}},
+		"no CNI, checked":                  {"hostcheck/cni+", []fact{failedCheck("cni"), failedCheck("cri-network"), condition("Ready", "False", noCNI)}},
+		"no CNI, not checked yet":          {"node", []fact{condition("Ready", "False", noCNI)}},
+		"no CNI, network unavailable":      {"hostcheck/cni+", []fact{failedCheck("cni"), condition("NetworkUnavailable", "True", "-")}},
+		"swap stops the kubelet":           {"hostcheck/swap++", []fact{failedCheck("swap"), fails(kubelet, "", "running with swap on"), notReporting}},
+		"swap is on, but is not the cause": {kubelet + " !", []fact{failedCheck("swap"), fails(kubelet, "", "mkdir: not a directory")}},
+		"full disk":                        {"hostcheck/disk++", []fact{failedCheck("disk"), fails(loop, "", "no space left on device"), condition("DiskPressure", "True", "-")}},
+		"wrong clock":                      {"hostcheck/clock++", []fact{failedCheck("clock"), waits(kubelet, reason.CertificateExpired), fails(apiServer, "", "x509: ")}},
+		"port in use":                      {kubelet, []fact{failedCheck("ports"), waits(kubelet, reason.PortInUse)}},
+		"port in use, unrelated wait":      {kubelet + " !", []fact{failedCheck("ports"), waits(kubelet, reason.KubeletStopped)}},
+		"no address":                       {nodeIP + "+", []fact{stale, unreachable, waits(nodeIP, ""), failedCheck("node-ip")}},
+		"API server down":                  {apiServer, []fact{stale, unreachable, condition("DiskPressure", "True", "-")}},
+		"API server down, checked":         {"hostcheck/api-server+", []fact{stale, unreachable, failedCheck("api-server")}},
+		"API server down, not reported":    {apiServer, []fact{stale}},
+		"API server down before the join":  {"hostcheck/api-server+", []fact{failedCheck("api-server"), waits(kubelet, reason.CertificatePending)}},
+		"token refused":                    {kubelet + " !", []fact{failedCheck("api-server"), waits(kubelet, reason.CertificateRefused)}},
+		"Node not registered":              {kubelet + "+", []fact{fails(kubelet, "", ""), waits(apiServer, reason.NodeNotRegistered)}},
+		"two unrelated causes":             {kubelet + " " + apiServer, []fact{stale, unreachable, fails(kubelet, "", "")}},
+		"memory pressure":                  {"node", []fact{condition("MemoryPressure", "True", "-")}},
+		"kubelet just started":             {"!", []fact{justStarted, condition("Ready", "False", starting)}},
+		"kubelet stuck starting":           {"node", []fact{condition("Ready", "False", starting)}},
+		"change waits for stopped kubelet": {kubelet + "+", []fact{waits(loop, reason.KubeletStopped), waits(kubelet, reason.KubeletStopped)}},
+	})
+}
+
+func TestCausesAreOrdered(t *testing.T) {
+	crash := fails(kubelet, "", "")
+
+	run(t, map[string]scenario{
+		"failure before a pending change": {kubelet + " " + loop, []fact{drift, waits(loop, ""), crash}},
+		"failure behind two waits":        {nodeIP + " " + kubelet + " " + loop, []fact{waits(loop, ""), waits(nodeIP, ""), crash}},
+		"probation before another wait":   {loop + " containerd", []fact{noContainerd, waits(loop, "")}},
+		"confirmation last":               {"containerd " + loop, []fact{noContainerd, waits(loop, reason.AwaitingConfirm)}},
+		"rollout last":                    {"containerd " + loop, []fact{noContainerd, waits(loop, reason.AwaitingRollout)}},
+		"pause last":                      {"containerd " + loop, []fact{noContainerd, waits(loop, reason.Paused)}},
+		"drain last":                      {"containerd " + loop, []fact{noContainerd, waits(loop, reason.Draining)}},
+		"edited files last":               {"example.Mine " + loop, []fact{drift, fails("example.Mine", "", "")}},
+		"controllers that the kubelet does not need last": {kubelet + " node k8s.NodeController k8s.NodePatchController", []fact{
+			fails("k8s.NodeController", "", ""), waits("k8s.NodePatchController", ""), crash, condition("MemoryPressure", "True", "-"),
+		}},
+	})
+}
+
+func TestWarningsAreListedOnce(t *testing.T) {
+	run(t, map[string]scenario{
+		"failed check without an effect": {"!", []fact{failedCheck("swap")}},
+		"one warning in both formats":    {"!", []fact{warns("a", "f:1:2: a.b: x; y"), warns("b", "a.b: x (y)")}},
+		"one message for two fields":     {"!!", []fact{warns("a", "a.b: x", "a.c: x")}},
+	})
+}
+
+func TestCausesHaveReasons(t *testing.T) {
+	for want, f := range map[reason.Code]fact{
+		reason.PortInUse:            waits(kubelet, reason.PortInUse),
+		reason.RuntimeUnavailable:   noContainerd,
+		reason.KubeletStarting:      notHealthy,
+		reason.APIServerUnreachable: stale,
+		reason.NetworkNotReady:      condition("Ready", "False", noCNI),
+		reason.NodeNotReporting:     condition("Ready", "Unknown", "-"),
+		"PIDPressure":               condition("PIDPressure", "True", "-"),
+	} {
+		if causes, _ := diagnosis.Diagnose(factsOf(f)); assert.Len(t, causes, 1, want) {
+			assert.EqualValues(t, want, causes[0].GetReason())
+		}
 	}
 }

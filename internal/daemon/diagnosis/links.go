@@ -2,73 +2,105 @@ package diagnosis
 
 import (
 	"regexp"
+	"slices"
 	"sync"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
 )
 
-// link says that a problem from one source accounts for a problem from another, if that reads as
-// such a one would. Two things can be wrong at once, so being there is not enough.
+// link says that a problem from one source explains a problem from another. Two unrelated things
+// can be wrong at once, so most links also have a condition.
 type link struct {
-	cause, effect string
-	// reads is matched against the effect's state, a colon and its message.
-	reads *regexp.Regexp
+	cause, effect     string
+	ifCause, ifEffect condition
 }
 
-// links has the likelier cause of an effect first. It has no cycle.
+type condition func(*problem) bool
+
+// links lists the more likely cause of an effect first. It has no cycle.
 var links = sync.OnceValue(func() (all []link) {
-	add := func(cause, reads string, effects ...string) {
+	add := func(cause string, ifEffect condition, effects ...string) {
 		for _, effect := range effects {
-			all = append(all, link{cause, effect, regexp.MustCompile("(?i)" + reads)})
+			all = append(all, link{cause, effect, always, ifEffect})
 		}
 	}
 
-	const runtimeWords = `containerd|container runtime|\bCRI\b|PLEG`
+	runtimeError := either(hasReason(reason.RuntimeUnavailable), quotes(`containerd|container runtime|\bCRI\b|PLEG`))
 
-	add(containerd, "", check+"runtime-socket", check+"cri")
-	add(containerd, "^waiting:.*containerd", changeLoop, "host.ProfileController")
-	add(containerd, runtimeWords+"|unhealthy", kubelet, node)
-	add(check+"cri", runtimeWords, kubelet, node)
+	add(containerd, always, check+"runtime-socket", check+"cri")
+	add(containerd, hasReason(reason.RuntimeUnavailable), applyLoop, hostProfile)
+	add(containerd, either(runtimeError, hasReason(reason.KubeletUnhealthy)), kubelet, node)
+	add(check+"cri", runtimeError, kubelet, node)
 
-	add(nodeIP, "", check+"node-ip", check+"api-server", apiServer)
-	add(check+"api-server", "issue a client certificate($|: Post)", kubelet)
-	add(check+"api-server", "API server", apiServer)
-	add(check+"clock", "x509|expired", kubelet, apiServer)
+	add(nodeIP, always, check+"node-ip", check+"api-server", apiServer)
+	add(check+"api-server", hasReason(reason.CertificatePending, reason.APIServerUnreachable), kubelet, apiServer)
+	add(check+"clock", either(hasReason(reason.CertificateExpired), quotes("x509|expired certificate")), kubelet, apiServer)
 
-	// What stops a kubelet that was let start: the host has changed since.
-	add(check+"swap", "^failed:.*swap", kubelet)
-	add(check+"cgroups", "^failed:.*cgroup", kubelet)
-	add(check+"cgroup-driver", "^failed:.*(cgroup|systemd)", kubelet)
-	add(check+"kernel-tunables", "^failed:.*(kernel flag|/proc/sys)", kubelet)
-	add(check+"reservations", "^failed:.*reserv", kubelet)
-	add(check+"tls-files", "^failed:.*(cert|key)", kubelet)
-	add(check+"credential-providers", "^failed:.*(plugin|provider)", kubelet)
-	add(check+"disk", "no space left|DiskPressure", changeLoop, kubelet, node)
-	add(kubelet, "is taken", check+"ports")
+	// The host changed after the kubelet passed preflight, and the kubelet now exits with one of these errors.
+	add(check+"swap", failsWith("swap"), kubelet)
+	add(check+"cgroups", failsWith("cgroup"), kubelet)
+	add(check+"cgroup-driver", failsWith("cgroup|systemd"), kubelet)
+	add(check+"kernel-tunables", failsWith("kernel flag|/proc/sys"), kubelet)
+	add(check+"reservations", failsWith("reserv"), kubelet)
+	add(check+"tls-files", failsWith("cert|key"), kubelet)
+	add(check+"credential-providers", failsWith("plugin|provider"), kubelet)
+	add(check+"disk", either(hasReason(diskPressure), quotes("no space left")), applyLoop, kubelet, node)
 
-	add(check+"cni", "", check+"cri-network")
-	add(check+"cni", "network", node)
-	add(check+"cri-network", "network", node)
+	all = append(all, link{kubelet, check + "ports", either(hasReason(reason.PortInUse), failsWith("address already in use")), always})
 
-	add(kubelet, "^waiting:waiting for `keelson service start`", changeLoop)
+	networkError := either(hasReason(reason.NetworkNotReady, networkUnavailable), failsWith("network"))
 
-	// A Node is as its kubelet left it.
-	add(kubelet, "stopped posting|finish starting|register the Node", node, apiServer)
+	add(check+"cni", always, check+"cri-network")
+	add(check+"cni", networkError, node)
+	add(check+"cri-network", networkError, node)
+
+	add(kubelet, hasReason(reason.KubeletStopped), applyLoop)
+
+	// Only a working kubelet registers and updates its Node.
+	add(kubelet, hasReason(reason.NodeNotReporting, reason.KubeletStarting, reason.NodeNotRegistered), node, apiServer)
 
 	return all
 })
 
-// rootOf returns the problem itself if nothing accounts for it.
-func rootOf(symptom *problem, found []*problem) *problem {
+// rootCause returns the problem itself if no other problem explains it.
+func rootCause(effect *problem, found []*problem) *problem {
 	for _, l := range links() {
-		if l.effect != symptom.GetSource() || !l.reads.MatchString(symptom.GetState()+":"+symptom.GetMessage()) {
+		if l.effect != effect.GetSource() || !l.ifEffect(effect) {
 			continue
 		}
 
 		for _, cause := range found {
-			if cause.GetSource() == l.cause {
-				return rootOf(cause, found)
+			if cause.GetSource() == l.cause && l.ifCause(cause) {
+				return rootCause(cause, found)
 			}
 		}
 	}
 
-	return symptom
+	return effect
+}
+
+func always(*problem) bool { return true }
+
+func hasFailed(p *problem) bool { return p.GetState() == failed }
+
+func hasReason(codes ...reason.Code) condition {
+	return func(p *problem) bool { return slices.Contains(codes, reason.Code(p.GetReason())) }
+}
+
+// quotes matches text from the kubelet, containerd or a library. Use a reason code for anything else.
+func quotes(pattern string) condition {
+	text := regexp.MustCompile("(?i)" + pattern)
+
+	return func(p *problem) bool { return text.MatchString(p.GetMessage()) }
+}
+
+// failsWith is quotes, for failures only.
+func failsWith(pattern string) condition {
+	quoted := quotes(pattern)
+
+	return func(p *problem) bool { return hasFailed(p) && quoted(p) }
+}
+
+func either(a, b condition) condition {
+	return func(p *problem) bool { return a(p) || b(p) }
 }

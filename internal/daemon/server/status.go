@@ -70,7 +70,7 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 	files, kubelet := n.Changes.Drift(ctx)
 	facts.Drift = files
 
-	response.Problems, response.Warnings = diagnosis.Make(facts)
+	response.Problems, response.Warnings = diagnosis.Diagnose(facts)
 	response.Warnings = slices.DeleteFunc(append(response.Warnings, kubelet, n.certificateWarning(facts.Now)), func(w string) bool { return w == "" })
 	response.Healthy = len(response.GetProblems()) == 0
 
@@ -92,7 +92,7 @@ func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
 
 	// Under a running kubelet no controller looks at the runtime, and the Node takes half a minute to tell.
 	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" && isSilent(ctx, endpoint) {
-		facts.SilentRuntime = endpoint
+		facts.UnreachableRuntime = endpoint
 	}
 
 	return facts, errors.Join(controllersErr, checksErr)
