@@ -6,20 +6,21 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Usage is how much is left of what an eviction signal watches.
+// Usage is the available and total amount of the resource behind an eviction signal.
 type Usage struct{ Available, Capacity int64 }
 
 // Crosses reports whether the kubelet would evict pods under this threshold.
 func (u Usage) Crosses(threshold string) bool { return u.Available < Threshold(threshold, u.Capacity) }
 
-// Threshold turns an eviction threshold into an amount. It is 0 for one that is switched off.
+// Threshold converts an eviction threshold to an amount. It returns 0 for a disabled one, such as "100%".
 func Threshold(text string, capacity int64) int64 {
-	if number, isShare := strings.CutSuffix(text, "%"); isShare && text != "100%" {
+	if number, isPercentage := strings.CutSuffix(text, "%"); isPercentage && text != "100%" {
 		percent, _ := strconv.ParseFloat(number, 64)
 
 		return int64(float64(capacity) * percent / 100)
@@ -31,7 +32,7 @@ func Threshold(text string, capacity int64) int64 {
 }
 
 func (l *Launch) mergeDefaultThresholds() error {
-	if merge := l.Settings.MergeDefaultEvictionSettings; merge == nil || !*merge || l.HasFlag("eviction-hard") {
+	if !ptr.Deref(l.Settings.MergeDefaultEvictionSettings, false) || l.HasFlag("eviction-hard") {
 		return nil
 	}
 

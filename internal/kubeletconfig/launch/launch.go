@@ -1,4 +1,4 @@
-// Package launch describes all that one run of the kubelet needs.
+// Package launch describes everything that is needed to start the kubelet once.
 package launch
 
 import (
@@ -9,30 +9,32 @@ import (
 	"net"
 	"net/netip"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/kubelet/config/v1beta1"
+	"k8s.io/utils/ptr"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Launch is a spec with its secrets and static pods, all of one revision. Make one with New.
+// Launch is a spec with its secrets and static pods, all from one revision. Create one with New.
+// Its field names are the keys of launch.json, and must not change.
 type Launch struct {
 	Spec    k8s.KubeletSpecSpec
 	Secrets k8s.KubeletSecretsSpec
 	// Pods holds the static pods by ID.
 	Pods map[string]k8s.Document
 
-	// Settings are those in force, flags included.
+	// Settings is the effective configuration, with flags and defaults applied.
 	Settings *v1beta1.KubeletConfiguration `json:"-"`
 	// Digest changes exactly when a running kubelet would have to restart.
 	Digest string `json:"-"`
 }
 
-// New works out the settings and the digest.
+// New computes the settings and the digest.
 func New(spec k8s.KubeletSpecSpec, secrets k8s.KubeletSecretsSpec, pods map[string]k8s.Document) (*Launch, error) {
 	settings, err := kubelet.Effective(spec)
 	if err != nil {
@@ -45,9 +47,9 @@ func New(spec k8s.KubeletSpecSpec, secrets k8s.KubeletSecretsSpec, pods map[stri
 	return l, l.mergeDefaultThresholds()
 }
 
-// digest leaves out the token, which a joined kubelet never reads, and the static pods, which it
-// watches. It lists its parts by hand: a field added to a resource must not restart every kubelet
-// on the day that the agent is upgraded.
+// digest omits the bootstrap token, which a joined kubelet never reads, and the static pods, which
+// it reloads by itself. The parts are listed explicitly, so that adding a field to a resource does
+// not restart every kubelet when the agent is upgraded.
 func (l *Launch) digest() string {
 	essence := kubelet.Essence(l.Spec)
 	parts := []string{essence.Binary, essence.PinnedImage, string(essence.Config), string(essence.CredentialProviderConfig), l.Secrets.CA}
@@ -57,7 +59,7 @@ func (l *Launch) digest() string {
 	}
 
 	if essence.PinnedImage != "" {
-		mounts, _ := json.Marshal(essence.ExtraMounts) // plain strings and numbers
+		mounts, _ := json.Marshal(essence.ExtraMounts) // strings and numbers always encode
 		parts = append(parts, string(mounts))
 	}
 
@@ -66,23 +68,17 @@ func (l *Launch) digest() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Flag returns the value in force of a flag that has no config field, or "".
-func (l *Launch) Flag(name string) string {
-	for _, arg := range slices.Backward(l.Spec.Args) {
-		if value, ok := strings.CutPrefix(arg, "--"+name+"="); ok {
-			return value
-		}
-	}
+// Flag returns the last value of a flag, or "". For a flag that has a config field, read Settings instead.
+func (l *Launch) Flag(name string) string { return flags.Parse(l.Spec.Args).Get(name) }
 
-	return ""
-}
+// HasFlag reports whether a flag is given, even with an empty value.
+func (l *Launch) HasFlag(name string) bool { return flags.Parse(l.Spec.Args).Has(name) }
 
-// HasFlag reports whether a flag is given, even if it is empty.
-func (l *Launch) HasFlag(name string) bool {
-	return slices.ContainsFunc(l.Spec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--"+name+"=") })
-}
+// NodeLabels returns the merged labels of all --node-labels flags.
+func (l *Launch) NodeLabels() map[string]string { return flags.Parse(l.Spec.Args).NodeLabels() }
 
-// Key is where the machine config sets something: in the flag if that is given or there is no field, else in the field.
+// Key returns the path of a setting in the machine config: the flag if it is given or has no
+// config field, otherwise the field.
 func (l *Launch) Key(flag string, field ...string) []string {
 	if l.HasFlag(flag) || len(field) == 0 {
 		return []string{"machine", "kubelet", "extraArgs", flag}
@@ -91,15 +87,15 @@ func (l *Launch) Key(flag string, field ...string) []string {
 	return append([]string{"machine", "kubelet", "extraConfig"}, field...)
 }
 
-// Registers is false for a kubelet that runs with no cluster.
+// Registers reports whether the kubelet registers with a cluster. A standalone one does not.
 func (l *Launch) Registers() bool { return l.Flag("kubeconfig") != "" }
 
-// Nodename is the name that the kubelet will go by.
+// Nodename returns the node's name, normalized as the kubelet does it.
 func (l *Launch) Nodename() string {
 	return strings.ToLower(strings.TrimSpace(l.Flag("hostname-override")))
 }
 
-// NodeIPs are the addresses that it will report.
+// NodeIPs returns the addresses in --node-ip, without wildcards.
 func (l *Launch) NodeIPs() []netip.Addr {
 	var addresses []netip.Addr
 
@@ -112,47 +108,50 @@ func (l *Launch) NodeIPs() []netip.Addr {
 	return addresses
 }
 
-// RootDir is where it keeps its state.
+// RootDir returns the kubelet's state directory.
 func (l *Launch) RootDir() string { return path.Clean(cmp.Or(l.Flag("root-dir"), "/var/lib/kubelet")) }
 
-// RuntimeEndpoint is the container runtime's socket, as a unix:// URL.
+// RuntimeEndpoint returns the container runtime's socket, as a unix:// URL.
 func (l *Launch) RuntimeEndpoint() string {
 	return cmp.Or(l.Flag("container-runtime-endpoint"), l.Settings.ContainerRuntimeEndpoint)
 }
 
-// Listeners are the addresses that the kubelet binds.
+// Listeners returns the host:port addresses that the kubelet binds.
 func (l *Launch) Listeners() []string {
 	var addresses []string
 
-	for _, port := range []int32{l.Settings.Port, l.Settings.ReadOnlyPort} {
+	add := func(host string, port int32) {
 		if port != 0 {
-			addresses = append(addresses, net.JoinHostPort(l.Settings.Address, strconv.Itoa(int(port))))
+			addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(int(port))))
 		}
 	}
 
-	if health := l.HealthAddress(); health != "" {
-		addresses = append(addresses, health)
+	// The read-only and health ports do not depend on enableServer.
+	if ptr.Deref(l.Settings.EnableServer, true) {
+		add(l.Settings.Address, l.Settings.Port)
 	}
+
+	add(l.Settings.Address, l.Settings.ReadOnlyPort)
+	add(l.healthListener())
 
 	return addresses
 }
 
-// HealthAddress is where to ask for the kubelet's health, or "" if it is set not to answer.
+// HealthAddress returns the address for health probes, or "" if the health endpoint is disabled.
 func (l *Launch) HealthAddress() string {
-	port := 10248
-	if l.Settings.HealthzPort != nil {
-		port = int(*l.Settings.HealthzPort)
-	}
-
+	host, port := l.healthListener()
 	if port == 0 {
 		return ""
 	}
 
-	// The kubelet listens on both families for either wildcard, and not every host has ::1.
-	host := l.Settings.HealthzBindAddress
-	if address, err := netip.ParseAddr(host); host == "" || err == nil && address.IsUnspecified() {
+	// The kubelet listens on both IP families for either wildcard, and not every host has ::1.
+	if net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
 
-	return net.JoinHostPort(host, strconv.Itoa(port))
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+func (l *Launch) healthListener() (host string, port int32) {
+	return cmp.Or(l.Settings.HealthzBindAddress, "127.0.0.1"), ptr.Deref(l.Settings.HealthzPort, 10248)
 }
