@@ -1,4 +1,4 @@
-// Package kubeletlog keeps and reads the file that the kubelet writes its output to.
+// Package kubeletlog rotates and reads the kubelet's log file.
 package kubeletlog
 
 import (
@@ -9,22 +9,23 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
-// MaxSize is the size at which the log is rotated. One older part is kept.
+// MaxSize is the size at which the log is rotated. One rotated file is kept.
 const MaxSize = 16 << 20
 
 // File is the log's path.
 type File string
 
-// In returns the log of the agent with this state directory.
+// In returns the log in a state directory.
 func In(stateDir string) File { return File(filepath.Join(stateDir, "logs", "kubelet.log")) }
 
-func (f File) older() string { return string(f) + ".1" }
+func (f File) rotated() string { return string(f) + ".1" }
 
-// Open opens the log for a kubelet to append to, creating it if need be. A kubelet with no log is
-// better than none, so where that fails it opens the null device.
+// Open opens the log for appending, and creates it if needed. If that fails it opens the null
+// device, so that the kubelet can still start.
 func (f File) Open() (*os.File, error) {
 	if fsutil.MkdirAll(filepath.Dir(string(f)), 0o700) == nil {
 		if file, err := os.OpenFile(string(f), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
@@ -55,8 +56,8 @@ func (f File) Size() int64 {
 	return info.Size()
 }
 
-// Rotate keeps the log near MaxSize. The kubelet cannot be told to reopen it, so it is copied and
-// cut; a line written between the end of the copy and the cut is lost. On a full disk it is only cut.
+// Rotate keeps the log near MaxSize. The kubelet cannot reopen its log, so the file is copied and
+// truncated, and a line written between those two steps is lost. On a full disk it is only truncated.
 func (f File) Rotate() error {
 	size := f.Size()
 	if size < MaxSize {
@@ -67,33 +68,31 @@ func (f File) Rotate() error {
 	if err != nil {
 		return err
 	}
-
 	defer func() { _ = file.Close() }()
 
 	if _, err := file.Seek(max(size-2*MaxSize, 0), io.SeekStart); err != nil {
 		return err
 	}
 
-	// Nothing is synced before the cut, to keep that gap short.
-	older, err := os.OpenFile(f.older()+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	// The copy is not synced, to keep the time until the truncation short.
+	rotated, err := os.OpenFile(f.rotated()+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return errors.Join(err, file.Truncate(0))
 	}
 
-	_, err = io.Copy(older, file)
+	_, err = io.Copy(rotated, file)
 
-	return errors.Join(err, file.Truncate(0), older.Close(), os.Rename(older.Name(), f.older()))
+	return errors.Join(err, file.Truncate(0), rotated.Close(), os.Rename(rotated.Name(), f.rotated()))
 }
 
-// Recent returns the entries after an offset, or the last few hundred of them if there are more. Secrets are masked.
-func (f File) Recent(offset int64) []Entry {
+// Recent returns the entries after an offset, with secrets masked. It reads at most the last 256 KiB.
+func (f File) Recent(offset int64) []logformat.Entry {
 	const window = 256 << 10
 
 	file, err := os.Open(string(f))
 	if err != nil {
 		return nil
 	}
-
 	defer func() { _ = file.Close() }()
 
 	size := f.Size()
@@ -103,9 +102,9 @@ func (f File) Recent(offset int64) []Entry {
 
 	text, _ := io.ReadAll(io.NewSectionReader(file, max(offset, size-window), window))
 
-	var entries []Entry
+	var entries []logformat.Entry
 	for line := range strings.Lines(string(text)) {
-		entries = append(entries, Parse(mask(strings.TrimRight(line, "\n")), time.Now()))
+		entries = append(entries, logformat.Parse(maskSecrets(strings.TrimRight(line, "\n")), time.Now()))
 	}
 
 	return entries

@@ -11,21 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 )
-
-func TestParse(t *testing.T) {
-	now := time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC)
-
-	for line, want := range map[string]kubeletlog.Entry{
-		`{"ts":1700000000500.0,"caller":"a.go:1","msg":"Started\n","v":0,"pod":{"name":"a"}}`: {Time: time.UnixMilli(1700000000500), Text: `Started pod={"name":"a"}`},
-		`{"ts":1700000000000,"msg":"command failed","err":"no \"a\""}`:                        {Time: time.Unix(1700000000, 0), IsError: true, Text: `command failed: no "a"`},
-		`E1231 23:00:00.000000     7 run.go:72] "command failed"`:                             {Time: time.Date(2026, 12, 31, 23, 0, 0, 0, time.UTC), IsError: true, Text: `"command failed"`},
-		`{"half`: {Text: `{"half`},
-	} {
-		assert.Equal(t, want, kubeletlog.Parse(line, now))
-	}
-}
 
 func write(t *testing.T, log kubeletlog.File, text string) {
 	file, err := log.Open()
@@ -44,7 +32,7 @@ func TestTailAndSinceSpanTheRotation(t *testing.T) {
 
 	read := func(query kubeletlog.Query) (texts []string) {
 		require.NoError(t, log.Read(t.Context(), query, func(line string) error {
-			texts = append(texts, kubeletlog.Parse(line, time.Now()).Text)
+			texts = append(texts, logformat.Parse(line, time.Now()).Text)
 
 			return nil
 		}))
@@ -95,12 +83,13 @@ func TestFollowMissesAndRepeatsNothingAcrossRotations(t *testing.T) {
 	})
 }
 
-func TestSecretsAreMaskedUnlessAskedFor(t *testing.T) {
+func TestSecretsAreMaskedByDefault(t *testing.T) {
 	log := kubeletlog.In(t.TempDir())
 	write(t, log, `{"ts":1,"msg":"Adding pod URL","v":0,"URL":"http://u:hunter2@a/?token=hunter2","header":{"Authorization":["hunter2"]}}
 {"ts":1,"msg":"FLAG: --manifest-url-header=\"A:hunter2\"\n","v":1}
 {"ts":1,"msg":"settings","v":5,"dump":"StaticPodURLHeader:map[A:[hunter2] B:[hunter2]] Port:1"}
 I0101 00:00:00.000000 1 a.go:1] "Adding pod URL" header={"A":["hunter2"]} password="hunter2"
+{"ts":1,"msg":"get \"https://hunter2@a/b\"","v":0,"list":"x\nhttps://u:a/hunter2@a","URL":"https://a/?key=x@hunter2"}
 `)
 
 	for _, entry := range log.Recent(0) {

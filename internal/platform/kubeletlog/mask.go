@@ -3,25 +3,28 @@ package kubeletlog
 import (
 	"regexp"
 	"strings"
+
+	"github.com/keelson-project/keelson/internal/base/mask"
 )
 
-// The kubelet logs the URL that it fetches static pods from, with its headers, and when it is
-// verbose, all its flags and settings. These hold in both of its formats.
+// The kubelet logs the static pod URL with its headers, and at high verbosity all its flags and
+// settings. These patterns match both log formats.
 var (
-	secretField = regexp.MustCompile(`(?i)((?:header|password)\\?"?[:=] ?)(?:\{[^}]*\}|map\[.*?\]\]|\\".*?\\"|"(?:[^"\\]|\\.)*"|[^\s",]+)`)
-	secretInURL = regexp.MustCompile(`(://)[^\s"/]*(@)|([?&][\w-]*(?i:token|secret|key|auth|sig|signature)=)[^\s"&\\]+`)
+	secretField     = regexp.MustCompile(`(?i)((?:header|password)\\?"?[:=] ?)(?:\{[^}]*\}|map\[.*?\]\]|\\".*?\\"|"(?:[^"\\]|\\.)*"|[^\s",]+)`)
+	secretParameter = regexp.MustCompile(`([?&][\w-]*(?i:token|secret|key|auth|sig|signature)=)[^\s"&\\]+`)
 )
 
-// mask keeps a JSON line valid.
-func mask(line string) string {
+// maskSecrets hides the secrets in a line. A JSON line stays valid JSON.
+func maskSecrets(line string) string {
 	line = secretField.ReplaceAllStringFunc(line, func(field string) string {
 		name := secretField.FindStringSubmatch(field)[1]
 		if isJSONKey := strings.HasSuffix(name, `":`) && !strings.HasSuffix(name, `\":`); isJSONKey {
-			return name + `"***"`
+			return name + `"` + mask.Hidden + `"`
 		}
 
-		return name + "***"
+		return name + mask.Hidden
 	})
 
-	return secretInURL.ReplaceAllString(line, "${1}${3}***${2}")
+	// Parameters go first: an "@" in one would otherwise be read as the end of a password.
+	return mask.Credentials(secretParameter.ReplaceAllString(line, "${1}"+mask.Hidden))
 }

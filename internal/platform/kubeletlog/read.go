@@ -9,31 +9,33 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 )
 
 // Query selects lines.
 type Query struct {
-	// Tail limits the lines that are already there to the last so many; negative means all.
+	// Tail is how many of the last existing lines to return. Negative means all.
 	Tail int
 	// Since drops the lines before that time, unless it is zero.
 	Since time.Time
-	// Follow goes on with new lines, through restarts and rotations, until the context ends.
+	// Follow streams new lines, across restarts and rotations, until the context ends.
 	Follow      bool
 	ShowSecrets bool
 }
 
-// maxLine is where a line is cut, so that any line fits in a message.
+// maxLine is the length at which a line is truncated, so that it fits in an API message.
 const maxLine = 64 << 10
 
-// Read calls emit with each line selected, oldest first, as the kubelet wrote it but for secrets.
+// Read calls emit with each selected line, oldest first. Lines are unchanged, except that secrets are masked.
 func (f File) Read(ctx context.Context, query Query, emit func(line string) error) error {
 	if unmasked := emit; !query.ShowSecrets {
-		emit = func(line string) error { return unmasked(mask(line)) }
+		emit = func(line string) error { return unmasked(maskSecrets(line)) }
 	}
 
 	existing := emit
 
-	// The lines are counted first: keeping a long tail would cost each reader the whole log in memory.
+	// Count the lines first: buffering a long tail could hold the whole log in memory for each reader.
 	if query.Tail >= 0 {
 		var total, passed int
 
@@ -50,7 +52,7 @@ func (f File) Read(ctx context.Context, query Query, emit func(line string) erro
 		}
 	}
 
-	rotated, _ := os.Stat(f.older())
+	rotated, _ := os.Stat(f.rotated())
 
 	offset, err := f.scanAll(query.Since, existing)
 	if err != nil || !query.Follow {
@@ -60,21 +62,21 @@ func (f File) Read(ctx context.Context, query Query, emit func(line string) erro
 	return f.follow(ctx, offset, rotated, emit)
 }
 
-// scanAll returns the offset that it has reached in the newer part.
+// scanAll scans the rotated file and then the current one, and returns the offset reached in the latter.
 func (f File) scanAll(start time.Time, emit func(string) error) (int64, error) {
 	emit = since(start, emit)
-	if _, err := scan(f.older(), 0, emit); err != nil {
+	if _, err := scan(f.rotated(), 0, emit); err != nil {
 		return 0, err
 	}
 
 	return scan(string(f), 0, emit)
 }
 
-func (f File) follow(ctx context.Context, offset int64, rotated fs.FileInfo, emit func(string) error) error {
+func (f File) follow(ctx context.Context, offset int64, lastRotated fs.FileInfo, emit func(string) error) error {
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
 
-	for stale := false; ; {
+	for rotating := false; ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -83,16 +85,16 @@ func (f File) follow(ctx context.Context, offset int64, rotated fs.FileInfo, emi
 
 		var err error
 
-		older, _ := os.Stat(f.older())
+		rotated, _ := os.Stat(f.rotated())
 
 		switch shrunk := f.Size() < offset; {
-		case older != nil && (rotated == nil || !os.SameFile(older, rotated) || !older.ModTime().Equal(rotated.ModTime())):
-			_, err = scan(f.older(), offset, emit) // the lines not yet seen have moved there
-			rotated, offset, stale = older, 0, false
-		case shrunk && !stale:
-			stale = true // the older part is about to appear
+		case rotated != nil && (lastRotated == nil || !os.SameFile(rotated, lastRotated) || !rotated.ModTime().Equal(lastRotated.ModTime())):
+			_, err = scan(f.rotated(), offset, emit) // the unread lines have moved there
+			lastRotated, offset, rotating = rotated, 0, false
+		case shrunk && !rotating:
+			rotating = true // wait one tick for the rotated file to appear
 		case shrunk:
-			offset, stale = 0, false
+			offset, rotating = 0, false
 		default:
 			offset, err = scan(string(f), offset, emit)
 		}
@@ -103,12 +105,12 @@ func (f File) follow(ctx context.Context, offset int64, rotated fs.FileInfo, emi
 	}
 }
 
-// since passes lines on from the first one that is recent enough.
+// since drops lines until the first one at or after start.
 func since(start time.Time, emit func(string) error) func(string) error {
 	reached := start.IsZero()
 
 	return func(line string) error {
-		if reached = reached || !Parse(line, time.Now()).Time.Before(start); reached {
+		if reached = reached || !logformat.Parse(line, time.Now()).Time.Before(start); reached {
 			return emit(line)
 		}
 
@@ -116,7 +118,7 @@ func since(start time.Time, emit func(string) error) func(string) error {
 	}
 }
 
-// scan emits the whole lines after an offset, and returns the offset after them.
+// scan emits the complete lines after an offset, and returns the offset after them.
 func scan(name string, offset int64, emit func(string) error) (int64, error) {
 	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -124,7 +126,6 @@ func scan(name string, offset int64, emit func(string) error) (int64, error) {
 	} else if err != nil {
 		return offset, err
 	}
-
 	defer func() { _ = file.Close() }()
 
 	if _, err := file.Seek(offset, io.SeekStart); err != nil {

@@ -1,0 +1,96 @@
+// Package logformat parses the kubelet's output, in its JSON and klog text formats.
+package logformat
+
+import (
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Entry is one line of the log.
+type Entry struct {
+	// Time is zero for a line without a timestamp, as in a stack trace.
+	Time    time.Time
+	IsError bool
+	// Text is the message followed by its fields.
+	Text string
+
+	// message and err are set for a structured entry with an err field.
+	message, err string
+	// isFatal marks klog's severity F.
+	isFatal bool
+}
+
+// String formats the entry for display.
+func (e Entry) String() string {
+	if e.Time.IsZero() {
+		return e.Text
+	}
+
+	level := "info "
+	if e.IsError {
+		level = "error"
+	}
+
+	return e.Time.Format("2006-01-02 15:04:05.000") + " " + level + " " + e.Text
+}
+
+var klogHeader = regexp.MustCompile(`^([IWEF])(\d{4} \d\d:\d\d:\d\d\.\d+) +\d+ [^ ]+\] `)
+
+// Parse parses a line in either format, and returns any other line as the Text.
+// The text format has no year, so it is taken from now.
+func Parse(line string, now time.Time) Entry {
+	var fields map[string]json.RawMessage
+	if strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &fields) == nil && fields["msg"] != nil {
+		return fromJSON(fields)
+	}
+
+	entry := Entry{Text: line}
+
+	if header := klogHeader.FindStringSubmatch(line); header != nil {
+		entry = Entry{IsError: header[1] == "E" || header[1] == "F", isFatal: header[1] == "F", Text: line[len(header[0]):]}
+
+		entry.Time, _ = time.ParseInLocation("2006 0102 15:04:05", strconv.Itoa(now.Year())+" "+header[2], now.Location())
+		if entry.Time.After(now.AddDate(0, 0, 1)) {
+			entry.Time = entry.Time.AddDate(-1, 0, 0)
+		}
+	}
+
+	if message, value, ok := strings.Cut(entry.Text, `" err=`); ok {
+		entry.message, entry.err = strings.TrimPrefix(message, `"`), value
+		if quoted, err := strconv.QuotedPrefix(value); err == nil {
+			entry.err, _ = strconv.Unquote(quoted)
+		}
+	}
+
+	return entry
+}
+
+func fromJSON(fields map[string]json.RawMessage) Entry {
+	var millis float64
+
+	// The kubelet omits the verbosity from errors only.
+	entry := Entry{IsError: fields["v"] == nil}
+	_, _, _ = json.Unmarshal(fields["msg"], &entry.message), json.Unmarshal(fields["err"], &entry.err), json.Unmarshal(fields["ts"], &millis)
+
+	if millis > 0 {
+		entry.Time = time.UnixMicro(int64(millis * 1e3))
+	}
+
+	entry.Text = strings.TrimSpace(entry.message)
+	if entry.err != "" {
+		entry.Text += ": " + entry.err
+	}
+
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains([]string{"ts", "caller", "msg", "v", "logger", "errCauses"}, key) && (key != "err" || entry.err == "") {
+			entry.Text += " " + key + "=" + string(fields[key])
+		}
+	}
+
+	return entry
+}
