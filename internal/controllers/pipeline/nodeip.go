@@ -15,10 +15,10 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Patience is how long a choice is held back while a better address may be on its way: a second
-// family at first start, or the address in use after a flap or a boot. A choice is sticky and
-// costs a restart, so a hasty one would stay.
-const Patience = 10 * time.Second
+// AddressWait is how long the controller waits for a better address: one of the second IP family at
+// first start, or the previous address after a link flap or a reboot. A chosen address is kept, and
+// changing it restarts the kubelet, so a choice made too early would not be corrected.
+const AddressWait = 10 * time.Second
 
 // NodeIP chooses the node's addresses, preferring those in use.
 func NodeIP(inUse []netip.Addr) controller.Controller {
@@ -102,10 +102,10 @@ func (c *addressChooser) hold(step *reconcile.Step, choice plan.AddressChoice) e
 		c.heldFor, c.heldSince = awaited, time.Now()
 	}
 
-	if left := Patience - time.Since(c.heldSince); awaited != "" && left > 0 {
+	if left := AddressWait - time.Since(c.heldSince); awaited != "" && left > 0 {
 		step.After(left)
 
-		return reconcile.Waiting("%s, for up to %s", awaited, Patience)
+		return reconcile.Waiting("%s, for up to %s", awaited, AddressWait)
 	}
 
 	return nil

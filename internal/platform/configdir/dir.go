@@ -24,7 +24,7 @@ type Dir struct {
 	Disk fsutil.Disk
 }
 
-// Base is the path of the base config.
+// Base returns the path of the base config.
 func (d Dir) Base() string { return filepath.Join(d.Path, "config.yaml") }
 
 func (d Dir) patches() string { return filepath.Join(d.Path, "patches") }
@@ -33,12 +33,13 @@ func isPatchFile(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
-// Patch returns the path of a patch. Without an ending, the name means the one among the files, or else NAME.yaml.
-func (d Dir) Patch(name string, among Files) (string, error) {
-	const longest = 200
+// Patch returns the path of a patch. A name without an extension refers to an existing file with
+// any extension, or else to NAME.yaml.
+func (d Dir) Patch(name string, existing Files) (string, error) {
+	const maxLength = 200
 
-	if name == "" || name[0] == '.' || len(name) > longest || !utf8.ValidString(name) || strings.ContainsAny(name, `/\`) || strings.ContainsFunc(name, unicode.IsControl) {
-		return "", fmt.Errorf("%.80q cannot name a patch; use up to %d characters, with no slash and no dot in front", name, longest)
+	if name == "" || name[0] == '.' || len(name) > maxLength || !utf8.ValidString(name) || strings.ContainsAny(name, `/\`) || strings.ContainsFunc(name, unicode.IsControl) {
+		return "", fmt.Errorf("%.80q cannot name a patch; use up to %d characters, with no slash and no leading dot", name, maxLength)
 	}
 
 	path := filepath.Join(d.patches(), name)
@@ -46,7 +47,7 @@ func (d Dir) Patch(name string, among Files) (string, error) {
 		return path, nil
 	}
 
-	for _, file := range among {
+	for _, file := range existing {
 		if strings.TrimSuffix(file.Name, filepath.Ext(file.Name)) == path {
 			return file.Name, nil
 		}
@@ -55,9 +56,10 @@ func (d Dir) Patch(name string, among Files) (string, error) {
 	return path + ".yaml", nil
 }
 
-// Rebase names stored files and edits by their places in this directory, which may have been moved since.
+// Rebase rewrites the paths of stored files and edits to point into this directory, which may have
+// moved since they were stored.
 func (d Dir) Rebase(files Files, edits ...Edits) {
-	here := func(name string) string {
+	rebase := func(name string) string {
 		if filepath.Dir(name) != d.Path && filepath.Base(filepath.Dir(name)) == "patches" {
 			return filepath.Join(d.patches(), filepath.Base(name))
 		}
@@ -66,19 +68,20 @@ func (d Dir) Rebase(files Files, edits ...Edits) {
 	}
 
 	for i := range files {
-		files[i].Name = here(files[i].Name)
+		files[i].Name = rebase(files[i].Name)
 	}
 
 	for _, list := range edits {
 		for i := range list {
-			if list[i].Name = here(list[i].Name); list[i].Aside != "" {
-				list[i].Aside = here(list[i].Aside)
+			list[i].Name = rebase(list[i].Name)
+			if list[i].Aside != "" {
+				list[i].Aside = rebase(list[i].Aside)
 			}
 		}
 	}
 }
 
-// Read also gives the patches of a directory that has no base config yet.
+// Read reads the directory. If there is no base config yet, it still returns the patches.
 func (d Dir) Read() (Files, machineconfig.Problems) {
 	files, problems := machineconfig.ReadDir(d.Path)
 	if files == nil {
@@ -88,12 +91,15 @@ func (d Dir) Read() (Files, machineconfig.Problems) {
 	return files, problems
 }
 
-// Prepare ties edits to the files found, and leaves out those that are done. It returns apart
-// the edits that would replace a file that is not a known one; they set that file aside.
+// Prepare records in each edit the checksum of the file found on disk, and drops edits that are
+// already applied. Edits that would overwrite content that is not in known, such as a manual edit,
+// are returned separately, and back that content up.
 func Prepare(edits Edits, found, known Files, now time.Time) (plain, overwriting Edits) {
 	for _, e := range xslices.Filter(edits, func(e Edit) bool { return !found.Has(e) }) {
 		old := found.Get(e.Name)
-		if e.Was = checksum(old.Data); old.Remove || known.Has(old) {
+		e.OldChecksum = checksum(old.Data)
+
+		if old.Remove || known.Has(old) {
 			plain = append(plain, e)
 
 			continue
@@ -106,7 +112,7 @@ func Prepare(edits Edits, found, known Files, now time.Time) (plain, overwriting
 	return plain, overwriting
 }
 
-// Probe fails if the edits could not be written now.
+// Probe checks that the directory is writable and has room for the edits.
 func (d Dir) Probe(edits Edits) error {
 	if len(edits) == 0 {
 		return nil
@@ -125,8 +131,8 @@ func (d Dir) Probe(edits Edits) error {
 	return fsutil.Probe(d.Disk, dir, size)
 }
 
-// Write makes edits that come from Prepare. It may be repeated after a crash, and leaves alone a
-// file that someone has edited in the meantime.
+// Write applies edits from Prepare. It is safe to repeat after a crash, and skips a file that
+// has been modified since Prepare.
 func (d Dir) Write(edits Edits) error {
 	for _, e := range edits {
 		if err := d.write(e); err != nil {
@@ -142,7 +148,7 @@ func (d Dir) write(e Edit) error {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case checksum(old) != e.Was:
+	case checksum(old) != e.OldChecksum:
 		return nil
 	case e.Aside != "":
 		if err := d.Disk.Write(e.Aside, old); err != nil {

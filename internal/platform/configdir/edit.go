@@ -1,5 +1,5 @@
-// Package configdir compares and changes the files of the config directory, which is the
-// operator's: a file is only ever replaced if it still is what the change was checked against.
+// Package configdir compares and edits the files in the config directory. The operator edits them
+// too, so a file is replaced only if it is unchanged since the edit was prepared.
 package configdir
 
 import (
@@ -16,24 +16,24 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// Files is a base config and its patches, named by their paths, which also give their order.
+// Files is a base config and its patches, named and ordered by their paths.
 type Files []machineconfig.Layer
 
-// Edit gives one file a content, or removes it.
+// Edit writes or removes one file.
 type Edit struct {
 	Name   string `json:"name"`
 	Data   []byte `json:"data,omitempty"`
 	Remove bool   `json:"remove,omitempty"`
-	// Was is the checksum of the file that may be replaced.
-	Was string `json:"was,omitempty"`
-	// Aside, if set, is the name under which that file is kept.
+	// OldChecksum is the checksum of the content that the edit may replace.
+	OldChecksum string `json:"was,omitempty"`
+	// Aside, if set, is the path at which that content is backed up.
 	Aside string `json:"aside,omitempty"`
 }
 
 // Edits is a change to several files.
 type Edits []Edit
 
-// Get returns the edit that would make a file what it is here.
+// Get returns the edit that gives a file its content in f, or removes it if f lacks it.
 func (f Files) Get(name string) Edit {
 	if i := slices.IndexFunc(f, func(l machineconfig.Layer) bool { return l.Name == name }); i >= 0 {
 		return Edit{Name: name, Data: f[i].Data}
@@ -42,19 +42,19 @@ func (f Files) Get(name string) Edit {
 	return Edit{Name: name, Remove: true}
 }
 
-// Has reports whether an edit would change nothing.
+// Has reports whether an edit is already applied.
 func (f Files) Has(e Edit) bool {
 	found := f.Get(e.Name)
 
 	return found.Remove == e.Remove && bytes.Equal(found.Data, e.Data)
 }
 
-// Until returns the edits that lead to other files.
-func (f Files) Until(other Files) Edits {
+// Diff returns the edits that turn f into other.
+func (f Files) Diff(other Files) Edits {
 	var edits Edits
 
 	for _, layer := range slices.Concat(f, other) {
-		if e := other.Get(layer.Name); !f.Has(e) && !edits.Touch(e.Name) {
+		if e := other.Get(layer.Name); !f.Has(e) && !edits.Affects(e.Name) {
 			edits = append(edits, e)
 		}
 	}
@@ -64,7 +64,7 @@ func (f Files) Until(other Files) Edits {
 	return edits
 }
 
-// With returns the files as the edits leave them.
+// With returns a copy of the files with the edits applied.
 func (f Files) With(edits ...Edit) Files {
 	f = slices.Clone(f)
 
@@ -79,12 +79,12 @@ func (f Files) With(edits ...Edit) Files {
 	return f
 }
 
-// Touch reports whether one of the edits is to this file.
-func (edits Edits) Touch(name string) bool {
+// Affects reports whether one of the edits changes a file.
+func (edits Edits) Affects(name string) bool {
 	return slices.ContainsFunc(edits, func(e Edit) bool { return e.Name == name })
 }
 
-// Names lists the files.
+// Names returns the paths of the edited files.
 func (edits Edits) Names() []string { return xslices.Map(edits, func(e Edit) string { return e.Name }) }
 
 // Checksum is the same for edits that have the same effect.
@@ -99,8 +99,8 @@ func (edits Edits) Checksum() string {
 
 func checksum(data []byte) string { return fmt.Sprintf("%.16x", sha256.Sum256(data)) }
 
-// Short lists names without their directories. One that is not a file's, such as a NodePatch's, stays whole.
-func Short(names []string) string {
+// BaseNames joins the base names of paths with commas. Other names, such as a NodePatch's, are kept whole.
+func BaseNames(names []string) string {
 	return strings.Join(xslices.Map(names, func(name string) string {
 		if path.IsAbs(name) {
 			return path.Base(name)

@@ -1,11 +1,10 @@
-// Package cri asks a container runtime about itself.
+// Package cri is a small client for the container runtime. Endpoints are unix:// URLs.
 package cri
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
 	"strings"
 	"time"
 
@@ -16,64 +15,28 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// Info is what a runtime that is ready tells. What it keeps to itself is empty.
+// Info is a runtime's status and configuration. Fields that it does not report are empty.
 type Info struct {
+	// RuntimeFault and NetworkFault say why that condition is not ready. They are empty if it is.
+	RuntimeFault, NetworkFault string
+
 	CgroupDriver string
-	// RuntimeType and RuntimeBinary are the shim and the OCI runtime that pods get by default.
+	// RuntimeType and RuntimeBinary are the default shim and OCI runtime for pods.
 	RuntimeType, RuntimeBinary string
 	Snapshotter                string
-	// RootDir and StateDir are containerd's own, for what lasts a boot and what does not.
+	// RootDir and StateDir are containerd's directories for persistent and temporary data.
 	RootDir, StateDir string
-	// RegistryConfigPath lists the directories of hosts.toml files, as PATH does. containerd 2 does not tell.
+	// RegistryConfigPath is a colon-separated list of directories with hosts.toml files. containerd 2 does not report it.
 	RegistryConfigPath string
+	CNI                CNI
 }
 
-// containerdConfig is the part of containerd's verbose status that is of use.
-type containerdConfig struct {
-	Containerd struct {
-		Snapshotter        string
-		DefaultRuntimeName string
-		Runtimes           map[string]struct {
-			RuntimeType string
-			Options     struct {
-				SystemdCgroup bool
-				BinaryName    string
-			}
-		}
-	}
-	CNI               containerdCNI
-	Registry          struct{ ConfigPath string }
-	ContainerdRootDir string
-	// StateDir is the CRI plugin's, directly below containerd's.
-	StateDir string
-}
-
-func (c containerdConfig) info() Info {
-	info := Info{Snapshotter: c.Containerd.Snapshotter, RootDir: c.ContainerdRootDir, RegistryConfigPath: c.Registry.ConfigPath}
-
-	if c.StateDir != "" {
-		info.StateDir = path.Dir(c.StateDir)
-	}
-
-	if runtime, ok := c.Containerd.Runtimes[c.Containerd.DefaultRuntimeName]; ok {
-		info.CgroupDriver = map[bool]string{false: "cgroupfs", true: "systemd"}[runtime.Options.SystemdCgroup]
-		info.RuntimeType, info.RuntimeBinary = runtime.RuntimeType, runtime.Options.BinaryName
-	}
-
-	return info
-}
-
-// snapshotterOf reads the name from where the images are kept, since containerd 2 leaves it out of its status.
-func snapshotterOf(ctx context.Context, images runtimeapi.ImageServiceClient) string {
-	answer, _ := images.ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
-
-	for _, usage := range answer.GetImageFilesystems() {
-		if name, ok := strings.CutPrefix(path.Base(usage.GetFsId().GetMountpoint()), "io.containerd.snapshotter.v1."); ok {
-			return name
-		}
-	}
-
-	return ""
+// CNI says where a runtime looks for network configs and plugins.
+type CNI struct {
+	ConfDir string
+	BinDirs []string
+	// UseInternalLoopback is set if the runtime needs no loopback plugin.
+	UseInternalLoopback bool
 }
 
 const timeout = 3 * time.Second
@@ -82,53 +45,61 @@ func dial(endpoint string) (*grpc.ClientConn, error) {
 	return grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
 
-// Inspect returns an error unless the runtime at a unix:// endpoint could serve a kubelet now.
+// Inspect queries a runtime. It fails if the runtime does not answer or does not serve the CRI.
 func Inspect(ctx context.Context, endpoint string) (Info, error) {
-	report, err := Examine(ctx, endpoint)
-
-	return report.Info, err
-}
-
-// Examine is Inspect, and tells more.
-func Examine(ctx context.Context, endpoint string) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	conn, err := dial(endpoint)
 	if err != nil {
-		return Report{}, err
+		return Info{}, err
 	}
-
 	defer func() { _ = conn.Close() }()
 
 	client := runtimeapi.NewRuntimeServiceClient(conn)
 
-	answer, err := client.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
+	response, err := client.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
 	if status.Code(err) == codes.Unimplemented {
-		return Report{}, fmt.Errorf("%s does not serve the CRI: take cri out of disabled_plugins in containerd's config", endpoint)
+		return Info{}, fmt.Errorf("%s does not serve the CRI: remove cri from disabled_plugins in containerd's config", endpoint)
 	} else if err != nil {
-		return Report{}, fmt.Errorf("%s does not answer", endpoint)
+		return Info{}, fmt.Errorf("%s does not answer", endpoint)
 	}
 
-	report := Report{
-		RuntimeFault: fault(answer.GetStatus(), runtimeapi.RuntimeReady),
-		NetworkFault: fault(answer.GetStatus(), runtimeapi.NetworkReady),
+	var (
+		info   Info
+		config containerdConfig
+	)
+
+	if json.Unmarshal([]byte(response.GetInfo()["config"]), &config) == nil {
+		info = config.info()
 	}
 
-	var config containerdConfig
+	info.RuntimeFault = notReadyReason(response.GetStatus(), runtimeapi.RuntimeReady)
+	info.NetworkFault = notReadyReason(response.GetStatus(), runtimeapi.NetworkReady)
 
-	if json.Unmarshal([]byte(answer.GetInfo()["config"]), &config) == nil {
-		report.Info, report.CNI = config.info(), config.CNI.cni()
+	if info.Snapshotter == "" {
+		info.Snapshotter = snapshotterOf(ctx, runtimeapi.NewImageServiceClient(conn))
 	}
 
-	if report.Snapshotter == "" {
-		report.Snapshotter = snapshotterOf(ctx, runtimeapi.NewImageServiceClient(conn))
+	// containerd 1 lacks this call. Where it exists, it takes precedence over the config.
+	if response, err := client.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{}); err == nil && response.GetLinux() != nil {
+		info.CgroupDriver = strings.ToLower(response.GetLinux().GetCgroupDriver().String())
 	}
 
-	// containerd 1 lacks this call; where it exists, it is the authority.
-	if answer, err := client.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{}); err == nil && answer.GetLinux() != nil {
-		report.CgroupDriver = strings.ToLower(answer.GetLinux().GetCgroupDriver().String())
+	return info, nil
+}
+
+// notReadyReason treats a missing condition as not ready, as the kubelet does.
+func notReadyReason(status *runtimeapi.RuntimeStatus, conditionType string) string {
+	for _, condition := range status.GetConditions() {
+		switch {
+		case condition.GetType() != conditionType:
+		case condition.GetStatus():
+			return ""
+		case condition.GetMessage() != "":
+			return condition.GetMessage()
+		}
 	}
 
-	return report, nil
+	return "no reason given"
 }

@@ -96,7 +96,7 @@ func judgeCNI(s *subject, facts cniFacts) verdict {
 	}
 
 	needed := config.programs()
-	if !facts.OwnLoopback {
+	if !facts.UseInternalLoopback {
 		needed = append(needed, "loopback")
 	}
 

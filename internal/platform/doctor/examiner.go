@@ -17,7 +17,7 @@ import (
 type HostChecker struct{}
 
 // Obstacles is the function of that name.
-func (HostChecker) Obstacles(spec k8s.KubeletSpecSpec, runtimeDriver string) kubelet.Findings {
+func (HostChecker) Preflight(spec k8s.KubeletSpecSpec, runtimeDriver string) kubelet.Findings {
 	return Obstacles(spec, runtimeDriver)
 }
 
@@ -34,7 +34,7 @@ func (HostChecker) Pods(ctx context.Context, l *launch.Launch) ([]cri.Pod, error
 }
 
 // Reach says why a kubelet could not join or reach its cluster. With useToken, it also tries the bootstrap token.
-func (HostChecker) Reach(ctx context.Context, l *launch.Launch, useToken bool) kubelet.Findings {
+func (HostChecker) CheckAPIServer(ctx context.Context, l *launch.Launch, useToken bool) kubelet.Findings {
 	var token string
 	if useToken {
 		token = l.Secrets.BootstrapToken

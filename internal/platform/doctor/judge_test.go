@@ -20,8 +20,8 @@ func TestRuntime(t *testing.T) {
 
 	refused, forbidden := runtimeFacts{socketErr: syscall.ECONNREFUSED}, runtimeFacts{socketErr: fs.ErrPermission}
 	mute := runtimeFacts{criErr: errors.New("no CRI")}
-	unready := runtimeFacts{Report: cri.Report{RuntimeFault: "starting", NetworkFault: "no plugin"}}
-	systemd := runtimeFacts{Report: cri.Report{Info: cri.Info{CgroupDriver: "systemd"}}}
+	unready := runtimeFacts{Info: cri.Info{RuntimeFault: "starting", NetworkFault: "no plugin"}}
+	systemd := runtimeFacts{Info: cri.Info{CgroupDriver: "systemd"}}
 
 	assertRows(t, map[string]row{
 		"socket":               {judgeSocket(fresh, mute), "ok"},
@@ -46,7 +46,7 @@ func TestCNI(t *testing.T) {
 	const list = `{"plugins":[{"type":"bridge","ipam":{"type":"host-local"}},{"type":"portmap"}]}`
 
 	judge := func(ownLoopback bool, files map[string]string) verdict {
-		facts, err := machineOf(t, files).readCNI(cri.CNI{ConfDir: "/net.d", BinDirs: []string{"/a", "/b"}, OwnLoopback: ownLoopback})
+		facts, err := machineOf(t, files).readCNI(cri.CNI{ConfDir: "/net.d", BinDirs: []string{"/a", "/b"}, UseInternalLoopback: ownLoopback})
 		assert.NoError(t, err)
 
 		return judgeCNI(subjectOf(t, specOf("")), facts)

@@ -11,7 +11,7 @@ import (
 )
 
 type runtimeFacts struct {
-	cri.Report
+	cri.Info
 
 	socketErr, criErr error
 }
@@ -24,7 +24,7 @@ func askRuntime(ctx context.Context, endpoint string) (facts runtimeFacts) {
 	}
 
 	_ = conn.Close()
-	facts.Report, facts.criErr = cri.Examine(ctx, endpoint)
+	facts.Info, facts.criErr = cri.Inspect(ctx, endpoint)
 
 	return facts
 }

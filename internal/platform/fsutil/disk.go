@@ -7,13 +7,13 @@ import (
 	"path/filepath"
 )
 
-// Disk changes private files. Tests put their own in its place, to fail or to stop at any write.
+// Disk writes and removes files. Tests replace it to inject a failure or a crash at any write.
 type Disk interface {
 	Write(name string, data []byte) error
 	Remove(name string) error
 }
 
-// Private is the real Disk. Its files are for their owner alone.
+// Private is the real Disk. It writes files with mode 0600.
 type Private struct{}
 
 // Write implements Disk.
@@ -26,7 +26,7 @@ func (Private) Write(name string, data []byte) error {
 // Remove implements Disk.
 func (Private) Remove(name string) error { return Remove(name) }
 
-// Probe fails if so many bytes could not be written in a directory now.
+// Probe checks that size bytes can be written to a directory.
 func Probe(disk Disk, dir string, size int) error {
 	probe := filepath.Join(dir, ".probe")
 	if err := disk.Write(probe, make([]byte, size+1)); err != nil {

@@ -16,11 +16,11 @@ import (
 // format is the version of the directory's layout. Raise it only along with a migration.
 const format = "1"
 
-// Open makes the directory if need be, and holds it against a second agent until the result is
-// closed or the process ends.
+// Open creates the directory if needed, and locks it against a second agent until the result is
+// closed or the process exits.
 func Open(dir string) (io.Closer, error) {
 	if err := fsutil.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the state directory: %w; run as root, or use --state-dir", err)
+		return nil, fmt.Errorf("create the state directory: %w; run as root, or use --state-dir", err)
 	}
 
 	// Locking the directory itself needs no write, so it works on a full or read-only disk.

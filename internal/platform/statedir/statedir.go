@@ -1,5 +1,5 @@
 // Package statedir opens the agent's state directory. docs/daemon.md lists what it holds.
 package statedir
 
-// Default is where the state is kept unless --state-dir says otherwise.
+// Default is the default value of --state-dir.
 const Default = "/var/lib/keelson"

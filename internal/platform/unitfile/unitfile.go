@@ -1,4 +1,4 @@
-// Package unitfile holds the systemd unit that is shipped, and that the end-to-end tests run.
+// Package unitfile holds keelsond's systemd unit, for the packages and the end-to-end tests.
 package unitfile
 
 import (
@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Name is the unit's.
+// Name is the unit's file name.
 const Name = "keelson.service"
 
 //go:embed keelson.service

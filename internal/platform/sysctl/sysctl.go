@@ -1,13 +1,13 @@
-// Package sysctl lists the kernel settings that the kubelet wants, for the service layer that sets
-// them and the checks that read them.
+// Package sysctl lists the kernel settings that the kubelet requires. The service layer sets them,
+// and the host checks read them.
 package sysctl
 
 import "strings"
 
-// Tunable is a sysctl and the exact value that the kubelet wants.
+// Tunable is a sysctl and the exact value that it must have.
 type Tunable struct{ Name, Value string }
 
-// All lists those that the kubelet sets, or under protectKernelDefaults insists on.
+// All returns the tunables that the kubelet sets. With protectKernelDefaults, it exits if one differs.
 func All() []Tunable {
 	return []Tunable{
 		{"vm.overcommit_memory", "1"},
@@ -19,5 +19,5 @@ func All() []Tunable {
 	}
 }
 
-// Path is the tunable's file.
+// Path returns the tunable's file.
 func (t Tunable) Path() string { return "/proc/sys/" + strings.ReplaceAll(t.Name, ".", "/") }

@@ -7,8 +7,9 @@ import (
 	"path/filepath"
 )
 
-// SetAside moves those of the files and directories that exist into dir, which is made private if it is needed.
-func SetAside(dir string, names ...string) error {
+// MoveToBackup moves files and directories into dir, and skips those that do not exist.
+// It creates dir, with mode 0700, only if there is something to move.
+func MoveToBackup(dir string, names ...string) error {
 	for _, name := range names {
 		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -24,7 +25,7 @@ func SetAside(dir string, names ...string) error {
 	return nil
 }
 
-// move copies a plain file that cannot be renamed, as to another file system.
+// move falls back to copying a regular file if renaming fails, as it does across file systems.
 func move(from, to string) error {
 	renameErr := Rename(from, to)
 	if renameErr == nil {

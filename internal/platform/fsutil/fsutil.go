@@ -1,4 +1,5 @@
-// Package fsutil changes files so that a crash or a power cut leaves the old or the new, whole.
+// Package fsutil changes files atomically and durably: after a crash or a power loss, a file has
+// either its old content or its new content.
 package fsutil
 
 import (
@@ -11,8 +12,8 @@ import (
 	"path/filepath"
 )
 
-// WriteFile gives a file this content and mode, making its directory if need be.
-// It reports whether it had to write, and touches nothing if not.
+// WriteFile writes a file unless it already has this content and mode, and reports whether it wrote.
+// It creates missing directories.
 func WriteFile(name string, data []byte, mode fs.FileMode) (bool, error) {
 	if info, err := os.Lstat(name); err == nil && info.Mode() == mode && info.Size() == int64(len(data)) {
 		if old, err := os.ReadFile(name); err == nil && bytes.Equal(old, data) {
@@ -26,7 +27,7 @@ func WriteFile(name string, data []byte, mode fs.FileMode) (bool, error) {
 // Copy writes a file from a reader.
 func Copy(name string, from io.Reader, mode fs.FileMode) error {
 	if err := replace(name, from, mode); err != nil {
-		// The temporary file's name would only confuse, and differs on each try.
+		// Leave the temporary file's name out of the message.
 		if cause, ok := errors.AsType[*fs.PathError](err); ok {
 			err = cause.Err
 		}
@@ -43,8 +44,8 @@ func replace(name string, from io.Reader, mode fs.FileMode) error {
 		return err
 	}
 
-	// Each file has one writer. A fixed name means that crashes leave at most one of these behind,
-	// and the dot keeps the kubelet from taking it for a static pod.
+	// Each file has one writer. With a fixed name, crashes leave at most one temporary file behind.
+	// The leading dot stops the kubelet from reading it as a static pod.
 	temporary := filepath.Join(dir, "."+filepath.Base(name)+".new")
 	_ = os.Remove(temporary)
 
@@ -78,7 +79,7 @@ func Rename(from, to string) error {
 	return syncDir(filepath.Dir(to))
 }
 
-// Remove removes a file, if it is there.
+// Remove removes a file, if it exists.
 func Remove(name string) error {
 	if err := os.Remove(name); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -89,7 +90,7 @@ func Remove(name string) error {
 	return syncDir(filepath.Dir(name))
 }
 
-// MkdirAll makes a directory with this mode, and its missing parents with 0755.
+// MkdirAll creates a directory with this mode, and its missing parents with 0755.
 func MkdirAll(dir string, mode fs.FileMode) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err

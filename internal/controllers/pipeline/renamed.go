@@ -1,0 +1,4 @@
+package pipeline
+
+// Patience is the old name of AddressWait.
+const Patience = AddressWait
