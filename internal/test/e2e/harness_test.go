@@ -64,7 +64,9 @@ func newNode(t testing.TB, options sandbox.HostOptions) *node {
 }
 
 // ownRig starts a cluster for a test that would disturb the others.
-func ownRig(t testing.TB) *rig.Rig {
+func ownRig(t testing.TB) *rig.Rig { return ownRigWith(t, sandbox.ClusterOptions{}) }
+
+func ownRigWith(t testing.TB, options sandbox.ClusterOptions) *rig.Rig {
 	common, _ := shared()
 
 	box, err := sandbox.New(t.Context(), common.Binaries)
@@ -72,7 +74,7 @@ func ownRig(t testing.TB) *rig.Rig {
 	t.Cleanup(func() { require.NoError(t, box.Close()) })
 
 	r := &rig.Rig{Sandbox: box, Binaries: common.Binaries, Bin: common.Bin}
-	r.Cluster, err = box.StartCluster(t.Context())
+	r.Cluster, err = box.StartClusterWith(t.Context(), options)
 	require.NoError(t, err)
 
 	return r
@@ -83,6 +85,13 @@ func newNodeIn(t testing.TB, r *rig.Rig, options sandbox.HostOptions) *node {
 
 	// A Node outlives its host, so no name is used twice, even with -count.
 	options.Name += "-" + strconv.FormatInt(time.Now().UnixMilli()%1e7, 36)
+
+	return newNamedNode(t, r, options)
+}
+
+// newNamedNode uses options.Name as it is, so it needs a cluster that the test does not share.
+func newNamedNode(t testing.TB, r *rig.Rig, options sandbox.HostOptions) *node {
+	t.Helper()
 
 	created, err := r.NewNode(t.Context(), options)
 	require.NoError(t, err)

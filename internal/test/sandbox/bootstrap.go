@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -22,8 +23,8 @@ func (c *Cluster) allowBootstrap(ctx context.Context) error {
 		return nil
 	}
 	random := strings.ToLower(rand.Text())
-	id, secret := random[:6], random[6:22]
-	c.Token = id + "." + secret
+	c.Token = cmp.Or(c.opts.Token, random[:6]+"."+random[6:22])
+	id, secret, _ := strings.Cut(c.Token, ".")
 	_, err := c.core.Secrets(metav1.NamespaceSystem).Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "bootstrap-token-" + id},
 		Type:       corev1.SecretTypeBootstrapToken,

@@ -15,6 +15,8 @@ type ClusterOptions struct {
 	Bare bool
 	// CACert and CAKey are the PEM of an ECDSA authority, to use instead of a new one.
 	CACert, CAKey []byte
+	// Token is a bootstrap token to use instead of a random one.
+	Token string
 }
 
 func (o ClusterOptions) authority() (*identity, error) {

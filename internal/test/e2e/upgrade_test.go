@@ -1,0 +1,146 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"encoding/json"
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+)
+
+// releaseCommit is the released build that every later build must be able to take over from.
+const releaseCommit = "a054e1761702717a5ed3d67c6cdacb51f310fd77"
+
+// The values of maxPods in the second and third revisions that the release makes.
+const secondMaxPods, thirdMaxPods = 42, 43
+
+// releaseDropIn makes the unit run the released daemon. Removing it is the upgrade.
+const releaseDropIn = "/etc/systemd/system/" + rig.Unit + ".d/release.conf"
+
+// The stored sample is tested in every clone, so that it is known to work where it is the only test.
+func TestUpgradeFromTheRelease(t *testing.T) {
+	t.Parallel()
+
+	t.Run("stored sample", func(t *testing.T) {
+		t.Parallel()
+
+		if *recordSample {
+			recordReleaseSample(t)
+		}
+
+		sample := readReleaseSample(t)
+		sample.restore(t).checkUpgrade(sample.History, "keelson")
+	})
+
+	if err := exec.CommandContext(t.Context(), "git", "cat-file", "-e", releaseCommit+"^{commit}").Run(); err != nil {
+		t.Logf("This source tree has no commit %s (%v), so the upgrade is tested from the stored sample alone. "+
+			"The released daemon and CLI are not run; `git fetch --unshallow` adds them.", releaseCommit, err)
+
+		return
+	}
+
+	t.Run("released binaries", func(t *testing.T) {
+		t.Parallel()
+
+		release := buildRelease(t)
+		n := newNode(t, sandbox.HostOptions{Name: "upgrade", Dirs: []string{release}})
+
+		n.runRelease(release)
+		n.checkUpgrade(n.historyFrom(release+"/keelson"), release+"/keelson")
+	})
+}
+
+// buildRelease returns a directory with the released keelson and keelsond, built from git history.
+func buildRelease(t *testing.T) string {
+	source, bin := t.TempDir(), t.TempDir()
+
+	inRepository(t, `set -o pipefail; git archive "$1" | tar -x -C "$2"`, releaseCommit, source)
+	require.NoError(t, rig.Build(t.Context(), source, bin+"/", "./cmd/..."))
+
+	return bin
+}
+
+// runRelease starts the released daemon, and leaves it running with a pod and three revisions.
+func (n *node) runRelease(bin string) {
+	n.must(n.WriteFile(releaseDropIn, []byte("[Service]\nExecStart=\nExecStart="+bin+"/keelsond\n"), 0o644))
+	n.join()
+	n.runPod()
+	require.Equal(n.t, bin+"/keelsond", n.sh("readlink /proc/%s/exe", n.unit("MainPID")))
+
+	for _, maxPods := range []int{secondMaxPods, thirdMaxPods} {
+		n.patch("pods", "extraConfig: {maxPods: "+strconv.Itoa(maxPods)+"}")
+		n.sh("%s/keelson apply", bin)
+	}
+}
+
+// checkUpgrade starts this build's daemon on a node where the release's kubelet and a pod are
+// running. history is what the release reported, and cli is the program that asks for the rollback.
+func (n *node) checkUpgrade(history []releasedRevision, cli string) {
+	t := n.t
+
+	kubelets, containers, files := n.kubelets(), n.containers(n.Name), n.kubeletFileStates()
+	require.Len(t, kubelets, 1)
+	require.NotEmpty(t, containers)
+	require.Len(t, history, 3)
+
+	t.Log("The new daemon takes over without restarting the kubelet or rewriting its files")
+	n.sh("rm -f %s; systemctl daemon-reload; systemctl restart %s", releaseDropIn, rig.Unit)
+	require.Equal(t, "/usr/local/bin/keelsond", n.sh("readlink /proc/%s/exe", n.unit("MainPID")))
+
+	pid := n.healthy()
+	assert.Equal(t, kubelets[0], strconv.Itoa(pid))
+	assert.Equal(t, containers, n.containers(n.Name))
+	assert.Equal(t, files, n.kubeletFileStates())
+
+	t.Log("The history is complete")
+	assert.Equal(t, history, n.historyFrom("keelson"))
+	assert.Equal(t, history, n.historyFrom(cli))
+	assert.Regexp(t, `(?s)\n-.*maxPods: 42.*\n\+.*maxPods: 43`, n.sh("%s history 3", cli))
+
+	t.Log("Applying the unchanged config makes no revision and no restart")
+	assert.Equal(t, pid, n.apply())
+	assert.Equal(t, history, n.historyFrom("keelson"))
+
+	t.Log("A rollback returns to a revision that the release made")
+	n.sh("%s rollback", cli)
+	n.replaced(pid)
+	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.MaxPods == secondMaxPods })
+	assert.Contains(t, n.sh("cat /etc/keelson/patches/pods.yaml"), "maxPods: 42")
+	assert.Equal(t, containers, n.containers(n.Name))
+
+	after := n.historyFrom(cli)
+	require.Len(t, after, 4)
+	assert.Equal(t, "rollback active", after[3].Cause+" "+after[3].State)
+}
+
+// kubeletFileStates includes inodes and times, so rewriting a file with the same bytes shows too.
+func (n *node) kubeletFileStates() string {
+	return n.sh(`find /etc/kubernetes /var/lib/kubelet/pki /var/lib/keelson/kubelets -type f -printf '%%m %%i %%T@ ' -exec sha256sum {} \; | sort`)
+}
+
+// releasedRevision has the fields of `keelson history -o json` that an upgrade must keep.
+type releasedRevision struct {
+	Number         int      `json:"number"`
+	Time           string   `json:"time"`
+	Author         string   `json:"author,omitempty"`
+	Cause          string   `json:"cause"`
+	State          string   `json:"state"`
+	KubeletVersion string   `json:"kubeletVersion"`
+	Changed        []string `json:"changed,omitempty"`
+}
+
+func (n *node) historyFrom(cli string) []releasedRevision {
+	var history struct{ Revisions []releasedRevision }
+
+	n.must(json.Unmarshal([]byte(n.sh("%s history -o json", cli)), &history))
+
+	return history.Revisions
+}
