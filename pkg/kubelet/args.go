@@ -8,8 +8,8 @@ import (
 
 	"github.com/siderolabs/gen/xslices"
 
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 

@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keelson-project/keelson/pkg/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/rules"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 )
 
 // Cost is a consequence of changing a running kubelet's spec.

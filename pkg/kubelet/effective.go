@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/kubelet/config/v1beta1"
 
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 

@@ -5,10 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/pkg/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/internal/spell"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -160,7 +161,7 @@ func (e explainer) entry(field, key string) []offer {
 		entries, _ := o.value.(map[string]any)
 
 		switch o.value = entries[key]; {
-		case o.value != nil && o.reason == "extraConfig":
+		case o.value != nil && slices.Equal(o.path, report.Kubelet("extraConfig", field)):
 			o.path = append(slices.Clone(o.path), key)
 		case o.value == nil && (i > 0 || merged):
 			continue

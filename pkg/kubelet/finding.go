@@ -2,16 +2,14 @@ package kubelet
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
-	"github.com/hashicorp/go-multierror"
 	"github.com/siderolabs/gen/xslices"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
 // Finding is one thing wrong with the settings. It holds no secrets.
@@ -32,48 +30,21 @@ type Finding struct {
 // Findings is a list of errors and warnings.
 type Findings []Finding
 
-// Err returns the errors, one to a line, or nil if there are none.
-func (fs Findings) Err() error {
-	all := &multierror.Error{ErrorFormat: func(errs []error) string {
-		return strings.Join(xslices.Map(errs, error.Error), "\n")
-	}}
+// Err returns the errors, one per line, or nil if there are none.
+func (fs Findings) Err() error { return report.Err(fs.lines(false)) }
 
-	for _, f := range fs {
-		if !f.Warning {
-			all = multierror.Append(all, errors.New(f.line()))
+// Warnings returns one line for each warning, as "path: message; hint".
+func (fs Findings) Warnings() []string { return fs.lines(true) }
+
+func (fs Findings) lines(warning bool) []string {
+	return xslices.Map(xslices.Filter(fs, func(f Finding) bool { return f.Warning == warning }), func(f Finding) string {
+		path := strings.Join(f.Path, ".")
+		if strings.ContainsFunc(path, unicode.IsControl) {
+			path = strconv.Quote(path)
 		}
-	}
 
-	return all.ErrorOrNil()
-}
-
-// Warnings returns a line for each warning.
-func (fs Findings) Warnings() []string {
-	var lines []string
-
-	for _, f := range fs {
-		if f.Warning {
-			lines = append(lines, f.line())
-		}
-	}
-
-	return lines
-}
-
-func (f Finding) line() string {
-	line := f.Message
-
-	if path := strings.Join(f.Path, "."); strings.ContainsFunc(path, unicode.IsControl) {
-		line = strconv.Quote(path) + ": " + line
-	} else if path != "" {
-		line = path + ": " + line
-	}
-
-	if f.Hint != "" {
-		line += " (" + f.Hint + ")"
-	}
-
-	return line
+		return report.Line("", path, f.Message, f.Hint)
+	})
 }
 
 func findingsOf(r *report.Report) Findings {

@@ -71,12 +71,12 @@ func TestMessages(t *testing.T) {
 
 func TestErrAndWarnings(t *testing.T) {
 	findings := kubelet.Findings{
-		{Path: []string{"a", "b"}, Message: "bad", Hint: "mend it"},
+		{Path: []string{"a", "b"}, Message: "bad", Hint: "fix it"},
 		{Warning: true, Path: []string{"c"}, Message: "odd"},
 		{Message: "worse"},
 	}
 
-	require.EqualError(t, findings.Err(), "a.b: bad (mend it)\nworse")
+	require.EqualError(t, findings.Err(), "a.b: bad; fix it\nworse")
 	assert.Equal(t, []string{"c: odd"}, findings.Warnings())
 	assert.NoError(t, findings[1:2].Err())
 }
@@ -94,12 +94,20 @@ func TestFindingsHoldNoSecrets(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(findings), "hunter2")
 }
 
+func TestQuotedValuesHoldNoCredentials(t *testing.T) {
+	for _, value := range []string{"me:hunter2@host", ":hunter2@host", "me:/hunter2@host", `me:hunter2 "x@host`, "https://hunter2@a@host"} {
+		_, findings := kubelet.Build(worker(config(encode(t, map[string]string{"address": value}))))
+		require.ErrorContains(t, findings.Err(), `***@host" is not an IP address`)
+		assert.NotContains(t, findings.Err().Error(), "hunter2")
+	}
+}
+
 func TestEveryCodeIsDocumented(t *testing.T) {
 	docs, err := os.ReadFile("../../docs/kubelet.md")
 	require.NoError(t, err)
 
 	for file, pattern := range map[string]string{
-		"internal/report/codes.go":                  `= "([a-z-]+)"`,
+		"../internal/report/codes.go":               `= "([a-z-]+)"`,
 		"../../internal/kubeletconfig/vet/check.go": `Code\w+ += "([a-z-]+)"`,
 		"cost.go": `\{"([a-z-]+)", (?:t\.|choose)`,
 	} {

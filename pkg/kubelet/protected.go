@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/host"
 )
 

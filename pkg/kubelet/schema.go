@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 

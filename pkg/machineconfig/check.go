@@ -16,7 +16,7 @@ var template = regexp.MustCompile(`\$\{[^}]+\}|\{\{.*\}\}`)
 
 // checker holds the merged documents against their shapes.
 type checker struct {
-	*report
+	*reporter
 
 	unused []string
 }

@@ -97,12 +97,12 @@ type StaticPod struct {
 // problems it can at once. The config is nil if a layer could not be applied; after other errors
 // it lacks the settings at fault, and is good for nothing but finding more problems.
 func Load(base Layer, patches ...Layer) (*Config, Problems) {
-	r := &report{}
+	r := &reporter{}
 	if !r.allowsPatches(len(patches), base.Name) {
 		return nil, r.problems
 	}
 
-	s := stream{parser: parser{report: r}, documents: &node{kind: kindMap}}
+	s := stream{parser: parser{reporter: r}, documents: &node{kind: kindMap}}
 	s.apply(base, true)
 
 	for _, patch := range patches {
@@ -115,7 +115,7 @@ func Load(base Layer, patches ...Layer) (*Config, Problems) {
 		return nil, r.problems
 	}
 
-	(&checker{report: r}).checkStream(s.documents)
+	(&checker{reporter: r}).checkStream(s.documents)
 	config := decoder{r, r.unify(s.documents)}.config()
 	r.problems.Sort(append([]Layer{base}, patches...))
 

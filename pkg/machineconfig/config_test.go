@@ -3,6 +3,7 @@ package machineconfig_test
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/pem"
 	"fmt"
 	"net/netip"
 	"os"
@@ -100,6 +101,7 @@ func TestAFileAsPeopleSaveItEqualsACleanOne(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF": crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + clean, "no final newline": strings.TrimSpace(clean),
 		"UTF-16LE": wide(binary.LittleEndian, "\ufeff"+crlf), "UTF-16BE": wide(binary.BigEndian, "\ufeff"+clean), "UTF-16 without BOM": wide(binary.LittleEndian, clean),
+		"UTF-16BE without BOM": wide(binary.BigEndian, clean), "joined with cat": "\ufeff# first\n\ufeff" + clean + "\x1a",
 		"directive":    "%YAML 1.2\n---\n" + clean,
 		"separators":   "---\n# nothing\n---\n" + clean + "---\n...\n",
 		"bare scalars": strings.NewReplacer(`"`, "", "FQDN: true", "FQDN: Yes", "1000", "1_000").Replace(clean),
@@ -109,6 +111,31 @@ func TestAFileAsPeopleSaveItEqualsACleanOne(t *testing.T) {
 			"  kubelet: {registerWithFQDN: true, extraConfig: {maxPods: *n}}",
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, exported(mustLoad(t, clean)), exported(mustLoad(t, text))) })
+	}
+}
+
+func TestBrokenEncodingsAreRejected(t *testing.T) {
+	for name, text := range map[string]string{
+		"truncated UTF-16":          "\xff\xfe#\x00a",
+		"invalid UTF-8 after a BOM": "\ufeff# \xe9",
+	} {
+		_, problems := load(text)
+		require.Len(t, problems, 1, name)
+		assert.Equal(t, "encoding", problems[0].Code, name)
+	}
+}
+
+func TestCABundle(t *testing.T) {
+	ca := testpki.NewCA("first").PEM
+	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("hunter2")}))
+	config := func(bundle string) string { return fmt.Sprintf("cluster: {ca: {crt: %q}}", bundle) }
+
+	// The bundle is written for the kubelet, so its bytes must be the same in every release.
+	assert.Equal(t, ca+ca, mustLoad(t, config(ca+ca)).Cluster.CA)
+
+	for _, bundle := range []string{key, ca + key, key + ca} {
+		_, problems := load(config(bundle))
+		assert.ErrorContains(t, problems.Err(), "never its key")
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 
 // decoder reads checked settings into a Config. Values of the wrong shape read as absent.
 type decoder struct {
-	*report
+	*reporter
 	settings
 }
 
@@ -236,8 +236,6 @@ func (d decoder) present(parent setting, key string) setting {
 
 func (d decoder) required(parent setting, key string) string { return d.present(parent, key).value() }
 
-const secretIsNotValid = "the value is not valid"
-
 // parsed reads a scalar that need not be set. A parser's error is the remedy.
 func parsed[T any](d decoder, s setting, parse func(string) (T, error)) T {
 	var value T
@@ -252,8 +250,8 @@ func parsed[T any](d decoder, s setting, parse func(string) (T, error)) T {
 	}
 
 	message := quote(s.text) + " is not valid"
-	if isSecret(s.spelt) || len(s.text) > 200 || strings.Contains(s.text, "@") {
-		message = secretIsNotValid
+	if unsafeToQuote(s.spelt, s.text) {
+		message = "the value is not valid"
 	}
 
 	d.fail(codeBadValue, s.position(), s.spelt, message, err.Error())

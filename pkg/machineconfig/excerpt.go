@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
 // Excerpts returns the source line of each problem, or "" where it has none. Unless showSecrets is
@@ -43,7 +45,7 @@ type span struct {
 }
 
 func (ps Problems) maskLines(layer Layer, lines []string) {
-	documents, ok := (&parser{report: &report{}}).parse(layer)
+	documents, ok := (&parser{reporter: &reporter{}}).parse(layer)
 
 	if !ok {
 		for i, line := range lines {
@@ -53,7 +55,7 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 		return
 	}
 
-	spans := spansOf(documents, ps.suspects())
+	spans := spansOf(documents, ps.suspects(layer.Name))
 	next, secret := 0, false
 
 	for i, line := range lines {
@@ -71,36 +73,59 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 
 		// A comment may hold the secret that was there before.
 		code, comment, commented := strings.Cut(string(characters), " #")
-		if lines[i] = secretInText.ReplaceAllStringFunc(code, asterisks); commented {
+		if lines[i] = maskFromFirstSecret(code); commented {
 			lines[i] += " #" + asterisks(comment)
 		}
 	}
 }
 
-// suspects are the places of keys and values that may be secrets in disguise: a mistyped key may
-// stand for a secret one, and so may text where a map is due.
-func (ps Problems) suspects() map[Position]bool {
-	suspect := map[Position]bool{}
+// suspects holds a layer's problems by position.
+type suspects map[Position][]Problem
+
+func (ps Problems) suspects(file string) suspects {
+	all := suspects{}
 
 	for _, problem := range ps {
-		if slices.Contains([]string{codeUnknownKey, codeJSONPatch, "bad-flag-name"}, problem.Code) ||
-			problem.Message == secretIsNotValid || strings.HasPrefix(problem.Message, "must be a map") {
-			suspect[problem.Position] = true
+		if problem.File == file {
+			all[problem.Position] = append(all[problem.Position], problem)
 		}
 	}
 
-	return suspect
+	return all
+}
+
+// includes reports whether a problem at n's key or value suggests that n holds a secret, although
+// its key path does not say so. An unknown key may be a misspelled secret key, and text in place of
+// a map may be the secret that belongs inside the map.
+func (s suspects) includes(n *node) bool {
+	problems := s[n.keyAt.position()]
+	if n.isScalar() {
+		problems = slices.Concat(problems, s[n.position()])
+	}
+
+	return slices.ContainsFunc(problems, func(p Problem) bool {
+		switch p.Code {
+		case codeUnknownKey, codeJSONPatch, report.BadFlagName:
+			return true
+		case codeWrongType:
+			return mayExpectMap(parsePath(p.Field))
+		case codeBadValue:
+			return unsafeToQuote(parsePath(p.Field), n.text)
+		default:
+			return false
+		}
+	})
 }
 
 // spansOf lists a layer's spans in order. Where an anchor is used as a secret, that one comes last.
-func spansOf(documents []*node, suspect map[Position]bool) []span {
+func spansOf(documents []*node, suspect suspects) []span {
 	var (
 		spans []span
 		visit func(n *node, at path, unknown bool)
 	)
 
 	visit = func(n *node, at path, unknown bool) {
-		unknown = unknown || suspect[n.keyAt.position()] || n.isScalar() && suspect[n.position()]
+		unknown = unknown || suspect.includes(n)
 		spans = append(spans, span{mark: n.keyAt})
 
 		if n.isScalar() {
@@ -135,13 +160,13 @@ func spansOf(documents []*node, suspect map[Position]bool) []span {
 
 // visitOperation goes by an RFC 6902 operation's path to tell what its value is. Members that are
 // not understood are suspect.
-func visitOperation(operation *node, suspect map[Position]bool, visit func(n *node, at path, unknown bool)) {
+func visitOperation(operation *node, suspect suspects, visit func(n *node, at path, unknown bool)) {
 	pointer := operation.get("path")
 
 	for _, member := range operation.children {
 		switch {
 		case member.key == "value" && pointer != nil:
-			visit(member, strings.Split(pointer.value(), "/"), suspect[pointer.position()])
+			visit(member, strings.Split(pointer.value(), "/"), suspect.includes(pointer))
 		case slices.Contains([]string{"op", "path", "from"}, member.key):
 			visit(&node{keyAt: member.keyAt}, nil, false)
 		default:
@@ -186,7 +211,17 @@ func maskValues(line string) string {
 		line = line[len(word):]
 	}
 
-	return secretInText.ReplaceAllStringFunc(out.String(), asterisks)
+	return maskFromFirstSecret(out.String())
+}
+
+// maskFromFirstSecret overwrites a line from the first place that maskText would change, and keeps its length.
+func maskFromFirstSecret(line string) string {
+	masked, same := maskText(line), 0
+	for same < min(len(line), len(masked)) && line[same] == masked[same] {
+		same++
+	}
+
+	return line[:same] + asterisks(line[same:])
 }
 
 func asterisks(text string) string { return strings.Repeat("*", len([]rune(text))) }

@@ -2,7 +2,6 @@ package machineconfig
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +9,9 @@ import (
 
 	"github.com/keelson-project/keelson/pkg/internal/spell"
 )
+
+// patchFailure says why an operation failed, and how to fix it.
+type patchFailure struct{ message, hint string }
 
 // applyJSONPatch runs RFC 6902 on the main document. It works on the tree itself, since a
 // library would go through JSON and lose the origins.
@@ -19,29 +21,23 @@ func (s *stream) applyJSONPatch(operations *node) {
 	}
 
 	for _, operation := range operations.all() {
-		if err := s.applyOperation(operation); err != nil {
-			at := operation.position()
-			if pointer := operation.get("path"); pointer != nil {
-				at = pointer.position()
-			}
+		if failure := s.applyOperation(operation); failure != nil {
+			s.fail(codeJSONPatch, cmp.Or(operation.get("path"), operation).position(), nil, failure.message, failure.hint)
 
-			message, hint, _ := strings.Cut(err.Error(), "; ")
-			s.fail(codeJSONPatch, at, nil, message, hint)
-
-			return // the later operations build on this one
+			return // later operations may depend on this one
 		}
 	}
 }
 
-func (s *stream) applyOperation(operation *node) error {
+func (s *stream) applyOperation(operation *node) *patchFailure {
 	name, known := operation.get("op").value(), []string{"add", "remove", "replace", "move", "copy", "test"}
 	if !slices.Contains(known, name) {
-		return errors.New(`a patch that is a list holds RFC 6902 operations; give each an "op" of ` + strings.Join(known, ", "))
+		return &patchFailure{"a patch that is a list must hold RFC 6902 operations", `set "op" to one of ` + strings.Join(known, ", ")}
 	}
 
-	target, err := s.locate(operation, "path")
-	if err != nil {
-		return err
+	target, failure := s.locate(operation, "path")
+	if failure != nil {
+		return failure
 	}
 
 	if name == "move" || name == "copy" {
@@ -56,9 +52,9 @@ func (s *stream) applyOperation(operation *node) error {
 	case name == "remove":
 		target.remove()
 	case value == nil:
-		return fmt.Errorf(`%s needs a "value"; add one`, name)
+		return &patchFailure{name + ` needs a "value"`, "add one"}
 	case name == "test" && toDocument(target.value().plainData()) != toDocument(value.plainData()):
-		return fmt.Errorf("the test of %s fails; the config has another value there", target)
+		return &patchFailure{fmt.Sprintf("the test of %s failed", target), "the config has another value there"}
 	case name != "test":
 		return s.place(value, target, name == "replace")
 	}
@@ -66,10 +62,10 @@ func (s *stream) applyOperation(operation *node) error {
 	return nil
 }
 
-func (s *stream) transfer(operation *node, target pointer, move bool) error {
-	source, err := s.locate(operation, "from")
-	if err != nil {
-		return err
+func (s *stream) transfer(operation *node, target pointer, move bool) *patchFailure {
+	source, failure := s.locate(operation, "from")
+	if failure != nil {
+		return failure
 	}
 
 	if source.value() == nil {
@@ -80,26 +76,26 @@ func (s *stream) transfer(operation *node, target pointer, move bool) error {
 
 	if move {
 		if len(target.keys) > len(source.keys) && slices.Equal(target.keys[:len(source.keys)], source.keys) {
-			return fmt.Errorf("%s cannot move into itself; use copy", source)
+			return &patchFailure{fmt.Sprintf("%s cannot be moved into itself", source), "use copy"}
 		}
 
 		// The removal may shift the list items on the way to the target.
 		source.remove()
 
-		if target, err = s.locate(operation, "path"); err != nil {
-			return err
+		if target, failure = s.locate(operation, "path"); failure != nil {
+			return failure
 		}
 	}
 
 	return s.place(value, target, false)
 }
 
-func (s *stream) place(value *node, target pointer, replace bool) error {
+func (s *stream) place(value *node, target pointer, replace bool) *patchFailure {
 	size := value.measure()
 	size.depth += len(target.keys)
 
 	if excess := s.spend(size); excess != "" {
-		return errors.New(excess + "; make it flatter or smaller")
+		return &patchFailure{excess, "make it flatter or smaller"}
 	}
 
 	if value.kind == kindNull {
@@ -128,10 +124,10 @@ type pointer struct {
 	at     mark
 }
 
-func (s *stream) locate(operation *node, member string) (pointer, error) {
+func (s *stream) locate(operation *node, member string) (pointer, *patchFailure) {
 	text := operation.get(member)
 	if !strings.HasPrefix(text.value(), "/") {
-		return pointer{}, fmt.Errorf(`%q must be a JSON pointer; write it as /machine/kubelet/image`, member)
+		return pointer{}, &patchFailure{fmt.Sprintf("%q must be a JSON pointer", member), "write it as /machine/kubelet/image"}
 	}
 
 	keys := path(strings.Split(text.value()[1:], "/"))
@@ -162,17 +158,18 @@ func (p pointer) key() string { return p.keys[len(p.keys)-1] }
 
 func (p pointer) value() *node { return p.parent.get(p.key()) }
 
-func (p pointer) absent() error {
+func (p pointer) absent() *patchFailure {
 	var siblings []string
 	for _, child := range p.parent.all() {
 		siblings = append(siblings, child.key)
 	}
 
+	hint := `add that first, write "/" in a key as "~1", or use a merge patch`
 	if meant, ok := spell.Closest(p.key(), siblings); ok && meant != p.key() {
-		return fmt.Errorf("the config has nothing at %s; did you mean %s?", p, quote(meant))
+		hint = "did you mean " + quote(meant) + "?"
 	}
 
-	return fmt.Errorf(`the config has nothing at %s; add that first, write "/" in a key as "~1", or use a merge patch`, p)
+	return &patchFailure{"the config has nothing at " + p.String(), hint}
 }
 
 func (p pointer) remove() {
@@ -183,10 +180,10 @@ func (p pointer) remove() {
 	}
 }
 
-func (p pointer) insert(value *node) error {
+func (p pointer) insert(value *node) *patchFailure {
 	if p.parent.kind == kindMap {
 		if isDirectiveKey(p.key()) {
-			return errors.New("$patch has no meaning in a pointer; use the remove or replace operation")
+			return &patchFailure{"$patch cannot be used in a pointer", "use the remove or replace operation"}
 		}
 
 		value.key, value.keyAt = p.key(), p.at
@@ -201,7 +198,7 @@ func (p pointer) insert(value *node) error {
 	}
 
 	if err != nil || index < 0 || index > len(p.parent.children) {
-		return fmt.Errorf(`%s is no place in a list of %d; end the pointer in "-" to append`, p, len(p.parent.children))
+		return &patchFailure{fmt.Sprintf("%s is not a valid index in a list of length %d", p, len(p.parent.children)), `end the pointer in "-" to append`}
 	}
 
 	value.key, value.keyAt = "", mark{}

@@ -29,7 +29,7 @@ func Read(name string, r io.Reader) (Layer, error) {
 // ReadDir reads a config directory: config.yaml, then the patches in patches/.
 // With no config.yaml it returns no layers, and no error unless the file is there under another name.
 func ReadDir(dir string) ([]Layer, Problems) {
-	var r report
+	var r reporter
 
 	base := filepath.Join(dir, "config.yaml")
 
@@ -55,7 +55,7 @@ func ReadDir(dir string) ([]Layer, Problems) {
 
 // ReadPatches reads a directory's *.yaml, *.yml and *.json files in name order.
 func ReadPatches(dir string) ([]Layer, Problems) {
-	var r report
+	var r reporter
 
 	layers := r.readPatches(dir, nil)
 	if len(layers) == 0 && r.errors == 0 {
@@ -65,7 +65,7 @@ func ReadPatches(dir string) ([]Layer, Problems) {
 	return layers, r.problems
 }
 
-func (r *report) readPatches(dir string, layers []Layer) []Layer {
+func (r *reporter) readPatches(dir string, layers []Layer) []Layer {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		r.unreadable(dir, err)
@@ -98,7 +98,7 @@ func (r *report) readPatches(dir string, layers []Layer) []Layer {
 	return layers
 }
 
-func (r *report) allowsPatches(count int, where string) bool {
+func (r *reporter) allowsPatches(count int, where string) bool {
 	if count > maxPatches {
 		r.fail(codeLimit, Position{File: where}, nil, fmt.Sprintf("%d patches are over the limit of 1,000", count), "combine some of them")
 	}
@@ -106,7 +106,7 @@ func (r *report) allowsPatches(count int, where string) bool {
 	return count <= maxPatches
 }
 
-func (r *report) readFile(name string, layers []Layer) []Layer {
+func (r *reporter) readFile(name string, layers []Layer) []Layer {
 	// Opening a pipe would block the daemon for good.
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		r.unreadable(name, errors.New("not a regular file"))
@@ -131,7 +131,7 @@ func (r *report) readFile(name string, layers []Layer) []Layer {
 	return append(layers, layer)
 }
 
-func (r *report) unreadable(name string, err error) {
+func (r *reporter) unreadable(name string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
-
-const masked = "***"
 
 // Mask returns YAML or JSON text as YAML with its secrets hidden. It suits a config as well as what
 // derives from one, such as a KubeletSpec. For a part of either, keys says where the part sits.
@@ -27,14 +26,14 @@ func MaskValue(value k8s.Document, keys ...string) k8s.Document {
 	case err == nil && len(documents) == 0:
 		return value
 	case err != nil || isSecret(keys):
-		return toDocument(masked)
+		return toDocument(mask.Hidden)
 	default:
 		return toDocument(documents[0].plainData())
 	}
 }
 
 func parseMasked(text string, at path) ([]*node, error) {
-	p := parser{report: &report{}}
+	p := parser{reporter: &reporter{}}
 	documents, _ := p.parseText("text", text)
 
 	for _, document := range documents {
@@ -68,7 +67,7 @@ func hide(n *node, at path) string {
 	case n.text == "" || n.kind == kindBool:
 		return n.text
 	case isSecret(at) || strings.Contains(n.text, "PRIVATE KEY"):
-		return masked
+		return mask.Hidden
 	default:
 		return maskText(n.text)
 	}
@@ -100,14 +99,29 @@ func isSecretName(name string) bool {
 		func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
-// secretInText matches what is a secret by its looks, after a part that is not: a URL's user and its
-// query, a secret flag written with "=", and the end of a bootstrap token.
-var secretInText = regexp.MustCompile(`(://)[^\s"']*(@)|(\?[\w.-]+=)[^\s"']+|((?i:header|password)=).+|\b([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
+// unsafeToQuote reports whether an invalid value may be a secret, a pasted key or a URL with a password.
+func unsafeToQuote(at path, text string) bool {
+	return isSecret(at) || len(text) > 200 || strings.Contains(text, "@")
+}
 
+// secretParameter matches a URL's query, or a header or password flag. It captures the name, and
+// an "@" in the value, so that mask.Credentials still recognizes a password that contains the match.
+var secretParameter = regexp.MustCompile(`(\?[\w.-]+=)(?:[^\s"']*(@)[^\s"']*|[^\s"']+)|((?i:header|password)=)(?:.*(@).*|.+)`)
+
+// maskText hides the secrets that can be recognized without knowing their key.
 func maskText(text string) string {
-	if !strings.ContainsAny(text, "/=.") {
-		return text
+	// Every scalar passes through here, and most have none of these characters.
+	if strings.Contains(text, "=") {
+		text = secretParameter.ReplaceAllString(text, "${1}${3}"+mask.Hidden+"${2}${4}")
 	}
 
-	return secretInText.ReplaceAllString(text, "${1}${3}${4}${5}"+masked+"${2}")
+	if strings.Contains(text, "@") {
+		text = mask.Credentials(text)
+	}
+
+	if strings.Contains(text, ".") {
+		text = mask.Tokens(text)
+	}
+
+	return text
 }

@@ -68,10 +68,3 @@ func TestProblemsAndExcerptsHoldNoSecret(t *testing.T) {
 		assert.Contains(t, config, problems.Excerpts(layers("", config), true)[0])
 	}
 }
-
-func TestAnExcerptKeepsWhatIsPublicInPlace(t *testing.T) {
-	const config = "cluster: {token: hunter2, network: {dnsDomain: Bad_}}"
-
-	_, problems := load(config)
-	assert.Equal(t, "cluster: {token: *******, network: {dnsDomain: Bad_}}", problems.Excerpts(layers(config), false)[0])
-}

@@ -32,7 +32,7 @@ func (n *node) data() []*node {
 }
 
 // mergeChild applies one entry of a patch to a map.
-func (r *report) mergeChild(parent, patch *node, s *shape, at path) {
+func (r *reporter) mergeChild(parent, patch *node, s *shape, at path) {
 	target := parent.get(patch.key)
 
 	switch {
@@ -63,7 +63,7 @@ func isReplaceMarker(item *node) bool { return item.says(directiveReplace) && le
 
 // resolve applies a patch to nothing, which leaves its data without nulls and directives. It returns
 // nil if there were only those: {} and [] have meanings of their own, and must not appear by accident.
-func (r *report) resolve(patch *node, s *shape, at path) *node {
+func (r *reporter) resolve(patch *node, s *shape, at path) *node {
 	fresh := patch.shell()
 	if patch.isScalar() {
 		return fresh
@@ -78,7 +78,7 @@ func (r *report) resolve(patch *node, s *shape, at path) *node {
 	return fresh
 }
 
-func (r *report) mergeInto(target, patch *node, s *shape, at path) {
+func (r *reporter) mergeInto(target, patch *node, s *shape, at path) {
 	if patch.kind == kindList {
 		r.mergeList(target, patch, s, at)
 
@@ -113,7 +113,7 @@ func respell(flag, target, patch *node, s *shape) {
 	}
 }
 
-func (r *report) mergeList(target, patch *node, s *shape, at path) {
+func (r *reporter) mergeList(target, patch *node, s *shape, at path) {
 	var added, deletions []*node
 
 	for i, item := range patch.all() {
@@ -137,7 +137,7 @@ func (r *report) mergeList(target, patch *node, s *shape, at path) {
 }
 
 // deleteItems spares what the same patch adds, so that applying it twice equals applying it once.
-func (r *report) deleteItems(list *node, deletions, added []*node, at path) {
+func (r *reporter) deleteItems(list *node, deletions, added []*node, at path) {
 	if len(deletions) == 0 {
 		return
 	}
@@ -197,13 +197,13 @@ func fingerprints(items []*node) map[string]*node {
 	return index
 }
 
-func (r *report) checkDirective(n *node, at path) {
+func (r *reporter) checkDirective(n *node, at path) {
 	if d := directive(n.value()); d != directiveDelete && d != directiveReplace {
 		r.fail(codeDirective, n.position(), at, "unknown directive "+quote(n.text), "$patch is either delete or replace")
 	}
 }
 
-func (r *report) deleteKey(target, patch *node, at path) {
+func (r *reporter) deleteKey(target, patch *node, at path) {
 	switch rest := patch.data(); {
 	case len(rest) > 0:
 		r.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -41,7 +42,7 @@ func (s setting) items() []setting {
 	return items
 }
 
-func (r *report) unify(documents *node) settings {
+func (r *reporter) unify(documents *node) settings {
 	view := settings{documents, map[string]setting{}}
 
 	var visit func(given setting, s *shape)
@@ -74,7 +75,7 @@ func (r *report) unify(documents *node) settings {
 	return view
 }
 
-func (r *report) twoSpellings(given, other setting) {
+func (r *reporter) twoSpellings(given, other setting) {
 	r.fail(codeTwoSpellings, given.position(), given.spelt,
 		"the same setting is also given as "+other.spelt.String()+" at "+other.position().String(),
 		"keep one of the two; a patch removes the other with {$patch: delete}")
@@ -201,5 +202,5 @@ func (c *Config) Locate(problem Problem, keys ...string) Problem {
 
 // isAboutKey is true of the codes, the kubelet package's too, whose fault is in a key and not its value.
 func isAboutKey(code string) bool {
-	return slices.Contains([]string{codeUnknownKey, "bad-flag-name", "duplicate-flag", "removed", "restricted-label"}, code)
+	return slices.Contains([]string{codeUnknownKey, report.BadFlagName, report.DuplicateFlag, report.Removed, report.RestrictedLabel}, code)
 }

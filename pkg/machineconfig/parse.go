@@ -11,7 +11,7 @@ import (
 
 // parser turns layers into trees. The limits hold for all layers together.
 type parser struct {
-	*report
+	*reporter
 
 	// spent is the extent of all layers so far; its bytes are only those that aliases and copies repeat.
 	spent    extent

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -95,7 +94,7 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 	for _, err := range unknown {
 		if field, ok := errors.AsType[strictjson.FieldError](err); ok {
 			at := given
-			for _, key := range strings.FieldsFunc(field.FieldPath(), func(c rune) bool { return strings.ContainsRune(".[]", c) }) {
+			for _, key := range parsePath(field.FieldPath()) {
 				if at.get(key) != nil {
 					at = at.child(key)
 				}

@@ -2,14 +2,13 @@ package machineconfig
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
-	"github.com/hashicorp/go-multierror"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
 // Position is a place in a layer. Line and Column count characters from 1, and are 0 when unknown.
@@ -55,17 +54,8 @@ type Problem struct {
 	Hint    string `json:"hint,omitempty"`
 }
 
-// String gives the problem on one line.
-func (p Problem) String() string {
-	parts := slices.DeleteFunc([]string{p.Position.String(), p.Field, p.Message}, func(s string) bool { return s == "" })
-	text := strings.Join(parts, ": ")
-
-	if p.Hint != "" {
-		text += "; " + p.Hint
-	}
-
-	return text
-}
+// String formats the problem on one line, as "position: field: message; hint".
+func (p Problem) String() string { return report.Line(p.Position.String(), p.Field, p.Message, p.Hint) }
 
 // Problems is a list of problems.
 type Problems []Problem
@@ -83,23 +73,8 @@ func (ps Problems) Lines(severity Severity) []string {
 	return lines
 }
 
-// Err joins the errors, a line each. It is nil when there are only warnings and notes.
-func (ps Problems) Err() error {
-	all := &multierror.Error{ErrorFormat: func(errs []error) string {
-		lines := make([]string, len(errs))
-		for i, err := range errs {
-			lines[i] = err.Error()
-		}
-
-		return strings.Join(lines, "\n")
-	}}
-
-	for _, line := range ps.Lines(SeverityError) {
-		all = multierror.Append(all, errors.New(line))
-	}
-
-	return all.ErrorOrNil()
-}
+// Err returns the errors, one per line. It returns nil if there are only warnings and notes.
+func (ps Problems) Err() error { return report.Err(ps.Lines(SeverityError)) }
 
 // Sort puts the problems in reading order: by layer, line and column. Those with no place come last.
 func (ps Problems) Sort(layers []Layer) {
@@ -141,12 +116,12 @@ const (
 const maxProblems = 200
 
 // report collects problems.
-type report struct {
+type reporter struct {
 	problems Problems
 	errors   int
 }
 
-func (r *report) add(severity Severity, code string, at Position, field path, message, hint string) {
+func (r *reporter) add(severity Severity, code string, at Position, field path, message, hint string) {
 	count := len(r.problems) - r.errors
 	if severity == SeverityError {
 		count = r.errors
@@ -166,14 +141,17 @@ func (r *report) add(severity Severity, code string, at Position, field path, me
 	r.problems = append(r.problems, Problem{severity, code, at, field.String(), maskText(message), hint})
 }
 
-func (r *report) fail(code string, at Position, field path, message, hint string) {
+func (r *reporter) fail(code string, at Position, field path, message, hint string) {
 	r.add(SeverityError, code, at, field, message, hint)
 }
 
 // path is a key path; list indexes are decimal strings.
 type path []string
 
-func parsePath(dotted string) path { return strings.Split(dotted, ".") }
+// parsePath splits a.b[0].c into its keys. It does not unquote keys.
+func parsePath(text string) path {
+	return strings.FieldsFunc(text, func(c rune) bool { return c == '.' || c == '[' || c == ']' })
+}
 
 func (p path) with(key string) path { return append(slices.Clip(p), key) }
 

@@ -101,6 +101,12 @@ func TestEachFaultGetsOneErrorWithPlaceAndRemedy(t *testing.T) {
 	}
 }
 
+func TestASemicolonInAPointerStaysInTheMessage(t *testing.T) {
+	_, problems := load("", "[{op: remove, path: '/a; b'}]")
+	require.Len(t, problems, 1)
+	assert.Equal(t, `the config has nothing at "/a; b"`, problems[0].Message)
+}
+
 func TestAllErrorsComeAtOnceInReadingOrder(t *testing.T) {
 	_, problems := load("machine:\n  type: boss\n  colour: red", "cluster: {token: x}\nmachine: {kubelet: {imge: a}}")
 

@@ -3,6 +3,8 @@ package machineconfig
 import (
 	"strings"
 	"sync"
+
+	kubeletshape "github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
 const (
@@ -91,13 +93,13 @@ func kubeletShape() *shape {
 		text("image", "The kubelet's container image. Its tag tells the version."),
 		texts("clusterDNS", "The DNS servers for pods. Default: the tenth address of each service subnet."),
 		mapOf("extraArgs", "Kubelet flags, without dashes. A list repeats the flag.", &shape{form: formArg, item: text("", ""), replaced: true}),
-		free("extraConfig", "KubeletConfiguration fields."),
+		kubeletFile("extraConfig", "KubeletConfiguration fields.", kubeletshape.Config),
 		boolean("defaultRuntimeSeccompProfileEnabled", "Runs every pod under the runtime's seccomp profile."),
 		list("extraMounts", "Mounts for a kubelet that runs in a container.", object("",
 			text("source", ""), text("destination", ""), text("type", ""), texts("options", ""),
 			list("uidMappings", "", mapping), list("gidMappings", "", mapping))),
 		boolean("disableManifestsDirectory", "Ignores /etc/kubernetes/manifests."),
-		free("credentialProviderConfig", "A CredentialProviderConfig, for pulling images."),
+		kubeletFile("credentialProviderConfig", "A CredentialProviderConfig, for pulling images.", kubeletshape.Providers),
 		boolean("registerWithFQDN", "Keeps the domain in the node's name."),
 		boolean("skipNodeRegistration", "Runs the kubelet with no cluster."),
 		object("nodeIP", texts("validSubnets", `Where the node's addresses may be. "!" excludes.`)),

@@ -1,6 +1,12 @@
 package machineconfig
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/siderolabs/gen/xslices"
+
+	kubeletshape "github.com/keelson-project/keelson/pkg/internal/shape"
+)
 
 // form is what a setting has to look like.
 type form uint8
@@ -33,6 +39,8 @@ type shape struct {
 	verbatim bool
 	// alias is the path in the main document of the same setting.
 	alias string
+	// kubeletFile describes the content of a setting that becomes one of the kubelet's files.
+	kubeletFile func() *kubeletshape.Shape
 }
 
 // child is the shape of a key, or of any item. It is nil where nothing is known.
@@ -51,13 +59,26 @@ func (s *shape) child(key string) *shape {
 	return nil
 }
 
-func (s *shape) keys() []string {
-	keys := make([]string, len(s.fields))
-	for i, field := range s.fields {
-		keys[i] = field.key
+// mayExpectMap is false only if the setting at a key path is known to be a list or a scalar.
+func mayExpectMap(keys path) bool {
+	s := documentShapes()[""]
+	if len(keys) > 0 && documentShapes()[keys[0]] != nil {
+		s, keys = documentShapes()[keys[0]], keys[1:]
 	}
 
-	return keys
+	for ; s != nil && len(keys) > 0; s, keys = s.child(keys[0]), keys[1:] {
+		if s.kubeletFile != nil {
+			field := s.kubeletFile().At(keys)
+
+			return field == nil || field.Kind == kubeletshape.Section || field.Kind == kubeletshape.Map
+		}
+	}
+
+	return s == nil || s.form == formObject || s.form == formMap || s.form == formFree
+}
+
+func (s *shape) keys() []string {
+	return xslices.Map(s.fields, func(field *shape) string { return field.key })
 }
 
 func object(key string, fields ...*shape) *shape {
@@ -77,6 +98,10 @@ func boolean(key, doc string) *shape { return &shape{form: formBool, key: key, d
 func count(key, doc string) *shape { return &shape{form: formCount, key: key, doc: doc} }
 
 func free(key, doc string) *shape { return &shape{form: formFree, key: key, doc: doc} }
+
+func kubeletFile(key, doc string, content func() *kubeletshape.Shape) *shape {
+	return &shape{form: formFree, key: key, doc: doc, kubeletFile: content}
+}
 
 func list(key, doc string, item *shape) *shape {
 	return &shape{form: formList, key: key, doc: doc, item: item}

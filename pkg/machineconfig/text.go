@@ -1,53 +1,46 @@
 package machineconfig
 
 import (
-	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// toText gives a layer as UTF-8 with Unix line ends, whichever editor saved it.
+// toText converts a layer to UTF-8 with Unix line endings.
 func toText(data []byte) string {
-	text := string(data)
-
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-
-		text = string(utf16.Decode(units))
+	// An odd length cannot be UTF-16, and the decoder would hide the truncation.
+	if len(data) > 0 && len(data)%2 == 0 {
+		data, _, _ = transform.Bytes(textunicode.BOMOverride(decoderWithoutBOM(data)), data) // it replaces invalid input
 	}
 
 	// Files joined with cat have a byte-order mark at the start of each part. Ctrl-Z ends old DOS files.
-	text = strings.TrimRight(strings.TrimLeft(text, "\ufeff"), "\x1a")
+	text := strings.TrimRight(strings.TrimLeft(string(data), "\ufeff"), "\x1a")
 
 	return strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 }
 
-// utf16Order detects UTF-16 by its byte-order mark, or by the zero half of a first ASCII character.
-func utf16Order(data []byte) binary.ByteOrder {
+// decoderWithoutBOM recognizes UTF-16 by the zero byte in its first character. Stored revisions may
+// hold such files, so they must stay readable.
+func decoderWithoutBOM(data []byte) transform.Transformer {
 	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
+	case data[0] != 0 && data[1] == 0:
+		return textunicode.UTF16(textunicode.LittleEndian, textunicode.IgnoreBOM).NewDecoder()
+	case data[0] == 0 && data[1] != 0:
+		return textunicode.UTF16(textunicode.BigEndian, textunicode.IgnoreBOM).NewDecoder()
 	default:
-		return nil
+		return transform.Nop
 	}
 }
 
 // checkCharacters reports the first character that YAML forbids; the parser would give no line for it.
-func (r *report) checkCharacters(name, text string) bool {
+func (r *reporter) checkCharacters(name, text string) bool {
 	at := Position{File: name, Line: 1}
 
 	for i, c := range text {

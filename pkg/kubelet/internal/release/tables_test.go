@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
 func TestOf(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 

@@ -3,8 +3,8 @@ package rules
 import (
 	"time"
 
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 

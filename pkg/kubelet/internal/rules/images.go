@@ -3,7 +3,7 @@ package rules
 import (
 	"strings"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
 func (c checker) images() {

@@ -7,7 +7,7 @@ import (
 
 	cliflag "k8s.io/component-base/cli/flag"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 )
 
 func (c checker) reservations() {

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
 // TakesTwoNodeIPs reports whether the cloud provider in use allows a dual-stack --node-ip.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 )
 
 func TestFlagsAndTheirFieldsExist(t *testing.T) {

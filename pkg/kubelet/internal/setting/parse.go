@@ -16,8 +16,8 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	netutils "k8s.io/utils/net"
 
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 )
 
 // syntax is how one type of flag is read.

@@ -5,8 +5,8 @@ package setting
 import (
 	"strings"
 
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
 )
 
 // Settings is all that a kubelet is given.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/shape"
+	"github.com/keelson-project/keelson/pkg/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
 // Value is a setting and its origin. Its getters answer zero for a value of another type.

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"strconv"
 
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 

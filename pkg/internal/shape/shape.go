@@ -2,6 +2,7 @@
 package shape
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"reflect"
@@ -80,6 +81,15 @@ func (s *Shape) Field(name string) *Shape {
 		if s = s.Fields[key]; s == nil {
 			return nil
 		}
+	}
+
+	return s
+}
+
+// At returns the shape at a key path, which may include map keys and list indexes, or nil.
+func (s *Shape) At(keys []string) *Shape {
+	for ; s != nil && len(keys) > 0; keys = keys[1:] {
+		s = cmp.Or(s.Element, s.Fields[keys[0]])
 	}
 
 	return s
