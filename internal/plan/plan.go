@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -114,4 +115,15 @@ func With(problems machineconfig.Problems, c *machineconfig.Config, findings kub
 	}
 
 	return problems
+}
+
+// SameWarning reports whether a warning with a file position repeats one without. Both have the form
+// "[position: ][field: ]message[; hint]". The field is not compared, because the located warning
+// spells it as the user did.
+func SameWarning(located, plain string) bool {
+	if field, text, ok := strings.Cut(plain, ": "); ok && !strings.Contains(field, " ") {
+		plain = text
+	}
+
+	return located == plain || strings.HasSuffix(located, ": "+plain)
 }

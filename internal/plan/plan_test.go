@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
@@ -100,4 +101,25 @@ func TestWhatTheHostLacksIsUnmetAndHidesNoOtherError(t *testing.T) {
 func TestANodeNeedsAClusterUnlessItStandsAlone(t *testing.T) {
 	assert.Equal(t, "missingmissing", codes(plan.CheckCluster(load(t, "cluster: {ca: {crt: ''}}"))))
 	assert.Empty(t, plan.CheckCluster(load(t, "machine: {kubelet: {skipNodeRegistration: true}}")))
+}
+
+func TestSameWarning(t *testing.T) {
+	const settings = "{evictionHard: {memory.available: 1Gi}, clusterDNS: [a, b]}"
+
+	assert.True(t, plan.SameWarning("no field; hint: x", "no field; hint: x"))
+
+	for _, text := range []string{"machine: {kubelet: {extraConfig: " + settings + "}}", "{apiVersion: v1alpha1, kind: KubeletConfig, config: " + settings + "}"} {
+		p := plan.Make(load(t, text), plan.Facts{})
+		_, findings := kubelet.Build(p.Inputs)
+
+		located := p.Problems.Lines(machineconfig.SeverityWarning)
+		require.Len(t, located, 3)
+
+		for i, a := range located {
+
+			for j, b := range findings.Warnings() {
+				assert.Equal(t, i == j, plan.SameWarning(a, b), "%s\n%s", a, b)
+			}
+		}
+	}
 }

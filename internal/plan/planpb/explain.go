@@ -44,8 +44,12 @@ func Explain(c *machineconfig.Config, inputs kubelet.Inputs, request *keelsonv1.
 			continue
 		}
 
+		if feedsDefault(source.Path) {
+			source.Reason = "follows from the config"
+		}
+
 		origins, field := c.Origins(keys...), c.Locate(machineconfig.Problem{}, keys...).Field
-		add(source.Value, strings.Replace(source.Reason, "Keelson's default", "follows from the config", 1), field, origins[0].Position)
+		add(source.Value, source.Reason, field, origins[0].Position)
 
 		for _, patch := range origins[0].Merged {
 			add(patch.Value, ReasonMerged, field, patch.Position)
@@ -61,6 +65,14 @@ func Explain(c *machineconfig.Config, inputs kubelet.Inputs, request *keelsonv1.
 
 // ReasonMerged marks a source that is a part of the one before it, rather than overridden by it.
 const ReasonMerged = "merged in by a patch"
+
+// feedsDefault reports whether pkg/kubelet derives one of its defaults from a machine config key.
+// That package cannot tell whether the user set the key, so it reports the value as a default.
+func feedsDefault(keys []string) bool {
+	return slices.Contains([]string{
+		"machine.kubelet.clusterDNS", "machine.features.diskQuotaSupport", "cluster.network.dnsDomain", "cluster.externalCloudProvider.enabled",
+	}, strings.Join(keys, "."))
+}
 
 // writtenAt returns the key path that a source came from, or nil if the config does not set it.
 // The kubelet package is given the name, the addresses and the DNS servers ready-made.

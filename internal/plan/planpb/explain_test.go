@@ -1,0 +1,40 @@
+package planpb_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/plan/planpb"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+)
+
+func TestExplainNamesTheSettingBehindAValue(t *testing.T) {
+	const quotaGate = "featureGates.LocalStorageCapacityIsolationFSQuotaMonitoring"
+
+	for _, c := range []struct{ config, key, reason, field string }{
+		{"", "clusterDomain", "Keelson's default", ""},
+		{"cluster: {network: {dnsDomain: a}}", "clusterDomain", "follows from the config", "cluster.network.dnsDomain"},
+		{"cluster: {network: {serviceSubnets: [10.0.0.0/16]}}", "clusterDNS", "follows from the config", "cluster.network.serviceSubnets"},
+		{"machine: {kubelet: {clusterDNS: [10.0.0.1]}}", "clusterDNS", "follows from the config", "machine.kubelet.clusterDNS"},
+		{"machine: {features: {diskQuotaSupport: true}}", quotaGate, "follows from the config", "machine.features.diskQuotaSupport"},
+		{"cluster: {externalCloudProvider: {enabled: true}}", "--cloud-provider", "follows from the config", "cluster.externalCloudProvider.enabled"},
+		{"machine: {kubelet: {extraConfig: {clusterDomain: a}}}", "clusterDomain", "extraConfig", "machine.kubelet.extraConfig.clusterDomain"},
+		{"machine: {kubelet: {extraConfig: {kubeReserved: {cpu: 1}}}}", "kubeReserved.cpu", "extraConfig", "machine.kubelet.extraConfig.kubeReserved.cpu"},
+		{"machine: {kubelet: {skipNodeRegistration: true}}", "authorization.mode", "always set by Keelson", "machine.kubelet.skipNodeRegistration"},
+		{"machine: {network: {hostname: a}}", "--hostname-override", "the node's name", "machine.network.hostname"},
+	} {
+		config, problems := machineconfig.Load(machineconfig.Layer{Name: "config", Data: []byte(c.config)})
+		require.NoError(t, problems.Err())
+
+		response, err := planpb.Explain(config, plan.Make(config, plan.Facts{}).Inputs, &keelsonv1.ExplainRequest{Key: c.key})
+		require.NoError(t, err)
+
+		source := response.GetSources()[0]
+		assert.Equal(t, []string{c.reason, c.field}, []string{source.GetReason(), source.GetField()}, fmt.Sprint(c))
+	}
+}
