@@ -79,7 +79,7 @@ func (s Snapshot) WithPods(ctx context.Context, st state.State) Snapshot {
 // Watch calls check with each new snapshot, until that returns done or ctx ends. If check
 // returns a due time, it is called again by then.
 func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool, due time.Time)) error {
-	// The pods and the controllers' statuses are polled at this interval; the rest is watched.
+	// Everything that Read returns is watched. Whatever else check reads, such as the pods, is polled.
 	const interval = 500 * time.Millisecond
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -87,7 +87,12 @@ func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool,
 
 	changed := make(chan state.Event, 16)
 
-	for _, watched := range []resource.Resource{runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{}), k8s.NewNodeStatus(k8s.NodeStatusSpec{})} {
+	for _, watched := range []resource.Resource{
+		runtime.NewControllerStatus(pipeline.KubeletSpecName, runtime.ControllerStatusSpec{}),
+		runtime.NewControllerStatus(kubelet.ControllerName, runtime.ControllerStatusSpec{}),
+		runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{}),
+		k8s.NewNodeStatus(k8s.NodeStatusSpec{}),
+	} {
 		if err := st.Watch(ctx, watched.Metadata(), changed); err != nil {
 			return err
 		}
