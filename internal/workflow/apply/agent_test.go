@@ -95,7 +95,7 @@ func (n *node) start() {
 	n.stop()
 	n.newSupervisor()
 
-	configs, all := &pipeline.ConfigReader{}, []kit.Controller{n.supervisor.Controller()}
+	configs, all := &pipeline.ConfigReader{}, []kit.Controller{kubelet.Controller(n.supervisor)}
 	for _, c := range append(pipeline.All(configs, n.AddressesInUse()), host.Controllers(n.machine, configs)...) {
 		all = append(all, c)
 	}

@@ -130,8 +130,14 @@ type obstacle struct{ error }
 
 func (o obstacle) Unwrap() error { return o.error }
 
+func (c *change) neverRan() bool {
+	last, err := c.Supervisor.LastLaunch()
+
+	return last == nil && err == nil
+}
+
 func (c *change) mayWait() bool {
-	return c.unattended() || c.Supervisor.Last() == nil && !c.DryRun && !c.Stage && c.TryFor == 0
+	return c.unattended() || c.neverRan() && !c.DryRun && !c.Stage && c.TryFor == 0
 }
 
 func (c *change) postpone(ctx context.Context, cause error) {
@@ -145,7 +151,7 @@ func (c *change) postpone(ctx context.Context, cause error) {
 	}
 
 	longest := 10 * time.Second
-	if engine.StatusOf(cause).State != runtime.ControllerFailed && !plan.RunsImage(c.revision.config) && c.Supervisor.Last() == nil {
+	if engine.StatusOf(cause).State != runtime.ControllerFailed && !plan.RunsImage(c.revision.config) && c.neverRan() {
 		longest = 500 * time.Millisecond // looking costs no more than a stat
 	}
 

@@ -419,3 +419,12 @@ func TestAnAgentThatStopsDoesNotClaimARefusal(t *testing.T) {
 		assert.False(t, got.Outcome == apply.Refused && n.podLimit() == 2, "refused, and the new kubelet runs")
 	})
 }
+
+// An agent that dies while it pins a kubelet leaves a partial copy, which no revision refers to.
+func TestAStartRemovesTheKubeletsThatNoRevisionUses(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.do(func() { n.kept = nil })
+		n.restart()
+		n.do(func() { assert.NotEmpty(t, n.kept) })
+	})
+}

@@ -13,11 +13,20 @@ import (
 // Clear sets the history aside in a directory, and withdraws the MachineConfig. It calls then before any
 // other change has its turn, and afterwards reads the config directory as a new agent would.
 func (l *Loop) Clear(ctx context.Context, aside string, then func() error) error {
+	return l.ClearIf(ctx, aside, func() error { return nil }, then)
+}
+
+// ClearIf is Clear, but calls before first, and changes nothing if that fails.
+func (l *Loop) ClearIf(ctx context.Context, aside string, before, then func() error) error {
 	done := make(chan error, 1)
 
 	c := l.newChange(Request{})
 	c.instead = func(ctx context.Context) {
-		err := l.forget(ctx, aside)
+		err := before()
+		if err == nil {
+			err = l.forget(ctx, aside)
+		}
+
 		if err == nil {
 			err = then()
 		}

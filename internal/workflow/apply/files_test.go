@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 func TestChangesThroughTheAPIReachTheDirectory(t *testing.T) {
@@ -141,4 +142,34 @@ func TestOverwriteRestoresAFileOfTheActiveRevision(t *testing.T) {
 			assert.Equal(t, 2, n.podLimit(), "warnings: %q", got.Warnings)
 		})
 	}
+}
+
+func TestAReplacementCanKeepPatchesMadeWhileItWasQueued(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.expect(patch("dropped", "{}"), apply.Applied, 2, "")
+		n.submit(patch("kept", maxPods(2)))
+
+		whole := replace(maxPods(3))
+		whole.Config.KeepFromDirectory = func(name string) bool { return name == "kept.yaml" }
+		n.expect(whole, apply.Applied, 4, "")
+		assert.Equal(t, map[string]string{"config.yaml": maxPods(3), "patches/kept.yaml": maxPods(2)}, tree(n.configDir))
+	})
+}
+
+func TestClearBacksUpTheHistoryUnlessItsPreconditionFails(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		backup := n.stateDir + "/backup"
+		removeConfig := func() error { return os.Remove(n.configDir + "/config.yaml") }
+
+		require.ErrorIs(t, n.loop.ClearIf(t.Context(), backup, func() error { return os.ErrPermission }, removeConfig), os.ErrPermission)
+		assert.Equal(t, "active", n.history())
+		assert.Len(t, tree(n.configDir), 1)
+
+		n.expect(with(patch("a", maxPods(2)), "try"), apply.Unconfirmed, 2, "")
+		require.NoError(t, n.loop.ClearIf(t.Context(), backup, func() error { return nil }, removeConfig))
+		assert.Empty(t, n.history())
+		assert.Len(t, tree(backup), 2)
+		n.status(runtime.ControllerWaiting, "config.yaml")
+		n.expect(replace(maxPods(3)), apply.Applied, 3, "")
+	})
 }

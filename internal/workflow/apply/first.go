@@ -39,7 +39,7 @@ func (c *change) begin(ctx context.Context) (Outcome, error) {
 }
 
 func (c *change) awaitProof(ctx context.Context, success Outcome) (Outcome, error) {
-	if err := c.prove(ctx, func(text string) { c.progress("probation", text) }); errors.Is(err, context.Canceled) {
+	if err := c.prove(ctx, !c.Uninterruptible, func(text string) { c.progress("probation", text) }); errors.Is(err, context.Canceled) {
 		return Pending, errors.New("another request came before its probation was over")
 	} else if err != nil {
 		return Pending, err
@@ -62,11 +62,15 @@ func (l *Loop) hasFallback(ctx context.Context) bool {
 }
 
 // prove watches a revision that has no fallback, and notes if it works.
-func (l *Loop) prove(ctx context.Context, progress func(string)) (err error) {
+func (l *Loop) prove(ctx context.Context, interruptible bool, progress func(string)) (err error) {
 	good := l.good.Load()
 	trial := probation.Trial{Revision: good.Number, Began: time.Now(), Length: good.config.Host.Probation, Reports: !good.config.Node.SkipRegistration}
 
-	l.interruptible(ctx, func(ctx context.Context) { err = l.watch(ctx, trial, progress) })
+	if interruptible {
+		l.interruptible(ctx, func(ctx context.Context) { err = l.watch(ctx, trial, progress) })
+	} else {
+		err = l.watch(ctx, trial, progress)
+	}
 
 	if err == nil {
 		l.promote(ctx)

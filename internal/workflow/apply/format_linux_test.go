@@ -34,7 +34,10 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 		n.start()
 		assert.True(t, n.supervisor.Paused())
-		assert.Equal(t, "be9c7fa0a2e9be5b52ff37390a91566c", n.supervisor.Last().Digest, "an upgrade of the agent would restart every kubelet")
+
+		last, err := n.supervisor.LastLaunch()
+		require.NoError(t, err)
+		assert.Equal(t, "be9c7fa0a2e9be5b52ff37390a91566c", last.Digest, "an upgrade of the agent would restart every kubelet")
 		assert.Equal(t, "superseded superseded superseded rolled-back unconfirmed", n.history())
 		assert.Contains(t, kit.Get[*config.Revision](n.Runtime, "4").TypedSpec().Reason, "unlucky")
 		assert.Equal(t, "pods", n.loop.Standing().Patches(t.Context())[0].Name)

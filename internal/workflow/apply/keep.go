@@ -193,7 +193,9 @@ func (c *change) prune(ctx context.Context) {
 	}
 
 	// A kubelet may still run from what a damaged record named.
-	if last := c.Supervisor.Last(); last != nil {
+	if last, err := c.Supervisor.LastLaunch(); err != nil {
+		return
+	} else if last != nil {
 		pins = append(pins, config.Pin{Binary: last.Spec.Binary, Image: last.Spec.PinnedImage})
 	}
 

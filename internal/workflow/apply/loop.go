@@ -32,8 +32,8 @@ type Supervisor interface {
 	Paused() bool
 	// Reserve has an operator's orders refused for a reason, until that is "".
 	Reserve(reason string)
-	// Last is nil on a node that has never run a kubelet, and so has nothing to lose.
-	Last() *launch.Launch
+	// LastLaunch is nil on a node that has never run a kubelet, and so has nothing to lose.
+	LastLaunch() (*launch.Launch, error)
 	// Admit says what a launch needs, and lacks, to take the place of the last one.
 	Admit(context.Context, *launch.Launch) error
 	// Obstructed names a fault of the host, which a change must not be blamed for.
@@ -155,7 +155,7 @@ func (l *Loop) idle(ctx context.Context) {
 	case l.returning != nil:
 		l.seeThrough(ctx)
 	case active != nil && active.Stage == unproven:
-		if l.prove(ctx, func(string) {}) != nil {
+		if l.prove(ctx, true, func(string) {}) != nil {
 			l.sleep(ctx, time.Second)
 		}
 	default:

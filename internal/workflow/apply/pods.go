@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
+
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -19,7 +21,7 @@ import (
 
 // checkPods holds the change against what runs. Harm that the operator accepts becomes a warning.
 func (c *change) checkPods(ctx context.Context, last *launch.Launch, object func(kubelet.Findings) error) error {
-	if last == nil || !c.restarts && last.Flag("node-labels") == c.launch.Flag("node-labels") {
+	if last == nil || !c.restarts && maps.Equal(flags.Parse(last.Spec.Args).NodeLabels(), flags.Parse(c.launch.Spec.Args).NodeLabels()) {
 		return nil
 	}
 
@@ -62,7 +64,7 @@ func (c *change) accept(found kubelet.Findings) {
 
 // settle lets an agent that has just started see its kubelet and its cluster, and returns what ran
 // last. The good revision runs first, and a change is judged by the difference that it makes.
-func (c *change) settle(ctx context.Context) *launch.Launch {
+func (c *change) settle(ctx context.Context) (*launch.Launch, error) {
 	const patience = 10 * time.Second
 
 	if good := c.good.Load(); good != nil && good.Stage == kept && !c.heldBack && time.Since(c.since) < patience {
@@ -73,7 +75,7 @@ func (c *change) settle(ctx context.Context) *launch.Launch {
 		})
 	}
 
-	return c.Supervisor.Last()
+	return c.Supervisor.LastLaunch()
 }
 
 // occupants asks the container runtime too, where the API server's word is missing or old.

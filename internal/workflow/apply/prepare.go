@@ -136,13 +136,16 @@ func (c *change) check(ctx context.Context, pinned bool) error {
 
 	// A node that has never run a kubelet loses nothing by taking a config that has to wait. Any other
 	// keeps its revision until the host can be asked, as it cannot early in a boot.
-	last := c.settle(ctx)
+	last, err := c.settle(ctx)
+	if err != nil {
+		return obstacle{err}
+	}
 
 	switch awaits := planned.Spec.Awaits; {
 	case last != nil && len(planned.Unmet) > 0:
 		return obstacle{c.judge(append(problems, planned.Unmet...))}
-	case last != nil && len(awaits) > 0:
-		return obstacle{reconcile.Waiting("%s, to check the change with", awaits[0])}
+	case last != nil && len(awaits) > 0: // with the kubelet pinned, only containerd can be missing
+		return obstacle{reason.With(reason.RuntimeUnavailable, reconcile.Waiting("%s, to check the change with", awaits[0]))}
 	default:
 		return c.checkOnHost(ctx, planned, problems, last)
 	}

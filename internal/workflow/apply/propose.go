@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -132,14 +133,16 @@ func (c *change) wanted(found configdir.Files) (configdir.Files, error) {
 
 		return basis.With(configdir.Edit{Name: name, Data: c.Patch.Data, Remove: c.Patch.Delete}), err
 	default:
-		return c.replaced(basis)
+		return c.replaced(basis, found)
 	}
 }
 
-func (c *change) replaced(basis configdir.Files) (configdir.Files, error) {
+func (c *change) replaced(basis, found configdir.Files) (configdir.Files, error) {
 	edits := configdir.Edits{{Name: c.dir.Base(), Data: c.Config.Base}}
 	if c.replacesAll() {
-		basis = nil
+		basis = xslices.Filter(found, func(file machineconfig.Layer) bool {
+			return c.Config.KeepFromDirectory != nil && c.Config.KeepFromDirectory(filepath.Base(file.Name))
+		})
 	}
 
 	for _, patch := range c.Config.Patches {

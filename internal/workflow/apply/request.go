@@ -40,6 +40,10 @@ type Request struct {
 	DryRun, Stage, Drain, Force, Overwrite bool
 	TryFor, DrainTimeout                   time.Duration
 	IfRevision                             *uint64
+
+	// Uninterruptible makes other requests wait for the probation of a node's first config, as they
+	// do for any other probation. By default they interrupt it, because they may fix that config.
+	Uninterruptible bool
 }
 
 // Config is a base config, and patches under their bare file names.
@@ -47,6 +51,9 @@ type Config struct {
 	Base        []byte
 	Patches     []machineconfig.Layer
 	KeepPatches bool
+	// KeepFromDirectory selects, by file name, patches in the config directory that a full replacement
+	// keeps. It is called when the request is served, so it also sees patches made while it was queued.
+	KeepFromDirectory func(name string) bool
 }
 
 // PatchFile is a patch to write or to delete.

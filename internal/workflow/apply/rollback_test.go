@@ -250,3 +250,20 @@ func TestADeadKubeletCannotBeConfirmed(t *testing.T) {
 		assert.NotEqual(t, apply.Applied, n.ask(apply.Request{Cause: apply.Confirm}).Outcome)
 	})
 }
+
+func TestOtherRequestsWaitForAnUninterruptibleProbation(t *testing.T) {
+	for _, other := range []apply.Request{reload(), with(patch("a", maxPods(2)), "dry-run")} {
+		fresh(t, func(t *testing.T, n *node) {
+			n.start()
+
+			first, began := replace(maxPods(100)), time.Now()
+			first.Uninterruptible = true
+			events := n.submit(first)
+
+			n.Advance(time.Second)
+			assert.NotEqual(t, apply.Refused, n.ask(other).Outcome)
+			assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
+			assert.GreaterOrEqual(t, time.Since(began), 10*time.Second)
+		})
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
+
 	"github.com/siderolabs/gen/xslices"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -12,17 +14,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-func labelsOf(l *launch.Launch) labels.Set {
-	set := labels.Set{}
-
-	for pair := range strings.SplitSeq(l.Flag("node-labels"), ",") {
-		if key, value, _ := strings.Cut(pair, "="); key != "" {
-			set[strings.TrimSpace(key)] = strings.TrimSpace(value)
-		}
-	}
-
-	return set
-}
+func labelsOf(l *launch.Launch) labels.Set { return flags.Parse(l.Spec.Args).NodeLabels() }
 
 func (p Pod) fits(node labels.Set) bool {
 	return len(p.NodeSelectors) == 0 || slices.ContainsFunc(p.NodeSelectors, func(text string) bool {

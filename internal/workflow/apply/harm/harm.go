@@ -46,7 +46,7 @@ type subject struct {
 func Find(from, to *launch.Launch, node Node) kubelet.Findings {
 	s := subject{node, from, to}
 
-	return slices.Concat(s.identity(), s.placement(), s.slots(), s.requests(), s.thresholds(), s.labels(), s.sysctls())
+	return slices.Concat(s.identity(), s.placement(), s.containerHash(), s.slots(), s.requests(), s.thresholds(), s.labels(), s.sysctls())
 }
 
 // hurts is a finding, unless there is no pod to hurt.
@@ -133,6 +133,17 @@ func (s subject) placement() kubelet.Findings {
 	}
 
 	return found
+}
+
+// containerHash covers the change in 1.31 of how the kubelet hashes a container's spec.
+func (s subject) containerHash() kubelet.Findings {
+	from, to := minor(s.from.Spec.Version), minor(s.to.Spec.Version)
+	if from == 0 || to == 0 || (from < 31) == (to < 31) {
+		return nil
+	}
+
+	return hurts("restart", nil, xslices.Filter(s.Pods, func(p Pod) bool { return !p.Mirror }),
+		"changing the kubelet from %s to %s crosses 1.31, which restarts every pod", s.from.Spec.Version, s.to.Spec.Version)
 }
 
 // ChecksCost reports whether the node checks a cost against its running pods, so that the offline estimate is not needed.

@@ -1,0 +1,84 @@
+package apply_test
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/internal/workflow/apply"
+	kit "github.com/keelson-project/keelson/pkg/controllertest"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+func TestAnUnattendedChangeWaitsForTheNodeAddress(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.do(func() { n.obstacles = kubelet.Findings{{Code: "host-node-ip", Message: "it is on no interface"}} })
+		n.write("patches/a.yaml", maxPods(2))
+		n.restart()
+		assert.Equal(t, "active preparing", n.history())
+
+		n.do(func() { n.obstacles = nil })
+		n.Advance(2 * time.Minute)
+		assert.Equal(t, "superseded active", n.history())
+	})
+}
+
+func TestAWaitForContainerdHasAReasonCode(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.write("patches/host.yaml", "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, runtimeEndpoint: /absent}")
+		n.expect(reload(), apply.Pending, 1, "waiting for containerd")
+		assert.EqualValues(t, reason.RuntimeUnavailable, kit.Get[*runtime.ControllerStatus](n.Runtime, apply.Name).TypedSpec().Reason)
+	})
+}
+
+func TestAnUnreadableLaunchRecordRefusesChanges(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.do(func() { n.running = []cri.Pod{{Name: "a/b"}, {Name: "a/c"}} })
+
+		// The supervisor would repair an empty file, but it cannot replace a directory.
+		record := n.stateDir + "/launch.json"
+		require.NoError(t, os.Remove(record))
+		n.put(record+"/file", "")
+		n.expect(patch("a", maxPods(1)), apply.Refused, 1, "launch.json")
+		assert.Equal(t, 1, n.runs(1, 100))
+
+		t.Log("The last good revision still starts at boot, and the pod checks work again")
+		n.stop()
+		require.NoError(t, os.RemoveAll(record))
+		n.put(record, "")
+		n.reboot()
+		n.runs(1, 100)
+		n.expect(patch("a", maxPods(1)), apply.Refused, 1, "a/b, a/c")
+	})
+}
+
+func TestAnUpgradeAcross131NeedsADrainOrForce(t *testing.T) {
+	fresh(t, func(_ *testing.T, n *node) {
+		n.installed = "1.30.5"
+		n.write("config.yaml", maxPods(100))
+		n.restart()
+
+		n.do(func() { n.installed, n.running = "1.31.2", []cri.Pod{{Name: "a/b"}} })
+		n.expect(applyRequest(), apply.Refused, 1, "restarts every pod: a/b")
+		n.expect(with(applyRequest(), "drain"), apply.Applied, 2, "")
+
+		n.do(func() { n.installed = "1.32.0" })
+		n.expect(applyRequest(), apply.Applied, 3, "")
+	})
+}
+
+func TestEveryNodeLabelsFlagReachesThePodCheck(t *testing.T) {
+	started(t, func(_ *testing.T, n *node) {
+		n.expect(patch("a", standalone("extraArgs: {node-labels: [rack=a, zone=b]}")), apply.Applied, 2, "")
+		n.Set(k8s.NewPodStatus("a/b", k8s.PodStatusSpec{Phase: "Running", NodeSelectors: []string{"rack=a"}}))
+		n.expect(patch("a", standalone("extraArgs: {node-labels: [rack=b, zone=b]}")), apply.Refused, 2, "a/b")
+	})
+}
