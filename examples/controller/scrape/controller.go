@@ -5,39 +5,40 @@ import (
 	"net/netip"
 
 	"github.com/cosi-project/runtime/pkg/controller"
-	"github.com/cosi-project/runtime/pkg/controller/generic/transform"
-	"github.com/cosi-project/runtime/pkg/safe"
-	"github.com/cosi-project/runtime/pkg/state"
-	"github.com/siderolabs/gen/xerrors"
-	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// NewController keeps the Target in step with the node's address and name.
+// NewController derives the Target from the node's name and address.
 func NewController() controller.Controller {
-	return transform.NewController(transform.Settings[*k8s.NodeIP, *Target]{
-		Name:            "example.TargetController",
-		MapMetadataFunc: func(*k8s.NodeIP) *Target { return NewTarget(TargetSpec{}) },
-		TransformFunc:   fill,
-	}, transform.WithExtraInputs(safe.Input[*k8s.Nodename](controller.InputWeak)))
+	return &reconcile.Controller{
+		ID:           "example.TargetController",
+		In:           []controller.Input{reconcile.Input[*k8s.Nodename](), reconcile.Input[*k8s.NodeIP]()},
+		Out:          []controller.Output{reconcile.Output[*Target]()},
+		Step:         putTarget,
+		ClearOnReset: true,
+	}
 }
 
-func fill(ctx context.Context, r controller.Reader, _ *zap.Logger, nodeIP *k8s.NodeIP, target *Target) error {
-	addresses := nodeIP.TypedSpec().Addresses
-
-	// An input that is not there yet is no error: that would restart the controller, with a backoff.
-	name, err := safe.ReaderGetByID[*k8s.Nodename](ctx, r, k8s.NodenameID)
-	if state.IsNotFoundError(err) || len(addresses) == 0 {
-		return xerrors.NewTaggedf[transform.SkipReconcileTag]("the node has no name or address yet")
-	} else if err != nil {
+func putTarget(ctx context.Context, step *reconcile.Step) error {
+	name, err := reconcile.Get[*k8s.Nodename](ctx, step, k8s.NodenameID)
+	if err != nil {
 		return err
 	}
 
-	*target.TypedSpec() = TargetSpec{
-		Node: name.TypedSpec().Nodename,
-		URL:  "https://" + netip.AddrPortFrom(addresses[0], 10250).String() + "/metrics",
+	nodeIP, err := reconcile.Get[*k8s.NodeIP](ctx, step, k8s.NodeIPID)
+	if err != nil {
+		return err
 	}
 
-	return nil
+	addresses := nodeIP.TypedSpec().Addresses
+	if len(addresses) == 0 {
+		return reconcile.WaitingOn(k8s.NodeIPType, "a node address")
+	}
+
+	return reconcile.Put(ctx, step, NewTarget(TargetSpec{
+		Node: name.TypedSpec().Nodename,
+		URL:  "https://" + netip.AddrPortFrom(addresses[0], 10250).String() + "/metrics",
+	}))
 }

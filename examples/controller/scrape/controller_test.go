@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 func TestByItself(t *testing.T) {
@@ -23,7 +24,7 @@ func TestByItself(t *testing.T) {
 		controllertest.AssertSpec(r, scrape.NewTarget(scrape.TargetSpec{Node: "a", URL: "https://[2001:db8::1]:10250/metrics"}))
 
 		r.Remove(nodeIP)
-		controllertest.AssertAbsent[*scrape.Target](r, scrape.TargetID)
+		controllertest.AssertStatus(r, "example.TargetController", runtime.ControllerWaiting, "nodeip")
 	})
 }
 
@@ -35,7 +36,7 @@ func TestBehindKeelsonsPipeline(t *testing.T) {
 		controllertest.AssertSpec(p.Runtime, scrape.NewTarget(scrape.TargetSpec{Node: "a", URL: "https://192.0.2.10:10250/metrics"}))
 
 		p.SetConfig("", "machine: {kubelet: {extraConfig: {maxPods: 50}}}")
-		controllertest.AssertVersions[*scrape.Target](p.Runtime, scrape.TargetID, 1)
+		controllertest.AssertSpec(p.Runtime, scrape.NewTarget(scrape.TargetSpec{Node: "a", URL: "https://192.0.2.10:10250/metrics"}))
 	})
 }
 

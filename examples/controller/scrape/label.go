@@ -4,28 +4,34 @@ import (
 	"context"
 
 	"github.com/cosi-project/runtime/pkg/controller"
-	"github.com/cosi-project/runtime/pkg/controller/generic/transform"
-	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // MetadataID is the ID of this package's NodeMetadata.
 const MetadataID = "scrape"
 
-// NewLabelController tells the cluster of the Target, by a label and an annotation on the Node.
-// Keelson puts them there, and takes them off again when the NodeMetadata goes.
+// NewLabelController publishes the Target as a label and an annotation on the Node.
+// Keelson writes them to the Node, and removes them when the NodeMetadata is deleted.
 func NewLabelController() controller.Controller {
-	return transform.NewController(transform.Settings[*Target, *k8s.NodeMetadata]{
-		Name:            "example.LabelController",
-		MapMetadataFunc: func(*Target) *k8s.NodeMetadata { return k8s.NewNodeMetadata(MetadataID, k8s.NodeMetadataSpec{}) },
-		TransformFunc: func(_ context.Context, _ controller.Reader, _ *zap.Logger, target *Target, metadata *k8s.NodeMetadata) error {
-			*metadata.TypedSpec() = k8s.NodeMetadataSpec{
-				Labels:      map[string]string{"example.com/scrape": "true"},
-				Annotations: map[string]string{"example.com/scrape-url": target.TypedSpec().URL},
-			}
+	return &reconcile.Controller{
+		ID:           "example.LabelController",
+		In:           []controller.Input{reconcile.Input[*Target]()},
+		Out:          []controller.Output{reconcile.SharedOutput[*k8s.NodeMetadata]()}, // Keelson writes this type too
+		Step:         putMetadata,
+		ClearOnReset: true,
+	}
+}
 
-			return nil
-		},
-	}, transform.WithOutputKind(controller.OutputShared)) // Keelson writes this type too
+func putMetadata(ctx context.Context, step *reconcile.Step) error {
+	target, err := reconcile.Get[*Target](ctx, step, TargetID)
+	if err != nil {
+		return err
+	}
+
+	return reconcile.Put(ctx, step, k8s.NewNodeMetadata(MetadataID, k8s.NodeMetadataSpec{
+		Labels:      map[string]string{"example.com/scrape": "true"},
+		Annotations: map[string]string{"example.com/scrape-url": target.TypedSpec().URL},
+	}))
 }

@@ -1,5 +1,5 @@
-// Package scrape is a resource type and a controller of one's own: it works out where the
-// node's metrics can be scraped.
+// Package scrape is an example of a custom resource type and controllers. It publishes the URL
+// where the node's metrics can be scraped.
 package scrape
 
 import (
@@ -44,7 +44,7 @@ func (targetExtension) ResourceDefinition() meta.ResourceDefinitionSpec {
 	}
 }
 
-// This is what lets the API serve the type.
+// Registration lets the API serve the type.
 func init() {
 	if err := protobuf.RegisterDynamic[TargetSpec](targetType, &Target{}); err != nil {
 		panic(err)
