@@ -1,5 +1,5 @@
-# Gives each host the config directory nodes/HOSTNAME, one host at a time, and stops at the first
-# that refuses it or rolls it back. Keelson has to be installed.
+# Applies the config directory nodes/HOSTNAME to each host, one host at a time. Stops at the first
+# host that refuses it or rolls it back. Keelson must already be installed.
 - hosts: all
   become: true
   serial: 1

@@ -1,9 +1,9 @@
 #cloud-config
-# Makes a worker of a new Debian or Ubuntu machine. Replace the package's address and checksum, and the three
+# Joins a new Debian or Ubuntu machine as a worker. Replace the package's address and checksum, and the three
 # values from `keelson cluster token` or `kubeadm token create --print-join-command`.
 # With no kubelet on the host, Keelson pulls an image of the cluster's version.
 #
-# User data can be read by whatever reaches the machine's metadata service, so use a token that expires soon.
+# Anything that can reach the machine's metadata service can read user data, so use a token that expires soon.
 
 package_update: true
 packages: [containerd, containernetworking-plugins, curl]

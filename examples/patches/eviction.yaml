@@ -1,5 +1,5 @@
-# Evict pods before the host runs out. A signal that evictionHard leaves out is switched off,
-# so all are listed.
+# Evict pods before the host runs out of resources. All signals are listed, because
+# the kubelet disables any that evictionHard leaves out.
 machine:
   kubelet:
     extraConfig:

@@ -1,4 +1,4 @@
-# Set a pool aside for batch work. Both count when the node registers.
+# Reserve nodes for batch work. The taint is applied only when the node registers.
 machine:
   nodeLabels:
     example.com/pool: batch

@@ -1,4 +1,4 @@
-# Keep room for the system and for Kubernetes' own daemons.
+# Reserve resources for the system and for Kubernetes' own daemons.
 # systemReserved replaces Keelson's default as a whole, so name every resource.
 machine:
   kubelet:

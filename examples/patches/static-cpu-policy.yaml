@@ -1,4 +1,4 @@
-# Give Guaranteed pods whole CPUs of their own. Drain the node first: the pods that run keep sharing.
+# Give Guaranteed pods whole CPUs of their own. Drain the node first: pods that are already running keep sharing CPUs.
 machine:
   kubelet:
     extraConfig:

@@ -1,4 +1,4 @@
-# A pod that the kubelet runs by itself. As a document of its own, a later patch can replace it by name.
+# A pod that the kubelet runs by itself. It is a separate document, so a later patch can replace it by name.
 apiVersion: v1alpha1
 kind: KubeStaticPodConfig
 name: web

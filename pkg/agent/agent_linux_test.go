@@ -147,7 +147,7 @@ func (clashing) ResourceDefinition() meta.ResourceDefinitionSpec {
 func TestATypeThatCouldNotBeServedIsRefusedAtStart(t *testing.T) {
 	for says, r := range map[string]meta.ResourceWithRD{
 		"see protobuf.RegisterDynamic": typed.NewResource[bareSpec, unregistered](resource.Metadata{}, bareSpec{}),
-		`has the alias "mc" already`:   typed.NewResource[bareSpec, clashing](resource.Metadata{}, bareSpec{}),
+		`already has the alias "mc"`:   typed.NewResource[bareSpec, clashing](resource.Metadata{}, bareSpec{}),
 	} {
 		require.ErrorContains(t, agent.Run(t.Context(), at(shortDir(t), agent.WithResources(r))...), says)
 	}

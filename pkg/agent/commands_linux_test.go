@@ -127,7 +127,7 @@ func TestGraphMarksWhatIsNotReady(t *testing.T) {
 	comesTo(t, `\(\["example.Widgets: invalid"\]\)\n  style c\d+ fill:`, "graph", "-o", "mermaid", d.socket)
 }
 
-var update = flag.Bool("update", false, "draw the picture in docs/graph.md anew") //nolint:gochecknoglobals // flags have to be declared before the tests start
+var update = flag.Bool("update", false, "regenerate the diagram in docs/graph.md") //nolint:gochecknoglobals // flags have to be declared before the tests start
 
 func TestTheManualsGraph(t *testing.T) {
 	const file = "../../docs/graph.md"

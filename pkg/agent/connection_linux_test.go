@@ -76,7 +76,7 @@ func copyFile(t *testing.T, from, to string) {
 	require.NoError(t, os.WriteFile(to, content, 0o600))
 }
 
-func TestPKIKeepsItsCAToItself(t *testing.T) {
+func TestTheCAKeyIsNotCopiedToServers(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "node")
 	dir := newPKI(t, "--out", out)
 

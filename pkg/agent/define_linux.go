@@ -11,8 +11,8 @@ import (
 	"github.com/cosi-project/runtime/pkg/state/registry"
 )
 
-// define publishes the types and their namespaces, for clients to discover. It refuses at start what
-// COSI would let pass until the first read: a type that cannot be served, and an alias used twice.
+// define publishes the types and their namespaces, for clients to discover. It fails at startup on two
+// mistakes that COSI would only report at the first read: a type that cannot be served, and an alias used twice.
 func define(ctx context.Context, st state.State, types []meta.ResourceWithRD) error {
 	aliases, namespaces := map[string]string{}, map[string]bool{}
 
@@ -24,7 +24,7 @@ func define(ctx context.Context, st state.State, types []meta.ResourceWithRD) er
 
 		for _, alias := range definition.AllAliases {
 			if owner, taken := aliases[alias]; taken && owner != definition.Type {
-				return fmt.Errorf("define the type %s: %s has the alias %q already; set SkipAutomaticAliases, and list others", definition.Type, owner, alias)
+				return fmt.Errorf("define the type %s: %s already has the alias %q; set SkipAutomaticAliases, and list others", definition.Type, owner, alias)
 			}
 
 			aliases[alias] = definition.Type

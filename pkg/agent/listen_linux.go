@@ -14,9 +14,9 @@ import (
 // listeners are opened before anything runs, so that a wrong flag changes nothing on the node.
 type listeners struct {
 	api []net.Listener
-	// metrics is nil unless they are served.
+	// metrics is nil without --metrics-listen.
 	metrics net.Listener
-	// fields says where they are, with the ports that the kernel chose.
+	// fields has the addresses for the log, with any ports that the kernel chose.
 	fields []zap.Field
 }
 

@@ -30,8 +30,8 @@ func newLogger(out io.Writer, level, format string) (*zap.Logger, error) {
 	}
 }
 
-// plainLines takes one entry at a time, and writes it as one line that cannot act on a terminal.
-// It escapes as JSON does, so that format stays valid.
+// plainLines writes each log entry as one line, with control characters escaped.
+// It uses JSON's escapes, so that JSON logs stay valid.
 type plainLines struct{ io.Writer }
 
 func (p plainLines) Write(entry []byte) (int, error) {

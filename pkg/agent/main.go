@@ -15,8 +15,8 @@ import (
 	"github.com/keelson-project/keelson/internal/base/version"
 )
 
-// Main is all that a daemon's main function needs. It takes keelsond's flags, whose defaults the
-// options set, runs until SIGINT or SIGTERM, and exits.
+// Main is all that a daemon's main function needs. It parses keelsond's flags, with the
+// options as their defaults, runs until SIGINT or SIGTERM, and exits.
 func Main(options ...Option) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	code := runCommand(ctx, newSettings(options), os.Args, os.Stdout, os.Stderr)
@@ -26,7 +26,7 @@ func Main(options ...Option) {
 }
 
 // Run runs the daemon until ctx ends, and reads the config directory again on SIGHUP.
-// The kubelet is left running, for the next daemon to adopt.
+// The kubelet keeps running afterwards, and the next daemon supervises it.
 func Run(ctx context.Context, options ...Option) error { return run(ctx, newSettings(options)) }
 
 func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr io.Writer) int {
@@ -37,7 +37,7 @@ func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr 
 	flags.StringVar(&s.stateDir, "state-dir", s.stateDir, "where revisions, pinned kubelets and the kubelet's log are kept")
 	flags.StringVar(&s.socket, "socket", s.socket, "the API's Unix socket")
 	flags.StringVar(&s.listen, "listen", s.listen, "also serve the API on this TCP `address`, such as :50000, with mutual TLS")
-	flags.StringVar(&s.pkiDir, "pki-dir", s.pkiDir, "the directory of ca.crt, server.crt and server.key for --listen; keelson pki init makes them")
+	flags.StringVar(&s.pkiDir, "pki-dir", s.pkiDir, "the directory of ca.crt, server.crt and server.key for --listen; keelson pki init creates them")
 	flags.StringVar(&s.metricsListen, "metrics-listen", s.metricsListen, "serve /metrics, /healthz and /readyz on this TCP `address`, over plain HTTP")
 	level := flags.String("log-level", "info", "debug, info, warn or error")
 	format := flags.String("log-format", "text", "text or json")
@@ -51,9 +51,9 @@ func runCommand(ctx context.Context, s *settings, args []string, stdout, stderr 
 	switch {
 	case err != nil:
 	case flags.NArg() > 0:
-		err = fmt.Errorf("unexpected argument %q; commands belong to keelson", flags.Arg(0))
+		err = fmt.Errorf("unexpected argument %q; to run a command, use keelson", flags.Arg(0))
 	case (s.listen == "") != (s.pkiDir == ""):
-		err = errors.New("--listen and --pki-dir go together; `keelson pki init` makes the certificates")
+		err = errors.New("--listen and --pki-dir must be used together; `keelson pki init` creates the certificates")
 	case s.logger == nil:
 		s.logger, err = newLogger(stderr, *level, *format)
 	}

@@ -19,12 +19,12 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// longestStep is several times what the supervisor's own timeouts add up to.
-const longestStep = 5 * time.Minute
+// maxStepTime is several times the sum of the supervisor's own timeouts.
+const maxStepTime = 5 * time.Minute
 
-// notifier speaks sd_notify(3). It vouches for the daemon only after a check, so that systemd replaces one that is wedged.
+// notifier implements sd_notify(3). It notifies systemd only after a health check, so that a stuck daemon is restarted.
 type notifier struct {
-	// watchdog is how long systemd bears silence; 0 is for ever.
+	// watchdog is systemd's watchdog timeout, or 0 if there is none.
 	watchdog time.Duration
 	check    func(context.Context) error
 	send     func(message string) error
@@ -38,7 +38,7 @@ func (s *settings) notifySystemd(ctx context.Context, supervisor *service.Superv
 		return nil
 	}
 
-	// The connection is kept, so that other clients cannot crowd it out.
+	// The connection stays open, so that the connection limit cannot block the check.
 	self, err := client.New(client.WithSocket(s.socket))
 	if err != nil {
 		return err
@@ -50,19 +50,19 @@ func (s *settings) notifySystemd(ctx context.Context, supervisor *service.Superv
 		watchdog: watchdogOf(os.Getenv, os.Getpid()), logger: s.logger,
 		send: func(message string) error { return sendTo("unixgram", address, message) },
 		check: func(ctx context.Context) error {
-			if busy := supervisor.Busy(); busy > longestStep {
+			if busy := supervisor.Busy(); busy > maxStepTime {
 				return fmt.Errorf("the kubelet's supervisor has been stuck for %s", busy.Round(time.Second))
 			}
 
-			return errors.Join(sendTo("unix", s.socket, ""), answers(ctx, self))
+			return errors.Join(sendTo("unix", s.socket, ""), checkAPI(ctx, self))
 		},
 	}.run(ctx)
 
 	return nil
 }
 
-// answers reads a resource through the API. A refusal is an answer too.
-func answers(ctx context.Context, api *client.Client) error {
+// checkAPI reads a resource through the API. NotFound and ResourceExhausted also show that it is up.
+func checkAPI(ctx context.Context, api *client.Client) error {
 	_, err := api.State().Get(ctx, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{}).Metadata())
 	if err == nil || state.IsNotFoundError(err) || status.Code(err) == codes.ResourceExhausted {
 		return nil
@@ -72,7 +72,7 @@ func answers(ctx context.Context, api *client.Client) error {
 }
 
 func watchdogOf(getenv func(string) string, pid int) time.Duration {
-	if meant := getenv("WATCHDOG_PID"); meant != "" && meant != strconv.Itoa(pid) {
+	if target := getenv("WATCHDOG_PID"); target != "" && target != strconv.Itoa(pid) {
 		return 0
 	}
 
@@ -81,7 +81,7 @@ func watchdogOf(getenv func(string) string, pid int) time.Duration {
 	return time.Duration(max(microseconds, 0)) * time.Microsecond
 }
 
-// sendTo only connects if the message is empty.
+// sendTo sends a message. With an empty message, it only tests the connection.
 func sendTo(network, address, message string) error {
 	conn, err := net.DialUnix(network, nil, &net.UnixAddr{Net: network, Name: address})
 	if err != nil {
@@ -99,7 +99,7 @@ func sendTo(network, address, message string) error {
 func (n notifier) run(ctx context.Context) {
 	defer func() { _ = n.send("STOPPING=1") }()
 
-	for !n.vouch(ctx, "READY=1", 10*time.Second) {
+	for !n.notifyIfHealthy(ctx, "READY=1", 10*time.Second) {
 		if !sleep(ctx, time.Second) {
 			return
 		}
@@ -109,14 +109,14 @@ func (n notifier) run(ctx context.Context) {
 		<-ctx.Done()
 	}
 
-	// At this pace, one check that fails or hangs is not yet fatal.
-	for pace := n.watchdog / 4; ctx.Err() == nil && sleep(ctx, pace); {
-		n.vouch(ctx, "WATCHDOG=1", pace)
+	// At this interval, a single failed or slow check does not trigger the watchdog.
+	for interval := n.watchdog / 4; ctx.Err() == nil && sleep(ctx, interval); {
+		n.notifyIfHealthy(ctx, "WATCHDOG=1", interval)
 	}
 }
 
-func (n notifier) vouch(ctx context.Context, message string, patience time.Duration) bool {
-	limited, cancel := context.WithTimeout(ctx, patience)
+func (n notifier) notifyIfHealthy(ctx context.Context, message string, timeout time.Duration) bool {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	err := n.check(limited)
@@ -125,13 +125,13 @@ func (n notifier) vouch(ctx context.Context, message string, patience time.Durat
 	}
 
 	if err != nil && ctx.Err() == nil {
-		n.logger.Warn("systemd is not told that the daemon is well, and restarts it if this lasts", zap.Error(err))
+		n.logger.Warn("health check failed; systemd restarts the daemon if this continues", zap.Error(err))
 	}
 
 	return err == nil
 }
 
-// sleep is false if ctx ends first.
+// sleep returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-func TestSystemdHearsOnlyFromADaemonThatIsWell(t *testing.T) {
+func TestSystemdIsNotifiedOnlyWhileHealthy(t *testing.T) {
 	for watchdog, want := range map[time.Duration][]string{
 		0:                {"2s READY=1", "1m30s STOPPING=1"},
 		40 * time.Second: {"2s READY=1", "12s WATCHDOG=1", "22s WATCHDOG=1", "1m12s WATCHDOG=1", "1m22s WATCHDOG=1", "1m30s STOPPING=1"},
@@ -49,7 +49,7 @@ func TestSystemdHearsOnlyFromADaemonThatIsWell(t *testing.T) {
 	}
 }
 
-func TestTheWatchdogIsTakenOnlyIfItIsOurs(t *testing.T) {
+func TestTheWatchdogOfAnotherProcessIsIgnored(t *testing.T) {
 	for env, want := range map[[2]string]time.Duration{
 		{"2000000", "7"}: 2 * time.Second, {"2000000", ""}: 2 * time.Second, {"2000000", "8"}: 0, {"", ""}: 0, {"-5", ""}: 0, {"soon", ""}: 0,
 	} {

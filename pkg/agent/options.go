@@ -1,4 +1,4 @@
-// Package agent is the Keelson daemon, with room for more resources and controllers.
+// Package agent is the Keelson daemon, which you can extend with your own resources and controllers.
 // It runs on Linux, and starts a real kubelet there.
 package agent
 
@@ -11,7 +11,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
-// Option changes a daemon.
+// Option configures the daemon.
 type Option func(*settings)
 
 type settings struct {
@@ -34,9 +34,9 @@ func newSettings(options []Option) *settings {
 	return s
 }
 
-// WithResources adds resource types to the API; pass an empty resource of each. A type has to be
-// registered for protobuf, as by protobuf.RegisterDynamic, and is served from its default namespace.
-// Readers see it as it is, so mark one that holds secrets as meta.Sensitive.
+// WithResources adds resource types to the API; pass an empty resource of each. A type must be
+// registered with protobuf.RegisterDynamic, and is served from its default namespace.
+// Its fields are not masked, so mark a type that holds secrets as meta.Sensitive.
 func WithResources(resources ...meta.ResourceWithRD) Option {
 	return func(s *settings) { s.resources = append(s.resources, resources...) }
 }
@@ -68,5 +68,5 @@ func WithListen(address, pkiDir string) Option {
 // WithMetricsListen serves /metrics, /healthz and /readyz on a TCP address.
 func WithMetricsListen(address string) Option { return func(s *settings) { s.metricsListen = address } }
 
-// WithLogger sets where the daemon logs to. Otherwise Run logs nothing, and Main as its flags say.
+// WithLogger sets where the daemon logs to. Without it, Run logs nothing, and Main uses its flags.
 func WithLogger(logger *zap.Logger) Option { return func(s *settings) { s.logger = logger } }

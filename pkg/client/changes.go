@@ -7,13 +7,13 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
-// Apply changes the node's config. It yields progress, and last the outcome or an error.
+// Apply changes the node's config. It yields progress messages, and then the outcome or an error.
 // A change that is refused or rolled back is an outcome, not an error.
 func (c *Client) Apply(ctx context.Context, request *keelsonv1.ApplyRequest) iter.Seq2[*keelsonv1.ApplyResponse, error] {
 	return receive(ctx, request, c.node.Apply)
 }
 
-// Confirm keeps a revision that is being tried.
+// Confirm commits a revision that was applied with try_for.
 func (c *Client) Confirm(ctx context.Context) (*keelsonv1.ConfirmResponse, error) {
 	return c.node.Confirm(ctx, &keelsonv1.ConfirmRequest{})
 }

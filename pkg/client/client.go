@@ -43,13 +43,13 @@ func New(options ...Option) (*Client, error) {
 // Close ends the connection, and all watches on it.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// State gives the node's resources, read-only. A resource arrives typed if its package is imported.
-// A watch ends with an Errored event when the agent goes away.
+// State returns the node's resources, read-only. Import a resource's package to get its Go type.
+// A watch ends with an Errored event when the agent stops.
 func (c *Client) State() state.State {
 	return state.WrapCore(cosiclient.NewAdapter(cosiapi.NewStateClient(c.conn), cosiclient.WithDisableWatchRetry()))
 }
 
-// Version gives the agent's version, and the name and role that it knows this client by.
+// Version returns the agent's version, and this client's name and role.
 func (c *Client) Version(ctx context.Context) (*keelsonv1.VersionResponse, error) {
 	return c.node.Version(ctx, &keelsonv1.VersionRequest{})
 }
@@ -59,7 +59,7 @@ func (c *Client) Graph(ctx context.Context) (*keelsonv1.GraphResponse, error) {
 	return c.node.Graph(ctx, &keelsonv1.GraphRequest{})
 }
 
-// Status sums up the node.
+// Status returns the node's health, and the causes of any problems.
 func (c *Client) Status(ctx context.Context) (*keelsonv1.StatusResponse, error) {
 	return c.node.Status(ctx, &keelsonv1.StatusRequest{})
 }
@@ -79,7 +79,7 @@ func (c *Client) ControlService(ctx context.Context, action keelsonv1.ServiceAct
 	return c.node.ControlService(ctx, &keelsonv1.ControlServiceRequest{Action: action})
 }
 
-// Pause makes the node refuse changes and repair nothing.
+// Pause makes the agent refuse changes, and stop repairing the kubelet and its files.
 func (c *Client) Pause(ctx context.Context) error {
 	_, err := c.node.Pause(ctx, &keelsonv1.PauseRequest{})
 

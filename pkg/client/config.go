@@ -20,7 +20,7 @@ type Config struct {
 	TLS *tls.Config
 }
 
-// LoadConfig reads a client config. Its errors quote nothing of the file, which holds a key.
+// LoadConfig reads a client config. Its errors never quote the file, because it holds a key.
 func LoadConfig(path string) (*Config, error) {
 	const largest = 1 << 20
 
@@ -62,7 +62,7 @@ func parseConfig(text []byte) (*Config, error) {
 		return nil, errors.New("has no entry in contexts for its current context")
 	}
 
-	// What is not base64 comes out as what is not PEM.
+	// Invalid base64 is reported below, as invalid PEM.
 	decode := func(text string) []byte {
 		decoded, _ := base64.StdEncoding.DecodeString(text)
 
@@ -76,7 +76,7 @@ func parseConfig(text []byte) (*Config, error) {
 
 	pair, err := tls.X509KeyPair(decode(current.Crt), decode(current.Key))
 	if err != nil {
-		return nil, errors.New("has no certificate in crt that goes with its key, both as PEM in base64")
+		return nil, errors.New("has no certificate in crt that matches its key, both as PEM in base64")
 	}
 
 	if len(current.Nodes) == 0 {

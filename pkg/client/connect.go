@@ -33,7 +33,7 @@ func WithSocket(path string) Option {
 }
 
 // WithNode connects over TCP, to HOST or HOST:PORT; the port is 50000 unless it is given.
-// The TLS config has the client's certificate and the agent's CA, as LoadConfig gives them.
+// The TLS config has the client's certificate and the agent's CA, as returned by LoadConfig.
 func WithNode(address string, config *tls.Config) Option {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
@@ -61,7 +61,7 @@ func (t target) connect(options ...grpc.DialOption) (*grpc.ClientConn, error) {
 		security = credentials.NewTLS(t.tls)
 	}
 
-	// An agent that restarts is back within moments, so gRPC's two minutes between tries would be far too long.
+	// An agent restarts within seconds, so gRPC's default backoff of up to two minutes is too long.
 	return grpc.NewClient("passthrough:///keelson", append(options,
 		grpc.WithTransportCredentials(security), grpc.WithContextDialer(t.dial),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -69,8 +69,8 @@ func (t target) connect(options ...grpc.DialOption) (*grpc.ClientConn, error) {
 		}))...)
 }
 
-// Probe makes a connection of its own, and waits for the agent to greet it. Use it to learn why a call
-// ended with the code Unavailable: its error is the network's or TLS's own, which gRPC turns into text.
+// Probe opens a new connection, and waits for the agent's first byte. Use it to find out why a call
+// failed with the code Unavailable: it returns the typed network or TLS error, which gRPC turns into text.
 func (c *Client) Probe(ctx context.Context) error {
 	conn, err := c.target.dial(ctx, "")
 	if err != nil {
@@ -80,13 +80,13 @@ func (c *Client) Probe(ctx context.Context) error {
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 
-	// In TLS 1.3, it takes a read to learn that the client's certificate was refused.
-	greeter := conn
+	// In TLS 1.3, a rejected client certificate shows only at the first read.
+	stream := conn
 	if c.target.tls != nil {
-		greeter = tls.Client(conn, c.target.tls)
+		stream = tls.Client(conn, c.target.tls)
 	}
 
-	_, err = greeter.Read(make([]byte, 1))
+	_, err = stream.Read(make([]byte, 1))
 
 	return err
 }

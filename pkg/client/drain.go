@@ -8,12 +8,12 @@ import (
 )
 
 // Drain cordons the Node and evicts its pods. It yields progress, and ends once they are gone or
-// with an error. Leaving early stops the evictions; the cordon stays in any case.
+// with an error. Canceling stops the evictions. The Node stays cordoned either way.
 func (c *Client) Drain(ctx context.Context, request *keelsonv1.DrainRequest) iter.Seq2[*keelsonv1.DrainResponse, error] {
 	return receive(ctx, request, c.node.Drain)
 }
 
-// Uncordon lifts the cordon of a Drain. Anyone else's is an error, and none at all is not.
+// Uncordon removes a cordon that Drain set. It fails on anyone else's cordon, and succeeds if there is none.
 func (c *Client) Uncordon(ctx context.Context) error {
 	_, err := c.node.Uncordon(ctx, &keelsonv1.UncordonRequest{})
 

@@ -7,8 +7,8 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
-// Join takes the node into a cluster by a bootstrap token. Like Adopt and Reset, it yields progress,
-// and last the outcome or an error. A refusal is an outcome.
+// Join adds the node to a cluster with a bootstrap token. Like Adopt and Reset, it yields progress
+// messages, and then the outcome or an error. A refusal is an outcome, not an error.
 func (c *Client) Join(ctx context.Context, request *keelsonv1.JoinRequest) iter.Seq2[*keelsonv1.JoinResponse, error] {
 	return receive(ctx, request, c.node.Join)
 }
@@ -18,7 +18,7 @@ func (c *Client) Adopt(ctx context.Context, request *keelsonv1.AdoptRequest) ite
 	return receive(ctx, request, c.node.Adopt)
 }
 
-// Reset takes the node out of its cluster.
+// Reset removes the node from its cluster.
 func (c *Client) Reset(ctx context.Context, request *keelsonv1.ResetRequest) iter.Seq2[*keelsonv1.ResetResponse, error] {
 	return receive(ctx, request, c.node.Reset)
 }

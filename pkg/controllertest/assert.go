@@ -20,7 +20,7 @@ func Get[T generic.ResourceWithRD](r *Runtime, id resource.ID) T {
 
 	found, err := safe.StateGetByID[T](r.tb.Context(), r.state, id)
 	if err != nil {
-		r.tb.Fatalf("%v%s", err, r.troubles())
+		r.tb.Fatalf("%v%s", err, r.notReady())
 	}
 
 	return found
@@ -34,9 +34,9 @@ func AssertSpec(r *Runtime, want resource.Resource) {
 
 	got, err := r.state.Get(r.tb.Context(), want.Metadata())
 	if err != nil {
-		r.tb.Errorf("%v%s", err, r.troubles())
+		r.tb.Errorf("%v%s", err, r.notReady())
 	} else if got, wanted := r.show(got), r.show(want); got != wanted {
-		r.tb.Errorf("%s is\n%s\nwant\n%s%s", resource.String(want), got, wanted, r.troubles())
+		r.tb.Errorf("%s is\n%s\nwant\n%s%s", resource.String(want), got, wanted, r.notReady())
 	}
 }
 
@@ -52,7 +52,7 @@ func AssertAbsent[T generic.ResourceWithRD](r *Runtime, id resource.ID) {
 	}
 }
 
-// AssertVersions checks how often a resource has been written since the start, over all its lives.
+// AssertVersions checks how often a resource has been written since the start, also across deletions.
 func AssertVersions[T generic.ResourceWithRD](r *Runtime, id resource.ID, want int) {
 	r.tb.Helper()
 	r.Settle()
@@ -82,8 +82,8 @@ func (r *Runtime) show(res resource.Resource) string {
 	return string(text)
 }
 
-// troubles lists the controllers that are not ready, a line each.
-func (r *Runtime) troubles() string {
+// notReady lists the controllers that are not ready, a line each.
+func (r *Runtime) notReady() string {
 	var lines strings.Builder
 
 	statuses, _ := safe.StateListAll[*runtime.ControllerStatus](r.tb.Context(), r.state)

@@ -2,8 +2,8 @@
 //
 // Call Start or StartPipeline inside [testing/synctest.Test]. There the kit knows when every
 // controller has gone idle, so a test can assert that something did not happen, count an output's
-// versions, and let an hour pass in no time. Each call that changes something returns once all has
-// settled. A controller that crashes fails the test, and so does an output that the API could not serve.
+// versions, and let an hour pass in no time. Each call that changes something returns when all
+// controllers are idle. A controller that crashes fails the test, and so does an output that the API could not serve.
 package controllertest
 
 import (
@@ -86,7 +86,7 @@ func (r *Runtime) must(err error) {
 	}
 }
 
-// State gives direct access, for what the kit has no call for. Call Settle after writing to it.
+// State gives direct access, for operations that the kit does not cover. Call Settle after writing to it.
 func (r *Runtime) State() state.State { return r.state }
 
 // Settle waits until every controller is idle. No time passes: for timers, use Advance.
@@ -103,12 +103,12 @@ func (r *Runtime) Settle() {
 		}
 	}
 
-	for _, err := range r.recorder.takeFaults() {
+	for _, err := range r.recorder.takeErrors() {
 		r.tb.Error(err)
 	}
 }
 
-// Advance moves the test's clock on.
+// Advance moves the test's clock forward.
 func (r *Runtime) Advance(d time.Duration) {
 	r.tb.Helper()
 	time.Sleep(d)
@@ -149,7 +149,7 @@ func (r *Runtime) set(given resource.Resource) error {
 	}
 }
 
-// Remove tears resources down and destroys them. A finalizer that stays fails the test.
+// Remove tears resources down and destroys them. The test fails if a finalizer is not removed.
 func (r *Runtime) Remove(resources ...resource.Resource) {
 	r.tb.Helper()
 

@@ -20,7 +20,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Facts describes a made-up host.
+// Facts describes a fake host.
 type Facts struct {
 	// Hostname is "node" if empty.
 	Hostname string
@@ -38,15 +38,15 @@ type Facts struct {
 type Pipeline struct {
 	*Runtime
 
-	host     *madeUpHost
+	host     *fakeHost
 	revision uint64
 }
 
-// StartPipeline runs the pipeline, and any controllers of your own, on a made-up host.
+// StartPipeline runs the pipeline, and any controllers of your own, on a fake host.
 func StartPipeline(tb testing.TB, facts Facts, more ...Controller) *Pipeline {
 	tb.Helper()
 
-	source, configs := &madeUpHost{facts: facts}, &pipeline.ConfigReader{}
+	source, configs := &fakeHost{facts: facts}, &pipeline.ConfigReader{}
 	all := slices.Clone(more)
 
 	for _, c := range append(pipeline.All(configs, nil), hostcontrollers.Controllers(source, configs)...) {
@@ -57,7 +57,7 @@ func StartPipeline(tb testing.TB, facts Facts, more ...Controller) *Pipeline {
 }
 
 // SetConfig makes a config and its patches, given as YAML text, the next revision. If they cannot
-// be loaded the test ends. What the kubelet would refuse shows in the status of k8s.KubeletSpecController.
+// be loaded the test ends. Settings that the kubelet would reject show in the status of k8s.KubeletSpecController.
 func (p *Pipeline) SetConfig(base string, patches ...string) {
 	p.tb.Helper()
 
@@ -86,7 +86,7 @@ func (p *Pipeline) SetFacts(facts Facts) {
 	p.Settle()
 }
 
-// Render returns the KubeletSpec that a config and its patches settle into, or ends the test with
+// Render returns the KubeletSpec that a config and its patches produce, or fails the test with
 // the reason why there is none. It makes its own synctest bubble, so call it outside one.
 func Render(t *testing.T, facts Facts, base string, patches ...string) k8s.KubeletSpecSpec {
 	t.Helper()
@@ -98,28 +98,28 @@ func Render(t *testing.T, facts Facts, base string, patches ...string) k8s.Kubel
 
 		p := StartPipeline(t, facts)
 		p.SetConfig(base, patches...)
-		p.Advance(pipeline.Patience)
+		p.Advance(pipeline.AddressWait)
 		spec = *Get[*k8s.KubeletSpec](p.Runtime, k8s.KubeletSpecID).TypedSpec()
 	})
 
 	return spec
 }
 
-// madeUpHost is a host.Source that tells Facts.
-type madeUpHost struct {
+// fakeHost is a host.Source that reports Facts.
+type fakeHost struct {
 	mutex    sync.Mutex
 	facts    Facts
 	watchers []func()
 }
 
-func (h *madeUpHost) read() Facts {
+func (h *fakeHost) read() Facts {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 
 	return h.facts
 }
 
-func (h *madeUpHost) change(facts Facts) {
+func (h *fakeHost) change(facts Facts) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 
@@ -129,11 +129,11 @@ func (h *madeUpHost) change(facts Facts) {
 	}
 }
 
-func (h *madeUpHost) Hostname() (host.HostnameSpec, error) {
+func (h *fakeHost) Hostname() (host.HostnameSpec, error) {
 	return host.HostnameSpec{Hostname: cmp.Or(h.read().Hostname, plan.PlaceholderName)}, nil
 }
 
-func (h *madeUpHost) Addresses(context.Context, string) ([]host.Address, error) {
+func (h *fakeHost) Addresses(context.Context, string) ([]host.Address, error) {
 	if addresses := h.read().Addresses; addresses != nil {
 		return slices.Clone(addresses), nil
 	}
@@ -141,15 +141,15 @@ func (h *madeUpHost) Addresses(context.Context, string) ([]host.Address, error) 
 	return []host.Address{{Prefix: netip.MustParsePrefix(plan.PlaceholderAddress + "/24"), Link: "eth0"}}, nil
 }
 
-func (h *madeUpHost) Environment(context.Context, string) plan.Environment {
+func (h *fakeHost) Environment(context.Context, string) plan.Environment {
 	return plan.Environment{CgroupDriver: h.read().CgroupDriver, InContainer: h.read().InContainer}
 }
 
-func (*madeUpHost) AddressesInUse() []netip.Addr { return nil }
+func (*fakeHost) AddressesInUse() []netip.Addr { return nil }
 
-func (*madeUpHost) RememberAddresses([]netip.Addr) error { return nil }
+func (*fakeHost) RememberAddresses([]netip.Addr) error { return nil }
 
-func (h *madeUpHost) WatchHostname(ctx context.Context, changed func()) error {
+func (h *fakeHost) WatchHostname(ctx context.Context, changed func()) error {
 	h.mutex.Lock()
 	h.watchers = append(h.watchers, changed)
 	h.mutex.Unlock()
@@ -158,6 +158,6 @@ func (h *madeUpHost) WatchHostname(ctx context.Context, changed func()) error {
 	return nil
 }
 
-func (h *madeUpHost) WatchAddresses(ctx context.Context, changed func()) error {
+func (h *fakeHost) WatchAddresses(ctx context.Context, changed func()) error {
 	return h.WatchHostname(ctx, changed)
 }

@@ -16,7 +16,7 @@ type recorder struct {
 
 	mutex    sync.Mutex
 	versions map[string]int
-	faults   []error
+	errs     []error
 }
 
 func (r *recorder) Create(ctx context.Context, res resource.Resource, opts ...state.CreateOption) error {
@@ -39,7 +39,7 @@ func (r *recorder) record(res resource.Resource, err error) error {
 
 	if owner := res.Metadata().Owner(); owner != "" {
 		if _, err := protobuf.FromResource(res); err != nil {
-			r.faults = append(r.faults, fmt.Errorf("the API could not serve what %s wrote; see protobuf.RegisterDynamic: %w", owner, err))
+			r.errs = append(r.errs, fmt.Errorf("the API could not serve what %s wrote; see protobuf.RegisterDynamic: %w", owner, err))
 		}
 	}
 
@@ -53,12 +53,12 @@ func (r *recorder) count(resourceType resource.Type, id resource.ID) int {
 	return r.versions[resourceType+"/"+id]
 }
 
-func (r *recorder) takeFaults() []error {
+func (r *recorder) takeErrors() []error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 
-	faults := r.faults
-	r.faults = nil
+	errs := r.errs
+	r.errs = nil
 
-	return faults
+	return errs
 }

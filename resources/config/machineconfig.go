@@ -29,14 +29,14 @@ type MachineConfigSpec struct {
 	Restored Identity `yaml:"restored,omitempty" protobuf:"3"`
 }
 
-// Identity is what a node had before a change, where the config leaves that to the agent.
+// Identity has the name and addresses that the agent had chosen for the node before a change.
 type Identity struct {
-	// Hostname is the one that it had joined with.
+	// Hostname is the hostname that the node joined with.
 	Hostname  string       `yaml:"hostname,omitempty" json:"hostname,omitempty" protobuf:"1"`
 	Addresses []netip.Addr `yaml:"addresses,omitempty" json:"addresses,omitempty" protobuf:"2"`
 }
 
-// Pin is the very kubelet that a revision runs, whatever becomes of the file or tag it came from.
+// Pin is the exact kubelet that a revision runs, even if the file or tag that it came from changes.
 type Pin struct {
 	// Source is the path or the image that the config names.
 	Source string `yaml:"source,omitempty" json:"source" protobuf:"1"`

@@ -24,26 +24,26 @@ type RevisionSpec struct {
 	// Cause is "start", "reload", "apply", "patch", "rollback" or "rollout".
 	Cause string        `yaml:"cause" protobuf:"3"`
 	State RevisionState `yaml:"state" protobuf:"4"`
-	// Progress says what a revision that is under way is doing, or waiting for.
+	// Progress says what a revision in progress is doing, or waiting for.
 	Progress string `yaml:"progress,omitempty" protobuf:"5"`
 	// Files names the layers, in the order they apply.
 	Files   []string `yaml:"files" protobuf:"6"`
 	Kubelet Pin      `yaml:"kubelet" protobuf:"7"`
 	// Author is who asked for it, if it came through the API.
 	Author string `yaml:"author,omitempty" protobuf:"8"`
-	// Base is the revision that it was made from, and Changed names the files that differ from that one's.
+	// Base is the revision that this one was based on, and Changed names the files that differ from it.
 	Base    uint64   `yaml:"base,omitempty" protobuf:"9"`
 	Changed []string `yaml:"changed,omitempty" protobuf:"10"`
 	// Reason says why it was rolled back, or what is wrong with its record.
 	Reason string `yaml:"reason,omitempty" protobuf:"11"`
-	// ConfirmBy is when it goes back, while it is unconfirmed.
+	// ConfirmBy is when an unconfirmed revision is rolled back.
 	ConfirmBy time.Time `yaml:"confirmBy,omitempty" protobuf:"12"`
 }
 
-// RevisionState is a stage in the life of a revision.
+// RevisionState is the state of a revision.
 type RevisionState string
 
-// The states of a revision. One that is refused while it is being prepared gives its number back.
+// The states of a revision. If a revision is refused while it is being prepared, its number is used again.
 const (
 	RevisionPreparing   RevisionState = "preparing"
 	RevisionProbation   RevisionState = "probation"

@@ -16,8 +16,8 @@ const (
 	HostAddressID   = "current"
 )
 
-// HostAddress lists the host's addresses. They are one resource so that a reader never
-// chooses from half of them.
+// HostAddress lists the host's addresses. They are one resource, so that a reader never
+// sees a partial update.
 type HostAddress = typed.Resource[HostAddressSpec, hostAddressExtension]
 
 // HostAddressSpec is the content of a HostAddress.

@@ -27,7 +27,7 @@ type CheckResult string
 // The results of a check.
 const (
 	CheckOK      CheckResult = "ok"
-	CheckSkipped CheckResult = "skipped" // it could not be made
+	CheckSkipped CheckResult = "skipped" // the check could not run
 	CheckWarning CheckResult = "warning"
 	CheckFailed  CheckResult = "failed"
 )

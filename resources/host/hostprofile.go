@@ -15,7 +15,7 @@ const (
 	HostProfileID   = "kubelet"
 )
 
-// HostProfile holds the choices made for this host: HostConfig, with its gaps filled from facts.
+// HostProfile is HostConfig, with detected values for the fields that it leaves out.
 type HostProfile = typed.Resource[HostProfileSpec, hostProfileExtension]
 
 // HostProfileSpec is the content of a HostProfile.
@@ -34,7 +34,7 @@ type HostProfileSpec struct {
 	KubeletCgroups           string `yaml:"kubeletCgroups,omitempty" protobuf:"9"`
 	StaticPodListURL         string `yaml:"staticPodListURL,omitempty" protobuf:"10"`
 	CredentialProviderBinDir string `yaml:"credentialProviderBinDir" protobuf:"11"`
-	// Reasons says why the agent chose as it did, where HostConfig left a choice open.
+	// Reasons explains each detected value.
 	Reasons []string `yaml:"reasons,omitempty" protobuf:"12"`
 	// Awaits names the prerequisites that have not been seen yet.
 	Awaits []string `yaml:"awaits,omitempty" protobuf:"13"`

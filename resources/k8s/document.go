@@ -27,7 +27,7 @@ func NewDocument(value any) (Document, error) {
 }
 
 // Decode fills target, such as a *v1beta1.KubeletConfiguration. Where the target is
-// free-form, numbers arrive as json.Number. An empty document leaves the target alone.
+// free-form, numbers arrive as json.Number. An empty document leaves the target unchanged.
 func (d Document) Decode(target any) error {
 	if d == "" {
 		return nil
@@ -49,7 +49,7 @@ func (d Document) MarshalYAML() (any, error) {
 	return bareNumbers(value), nil
 }
 
-// bareNumbers keeps the YAML encoder from quoting json.Number as the string that it is.
+// bareNumbers stops the YAML encoder from quoting json.Number, which is a string type.
 func bareNumbers(value any) any {
 	switch value := value.(type) {
 	case json.Number:

@@ -16,7 +16,7 @@ const (
 	KubeletConfigID   = "kubelet"
 )
 
-// KubeletConfig is what the machine config asks of the kubelet.
+// KubeletConfig has the kubelet settings from the machine config.
 type KubeletConfig = typed.Resource[KubeletConfigSpec, kubeletConfigExtension]
 
 // KubeletConfigSpec is the content of a KubeletConfig.
@@ -24,7 +24,7 @@ type KubeletConfigSpec struct {
 	Image         string   `yaml:"image,omitempty" protobuf:"1"`
 	ClusterDNS    []string `yaml:"clusterDNS,omitempty" protobuf:"2"`
 	ClusterDomain string   `yaml:"clusterDomain,omitempty" protobuf:"3"`
-	// ExtraArgs is keyed by flag name, as the user spelt it.
+	// ExtraArgs is keyed by flag name, as the user wrote it.
 	ExtraArgs map[string]ArgValues `yaml:"extraArgs,omitempty" protobuf:"4"`
 	// ExtraConfig holds KubeletConfiguration fields, not yet checked.
 	ExtraConfig                         Document          `yaml:"extraConfig,omitempty" protobuf:"5"`
@@ -38,7 +38,7 @@ type KubeletConfigSpec struct {
 	DiskQuotaSupport                    bool              `yaml:"diskQuotaSupport,omitempty" protobuf:"13"`
 	SkipNodeRegistration                bool              `yaml:"skipNodeRegistration,omitempty" protobuf:"14"`
 	DisableManifestsDirectory           bool              `yaml:"disableManifestsDirectory,omitempty" protobuf:"15"`
-	// HasStaticPods and HasClusterCA stand for settings whose content is in sensitive resources.
+	// HasStaticPods and HasClusterCA report settings whose values are in sensitive resources.
 	HasStaticPods bool `yaml:"hasStaticPods,omitempty" protobuf:"16"`
 	HasClusterCA  bool `yaml:"hasClusterCA,omitempty" protobuf:"17"`
 }

@@ -29,12 +29,12 @@ type KubeletSpecSpec struct {
 	ExpectedNodename         string   `yaml:"expectedNodename" protobuf:"4"`
 	ExtraMounts              []Mount  `yaml:"extraMounts,omitempty" protobuf:"5"`
 	CredentialProviderConfig Document `yaml:"credentialProviderConfig,omitempty" protobuf:"6"`
-	// Binary, Version and Awaits come from the HostProfile. A spec that awaits something is
-	// provisional, and is not run.
+	// Binary, Version and Awaits come from the HostProfile. A spec with Awaits is
+	// incomplete, and is not run.
 	Binary  string   `yaml:"binary,omitempty" protobuf:"7"`
 	Version string   `yaml:"version,omitempty" protobuf:"8"`
 	Awaits  []string `yaml:"awaits,omitempty" protobuf:"9"`
-	// PinnedImage is what runs for Image, unless a Binary does.
+	// PinnedImage is the pinned form of Image. It is not used if Binary is set.
 	PinnedImage string `yaml:"pinnedImage,omitempty" protobuf:"10"`
 }
 

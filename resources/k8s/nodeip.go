@@ -27,7 +27,7 @@ type NodeIPSpec struct {
 	Candidates []Candidate `yaml:"candidates,omitempty" protobuf:"2"`
 }
 
-// Candidate says why an address won or lost.
+// Candidate says why an address was chosen or rejected.
 type Candidate struct {
 	Prefix netip.Prefix `yaml:"prefix" protobuf:"1"`
 	Link   string       `yaml:"link" protobuf:"2"`

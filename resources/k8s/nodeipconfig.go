@@ -23,7 +23,7 @@ type NodeIPConfig = typed.Resource[NodeIPConfigSpec, nodeIPConfigExtension]
 type NodeIPConfigSpec struct {
 	// ValidSubnets runs left to right: a subnet or address adds its matches, and "!" removes them.
 	ValidSubnets []string `yaml:"validSubnets,omitempty" protobuf:"1"`
-	// ServiceSubnets are never chosen from, and give the default families and their order.
+	// ServiceSubnets are excluded, and set the default families and their order.
 	ServiceSubnets []netip.Prefix `yaml:"serviceSubnets,omitempty" protobuf:"2"`
 	PodSubnets     []netip.Prefix `yaml:"podSubnets,omitempty" protobuf:"3"`
 	VIPs           []netip.Addr   `yaml:"vips,omitempty" protobuf:"4"`

@@ -16,8 +16,8 @@ const (
 	NodeMetadataID   = "config"
 )
 
-// NodeMetadata is what the Node should carry. Any controller may write one under an ID of its own,
-// as a shared output. Where two differ on a key, the config's wins, and then the first by ID.
+// NodeMetadata has the desired labels, annotations and taints of the Node. Any controller may write one under an ID of its own,
+// as a shared output. If two set the same key, the config's is used, or else the first by ID.
 type NodeMetadata = typed.Resource[NodeMetadataSpec, nodeMetadataExtension]
 
 // NodeMetadataSpec is the content of a NodeMetadata.

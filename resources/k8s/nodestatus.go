@@ -23,7 +23,7 @@ type NodeStatus = typed.Resource[NodeStatusSpec, nodeStatusExtension]
 // NodeStatusSpec is the content of a NodeStatus.
 type NodeStatusSpec struct {
 	Nodename string `yaml:"nodename" protobuf:"1"`
-	// Stale is set while the Node or its pods are not being watched. The rest is then what was seen last.
+	// Stale is set while the Node or its pods are not being watched. The other fields then have their last known values.
 	Stale bool `yaml:"stale" protobuf:"2"`
 	// StaleReason is empty while the first contact is still being made.
 	StaleReason string `yaml:"staleReason,omitempty" protobuf:"3"`
@@ -37,7 +37,7 @@ type NodeStatusSpec struct {
 	Addresses     []NodeAddress     `yaml:"addresses,omitempty" protobuf:"10"`
 	Labels        map[string]string `yaml:"labels,omitempty" protobuf:"11"`
 	Taints        []Taint           `yaml:"taints,omitempty" protobuf:"12"`
-	// ServerVersion is the API server's, such as "1.34.3".
+	// ServerVersion is the API server's version, such as "1.34.3".
 	ServerVersion string `yaml:"serverVersion,omitempty" protobuf:"13"`
 }
 

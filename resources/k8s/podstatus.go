@@ -19,7 +19,7 @@ type PodStatus = typed.Resource[PodStatusSpec, podStatusExtension]
 // PodStatusSpec is the content of a PodStatus.
 type PodStatusSpec struct {
 	UID string `yaml:"uid" protobuf:"1"`
-	// Stale is set while pods are not being watched. The rest is then what was seen last.
+	// Stale is set while pods are not being watched. The other fields then have their last known values.
 	Stale bool   `yaml:"stale" protobuf:"2"`
 	Phase string `yaml:"phase" protobuf:"3"`
 	// Reason and Message are the pod's own, as when the kubelet has rejected or evicted it.
@@ -30,9 +30,9 @@ type PodStatusSpec struct {
 	Terminating bool   `yaml:"terminating,omitempty" protobuf:"8"`
 	// Owner is its controller, as <kind>/<name>.
 	Owner string `yaml:"owner,omitempty" protobuf:"9"`
-	// Mirror is set for the API server's image of a static pod.
+	// Mirror is set for the mirror pod of a static pod.
 	Mirror bool `yaml:"mirror,omitempty" protobuf:"10"`
-	// Requests is what the kubelet admits it by: with its init containers, sidecars and overhead.
+	// Requests are the totals that the kubelet uses for admission, including init containers, sidecars and overhead.
 	Requests map[string]string `yaml:"requests,omitempty" protobuf:"11"`
 	// NodeSelectors holds its nodeSelector and required node affinity, as label selectors.
 	// If there are any, the Node has to match one.

@@ -18,18 +18,18 @@ type ControllerStatus = typed.Resource[ControllerStatusSpec, controllerStatusExt
 // ControllerStatusSpec is the content of a ControllerStatus.
 type ControllerStatusSpec struct {
 	State ControllerState `yaml:"state" protobuf:"1"`
-	// Message says what is awaited or wrong.
+	// Message says what the controller is waiting for, or what is wrong.
 	Message string `yaml:"message,omitempty" protobuf:"2"`
 	// Input is the type of the resource that it waits for, if so: the cause then lies upstream.
 	Input string `yaml:"input,omitempty" protobuf:"3"`
-	// Revision is that of the inputs of the last step, or 0 if they had none.
+	// Revision is the config revision of the last step's inputs, or 0 if they had none.
 	Revision uint64   `yaml:"revision,omitempty" protobuf:"4"`
 	Warnings []string `yaml:"warnings,omitempty" protobuf:"5"`
 	// Reason is a stable code for Message, such as RuntimeUnavailable. Not every message has one.
 	Reason string `yaml:"reason,omitempty" protobuf:"6"`
 }
 
-// ControllerState sums up a ControllerStatus.
+// ControllerState summarizes a ControllerStatus.
 type ControllerState string
 
 // The states of a controller. In all but the first, its outputs keep their last good values.
@@ -37,7 +37,7 @@ const (
 	ControllerReady   ControllerState = "ready"
 	ControllerWaiting ControllerState = "waiting"
 	ControllerInvalid ControllerState = "invalid" // its input is wrong, and has to change
-	ControllerFailed  ControllerState = "failed"  // an action failed, and is tried again
+	ControllerFailed  ControllerState = "failed"  // an action failed, and is retried
 )
 
 // NewControllerStatus makes a ControllerStatus.

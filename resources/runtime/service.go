@@ -23,7 +23,7 @@ type ServiceSpec struct {
 	Healthy bool `yaml:"healthy" protobuf:"3"`
 	// Started is when the running process began.
 	Started time.Time `yaml:"started,omitempty" protobuf:"4"`
-	// Restarts counts the starts since the agent's own, leaving out the first.
+	// Restarts counts the restarts since the agent started.
 	Restarts int `yaml:"restarts" protobuf:"5"`
 	// Reason says why the service is in this state.
 	Reason   string `yaml:"reason,omitempty" protobuf:"6"`
@@ -33,16 +33,16 @@ type ServiceSpec struct {
 	// The expiry dates are zero where there is no such certificate.
 	ClientCertificateExpires  time.Time `yaml:"clientCertificateExpires,omitempty" protobuf:"9"`
 	ServingCertificateExpires time.Time `yaml:"servingCertificateExpires,omitempty" protobuf:"10"`
-	// Revision is the newest whose settings the running process has, or 0 if that is not known.
+	// Revision is the newest revision that matches the running process's settings, or 0 if that is not known.
 	Revision uint64 `yaml:"revision,omitempty" protobuf:"11"`
-	// Failures counts those in a row, since the last stable run or new spec.
+	// Failures counts consecutive failures since the last stable run or new spec.
 	Failures int `yaml:"failures,omitempty" protobuf:"12"`
 }
 
 // KubeletServiceID is the ID of the kubelet's Service.
 const KubeletServiceID = "kubelet"
 
-// ServiceState is a stage in the life of a service.
+// ServiceState is the state of a service.
 type ServiceState string
 
 // The states of a service.
@@ -60,9 +60,9 @@ type Exit struct {
 	// Code is -1 when a signal ended the process, or when it was not this agent's child.
 	Code   int    `yaml:"code" protobuf:"2"`
 	Reason string `yaml:"reason" protobuf:"3"`
-	// Failed is false where the agent stopped the process on purpose.
+	// Failed is false if the agent stopped the process on purpose.
 	Failed bool `yaml:"failed" protobuf:"4"`
-	// Revision is the newest whose settings it had.
+	// Revision is the newest revision that matched the process's settings.
 	Revision uint64 `yaml:"revision,omitempty" protobuf:"5"`
 }
 

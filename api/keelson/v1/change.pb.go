@@ -27,21 +27,21 @@ type Outcome int32
 
 const (
 	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
-	// That is what runs already.
+	// The node already runs this config.
 	Outcome_OUTCOME_UNCHANGED Outcome = 1
-	// A new revision is active, and is kept.
+	// A new revision is active and committed.
 	Outcome_OUTCOME_APPLIED Outcome = 2
-	// Nothing has changed.
+	// A check failed, and nothing was changed.
 	Outcome_OUTCOME_REFUSED Outcome = 3
-	// The node has no working revision to go back to, so it keeps trying this one.
+	// The node has no working revision to roll back to, so it keeps trying this one.
 	Outcome_OUTCOME_PENDING Outcome = 4
 	// The change failed its probation, and the revision before it is active again.
 	Outcome_OUTCOME_ROLLED_BACK Outcome = 5
-	// A dry run found nothing against the change.
+	// A dry run passed every check.
 	Outcome_OUTCOME_PLANNED Outcome = 6
 	// The files are written, and wait for the next apply or boot.
 	Outcome_OUTCOME_STAGED Outcome = 7
-	// A new revision is active, and goes back unless it is confirmed in time.
+	// A new revision is active, and is rolled back unless it is confirmed in time.
 	Outcome_OUTCOME_UNCONFIRMED Outcome = 8
 )
 
@@ -101,7 +101,7 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With none of these, the node reads its config directory.
-	// That and config also take a kubelet that has replaced the pinned one.
+	// Reading the directory, and setting config, also switch to a kubelet that was installed since the last pin.
 	//
 	// Types that are valid to be assigned to Change:
 	//
@@ -109,23 +109,23 @@ type ApplyRequest struct {
 	//	*ApplyRequest_Patch
 	//	*ApplyRequest_Rollback
 	Change isApplyRequest_Change `protobuf_oneof:"change"`
-	// Check the change and give its plan, but change nothing.
+	// Check the change and return its plan, but change nothing.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Check the change and write its files, for the next apply or boot to activate.
 	Stage bool `protobuf:"varint,5,opt,name=stage,proto3" json:"stage,omitempty"`
-	// Go back this long after the change has passed its probation, unless Confirm is called.
+	// Roll back this long after the change has passed probation, unless Confirm is called.
 	TryFor *durationpb.Duration `protobuf:"bytes,6,opt,name=try_for,json=tryFor,proto3" json:"try_for,omitempty"`
 	// Drain the node first if the kubelet restarts or pods would be harmed, and uncordon it afterwards.
 	Drain bool `protobuf:"varint,7,opt,name=drain,proto3" json:"drain,omitempty"`
-	// Five minutes if it is not set.
+	// The default is five minutes.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
-	// Go ahead although pods will be harmed, or the version skew policy broken.
+	// Apply the change even if it harms pods or breaks the version skew policy.
 	Force bool `protobuf:"varint,9,opt,name=force,proto3" json:"force,omitempty"`
-	// Set files that were edited by hand aside, if the change has to write them.
+	// Back up and replace files that were edited by hand, if the change writes them.
 	Overwrite bool `protobuf:"varint,10,opt,name=overwrite,proto3" json:"overwrite,omitempty"`
-	// Refuse the change unless this revision is the active one; 0 stands for none.
+	// Refuse the change unless this revision is the active one. 0 means that none is active.
 	IfRevision *uint32 `protobuf:"varint,11,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
-	// In the plan.
+	// Do not mask secrets in the plan.
 	ShowSecrets   bool `protobuf:"varint,12,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,7 +285,7 @@ type Config struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Base    []byte                 `protobuf:"bytes,1,opt,name=base,proto3" json:"base,omitempty"`
 	Patches []*File                `protobuf:"bytes,2,rep,name=patches,proto3" json:"patches,omitempty"`
-	// Replace config.yaml alone. There may then be no patches here.
+	// Replace only config.yaml. If this is set, patches must be empty.
 	KeepPatches   bool `protobuf:"varint,3,opt,name=keep_patches,json=keepPatches,proto3" json:"keep_patches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -456,10 +456,10 @@ func (x *Patch) GetDelete() bool {
 	return false
 }
 
-// Rollback makes a new revision of an earlier one's files and kubelet.
+// Rollback creates a new revision with the files and the kubelet of an earlier one.
 type Rollback struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 0 stands for the one that was kept before the active one, and ends a try at once.
+	// 0 means the good revision before the active one. It also undoes an unconfirmed change immediately.
 	Revision      uint32 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -504,18 +504,18 @@ func (x *Rollback) GetRevision() uint32 {
 
 type ApplyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// OUTCOME_UNSPECIFIED in a report of progress.
+	// OUTCOME_UNSPECIFIED in a progress message.
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
 	// What is happening, or the reason for the outcome. May have several lines.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The active revision, once there is an outcome.
 	Revision uint32   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	// In a report of progress: "queue", "validate", "pin", "check", "drain", "try", "probation", "keep" or "rollback".
+	// In a progress message: "queue", "validate", "pin", "check", "drain", "try", "probation", "keep" or "rollback".
 	Step string `protobuf:"bytes,5,opt,name=step,proto3" json:"step,omitempty"`
-	// With the outcome, if the change got far enough to have one.
+	// Set with the outcome, if the change got far enough to have a plan.
 	Plan *Plan `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`
-	// With OUTCOME_UNCONFIRMED.
+	// Set with OUTCOME_UNCONFIRMED.
 	ConfirmBy     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=confirm_by,json=confirmBy,proto3" json:"confirm_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -726,7 +726,7 @@ func (x *Change) GetTo() string {
 
 type Cost struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A stable word, such as "restart".
+	// A stable code, such as "restart".
 	Code string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
 	// Continues "This change ...".
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
@@ -952,7 +952,7 @@ type Revision struct {
 	// Why it was rolled back, or what it waits for.
 	Reason         string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	KubeletVersion string `protobuf:"bytes,7,opt,name=kubelet_version,json=kubeletVersion,proto3" json:"kubelet_version,omitempty"`
-	// The files in which it differs from the revision that it was made from.
+	// The files in which it differs from the revision that it was based on.
 	Changed       []string `protobuf:"bytes,8,rep,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1046,7 +1046,7 @@ func (x *Revision) GetChanged() []string {
 
 type DiffRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 0 stands for the revision that the other was made from.
+	// 0 means the revision that "to" was based on.
 	From          uint32 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
 	To            uint32 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
 	ShowSecrets   bool   `protobuf:"varint,3,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`

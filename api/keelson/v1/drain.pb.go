@@ -24,7 +24,7 @@ const (
 
 type DrainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Five minutes if it is not set.
+	// The default is five minutes.
 	Timeout       *durationpb.Duration `protobuf:"bytes,1,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

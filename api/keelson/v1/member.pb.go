@@ -33,7 +33,7 @@ type JoinRequest struct {
 	Patches []*File `protobuf:"bytes,4,rep,name=patches,proto3" json:"patches,omitempty"`
 	// Wait for the Node to be Ready, rather than only registered.
 	WaitReady bool `protobuf:"varint,5,opt,name=wait_ready,json=waitReady,proto3" json:"wait_ready,omitempty"`
-	// Five minutes if it is not set.
+	// The default is five minutes.
 	Timeout       *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -113,13 +113,13 @@ func (x *JoinRequest) GetTimeout() *durationpb.Duration {
 
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// OUTCOME_UNSPECIFIED in a report of progress. OUTCOME_APPLIED: the node has registered.
-	// OUTCOME_UNCHANGED: it had before. OUTCOME_REFUSED: nothing was written.
-	// OUTCOME_PENDING: the config is written, the time is up, and the agent keeps trying.
+	// OUTCOME_UNSPECIFIED in a progress message. OUTCOME_APPLIED: the node has registered.
+	// OUTCOME_UNCHANGED: it was already registered. OUTCOME_REFUSED: nothing was written.
+	// OUTCOME_PENDING: the config is written, the timeout has expired, and the agent keeps trying.
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
 	// What is happening, or the reason for the outcome.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// In a report of progress: "discover", "register", "ready", "wait", or one of a change's.
+	// In a progress message: "discover", "register", "ready", "wait", or a step of ApplyResponse.
 	Step          string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Nodename      string   `protobuf:"bytes,5,opt,name=nodename,proto3" json:"nodename,omitempty"`
@@ -212,7 +212,7 @@ type AdoptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Check, and say what would differ, but change nothing.
 	DryRun bool `protobuf:"varint,1,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// In the plan and the files.
+	// Do not mask secrets in the plan and the files.
 	ShowSecrets   bool `protobuf:"varint,2,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -264,12 +264,12 @@ func (x *AdoptRequest) GetShowSecrets() bool {
 
 type AdoptResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// OUTCOME_UNSPECIFIED in a report of progress. OUTCOME_ROLLED_BACK: kubelet.service runs again.
-	// OUTCOME_PENDING: the agent is still putting it back. The others are as for a change.
+	// OUTCOME_UNSPECIFIED in a progress message. OUTCOME_ROLLED_BACK: kubelet.service runs again.
+	// OUTCOME_PENDING: the agent is still restoring kubelet.service. The others are as in ApplyResponse.
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
 	// What is happening, or the reason for the outcome.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// In a report of progress: "inspect", "stop", or one of a change's.
+	// In a progress message: "inspect", "stop", or a step of ApplyResponse.
 	Step     string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Nodename string   `protobuf:"bytes,5,opt,name=nodename,proto3" json:"nodename,omitempty"`
@@ -364,7 +364,7 @@ type ResetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Do not drain the node: its pods are killed.
 	Force bool `protobuf:"varint,1,opt,name=force,proto3" json:"force,omitempty"`
-	// Five minutes if it is not set.
+	// The default is five minutes.
 	DrainTimeout  *durationpb.Duration `protobuf:"bytes,2,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -416,17 +416,17 @@ func (x *ResetRequest) GetDrainTimeout() *durationpb.Duration {
 
 type ResetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// OUTCOME_UNSPECIFIED in a report of progress. OUTCOME_APPLIED: the node is out.
+	// OUTCOME_UNSPECIFIED in a progress message. OUTCOME_APPLIED: the node was removed.
 	// OUTCOME_UNCHANGED: it had no config. OUTCOME_REFUSED: it is still a member.
 	// OUTCOME_PENDING: a step failed, and another reset finishes the work.
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
 	// What is happening, or the reason for the outcome.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// In a report of progress: "drain", "stop" or "clear".
+	// In a progress message: "drain", "stop" or "clear".
 	Step     string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Nodename string   `protobuf:"bytes,5,opt,name=nodename,proto3" json:"nodename,omitempty"`
-	// The directories that now hold the config, the history and the identity.
+	// The backup directories for the config, the history and the credentials.
 	SetAside []string `protobuf:"bytes,6,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	// What is left for an administrator to do.
 	NextSteps     []string `protobuf:"bytes,7,rep,name=next_steps,json=nextSteps,proto3" json:"next_steps,omitempty"`

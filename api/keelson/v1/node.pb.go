@@ -377,9 +377,9 @@ type StatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set when there are no problems.
 	Healthy bool `protobuf:"varint,1,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	// Causes only. What follows from one is among its effects, and a mere wait for one is left out.
+	// Root causes only. A problem that follows from a cause is listed in its effects.
 	Problems []*Problem `protobuf:"bytes,2,rep,name=problems,proto3" json:"problems,omitempty"`
-	// What needs attention, but does no harm yet.
+	// Problems that need attention, but have done no harm yet.
 	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The name and the addresses that the kubelet is given.
 	Nodename  string   `protobuf:"bytes,4,opt,name=nodename,proto3" json:"nodename,omitempty"`
@@ -495,10 +495,10 @@ func (x *StatusResponse) GetNode() *Node {
 	return nil
 }
 
-// Node is what the cluster has on this node.
+// Node is the Kubernetes Node object's status.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The API server cannot be asked, and the rest is what was seen last.
+	// The API server is unreachable, so the other fields are the last known values.
 	Stale       bool   `protobuf:"varint,1,opt,name=stale,proto3" json:"stale,omitempty"`
 	StaleReason string `protobuf:"bytes,2,opt,name=stale_reason,json=staleReason,proto3" json:"stale_reason,omitempty"`
 	// Whether there is a Node of this name.
@@ -507,7 +507,7 @@ type Node struct {
 	// It is cordoned.
 	Unschedulable bool             `protobuf:"varint,5,opt,name=unschedulable,proto3" json:"unschedulable,omitempty"`
 	Conditions    []*NodeCondition `protobuf:"bytes,6,rep,name=conditions,proto3" json:"conditions,omitempty"`
-	// The API server's, such as "1.34.3".
+	// The API server's version, such as "1.34.3".
 	ServerVersion string `protobuf:"bytes,7,opt,name=server_version,json=serverVersion,proto3" json:"server_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -997,7 +997,7 @@ func (x *ExplainRequest) GetShowSecrets() bool {
 type ExplainResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// The one in force, and then those that it includes or overrides. Empty if nothing sets the key.
+	// The value in effect, and then those that it includes or overrides. Empty if nothing sets the key.
 	Sources       []*Source `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1136,9 +1136,9 @@ func (x *Source) GetColumn() uint32 {
 
 type LogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Go on with new lines.
+	// Keep streaming new lines.
 	Follow bool `protobuf:"varint,1,opt,name=follow,proto3" json:"follow,omitempty"`
-	// Of the lines that are there, only the last so many.
+	// Return only this many of the existing lines, from the end.
 	Tail *uint32 `protobuf:"varint,2,opt,name=tail,proto3,oneof" json:"tail,omitempty"`
 	// Only lines from this time on.
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
@@ -1208,7 +1208,7 @@ func (x *LogsRequest) GetShowSecrets() bool {
 
 type LogsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One line as the kubelet wrote it, with secrets masked, without its end, and cut at 64 KiB.
+	// One line as the kubelet wrote it, with secrets masked, without its newline, and truncated at 64 KiB.
 	Line          string `protobuf:"bytes,1,opt,name=line,proto3" json:"line,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

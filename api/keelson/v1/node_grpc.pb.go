@@ -45,23 +45,23 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // NodeService reports on a node, and acts on it. docs/security.md says which role may call what;
-// a call by a lesser one ends with PERMISSION_DENIED, and one beyond a limit with RESOURCE_EXHAUSTED.
+// a call without that role fails with PERMISSION_DENIED, and a call over a limit with RESOURCE_EXHAUSTED.
 // Later releases may add to the states, steps, causes, codes and outcomes that are listed here.
 type NodeServiceClient interface {
-	// Version gives the agent's version, and whom it takes the caller for.
+	// Version returns the agent's version, and the caller's name and role.
 	Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error)
 	// Graph lists the controllers, with the types that each reads and writes.
 	Graph(ctx context.Context, in *GraphRequest, opts ...grpc.CallOption) (*GraphResponse, error)
-	// Status sums up the node.
+	// Status returns the node's health, and the causes of any problems.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Explain says where a kubelet setting of the active revision comes from.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogsResponse], error)
 	// Apply changes the config, as one revision. The last message has the outcome, and those before
-	// it the progress. A client that leaves early does not affect the outcome.
+	// it the progress. A client that disconnects early does not affect the outcome.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ApplyResponse], error)
-	// Confirm keeps a revision that was applied with try_for.
+	// Confirm commits a revision that was applied with try_for.
 	Confirm(ctx context.Context, in *ConfirmRequest, opts ...grpc.CallOption) (*ConfirmResponse, error)
 	// History lists the stored revisions.
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
@@ -69,20 +69,20 @@ type NodeServiceClient interface {
 	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
 	// Drain cordons the Node and evicts its pods, and ends once they are gone.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainResponse], error)
-	// Uncordon lifts a cordon that the agent has set.
+	// Uncordon removes a cordon that the agent has set.
 	Uncordon(ctx context.Context, in *UncordonRequest, opts ...grpc.CallOption) (*UncordonResponse, error)
 	// ControlService starts, stops or restarts the kubelet, and returns once that has happened.
 	ControlService(ctx context.Context, in *ControlServiceRequest, opts ...grpc.CallOption) (*ControlServiceResponse, error)
-	// Pause makes the node refuse changes and repair nothing, also after a restart of the agent.
+	// Pause makes the agent refuse changes, and stop repairing the kubelet and its files. It survives restarts.
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
 	// Resume ends a pause.
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
-	// Join takes the node into a cluster by a bootstrap token. As with Adopt and Reset, the last message
-	// has the outcome. A client that leaves before the config is submitted ends the join.
+	// Join adds the node to a cluster with a bootstrap token. As with Adopt and Reset, the last message
+	// has the outcome. A client that disconnects before the config is submitted cancels the join.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JoinResponse], error)
-	// Adopt takes over the kubelet of kubelet.service. A client that leaves early does not affect the outcome.
+	// Adopt takes over the kubelet of kubelet.service. A client that disconnects early does not affect the outcome.
 	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AdoptResponse], error)
-	// Reset takes the node out of its cluster. A client that leaves during the drain ends the reset.
+	// Reset removes the node from its cluster. A client that disconnects during the drain cancels the reset.
 	Reset(ctx context.Context, in *ResetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResetResponse], error)
 }
 
@@ -323,23 +323,23 @@ type NodeService_ResetClient = grpc.ServerStreamingClient[ResetResponse]
 // for forward compatibility.
 //
 // NodeService reports on a node, and acts on it. docs/security.md says which role may call what;
-// a call by a lesser one ends with PERMISSION_DENIED, and one beyond a limit with RESOURCE_EXHAUSTED.
+// a call without that role fails with PERMISSION_DENIED, and a call over a limit with RESOURCE_EXHAUSTED.
 // Later releases may add to the states, steps, causes, codes and outcomes that are listed here.
 type NodeServiceServer interface {
-	// Version gives the agent's version, and whom it takes the caller for.
+	// Version returns the agent's version, and the caller's name and role.
 	Version(context.Context, *VersionRequest) (*VersionResponse, error)
 	// Graph lists the controllers, with the types that each reads and writes.
 	Graph(context.Context, *GraphRequest) (*GraphResponse, error)
-	// Status sums up the node.
+	// Status returns the node's health, and the causes of any problems.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Explain says where a kubelet setting of the active revision comes from.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[LogsResponse]) error
 	// Apply changes the config, as one revision. The last message has the outcome, and those before
-	// it the progress. A client that leaves early does not affect the outcome.
+	// it the progress. A client that disconnects early does not affect the outcome.
 	Apply(*ApplyRequest, grpc.ServerStreamingServer[ApplyResponse]) error
-	// Confirm keeps a revision that was applied with try_for.
+	// Confirm commits a revision that was applied with try_for.
 	Confirm(context.Context, *ConfirmRequest) (*ConfirmResponse, error)
 	// History lists the stored revisions.
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
@@ -347,20 +347,20 @@ type NodeServiceServer interface {
 	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
 	// Drain cordons the Node and evicts its pods, and ends once they are gone.
 	Drain(*DrainRequest, grpc.ServerStreamingServer[DrainResponse]) error
-	// Uncordon lifts a cordon that the agent has set.
+	// Uncordon removes a cordon that the agent has set.
 	Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error)
 	// ControlService starts, stops or restarts the kubelet, and returns once that has happened.
 	ControlService(context.Context, *ControlServiceRequest) (*ControlServiceResponse, error)
-	// Pause makes the node refuse changes and repair nothing, also after a restart of the agent.
+	// Pause makes the agent refuse changes, and stop repairing the kubelet and its files. It survives restarts.
 	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
 	// Resume ends a pause.
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
-	// Join takes the node into a cluster by a bootstrap token. As with Adopt and Reset, the last message
-	// has the outcome. A client that leaves before the config is submitted ends the join.
+	// Join adds the node to a cluster with a bootstrap token. As with Adopt and Reset, the last message
+	// has the outcome. A client that disconnects before the config is submitted cancels the join.
 	Join(*JoinRequest, grpc.ServerStreamingServer[JoinResponse]) error
-	// Adopt takes over the kubelet of kubelet.service. A client that leaves early does not affect the outcome.
+	// Adopt takes over the kubelet of kubelet.service. A client that disconnects early does not affect the outcome.
 	Adopt(*AdoptRequest, grpc.ServerStreamingServer[AdoptResponse]) error
-	// Reset takes the node out of its cluster. A client that leaves during the drain ends the reset.
+	// Reset removes the node from its cluster. A client that disconnects during the drain cancels the reset.
 	Reset(*ResetRequest, grpc.ServerStreamingServer[ResetResponse]) error
 	mustEmbedUnimplementedNodeServiceServer()
 }

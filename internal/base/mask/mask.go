@@ -1,7 +1,10 @@
 // Package mask hides the secrets that can be recognized by their form alone.
 package mask
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 // Hidden replaces a secret.
 const Hidden = "***"
@@ -15,6 +18,10 @@ var (
 
 // Credentials hides the user and password of each URL in text.
 func Credentials(text string) string {
+	if !strings.Contains(text, "@") { // much faster than the expression, for logs
+		return text
+	}
+
 	return userinfo.ReplaceAllStringFunc(text, func(match string) string {
 		parts := userinfo.FindStringSubmatch(match)
 		if digest := "@" + parts[2]; parts[2] != "" {

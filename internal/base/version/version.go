@@ -1,4 +1,4 @@
-// Package version tells which build of Keelson this is.
+// Package version reports the version of this build.
 package version
 
 import "runtime/debug"

@@ -46,7 +46,7 @@ func New[E typed.Extension, S typed.DeepCopyable[S]](id resource.ID, spec S) *ty
 	return typed.NewResource[S, E](resource.NewMetadata(definition.DefaultNamespace, definition.Type, id, resource.VersionUndefined), spec)
 }
 
-// Register lets a type travel over gRPC.
+// Register makes a type serializable for gRPC.
 func Register[S typed.DeepCopyable[S], E typed.Extension](empty *typed.Resource[S, E]) {
 	ensure.NoError(protobuf.RegisterDynamic[S](empty.ResourceDefinition().Type, empty))
 }
