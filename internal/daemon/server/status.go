@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
 	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -58,14 +61,7 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 		Nodename: read(ctx, n.State, k8s.NewNodename(k8s.NodenameSpec{})).TypedSpec().Nodename,
 	}
 
-	// What the kubelet is told counts, whether it was chosen or came from extraArgs.
-	for _, arg := range read(ctx, n.State, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{})).TypedSpec().Args {
-		if name, ok := strings.CutPrefix(arg, "--hostname-override="); ok {
-			response.Nodename = name
-		} else if addresses, ok := strings.CutPrefix(arg, "--node-ip="); ok {
-			response.Addresses = strings.Split(addresses, ",")
-		}
-	}
+	setIdentity(response, *read(ctx, n.State, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{})).TypedSpec())
 
 	files, kubelet := n.Changes.Drift(ctx)
 	facts.Drift = files
@@ -75,6 +71,16 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 	response.Healthy = len(response.GetProblems()) == 0
 
 	return response, nil
+}
+
+// setIdentity reports the name and addresses that the kubelet uses, which extraArgs can override.
+func setIdentity(response *keelsonv1.StatusResponse, spec k8s.KubeletSpecSpec) {
+	kubelet := launch.Launch{Spec: spec}
+	response.Nodename = cmp.Or(kubelet.Nodename(), response.GetNodename())
+
+	if addresses := flags.Parse(spec.Args).Get("node-ip"); addresses != "" {
+		response.Addresses = strings.Split(addresses, ",")
+	}
 }
 
 func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
