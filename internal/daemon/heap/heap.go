@@ -1,5 +1,5 @@
-// Package heap gives memory back to the system once a burst of work is over. Left to itself, an idle
-// Go program collects no garbage for two minutes, and returns the pages more slowly still.
+// Package heap returns memory to the operating system after a burst of work. Otherwise an idle Go
+// program collects no garbage for two minutes, and releases the pages even later.
 package heap
 
 import (
@@ -14,8 +14,8 @@ const (
 	interval = 5 * time.Second
 	// An interval is quiet if less than this is allocated in it.
 	quiet = 256 << 10
-	// worthwhile is how much the other intervals have to add up to, since a trim costs two collections.
-	worthwhile = 2 << 20
+	// minToTrim is how much the busy intervals must allocate in total, since a trim costs two collections.
+	minToTrim = 2 << 20
 )
 
 // Trim runs until ctx ends.
@@ -32,7 +32,7 @@ func Trim(ctx context.Context) {
 		}
 
 		if metrics.Read(sample); work.ended(sample[0].Value.Uint64()) {
-			runtime.GC() // pooled buffers outlast one collection
+			runtime.GC() // pooled buffers survive one collection
 			debug.FreeOSMemory()
 		}
 	}
@@ -40,7 +40,7 @@ func Trim(ctx context.Context) {
 
 type bursts struct{ allocated, untrimmed uint64 }
 
-// ended takes the bytes that have ever been allocated, after each interval.
+// ended reports whether a burst has just ended. Call it after each interval with the total bytes allocated.
 func (b *bursts) ended(allocated uint64) bool {
 	recent := allocated - b.allocated
 	b.allocated = allocated
@@ -48,7 +48,7 @@ func (b *bursts) ended(allocated uint64) bool {
 	switch {
 	case recent >= quiet:
 		b.untrimmed += recent
-	case b.untrimmed >= worthwhile:
+	case b.untrimmed >= minToTrim:
 		b.untrimmed = 0
 
 		return true

@@ -14,7 +14,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// gauges is a collector. What the node does not have, such as a serving certificate, has no series.
+// gauges collects metrics from the state. A missing value, such as a serving certificate, has no series.
 type gauges struct{ Sources }
 
 func (gauges) Describe(chan<- *prometheus.Desc) {}
@@ -23,7 +23,7 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	ctx, to := context.Background(), scrape(metrics)
 
 	to.gauge("build_info", "The agent's version.", 1, prometheus.Labels{"version": version.String()})
-	to.gauge("api_open_calls", "Calls to the agent's API that are under way, watches included.", float64(g.OpenCalls()), nil)
+	to.gauge("api_open_calls", "Number of API calls in progress, including watches.", float64(g.OpenCalls()), nil)
 
 	if g.TLS != nil {
 		expires, _ := g.TLS.Check()
@@ -39,15 +39,15 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	}
 
 	if node, err := safe.StateGetByID[*k8s.NodeStatus](ctx, g.State, k8s.NodeStatusID); err == nil {
-		to.gauge("node_ready", "Whether the Node was Ready when it was last seen.", number(node.TypedSpec().Ready), nil)
-		to.gauge("node_stale", "Whether the agent has lost sight of the Node.", number(node.TypedSpec().Stale), nil)
+		to.gauge("node_ready", "Whether the Node's last known state is Ready.", number(node.TypedSpec().Ready), nil)
+		to.gauge("node_stale", "Whether the Node's state may be out of date, because the agent is not connected to the API server.", number(node.TypedSpec().Stale), nil)
 	}
 
 	statuses, _ := safe.StateListAll[*runtime.ControllerStatus](ctx, g.State)
 
 	for status := range statuses.All() {
 		for _, state := range []runtime.ControllerState{runtime.ControllerReady, runtime.ControllerWaiting, runtime.ControllerInvalid, runtime.ControllerFailed} {
-			to.gauge("controller_state", "1 for the state that a controller is in.", number(status.TypedSpec().State == state),
+			to.gauge("controller_state", "1 for a controller's current state, 0 for its other states.", number(status.TypedSpec().State == state),
 				prometheus.Labels{"controller": status.Metadata().ID(), "state": string(state)})
 		}
 	}
@@ -56,7 +56,7 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 type scrape chan<- prometheus.Metric
 
 func (s scrape) service(service *runtime.ServiceSpec) {
-	s.gauge("kubelet_healthy", "Whether the kubelet runs, and passed its last health probe.", number(service.Healthy), nil)
+	s.gauge("kubelet_healthy", "Whether the kubelet is running and passed its last health probe.", number(service.Healthy), nil)
 	s.gauge("paused", "Whether the node is paused.", number(service.Paused), nil)
 	s.add(prometheus.CounterValue, "kubelet_restarts_total", "Restarts of the kubelet, for any reason.", float64(service.Restarts), nil)
 	s.expiry("kubelet-client", service.ClientCertificateExpires)
@@ -65,7 +65,7 @@ func (s scrape) service(service *runtime.ServiceSpec) {
 
 func (s scrape) expiry(certificate string, expires time.Time) {
 	if !expires.IsZero() {
-		s.gauge("certificate_expiry_timestamp_seconds", "When a certificate expires.", float64(expires.Unix()), prometheus.Labels{"certificate": certificate})
+		s.gauge("certificate_expiry_timestamp_seconds", "Expiry time of a certificate, in seconds since the Unix epoch.", float64(expires.Unix()), prometheus.Labels{"certificate": certificate})
 	}
 }
 

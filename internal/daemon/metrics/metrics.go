@@ -1,5 +1,5 @@
-// Package metrics serves the daemon's Prometheus metrics, and its liveness and readiness.
-// Gauges are read from the state at each scrape, so nothing here runs in between.
+// Package metrics serves the daemon's Prometheus metrics and its liveness and readiness endpoints.
+// Gauges are read from the state at each scrape, so nothing runs between scrapes.
 package metrics
 
 import (
@@ -17,10 +17,10 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Sources is what is read at a scrape.
+// Sources are read at each scrape.
 type Sources struct {
 	State state.State
-	// Controllers names those that readiness waits for.
+	// Controllers are the names of the controllers that /readyz waits for.
 	Controllers []string
 	OpenCalls   func() int
 	// TLS is nil unless the API is served on TCP.
@@ -34,17 +34,17 @@ type Metrics struct {
 	durations                   *prometheus.HistogramVec
 }
 
-// New has to be called before any Kubernetes client is used.
+// New must be called before any Kubernetes client is used.
 func New() *Metrics {
 	m := &Metrics{
 		registry:   prometheus.NewRegistry(),
-		reconciles: counter("controller_reconciles_total", "Steps that a controller has taken.", "controller"),
-		errors:     counter("controller_errors_total", "Steps that failed, or found their input invalid.", "controller"),
-		durations:  histogram("controller_reconcile_duration_seconds", "The time that a step took.", "controller"),
-		changes:    counter("changes_total", "Changes of the config, by how they ended.", "outcome"),
+		reconciles: counter("controller_reconciles_total", "Number of reconciles, by controller.", "controller"),
+		errors:     counter("controller_errors_total", "Number of reconciles that failed or had invalid input.", "controller"),
+		durations:  histogram("controller_reconcile_duration_seconds", "Duration of a reconcile.", "controller"),
+		changes:    counter("changes_total", "Number of config changes, by outcome.", "outcome"),
 	}
 
-	// A rate misses the first event of a series that did not exist before it.
+	// Create these series at zero, because rate() misses the first increment of a new series.
 	for _, outcome := range []string{"applied", "refused", "rolled-back"} {
 		m.changes.WithLabelValues(outcome)
 	}
@@ -75,21 +75,21 @@ func (m *Metrics) Reconciled(controller string, outcome runtime.ControllerState,
 	}
 }
 
-// Changed counts a change of the config.
+// Changed counts a config change.
 func (m *Metrics) Changed(outcome string) { m.changes.WithLabelValues(outcome).Inc() }
 
-// kubernetes is shared by the process, since client-go takes its hooks only once.
+// kubernetes is process-wide, because client-go registers its metrics hooks only once.
 var kubernetes = sync.OnceValue(func() kubernetesHooks {
 	hooks := kubernetesHooks{
-		requests:  counter("kubernetes_requests_total", "The agent's requests to the API server. The code is <error> where no answer came.", "method", "code"),
-		durations: histogram("kubernetes_request_duration_seconds", "The time that a request to the API server took, watches aside.", "method"),
+		requests:  counter("kubernetes_requests_total", "Number of the agent's requests to the API server. The code is <error> if there was no response.", "method", "code"),
+		durations: histogram("kubernetes_request_duration_seconds", "Duration of requests to the API server, excluding watches.", "method"),
 	}
 	clientmetrics.Register(clientmetrics.RegisterOpts{RequestResult: hooks, RequestLatency: hooks})
 
 	return hooks
 })
 
-// kubernetesHooks leaves out hosts and URLs, which have no bound and may hold a password.
+// kubernetesHooks has no host or URL label: their values are unbounded and may contain a password.
 type kubernetesHooks struct {
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec

@@ -16,7 +16,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Serve runs until ctx ends. It asks for no credentials, so all that it says is numbers and controllers' names.
+// Serve runs until ctx ends. It has no authentication, so it exposes only numbers and controller names.
 func (m *Metrics) Serve(ctx context.Context, listener net.Listener, sources Sources) error {
 	const (
 		maxConnections = 64
@@ -40,7 +40,7 @@ func (m *Metrics) Serve(ctx context.Context, listener net.Listener, sources Sour
 	return nil
 }
 
-// ready goes by the statuses, of which a controller publishes its first after its first step.
+// ready succeeds once every controller has published a status, which it does after its first reconcile.
 func (s Sources) ready(w http.ResponseWriter, request *http.Request) {
 	var awaited []string
 
@@ -51,7 +51,7 @@ func (s Sources) ready(w http.ResponseWriter, request *http.Request) {
 	}
 
 	if len(awaited) > 0 {
-		http.Error(w, "waiting for the first step of "+strings.Join(awaited, ", "), http.StatusServiceUnavailable)
+		http.Error(w, "waiting for the first reconcile of "+strings.Join(awaited, ", "), http.StatusServiceUnavailable)
 	} else {
 		_, _ = fmt.Fprintln(w, "ok")
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -22,7 +23,7 @@ func (r *Redactor) Follow(ctx context.Context, st state.CoreState) error {
 	return nil
 }
 
-// follow also returns once it has fallen behind.
+// follow returns nil if its watch falls behind, so that Follow restarts it.
 func (r *Redactor) follow(ctx context.Context, st state.CoreState) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -69,14 +70,14 @@ func (r *Redactor) Learn(source resource.Resource) {
 	r.remember(secrets)
 }
 
-// hiddenIn compares two decoded documents.
+// hiddenIn returns the values that were masked, by comparing a document with its masked copy.
 func hiddenIn(plain, hidden any) (secrets []string) {
 	switch plain := plain.(type) {
 	case map[string]any:
 		others, _ := hidden.(map[string]any)
 
 		for key, item := range plain {
-			// The name of an environment variable is hidden along with its value, but errors need it.
+			// An environment variable's name is masked in settings, but error messages need to show it.
 			if key != "name" {
 				secrets = append(secrets, hiddenIn(item, others[key])...)
 			}
@@ -89,10 +90,10 @@ func hiddenIn(plain, hidden any) (secrets []string) {
 		}
 	case string:
 		shown, _ := hidden.(string)
-		if kept := strings.Split(shown, masked); shown != plain && len(kept) > 1 {
+		if kept := strings.Split(shown, mask.Hidden); shown != plain && len(kept) > 1 {
 			secret := strings.TrimSuffix(strings.TrimPrefix(plain, kept[0]), kept[len(kept)-1])
 
-			// What follows "Bearer ", "--password=" or "user:" may be quoted alone.
+			// A message may quote only the part after "Bearer ", "--password=" or "user:".
 			return []string{secret, secret[strings.LastIndexAny(strings.TrimRight(secret, "="), " =:")+1:]}
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// Logger returns a logger that hides secrets in its messages, and in fields that are text or errors.
+// Logger returns a logger that masks secrets in messages, and in string and error fields.
 func (r *Redactor) Logger(logger *zap.Logger) *zap.Logger {
 	return logger.WithOptions(zap.WrapCore(func(inner zapcore.Core) zapcore.Core { return core{inner, r} }))
 }
@@ -28,7 +28,7 @@ func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore
 	return checked.AddCore(entry, c)
 }
 
-// Write asks the inner core anew, which may be a sampler or several cores with levels of their own.
+// Write calls Check on the inner core, which may be a sampler or several cores with their own levels.
 func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	entry.Message = c.redactor.Text(entry.Message)
 	c.Core.Check(entry, nil).Write(c.hide(fields)...)

@@ -5,17 +5,17 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Message returns a copy of an API message that is fit to send: its text is UTF-8, and unless
-// showSecrets is set, the secrets in its prose are hidden.
+// Message returns a copy of an API message with valid UTF-8. Unless showSecrets is set, it masks
+// the secrets in free text.
 func (r *Redactor) Message(message proto.Message, showSecrets bool) proto.Message {
 	message = proto.Clone(message)
 
 	rewriteFields(message.ProtoReflect(), func(field, text string) string {
-		if !showSecrets && isProse(field) {
+		if !showSecrets && isFreeText(field) {
 			text = r.Text(text)
 		}
 
-		return valid(text)
+		return validUTF8(text)
 	})
 
 	return message

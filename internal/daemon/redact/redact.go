@@ -1,61 +1,61 @@
-// Package redact keeps secrets out of what the daemon logs, and of what it tells those who may not see them.
+// Package redact masks secrets in the daemon's log and API responses.
 //
-// A setting is hidden by its place, as machineconfig.Mask does it. Prose has no such places, and may quote
-// a kubelet or a credential provider, so it is searched for the very values that the settings have had.
+// A setting is masked by its path, as in machineconfig.Mask. Free text has no paths and may quote the
+// kubelet or a credential provider, so it is searched for the values that secret settings have had.
 package redact
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/keelson-project/keelson/internal/base/mask"
 )
 
 const (
-	masked = "***"
-	// shortest keeps a value such as "default" from garbling all prose.
-	shortest = 8
-	// remembered bounds the values. Those of earlier revisions stay, since logs and last exits do.
-	remembered = 512
+	// minLength keeps a value such as "default" from being masked in every message.
+	minLength = 8
+	// maxValues bounds memory. Secrets of earlier revisions are kept, because logs and exit reasons still quote them.
+	maxValues = 512
 )
 
-// Redactor is safe for concurrent use. Its zero value knows no secret yet.
+// Redactor is safe for concurrent use. The zero value is ready to use.
 type Redactor struct {
-	mutex    sync.Mutex
-	values   []string // oldest first
-	replacer atomic.Pointer[strings.Replacer]
-	lessons  atomic.Uint64
+	mutex      sync.Mutex
+	values     []string // oldest first
+	replacer   atomic.Pointer[strings.Replacer]
+	generation atomic.Uint64
 }
 
-// Generation changes whenever more may have to be hidden. What was redacted under an earlier one is not to be used again.
-func (r *Redactor) Generation() uint64 { return r.lessons.Load() }
+// Generation changes whenever secrets are added. Results cached under an earlier generation are invalid.
+func (r *Redactor) Generation() uint64 { return r.generation.Load() }
 
 func (r *Redactor) remember(secrets []string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 
 	for _, secret := range secrets {
-		if len(secret) >= shortest {
+		if len(secret) >= minLength {
 			r.values = append(slices.DeleteFunc(r.values, func(known string) bool { return known == secret }), secret)
 		}
 	}
 
-	r.values = slices.Delete(r.values, 0, max(len(r.values)-remembered, 0))
+	r.values = slices.Delete(r.values, 0, max(len(r.values)-maxValues, 0))
 
 	var pairs []string
 
-	// The longest goes first, so that no secret is left in part. Logs quote their text, and JSON quotes that.
+	// Longest first, so that no secret is masked only in part. Logs escape a value once, and JSON logs twice.
 	for _, secret := range slices.SortedFunc(slices.Values(r.values), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		for _, spelling := range slices.Compact([]string{quoted(quoted(secret)), quoted(secret), secret}) {
-			pairs = append(pairs, spelling, masked)
+			pairs = append(pairs, spelling, mask.Hidden)
 		}
 	}
 
 	r.replacer.Store(strings.NewReplacer(pairs...))
-	r.lessons.Add(1)
+	r.generation.Add(1)
 }
 
 func quoted(text string) string {
@@ -64,29 +64,26 @@ func quoted(text string) string {
 	return text[1 : len(text)-1]
 }
 
-// Text hides the secrets in prose.
+// Text masks the secrets in free text.
 func (r *Redactor) Text(text string) string {
 	if replacer := r.replacer.Load(); replacer != nil {
 		text = replacer.Replace(text)
 	}
 
-	return Evident(text)
+	return ByPattern(text)
 }
 
-// evident matches a URL's user, and the end of a bootstrap token.
-var evident = regexp.MustCompile(`(://)[^\s"/]*(@)|\b([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
+// ByPattern masks only URL credentials and bootstrap tokens. Use it for text that may echo a
+// caller's input, where Text would confirm a guessed secret.
+func ByPattern(text string) string { return mask.Tokens(mask.Credentials(text)) }
 
-// Evident hides only what is a secret by its looks. It is for prose that may repeat a caller's
-// own words: Text would tell that caller whether a guess was right.
-func Evident(text string) string { return evident.ReplaceAllString(text, "${1}${3}"+masked+"${2}") }
-
-// isProse goes by a field's name, in an API message or a resource.
-func isProse(field string) bool {
+// isFreeText decides by the name of a field in an API message or a resource.
+func isFreeText(field string) bool {
 	field = strings.TrimSuffix(strings.ToLower(field), "s")
 
 	return slices.ContainsFunc([]string{"message", "reason", "warning", "progres", "error", "fix", "effect", "line", "await"},
 		func(ending string) bool { return strings.HasSuffix(field, ending) })
 }
 
-// valid mends text from a file's name or a program's output. Protobuf refuses a whole message for one stray byte.
-func valid(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
+// validUTF8 repairs file names and program output. Protobuf rejects a whole message for one invalid byte.
+func validUTF8(text string) string { return strings.ToValidUTF8(text, "\ufffd") }

@@ -24,7 +24,7 @@ func withEnvironment(value string) *k8s.KubeletSpec {
 		`{"providers":[{"name":"ecr-provider","args":["--password=from-a-flag"],"env":[{"name":"AWS_SECRET","value":%q},{"name":"P","value":"default"}]}]}`, value))})
 }
 
-func TestProseLosesSecretsAndNothingElse(t *testing.T) {
+func TestTextMasksOnlySecrets(t *testing.T) {
 	var r redact.Redactor
 
 	r.Learn(withEnvironment(`first"secret`))
@@ -34,7 +34,9 @@ func TestProseLosesSecretsAndNothingElse(t *testing.T) {
 		`said first"secret, first"secret-and-more`:    "said ***, ***",
 		`{"err":"first\"secret \"first\\\"secret\""}`: `{"err":"*** \"***\""}`,
 		"bad password from-a-flag":                    "bad password ***",
-		"get https://me:pw@host/a@b: refused":         "get https://***@host/a@b: refused",
+		"get https://me:pw@host/a: refused":           "get https://***@host/a: refused",
+		"get https://token@host/a: refused":           "get https://***@host/a: refused",
+		"get https://me:p/w@x@host/a: refused":        "get https://***@host/a: refused",
 		"the token abcdef.0123456789abcdef expired":   "the token abcdef.*** expired",
 		"ecr-provider lacks AWS_SECRET in default":    "ecr-provider lacks AWS_SECRET in default",
 		"staticPodURLHeader: must be a map":           "staticPodURLHeader: must be a map",
@@ -42,7 +44,7 @@ func TestProseLosesSecretsAndNothingElse(t *testing.T) {
 		assert.Equal(t, want, r.Text(text))
 	}
 
-	assert.Equal(t, "from-a-flag", redact.Evident("from-a-flag"), "a guess is not confirmed")
+	assert.Equal(t, "from-a-flag", redact.ByPattern("from-a-flag"), "a guess is not confirmed")
 }
 
 func TestAMessageIsCopied(t *testing.T) {
@@ -63,7 +65,7 @@ func TestAMessageIsCopied(t *testing.T) {
 	assert.Equal(t, secret, original.GetProblems()[0].GetMessage())
 }
 
-func TestTheLogHidesWhatTheStateHasHeld(t *testing.T) {
+func TestTheLogMasksSecretsOfDeletedResources(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var r redact.Redactor
 
@@ -80,7 +82,7 @@ func TestTheLogHidesWhatTheStateHasHeld(t *testing.T) {
 
 		core, log := observer.New(zap.InfoLevel)
 		logger := r.Logger(zap.New(core)).With(zap.String("a", "hunter2hunter2"))
-		logger.Debug("too fine")
+		logger.Debug("below the level")
 		logger.Warn("got hunter2hunter2", zap.Error(errors.New("bad hunter2hunter2")))
 
 		require.Equal(t, 1, log.Len())

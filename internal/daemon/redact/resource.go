@@ -8,15 +8,16 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Resource returns a copy with the secrets in its prose hidden, and unless showSettings is set, all others too.
-// The type's DeepCopy has to share nothing, as Keelson's own do.
+// Resource returns a copy with the secrets in free text masked. Unless showSettings is set, it masks
+// secret settings too. The type's DeepCopy must not share memory with the original.
 func (r *Redactor) Resource(original resource.Resource, showSettings bool) resource.Resource {
 	return rewrite(original, func(value reflect.Value, path []string) string {
-		if isProse(path[len(path)-1]) {
+		if isFreeText(path[len(path)-1]) {
 			return r.Text(value.String())
 		} else if showSettings {
 			return value.String()
@@ -29,7 +30,7 @@ func (r *Redactor) Resource(original resource.Resource, showSettings bool) resou
 			return string(hidden)
 		}
 
-		text := masked
+		text := mask.Hidden
 		_ = hidden.Decode(&text)
 
 		return text
@@ -38,7 +39,7 @@ func (r *Redactor) Resource(original resource.Resource, showSettings bool) resou
 
 func isDocument(value reflect.Value) bool { return value.Type() == reflect.TypeFor[k8s.Document]() }
 
-// hideSetting returns a string as JSON, as it is and as it may be shown.
+// hideSetting returns a string as JSON, both unchanged and masked.
 func hideSetting(value reflect.Value, path []string) (plain, hidden k8s.Document) {
 	text := value.String()
 	if isDocument(value) || text == "" {
@@ -47,10 +48,10 @@ func hideSetting(value reflect.Value, path []string) (plain, hidden k8s.Document
 
 	plain, _ = k8s.NewDocument(text)
 
-	// A flag's name is the place of its value.
+	// A flag's name is used as the path of its value.
 	if name, argument, ok := strings.Cut(text, "="); ok && strings.HasPrefix(name, "--") {
-		if _, hidden := hideSetting(reflect.ValueOf(argument), []string{name}); hidden == `"`+masked+`"` {
-			hidden, _ = k8s.NewDocument(name + "=" + masked)
+		if _, hidden := hideSetting(reflect.ValueOf(argument), []string{name}); hidden == `"`+mask.Hidden+`"` {
+			hidden, _ = k8s.NewDocument(name + "=" + mask.Hidden)
 
 			return plain, hidden
 		}
@@ -59,7 +60,7 @@ func hideSetting(value reflect.Value, path []string) (plain, hidden k8s.Document
 	return plain, machineconfig.MaskValue(plain, path...)
 }
 
-// rewrite returns a copy in whose spec each string is replaced. A path is made of the keys that YAML shows.
+// rewrite returns a copy with every string in the spec replaced. A path consists of YAML keys.
 func rewrite(original resource.Resource, replace func(reflect.Value, []string) string) resource.Resource {
 	changed := original.DeepCopy()
 	walk(reflect.ValueOf(changed.Spec()), nil, replace)
@@ -70,7 +71,7 @@ func rewrite(original resource.Resource, replace func(reflect.Value, []string) s
 func walk(value reflect.Value, path []string, replace func(reflect.Value, []string) string) {
 	switch value.Kind() {
 	case reflect.String:
-		value.SetString(valid(replace(value, path)))
+		value.SetString(validUTF8(replace(value, path)))
 	case reflect.Pointer:
 		walk(value.Elem(), path, replace)
 	case reflect.Slice:

@@ -8,35 +8,41 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
-// accept identifies each connection, and hands it to the gRPC server for its role. It returns once ctx ends.
+// accept authenticates each connection and passes it to the gRPC server for its role, until ctx ends.
 func (s *Server) accept(ctx context.Context, listener net.Listener) {
-	var greetings sync.WaitGroup
+	var handshakes sync.WaitGroup
 
-	defer greetings.Wait()
+	defer handshakes.Wait()
 	defer func() { _ = listener.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 
-	// Each listener has its own, so that strangers on TCP cannot keep anyone from the socket.
-	unidentified := make(chan struct{}, maxHandshakes)
+	// The limit is per listener, so that unauthenticated TCP clients cannot block the Unix socket.
+	pending := make(chan struct{}, maxHandshakes)
 
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
-			s.backOff(ctx, err)
+			// Running out of file descriptors or memory must not stop the daemon.
+			select {
+			case <-ctx.Done():
+			case <-time.After(100 * time.Millisecond):
+				s.refusals.Warn("accept a connection", zap.Error(err))
+			}
 
 			continue
 		}
 
-		unidentified <- struct{}{}
+		pending <- struct{}{}
 
-		greetings.Go(func() {
-			defer func() { <-unidentified }()
+		handshakes.Go(func() {
+			defer func() { <-pending }()
 
-			if err := s.greet(ctx, conn); err != nil {
+			if err := s.admit(ctx, conn); err != nil {
 				s.refusals.Info("refused a connection", zap.String("error", err.Error()), zap.Stringer("from", conn.RemoteAddr()))
 
 				_ = conn.Close()
@@ -45,49 +51,40 @@ func (s *Server) accept(ctx context.Context, listener net.Listener) {
 	}
 }
 
-// backOff waits out a lack of descriptors or memory, which is no reason to stop looking after the kubelet.
-func (s *Server) backOff(ctx context.Context, err error) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(100 * time.Millisecond):
-		s.refusals.Warn("accept a connection", zap.Error(err))
-	}
-}
-
-func (s *Server) greet(ctx context.Context, raw net.Conn) error {
-	conn, who, err := s.identify(ctx, raw)
+func (s *Server) admit(ctx context.Context, raw net.Conn) error {
+	conn, who, err := s.authenticate(ctx, raw)
 	if err != nil {
 		return err
 	}
 
-	leave, err := s.connections.enter(who)
+	release, err := s.connections.acquire(who)
 	if err != nil {
 		return err
 	}
 
-	known := &connection{Conn: conn, who: who, release: leave}
+	admitted := &connection{Conn: conn, who: who, release: release}
 
 	// A watch must not outlive the certificate that it was opened with.
 	if !who.expires.IsZero() {
 		expiry := time.AfterFunc(time.Until(who.expires), func() { _ = raw.Close() })
-		known.release = func() { expiry.Stop(); leave() }
+		admitted.release = func() { expiry.Stop(); release() }
 	}
 
-	door := s.others
+	target := s.others
 	if who.role == pki.Admin {
-		door = s.admins
+		target = s.admins
 	}
 
 	select {
-	case door.arrivals <- known:
-	case <-door.closed:
-		_ = known.Close()
+	case target.conns <- admitted:
+	case <-target.closed:
+		_ = admitted.Close()
 	}
 
 	return nil
 }
 
-func (s *Server) identify(ctx context.Context, conn net.Conn) (net.Conn, caller, error) {
+func (s *Server) authenticate(ctx context.Context, conn net.Conn) (net.Conn, caller, error) {
 	if local, ok := conn.(*net.UnixConn); ok {
 		who, err := localCaller(local)
 
@@ -102,10 +99,10 @@ func (s *Server) identify(ctx context.Context, conn net.Conn) (net.Conn, caller,
 		return nil, caller{}, err
 	}
 
-	return secure, certified(secure.ConnectionState().VerifiedChains[0][0], conn.RemoteAddr()), nil
+	return secure, remoteCaller(secure.ConnectionState().VerifiedChains[0][0], conn.RemoteAddr()), nil
 }
 
-// connection is one whose caller is known.
+// connection is an authenticated connection.
 type connection struct {
 	net.Conn
 
@@ -122,28 +119,27 @@ func (c *connection) Close() error {
 	return c.Conn.Close()
 }
 
-// door is the listener of one gRPC server.
-type door struct {
-	arrivals chan net.Conn
-	closed   chan struct{}
-	once     sync.Once
+// backend is a gRPC server, and the net.Listener through which it receives authenticated connections.
+type backend struct {
+	server *grpc.Server
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
 }
 
-func newDoor() *door { return &door{arrivals: make(chan net.Conn), closed: make(chan struct{})} }
+func (b *backend) Addr() net.Addr { return caller{} }
 
-func (d *door) Addr() net.Addr { return caller{} }
-
-func (d *door) Accept() (net.Conn, error) {
+func (b *backend) Accept() (net.Conn, error) {
 	select {
-	case conn := <-d.arrivals:
+	case conn := <-b.conns:
 		return conn, nil
-	case <-d.closed:
+	case <-b.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (d *door) Close() error {
-	d.once.Do(func() { close(d.closed) })
+func (b *backend) Close() error {
+	b.once.Do(func() { close(b.closed) })
 
 	return nil
 }

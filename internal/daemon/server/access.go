@@ -14,18 +14,18 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
-// rule says who may call a method. Its zero value admits nobody.
+// rule says who may call a method. The zero value denies everyone.
 type rule struct {
-	least pki.Role
-	// acts is set if the call changes the node. Each such call is logged.
-	acts bool
+	minRole pki.Role
+	// mutating is set if the call changes the node. Every such call is logged.
+	mutating bool
 }
 
-func reads(least pki.Role) rule { return rule{least: least} }
-func acts(least pki.Role) rule  { return rule{least: least, acts: true} }
+func reads(minRole pki.Role) rule   { return rule{minRole: minRole} }
+func mutates(minRole pki.Role) rule { return rule{minRole: minRole, mutating: true} }
 
-// rules has a line for each method that is served; docs/security.md has the same table. Beyond it,
-// sensitive resources and any request with show_secrets are for admins.
+// rules has an entry for every method; docs/security.md has the same table. In addition, sensitive
+// resources and requests with show_secrets require the admin role.
 var rules = sync.OnceValue(func() map[string]rule {
 	return map[string]rule{
 		keelsonv1.NodeService_Version_FullMethodName: reads(pki.Reader),
@@ -35,18 +35,18 @@ var rules = sync.OnceValue(func() map[string]rule {
 		keelsonv1.NodeService_History_FullMethodName: reads(pki.Reader),
 
 		keelsonv1.NodeService_Logs_FullMethodName:           reads(pki.Operator),
-		keelsonv1.NodeService_ControlService_FullMethodName: acts(pki.Operator),
-		keelsonv1.NodeService_Pause_FullMethodName:          acts(pki.Operator),
-		keelsonv1.NodeService_Resume_FullMethodName:         acts(pki.Operator),
-		keelsonv1.NodeService_Drain_FullMethodName:          acts(pki.Operator),
-		keelsonv1.NodeService_Uncordon_FullMethodName:       acts(pki.Operator),
+		keelsonv1.NodeService_ControlService_FullMethodName: mutates(pki.Operator),
+		keelsonv1.NodeService_Pause_FullMethodName:          mutates(pki.Operator),
+		keelsonv1.NodeService_Resume_FullMethodName:         mutates(pki.Operator),
+		keelsonv1.NodeService_Drain_FullMethodName:          mutates(pki.Operator),
+		keelsonv1.NodeService_Uncordon_FullMethodName:       mutates(pki.Operator),
 
 		keelsonv1.NodeService_Diff_FullMethodName:    reads(pki.Admin),
-		keelsonv1.NodeService_Apply_FullMethodName:   acts(pki.Admin),
-		keelsonv1.NodeService_Confirm_FullMethodName: acts(pki.Admin),
-		keelsonv1.NodeService_Join_FullMethodName:    acts(pki.Admin),
-		keelsonv1.NodeService_Adopt_FullMethodName:   acts(pki.Admin),
-		keelsonv1.NodeService_Reset_FullMethodName:   acts(pki.Admin),
+		keelsonv1.NodeService_Apply_FullMethodName:   mutates(pki.Admin),
+		keelsonv1.NodeService_Confirm_FullMethodName: mutates(pki.Admin),
+		keelsonv1.NodeService_Join_FullMethodName:    mutates(pki.Admin),
+		keelsonv1.NodeService_Adopt_FullMethodName:   mutates(pki.Admin),
+		keelsonv1.NodeService_Reset_FullMethodName:   mutates(pki.Admin),
 
 		cosiapi.State_Get_FullMethodName:   reads(pki.Reader),
 		cosiapi.State_List_FullMethodName:  reads(pki.Reader),
@@ -67,10 +67,10 @@ var rules = sync.OnceValue(func() map[string]rule {
 	}
 })
 
-func (r rule) admit(who caller, method string) error {
-	if r.least == pki.NoRole {
-		return status.Errorf(codes.PermissionDenied, "nobody may call %s: resources are read-only; change the config instead", method)
+func (r rule) authorize(who caller, method string) error {
+	if r.minRole == pki.NoRole {
+		return status.Errorf(codes.PermissionDenied, "%s is not allowed: resources are read-only; change the config instead", method)
 	}
 
-	return who.needs(r.least, method)
+	return who.require(r.minRole, method)
 }

@@ -14,10 +14,12 @@ import (
 )
 
 func TestEveryMethodHasARule(t *testing.T) {
-	for _, server := range New(Node{}, nil, zap.NewNop()).servers {
+	s := New(Node{}, nil, zap.NewNop())
+
+	for _, b := range []*backend{s.admins, s.others} {
 		var served []string
 
-		for name, service := range server.GetServiceInfo() {
+		for name, service := range b.server.GetServiceInfo() {
 			for _, method := range service.Methods {
 				served = append(served, "/"+name+"/"+method.Name)
 			}
@@ -27,7 +29,7 @@ func TestEveryMethodHasARule(t *testing.T) {
 	}
 }
 
-func TestWhatHasNoRuleOrNoCallerIsRefused(t *testing.T) {
-	assert.Equal(t, codes.PermissionDenied, status.Code(rules()["/keelson.v1.NodeService/New"].admit(caller{role: pki.Admin}, "New")))
-	assert.Equal(t, codes.PermissionDenied, status.Code(reads(pki.Reader).admit(callerOf(t.Context()), "Get")))
+func TestUnknownMethodsAndCallersAreDenied(t *testing.T) {
+	assert.Equal(t, codes.PermissionDenied, status.Code(rules()["/keelson.v1.NodeService/New"].authorize(caller{role: pki.Admin}, "New")))
+	assert.Equal(t, codes.PermissionDenied, status.Code(reads(pki.Reader).authorize(callerOf(t.Context()), "Get")))
 }

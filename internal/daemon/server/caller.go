@@ -15,15 +15,15 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
-// caller is who is at the other end of a connection. It stands in as the connection's remote
-// address, which gRPC hands to every call. The zero value may do nothing.
+// caller is the authenticated client of a connection. It implements net.Addr, because gRPC passes
+// the remote address to every call. The zero value has no permissions.
 type caller struct {
-	// name is such as "root", "alice as root" or a certificate's common name.
+	// name is recorded in logs and revisions: "root", "alice as root" or a certificate's common name.
 	name string
 	role pki.Role
-	// from is a process or an address.
+	// from is a process ID or a network address.
 	from string
-	// expires is when its certificate does, and zero on the socket.
+	// expires is when the client certificate expires. It is zero on the Unix socket.
 	expires time.Time
 }
 
@@ -39,18 +39,15 @@ func callerOf(ctx context.Context) caller {
 	return who
 }
 
-// callerName says who has made a call, for the record: "root", "alice as root", or a certificate's common name.
-func callerName(ctx context.Context) string { return callerOf(ctx).name }
-
-func certified(certificate *x509.Certificate, from net.Addr) caller {
+func remoteCaller(certificate *x509.Certificate, from net.Addr) caller {
 	return caller{
 		name: fmt.Sprintf("%.64s", cmp.Or(certificate.Subject.CommonName, "serial "+certificate.SerialNumber.Text(16))),
 		role: pki.RoleOf(certificate), from: from.String(), expires: certificate.NotAfter,
 	}
 }
 
-// needs returns the refusal of something, unless the caller has this role.
-func (c caller) needs(role pki.Role, what string) error {
+// require returns PermissionDenied unless the caller has at least this role.
+func (c caller) require(role pki.Role, action string) error {
 	if c.role >= role {
 		return nil
 	}
@@ -60,5 +57,5 @@ func (c caller) needs(role pki.Role, what string) error {
 		remedy = "use a certificate from `keelson pki client --role " + role.String() + "`"
 	}
 
-	return status.Errorf(codes.PermissionDenied, "%s needs the role %s, and that of %q is %s; %s", what, role, c.name, c.role, remedy)
+	return status.Errorf(codes.PermissionDenied, "%s needs the role %s, but %q has the role %s; %s", action, role, c.name, c.role, remedy)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
-// localCaller asks the kernel who has connected. The daemon's own user is an admin as root is,
-// since all its files are that user's.
+// localCaller identifies the peer of a Unix socket. The daemon's own user is an admin like root,
+// because that user owns all of the daemon's files.
 func localCaller(conn *net.UnixConn) (caller, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
@@ -43,7 +43,8 @@ func localCaller(conn *net.UnixConn) (caller, error) {
 	return who, nil
 }
 
-// loginUID is the kernel's record of who logged in, which sudo and su leave as it is. It only ever adds to a name.
+// loginUID returns the user who logged in, which sudo and su do not change. It is used only in the
+// caller's name, never for authorization.
 func loginUID(pid int32) (uint32, bool) {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/loginuid", pid))
 	uid, err := strconv.ParseUint(string(text), 10, 32)

@@ -19,25 +19,25 @@ import (
 )
 
 func (n *nodeService) Apply(request *keelsonv1.ApplyRequest, stream grpc.ServerStreamingServer[keelsonv1.ApplyResponse]) error {
-	// A change that has its turn at once should not be seen to queue.
-	const noticeable = 200 * time.Millisecond
+	// Report queueing only if the change does not start at once.
+	const queueNoticeDelay = 200 * time.Millisecond
 
 	if err := checkApply(request); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 
-	wanted, told := changeOf(request), make(chan struct{})
-	wanted.Author = callerName(stream.Context())
+	change, noticeSent := changeOf(request), make(chan struct{})
+	change.Author = callerOf(stream.Context()).name
 
-	notice := time.AfterFunc(noticeable, func() {
-		defer close(told)
+	notice := time.AfterFunc(queueNoticeDelay, func() {
+		defer close(noticeSent)
 
-		_ = stream.Send(&keelsonv1.ApplyResponse{Step: "queue", Message: "waiting for the change that is under way"})
+		_ = stream.Send(&keelsonv1.ApplyResponse{Step: "queue", Message: "waiting for another change to finish"})
 	})
 
-	events, err := n.Changes.Submit(stream.Context(), wanted)
+	events, err := n.Changes.Submit(stream.Context(), change)
 	if !notice.Stop() {
-		<-told
+		<-noticeSent
 	}
 
 	if err != nil {
@@ -50,45 +50,45 @@ func (n *nodeService) Apply(request *keelsonv1.ApplyRequest, stream grpc.ServerS
 		}
 	}
 
-	return status.Error(codes.Unavailable, "the agent stopped before the change was through")
+	return status.Error(codes.Unavailable, "the agent stopped before the change finished")
 }
 
 func checkApply(r *keelsonv1.ApplyRequest) error {
 	switch {
 	case r.TryFor != nil && r.GetTryFor().AsDuration() <= 0, r.GetDrainTimeout().AsDuration() < 0:
-		return errors.New("a duration has to be positive")
+		return errors.New("a duration must be positive")
 	case r.GetStage() && (r.GetDrain() || r.TryFor != nil):
-		return errors.New("a staged change cannot drain the node or be tried; ask for that when you apply it")
+		return errors.New("a staged change cannot use drain or try; set them when you apply it")
 	case r.GetConfig().GetKeepPatches() && len(r.GetConfig().GetPatches()) > 0:
-		return errors.New("a config either keeps the patches or replaces them")
+		return errors.New("a config cannot both keep the patches and replace them")
 	case r.GetPatch().GetDelete() && len(r.GetPatch().GetContent()) > 0:
-		return errors.New("a patch is either written or deleted")
+		return errors.New("a patch cannot be both written and deleted")
 	case len(r.GetConfig().GetPatches()) > 1000:
-		return errors.New("that is over the limit of 1,000 patches; combine some of them")
+		return errors.New("the config exceeds the limit of 1,000 patches; combine some of them")
 	default:
 		return nil
 	}
 }
 
 func changeOf(r *keelsonv1.ApplyRequest) apply.Request {
-	wanted := apply.Request{
+	change := apply.Request{
 		Cause: apply.Apply, DryRun: r.GetDryRun(), Stage: r.GetStage(), Drain: r.GetDrain(), Force: r.GetForce(), Overwrite: r.GetOverwrite(),
 		TryFor: r.GetTryFor().AsDuration(), DrainTimeout: cmp.Or(r.GetDrainTimeout().AsDuration(), defaultTimeout),
 	}
 	if r.IfRevision != nil {
-		wanted.IfRevision = new(uint64(r.GetIfRevision()))
+		change.IfRevision = new(uint64(r.GetIfRevision()))
 	}
 
 	switch given := r.GetChange().(type) {
 	case *keelsonv1.ApplyRequest_Config:
-		wanted.Config = &apply.Config{Base: given.Config.GetBase(), KeepPatches: given.Config.GetKeepPatches(), Patches: layersOf(given.Config.GetPatches())}
+		change.Config = &apply.Config{Base: given.Config.GetBase(), KeepPatches: given.Config.GetKeepPatches(), Patches: layersOf(given.Config.GetPatches())}
 	case *keelsonv1.ApplyRequest_Patch:
-		wanted.Cause, wanted.Patch = apply.Patch, apply.PatchFile{Name: given.Patch.GetName(), Data: given.Patch.GetContent(), Delete: given.Patch.GetDelete()}
+		change.Cause, change.Patch = apply.Patch, apply.PatchFile{Name: given.Patch.GetName(), Data: given.Patch.GetContent(), Delete: given.Patch.GetDelete()}
 	case *keelsonv1.ApplyRequest_Rollback:
-		wanted.Cause, wanted.Target = apply.Rollback, uint64(given.Rollback.GetRevision())
+		change.Cause, change.Target = apply.Rollback, uint64(given.Rollback.GetRevision())
 	}
 
-	return wanted
+	return change
 }
 
 func layersOf(files []*keelsonv1.File) (layers []machineconfig.Layer) {
@@ -113,7 +113,7 @@ func outcomeOf(outcome apply.Outcome) keelsonv1.Outcome {
 }
 
 func responseOf(event apply.Event, showSecrets bool) *keelsonv1.ApplyResponse {
-	// These costs are guesses, and the node has looked: what it found is in the message or the warnings.
+	// Drop the predicted costs that preflight has checked on the node. Its findings are in the message or the warnings.
 	described := planOf(event.Plan, showSecrets)
 	if described != nil {
 		described.Costs = slices.DeleteFunc(described.GetCosts(), func(c *keelsonv1.Cost) bool { return harm.ChecksCost(c.GetCode()) })
@@ -137,7 +137,7 @@ func planOf(d *apply.Difference, showSecrets bool) *keelsonv1.Plan {
 }
 
 func (n *nodeService) Confirm(ctx context.Context, _ *keelsonv1.ConfirmRequest) (*keelsonv1.ConfirmResponse, error) {
-	events, err := n.Changes.Submit(ctx, apply.Request{Cause: apply.Confirm, Author: callerName(ctx)})
+	events, err := n.Changes.Submit(ctx, apply.Request{Cause: apply.Confirm, Author: callerOf(ctx).name})
 	if err != nil {
 		return nil, status.FromContextError(err).Err()
 	}

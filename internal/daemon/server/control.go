@@ -6,6 +6,7 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -23,7 +24,7 @@ func (n *nodeService) Resume(ctx context.Context, _ *keelsonv1.ResumeRequest) (*
 }
 
 func (n *nodeService) ControlService(ctx context.Context, request *keelsonv1.ControlServiceRequest) (*keelsonv1.ControlServiceResponse, error) {
-	order, known := map[keelsonv1.ServiceAction]service.Command{
+	command, known := map[keelsonv1.ServiceAction]service.Command{
 		keelsonv1.ServiceAction_SERVICE_ACTION_START:   service.Start,
 		keelsonv1.ServiceAction_SERVICE_ACTION_STOP:    service.Stop,
 		keelsonv1.ServiceAction_SERVICE_ACTION_RESTART: service.Restart,
@@ -32,26 +33,26 @@ func (n *nodeService) ControlService(ctx context.Context, request *keelsonv1.Con
 		return nil, status.Error(codes.InvalidArgument, "the action must be start, stop or restart")
 	}
 
-	if err := n.Supervisor.Send(ctx, order); err != nil {
+	if err := n.Supervisor.Send(ctx, command); err != nil {
 		return nil, err
 	}
 
 	settled := n.awaitService(ctx)
-	if order == service.Stop && settled.State != runtime.ServiceStopped || order != service.Stop && !settled.Healthy {
-		return nil, status.Errorf(codes.Aborted, "the kubelet did not %s: %s", order, settled.Reason)
+	if command == service.Stop && settled.State != runtime.ServiceStopped || command != service.Stop && !settled.Healthy {
+		return nil, status.Errorf(codes.Aborted, "the kubelet did not %s: %s", command, settled.Reason)
 	}
 
 	return &keelsonv1.ControlServiceResponse{Kubelet: n.kubelet(ctx)}, nil
 }
 
-// awaitService returns the Service once it is neither on its way down nor on its way up.
+// awaitService waits until the kubelet has finished starting or stopping.
 func (n *nodeService) awaitService(ctx context.Context) runtime.ServiceSpec {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 
 	var last runtime.ServiceSpec
 
-	// After a timeout, the last state seen is the answer.
+	// On a timeout, return the last state seen.
 	_, _ = n.State.WatchFor(ctx, runtime.NewService(runtime.KubeletServiceID, last).Metadata(), state.WithCondition(func(r resource.Resource) (bool, error) {
 		if current, ok := r.(*runtime.Service); ok {
 			last = *current.TypedSpec()
@@ -61,4 +62,31 @@ func (n *nodeService) awaitService(ctx context.Context) runtime.ServiceSpec {
 	}))
 
 	return last
+}
+
+func (n *nodeService) Drain(request *keelsonv1.DrainRequest, stream grpc.ServerStreamingServer[keelsonv1.DrainResponse]) error {
+	timeout, err := timeoutOf(request.GetTimeout())
+	if err != nil {
+		return err
+	}
+
+	ctx := stream.Context()
+
+	// A send fails only after the client has disconnected, which also cancels the drain.
+	return aborted(ctx, n.Cluster.Drain(ctx, timeout, func(line string) { _ = stream.Send(&keelsonv1.DrainResponse{Message: line}) }))
+}
+
+func (n *nodeService) Uncordon(ctx context.Context, _ *keelsonv1.UncordonRequest) (*keelsonv1.UncordonResponse, error) {
+	return &keelsonv1.UncordonResponse{}, aborted(ctx, n.Cluster.Uncordon(ctx))
+}
+
+func aborted(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return status.FromContextError(ctx.Err()).Err()
+	default:
+		return status.Error(codes.Aborted, err.Error())
+	}
 }

@@ -34,7 +34,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// fixture is the API over a state that the test writes, with no node behind it.
+// fixture serves the API over a state that the test writes. It has no kubelet or apply loop.
 type fixture struct {
 	*server.Server
 	server.Node
@@ -74,8 +74,8 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-// trusting is a client's side of TLS, which shows its certificate whatever the server asks for.
-func (f *fixture) trusting(pair pki.Pair) *tls.Config {
+// clientTLS returns a TLS config that presents its certificate whichever CAs the server asks for.
+func (f *fixture) clientTLS(pair pki.Pair) *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1", NextProtos: []string{"h2"}}
 	config.RootCAs.AppendCertsFromPEM(f.authority.Bundle)
 
@@ -97,7 +97,7 @@ func (f *fixture) pair(name string, role pki.Role, lifetime time.Duration) pki.P
 }
 
 func (f *fixture) dial(target string, security credentials.TransportCredentials) *grpc.ClientConn {
-	// With a fixed window, a client that stops reading soon holds the server up.
+	// With a fixed window, the server soon blocks on a client that stops reading.
 	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(security), grpc.WithNoProxy(), grpc.WithStaticStreamWindowSize(64<<10))
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = conn.Close() })
@@ -105,12 +105,12 @@ func (f *fixture) dial(target string, security credentials.TransportCredentials)
 	return conn
 }
 
-func (f *fixture) over(config *tls.Config) *grpc.ClientConn {
+func (f *fixture) dialTLS(config *tls.Config) *grpc.ClientConn {
 	return f.dial(f.address, credentials.NewTLS(config))
 }
 
 func (f *fixture) as(name string, role pki.Role) *grpc.ClientConn {
-	return f.over(f.trusting(f.pair(name, role, time.Hour)))
+	return f.dialTLS(f.clientTLS(f.pair(name, role, time.Hour)))
 }
 
 func (f *fixture) local() *grpc.ClientConn {

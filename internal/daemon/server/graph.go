@@ -20,7 +20,7 @@ func (n *nodeService) Graph(ctx context.Context, _ *keelsonv1.GraphRequest) (*ke
 		return nil, err
 	}
 
-	// The change loop runs outside the runtime, which therefore does not know of it.
+	// The apply loop is not a COSI controller, so it is missing from the runtime's graph.
 	controllers := map[string]*keelsonv1.Controller{apply.Name: {
 		Name: apply.Name, Inputs: []string{k8s.NodeStatusType, runtime.ServiceType}, Outputs: []string{config.MachineConfigType, config.RevisionType},
 	}}

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// healthService says that the API answers, which says nothing of the kubelet. gRPC's own would
-// keep every name that was ever watched.
+// healthService reports that the API is up, regardless of the kubelet's health. gRPC's own
+// implementation is not used because it keeps every service name that was ever watched.
 type healthService struct {
 	healthv1.UnimplementedHealthServer
 
@@ -34,7 +34,7 @@ func (h healthService) Check(ctx context.Context, request *healthv1.HealthCheckR
 		return response, nil
 	}
 
-	return nil, status.Errorf(codes.NotFound, "there is no service %.100q; leave the name empty", request.GetService())
+	return nil, status.Errorf(codes.NotFound, "unknown service %.100q; leave the name empty", request.GetService())
 }
 
 func (h healthService) Watch(request *healthv1.HealthCheckRequest, stream healthv1.Health_WatchServer) error {

@@ -5,39 +5,39 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
-// The limits, which docs/api.md states.
+// The limits, which are documented in docs/api.md.
 const (
-	// Only an admin has a config to send.
-	maxAdminRequest = 16 << 20
+	maxAdminRequest = 16 << 20 // only admins send configs
 	maxRequest      = 16 << 10
 	maxHeaders      = 16 << 10
 
-	// These are for each client. All who are not admins also share twice as much between them.
+	// These are per client. All non-admin clients together are limited to twice as many.
 	maxCalls       = 1024
 	maxConnections = 64
 
 	maxHandshakes    = 128
 	handshakeTimeout = 10 * time.Second
-	// maxReports is how many Status and Explain calls are worked on at a time: each reads the whole config.
-	maxReports = 2
-	// maxRefusalsLogged is for each minute.
-	maxRefusalsLogged = 60
+	// maxReports limits concurrent Status and Explain calls, each of which reads the whole config.
+	maxReports           = 2
+	maxRefusalsPerMinute = 60
 )
 
-// quota counts what each client holds open. Admins are left out of the sum, so that nobody can lock them out.
+// quota counts each client's open calls or connections. Admins are exempt from the shared limit,
+// so that other clients cannot lock them out.
 type quota struct {
-	what string
-	each int
+	resource  string
+	perClient int
 
-	mutex        sync.Mutex
-	held         map[client]int
-	shared, open int
+	mutex            sync.Mutex
+	open             map[client]int
+	nonAdmins, total int
 }
 
 type client struct {
@@ -45,21 +45,21 @@ type client struct {
 	role pki.Role
 }
 
-func newQuota(what string, each int) *quota {
-	return &quota{what: what, each: each, held: map[client]int{}}
+func newQuota(resource string, perClient int) *quota {
+	return &quota{resource: resource, perClient: perClient, open: map[client]int{}}
 }
 
-func (q *quota) enter(who caller) (leave func(), err error) {
+func (q *quota) acquire(who caller) (release func(), err error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 
 	key := client{who.name, who.role}
 
 	switch {
-	case q.held[key] >= q.each:
-		return nil, status.Errorf(codes.ResourceExhausted, "%q has %d open %s, which is the limit for one client; end some", who.name, q.each, q.what)
-	case who.role != pki.Admin && q.shared >= 2*q.each:
-		return nil, status.Errorf(codes.ResourceExhausted, "there are %d open %s, which is the limit for all but admins; try again later", q.shared, q.what)
+	case q.open[key] >= q.perClient:
+		return nil, status.Errorf(codes.ResourceExhausted, "%q has %d open %s, which is the limit for one client; close some", who.name, q.perClient, q.resource)
+	case who.role != pki.Admin && q.nonAdmins >= 2*q.perClient:
+		return nil, status.Errorf(codes.ResourceExhausted, "there are %d open %s, which is the limit for non-admin clients; try again later", q.nonAdmins, q.resource)
 	}
 
 	q.add(key, 1)
@@ -72,42 +72,68 @@ func (q *quota) enter(who caller) (leave func(), err error) {
 	}, nil
 }
 
-func (q *quota) add(key client, change int) {
-	if q.held[key] += change; q.held[key] == 0 {
-		delete(q.held, key)
+func (q *quota) add(key client, delta int) {
+	q.total += delta
+	q.open[key] += delta
+
+	if q.open[key] == 0 {
+		delete(q.open, key)
 	}
 
 	if key.role != pki.Admin {
-		q.shared += change
+		q.nonAdmins += delta
 	}
-
-	q.open += change
 }
 
 func (q *quota) count() int {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 
-	return q.open
+	return q.total
 }
 
-// turns are the places for reports that are being made. Admins have their own, so as not to queue behind a crowd.
-type turns struct{ admins, others chan struct{} }
+// reportLimiter enforces maxReports. Admins have their own semaphore, so they never queue behind other clients.
+type reportLimiter struct{ admins, others chan struct{} }
 
-func newTurns() turns {
-	return turns{admins: make(chan struct{}, maxReports), others: make(chan struct{}, maxReports)}
+func newReportLimiter() reportLimiter {
+	return reportLimiter{admins: make(chan struct{}, maxReports), others: make(chan struct{}, maxReports)}
 }
 
-func (t turns) take(ctx context.Context) (done func(), err error) {
-	places := t.others
+func (l reportLimiter) acquire(ctx context.Context) (release func(), err error) {
+	semaphore := l.others
 	if callerOf(ctx).role == pki.Admin {
-		places = t.admins
+		semaphore = l.admins
 	}
 
 	select {
-	case places <- struct{}{}:
-		return func() { <-places }, nil
+	case semaphore <- struct{}{}:
+		return func() { <-semaphore }, nil
 	case <-ctx.Done():
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
+}
+
+// rateLimitedCore drops log entries beyond maxRefusalsPerMinute. zap's sampler would use half a megabyte.
+type rateLimitedCore struct {
+	zapcore.Core
+
+	mutex       sync.Mutex
+	windowStart time.Time
+	count       int
+}
+
+func (r *rateLimitedCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+
+	if entry.Time.Sub(r.windowStart) > time.Minute {
+		r.windowStart, r.count = entry.Time, 0
+	}
+
+	r.count++
+	if r.count > maxRefusalsPerMinute {
+		return checked
+	}
+
+	return r.Core.Check(entry, checked)
 }

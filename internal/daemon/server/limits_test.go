@@ -32,11 +32,11 @@ func (f *fixture) watch(ctx context.Context, conn *grpc.ClientConn) cosiapi.Stat
 	return stream
 }
 
-func (f *fixture) answers(conn *grpc.ClientConn) error {
+func (f *fixture) ping(conn *grpc.ClientConn) error {
 	return call(f.ctx(), conn, keelsonv1.NodeService_Version_FullMethodName, &emptypb.Empty{})
 }
 
-func TestBadQueriesAreRefusedBeforeTheyCostAnything(t *testing.T) {
+func TestInvalidQueriesAreRejected(t *testing.T) {
 	f := newFixture(t)
 	reader := f.as("r", pki.Reader)
 	label := func(op cosiapi.LabelTerm_Operation, values ...string) []*cosiapi.LabelQuery {
@@ -46,18 +46,18 @@ func TestBadQueriesAreRefusedBeforeTheyCostAnything(t *testing.T) {
 	put(f, k8s.NewNodename(k8s.NodenameSpec{}))
 
 	for _, c := range []struct {
-		says, namespace, kind, id string
-		labels                    []*cosiapi.LabelQuery
+		wantErr, namespace, kind, id string
+		labels                       []*cosiapi.LabelQuery
 	}{
-		{says: "there is no type", namespace: "elsewhere"},
-		{says: "there is no type", kind: "Others.example.com"},
-		{says: "EQUAL of the label", labels: label(cosiapi.LabelTerm_EQUAL)},
-		{says: "LTE_NUMERIC of the label", labels: label(cosiapi.LabelTerm_LTE_NUMERIC)},
-		{says: "unsupported label query operator", labels: label(99, "x")},
-		{says: "may have 64 terms", labels: label(cosiapi.LabelTerm_IN, make([]string, 64)...)},
-		{says: "too large", id: "a{1000}b{1000}"},
-		{says: "too large", id: strings.Repeat("a", 257)},
-		{says: "failed to compile", id: "("},
+		{wantErr: "unknown type", namespace: "elsewhere"},
+		{wantErr: "unknown type", kind: "Others.example.com"},
+		{wantErr: "EQUAL of the label", labels: label(cosiapi.LabelTerm_EQUAL)},
+		{wantErr: "LTE_NUMERIC of the label", labels: label(cosiapi.LabelTerm_LTE_NUMERIC)},
+		{wantErr: "unsupported label query operator", labels: label(99, "x")},
+		{wantErr: "may have 64 terms", labels: label(cosiapi.LabelTerm_IN, make([]string, 64)...)},
+		{wantErr: "too large", id: "a{1000}b{1000}"},
+		{wantErr: "too large", id: strings.Repeat("a", 257)},
+		{wantErr: "failed to compile", id: "("},
 		{id: `^node\w{1,9}$`},
 	} {
 		namespace, kind, id := k8s.Namespace+c.namespace, k8s.NodenameType+c.kind, &cosiapi.IDQuery{Regexp: c.id}
@@ -66,10 +66,10 @@ func TestBadQueriesAreRefusedBeforeTheyCostAnything(t *testing.T) {
 			call(f.ctx(), reader, cosiapi.State_List_FullMethodName, &cosiapi.ListRequest{Namespace: namespace, Type: kind, Options: &cosiapi.ListOptions{LabelQuery: c.labels, IdQuery: id}}),
 			call(f.ctx(), reader, cosiapi.State_Watch_FullMethodName, &cosiapi.WatchRequest{Namespace: namespace, Type: kind, Options: &cosiapi.WatchOptions{LabelQuery: c.labels, IdQuery: id}}),
 		} {
-			if c.says == "" {
+			if c.wantErr == "" {
 				assert.NoError(t, err)
 			} else {
-				assert.ErrorContains(t, err, c.says)
+				assert.ErrorContains(t, err, c.wantErr)
 			}
 		}
 	}
@@ -79,13 +79,13 @@ func TestAPanicEndsOnlyItsCall(t *testing.T) {
 	f := newFixture(t)
 	conn := f.local()
 
-	// The fixture has no graph to ask.
+	// The fixture has no dependency graph, so this call panics.
 	assert.Equal(t, codes.Internal, status.Code(call(f.ctx(), conn, keelsonv1.NodeService_Graph_FullMethodName, &emptypb.Empty{})))
-	assert.NoError(t, f.answers(conn))
+	assert.NoError(t, f.ping(conn))
 	f.openCalls(0)
 }
 
-func TestOnlyAdminsMaySendMuch(t *testing.T) {
+func TestOnlyAdminsMaySendLargeRequests(t *testing.T) {
 	f := newFixture(t)
 
 	for role, largest := range map[pki.Role]int{pki.Operator: 16 << 10, pki.Admin: 16 << 20} {
@@ -98,15 +98,15 @@ func TestOnlyAdminsMaySendMuch(t *testing.T) {
 
 func TestOpenCallsAreLimitedButNeverLockAnAdminOut(t *testing.T) {
 	f := newFixture(t)
-	ctx, leave := context.WithCancel(f.ctx())
+	ctx, cancel := context.WithCancel(f.ctx())
 	first, second := f.as("first", pki.Reader), f.as("second", pki.Operator)
 
 	for range 1024 {
 		f.watch(ctx, first)
 	}
 
-	require.ErrorContains(t, f.answers(first), `"first" has 1024 open calls`)
-	require.ErrorContains(t, f.answers(f.as("first", pki.Reader)), `"first" has 1024 open calls`, "on another connection")
+	require.ErrorContains(t, f.ping(first), `"first" has 1024 open calls`)
+	require.ErrorContains(t, f.ping(f.as("first", pki.Reader)), `"first" has 1024 open calls`, "on another connection")
 
 	// These never send their request.
 	for range 1024 {
@@ -116,33 +116,33 @@ func TestOpenCallsAreLimitedButNeverLockAnAdminOut(t *testing.T) {
 
 	f.openCalls(2048)
 
-	err := f.answers(f.as("third", pki.Reader))
-	require.ErrorContains(t, err, "the limit for all but admins")
+	err := f.ping(f.as("third", pki.Reader))
+	require.ErrorContains(t, err, "the limit for non-admin clients")
 	assert.Equal(t, codes.ResourceExhausted, status.Code(err))
-	require.NoError(t, f.answers(f.local()))
+	require.NoError(t, f.ping(f.local()))
 
 	for range 100 {
-		require.Error(t, f.answers(first))
+		require.Error(t, f.ping(first))
 	}
 
 	assert.Equal(t, 60, f.log.Len(), "a flood of refusals does not fill the log")
 
-	leave()
+	cancel()
 	f.openCalls(0)
-	assert.NoError(t, f.answers(first))
+	assert.NoError(t, f.ping(first))
 }
 
 func TestConnectionsAreLimited(t *testing.T) {
 	f := newFixture(t)
 
 	for range 64 {
-		require.NoError(t, f.answers(f.as("greedy", pki.Reader)))
+		require.NoError(t, f.ping(f.as("greedy", pki.Reader)))
 	}
 
-	assert.Equal(t, codes.Unavailable, status.Code(f.answers(f.as("greedy", pki.Reader))))
-	assert.NoError(t, f.answers(f.as("modest", pki.Reader)))
+	assert.Equal(t, codes.Unavailable, status.Code(f.ping(f.as("greedy", pki.Reader))))
+	assert.NoError(t, f.ping(f.as("modest", pki.Reader)))
 
-	t.Log("Strangers who say nothing on TCP keep nobody from the socket")
+	t.Log("Idle unauthenticated TCP connections do not block the Unix socket")
 
 	for range 140 {
 		conn, err := new(net.Dialer).DialContext(f.ctx(), "tcp", f.address)
@@ -150,19 +150,19 @@ func TestConnectionsAreLimited(t *testing.T) {
 		t.Cleanup(func() { _ = conn.Close() })
 	}
 
-	assert.NoError(t, f.answers(f.local()))
+	assert.NoError(t, f.ping(f.local()))
 }
 
-func TestAStalledWatcherHarmsNobodyAndIsTold(t *testing.T) {
+func TestAStalledWatcherIsAbortedAndBlocksNoOther(t *testing.T) {
 	f := newFixture(t)
 	conn := f.as("r", pki.Reader)
-	stalled, lively := f.watch(f.ctx(), conn), f.watch(f.ctx(), conn)
+	stalled, active := f.watch(f.ctx(), conn), f.watch(f.ctx(), conn)
 
 	for i := range 600 {
 		name := fmt.Sprint(strings.Repeat("n", 2000), i)
 		put(f, k8s.NewNodename(k8s.NodenameSpec{Nodename: name}))
 
-		response, err := lively.Recv()
+		response, err := active.Recv()
 		require.NoError(t, err)
 		require.Contains(t, response.GetEvent()[0].GetResource().GetSpec().GetYamlSpec(), name)
 	}

@@ -15,18 +15,18 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
-// socketGroup is the group whose members may use the socket, if the host has it.
+// socketGroup may use the socket, if the group exists on the host.
 const socketGroup = "keelson"
 
-// Listen opens a Unix socket for its owner and socketGroup. It replaces one that a dead agent left.
+// Listen opens a Unix socket for its owner and socketGroup. It replaces a stale socket.
 func Listen(ctx context.Context, socket string) (net.Listener, error) {
 	if err := fsutil.MkdirAll(filepath.Dir(socket), 0o755); err != nil {
-		return nil, fmt.Errorf("make the socket's directory: %w; run as root, or use --socket", err)
+		return nil, fmt.Errorf("create the socket's directory: %w; run as root, or use --socket", err)
 	}
 
 	if info, err := os.Lstat(socket); err == nil {
 		if info.Mode().Type() != fs.ModeSocket {
-			return nil, fmt.Errorf("%s is not a socket; move it away, or use --socket", socket)
+			return nil, fmt.Errorf("%s is not a socket; remove it, or use --socket", socket)
 		}
 
 		if conn, err := new(net.Dialer).DialContext(ctx, "unix", socket); err == nil {
@@ -38,7 +38,7 @@ func Listen(ctx context.Context, socket string) (net.Listener, error) {
 		}
 	}
 
-	// The file takes the mode that the socket has when it is bound, so it is never open to others.
+	// The file gets the socket's mode when it is bound, so it is never accessible to other users.
 	config := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
 		var chmodErr error
 
@@ -52,15 +52,15 @@ func Listen(ctx context.Context, socket string) (net.Listener, error) {
 		return nil, fmt.Errorf("%w; check --socket", err)
 	}
 
-	if err := share(socket); err != nil {
-		return nil, errors.Join(fmt.Errorf("give the socket to the group %s: %w", socketGroup, err), listener.Close())
+	if err := shareWithGroup(socket); err != nil {
+		return nil, errors.Join(fmt.Errorf("change the socket's group to %s: %w", socketGroup, err), listener.Close())
 	}
 
 	return listener, nil
 }
 
-// share leaves the socket private if there is no such group, or the daemon is not root and may not give files to it.
-func share(socket string) error {
+// shareWithGroup leaves the socket private if the group does not exist or the daemon may not chown to it.
+func shareWithGroup(socket string) error {
 	group, _ := user.LookupGroup(socketGroup)
 	if group == nil {
 		return nil

@@ -29,8 +29,8 @@ func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStr
 	return n.Log.Read(stream.Context(), query, func(line string) error { return stream.Send(&keelsonv1.LogsResponse{Line: line}) })
 }
 
-// awaitSecrets is for the moments after a start: the log is there at once, but what is secret in it
-// is known only from the config. A node whose revisions are all damaged still shows its log.
+// awaitSecrets delays a request just after the daemon starts: the log already exists, but its secrets
+// are not known until the config is loaded. The timeout lets a node with no usable revision show its log.
 func (n *nodeService) awaitSecrets(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()

@@ -30,7 +30,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// call sends one request to a method of any kind, and returns how it began to answer.
+// call sends one request to a method of any kind, and returns the error of its first response.
 func call(ctx context.Context, conn *grpc.ClientConn, method string, request proto.Message) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -47,21 +47,21 @@ func call(ctx context.Context, conn *grpc.ClientConn, method string, request pro
 	return stream.RecvMsg(&emptypb.Empty{})
 }
 
-// leastRoles takes Keelson's methods from the manual, so that holds too. NoRole stands for nobody.
-func leastRoles(t *testing.T) map[string]pki.Role {
-	least := map[string]pki.Role{}
+// minRoles reads the roles of NodeService from the manual, so the manual is tested too. NoRole means nobody.
+func minRoles(t *testing.T) map[string]pki.Role {
+	minRole := map[string]pki.Role{}
 
 	for service, methods := range map[string]string{
 		"cosi.resource.State": "Get List Watch", "grpc.health.v1.Health": "Check List Watch",
 		"grpc.reflection.v1.ServerReflection": "ServerReflectionInfo", "grpc.reflection.v1alpha.ServerReflection": "ServerReflectionInfo",
 	} {
 		for method := range strings.FieldsSeq(methods) {
-			least["/"+service+"/"+method] = pki.Reader
+			minRole["/"+service+"/"+method] = pki.Reader
 		}
 	}
 
 	for method := range strings.FieldsSeq("Create Update Destroy Teardown TeardownAndDestroy") {
-		least["/cosi.resource.State/"+method] = pki.NoRole
+		minRole["/cosi.resource.State/"+method] = pki.NoRole
 	}
 
 	page, err := os.ReadFile("../../../docs/security.md")
@@ -71,10 +71,10 @@ func leastRoles(t *testing.T) map[string]pki.Role {
 		row := regexp.MustCompile("(?m)^\\| (reader|operator|admin) \\|[^|]*`" + string(method.Name()) + "`").FindSubmatch(page)
 		require.NotNil(t, row, "the roles in docs/security.md lack %s", method.Name())
 
-		least[nodeMethod(method)], _ = pki.ParseRole(string(row[1]))
+		minRole[nodeMethod(method)], _ = pki.ParseRole(string(row[1]))
 	}
 
-	return least
+	return minRole
 }
 
 func nodeMethods() (all []protoreflect.MethodDescriptor) {
@@ -96,12 +96,12 @@ func TestEveryMethodAgainstEveryCaller(t *testing.T) {
 	serverPair, err := f.authority.WriteServer(t.TempDir(), []string{"127.0.0.1"}, time.Hour)
 	require.NoError(t, err)
 
-	oldTLS := f.trusting(f.pair("old", pki.Admin, time.Hour))
+	oldTLS := f.clientTLS(f.pair("old", pki.Admin, time.Hour))
 	oldTLS.MaxVersion = tls.VersionTLS12
 
-	const stranger = pki.Role(-1)
+	const unauthenticated = pki.Role(-1)
 
-	// A request that cannot be decoded gets as far as its handler, and no further.
+	// A request that cannot be decoded passes authorization, but its handler does nothing.
 	garbled := &emptypb.Empty{}
 	garbled.ProtoReflect().SetUnknown([]byte{0xff})
 
@@ -114,17 +114,17 @@ func TestEveryMethodAgainstEveryCaller(t *testing.T) {
 		"operator":               {f.as("o", pki.Operator), pki.Operator},
 		"reader":                 {f.as("r", pki.Reader), pki.Reader},
 		"an unknown role":        {f.as("root", pki.NoRole), pki.NoRole},
-		"no certificate":         {f.over(f.trusting(pki.Pair{})), stranger},
-		"a foreign admin":        {f.over(f.trusting(elsewhere.pair("a", pki.Admin, time.Hour))), stranger},
-		"an expired admin":       {f.over(f.trusting(f.pair("a", pki.Admin, -time.Minute))), stranger},
-		"a server's certificate": {f.over(f.trusting(serverPair)), stranger},
-		"an admin with TLS 1.2":  {f.over(oldTLS), stranger},
+		"no certificate":         {f.dialTLS(f.clientTLS(pki.Pair{})), unauthenticated},
+		"a foreign admin":        {f.dialTLS(f.clientTLS(elsewhere.pair("a", pki.Admin, time.Hour))), unauthenticated},
+		"an expired admin":       {f.dialTLS(f.clientTLS(f.pair("a", pki.Admin, -time.Minute))), unauthenticated},
+		"a server's certificate": {f.dialTLS(f.clientTLS(serverPair)), unauthenticated},
+		"an admin with TLS 1.2":  {f.dialTLS(oldTLS), unauthenticated},
 	} {
-		for method, least := range leastRoles(t) {
+		for method, minRole := range minRoles(t) {
 			switch err := call(f.ctx(), caller.conn, method, garbled); {
-			case caller.role == stranger:
+			case caller.role == unauthenticated:
 				assert.Equal(t, codes.Unavailable, status.Code(err), "%s, %s: %v", name, method, err)
-			case least == pki.NoRole || caller.role < least:
+			case minRole == pki.NoRole || caller.role < minRole:
 				assert.Equal(t, codes.PermissionDenied, status.Code(err), "%s, %s: %v", name, method, err)
 			default:
 				assert.ErrorContains(t, err, "failed to unmarshal", "%s, %s", name, method)
@@ -142,7 +142,7 @@ func TestOnlyAdminsMayAskForSecrets(t *testing.T) {
 			request := dynamicpb.NewMessage(method.Input())
 			request.Set(field, protoreflect.ValueOfBool(true))
 
-			assert.ErrorContains(t, call(f.ctx(), operator, nodeMethod(method), request), `needs the role admin, and that of "olga" is operator`, method.Name())
+			assert.ErrorContains(t, call(f.ctx(), operator, nodeMethod(method), request), `needs the role admin, but "olga" has the role operator`, method.Name())
 
 			asked++
 		}
@@ -170,18 +170,18 @@ func TestCallersAreKnownByName(t *testing.T) {
 func TestRenewedFilesNeedNoRestart(t *testing.T) {
 	f := newFixture(t)
 	version := func(config *tls.Config) error {
-		return call(f.ctx(), f.over(config), keelsonv1.NodeService_Version_FullMethodName, &emptypb.Empty{})
+		return call(f.ctx(), f.dialTLS(config), keelsonv1.NodeService_Version_FullMethodName, &emptypb.Empty{})
 	}
-	old := f.trusting(f.pair("a", pki.Admin, time.Hour))
+	old := f.clientTLS(f.pair("a", pki.Admin, time.Hour))
 
-	t.Log("Half of a new pair leaves the last good one in use")
+	t.Log("A key that does not match its certificate leaves the previous pair in use")
 	require.NoError(t, os.WriteFile(filepath.Join(f.pkiDir, pki.ServerKeyFile), f.pair("a", pki.Admin, time.Hour).Key, 0o600))
 	require.NoError(t, version(old))
 
 	_, err := f.TLS.Check()
 	require.ErrorContains(t, err, "server.crt with its key")
 
-	t.Log("A new CA takes the old one's place, and the daemon has neither's key")
+	t.Log("A new CA replaces the old one, and the daemon has no CA key")
 	require.NoError(t, os.Remove(filepath.Join(f.pkiDir, pki.CAKeyFile)))
 
 	f.authority, err = pki.CreateAuthority(t.TempDir())
@@ -189,7 +189,7 @@ func TestRenewedFilesNeedNoRestart(t *testing.T) {
 	_, err = f.authority.WriteServer(f.pkiDir, []string{"127.0.0.1"}, time.Hour)
 	require.NoError(t, err)
 
-	renewed := f.trusting(f.pair("a", pki.Admin, time.Hour))
+	renewed := f.clientTLS(f.pair("a", pki.Admin, time.Hour))
 	require.NoError(t, version(renewed))
 
 	old.RootCAs = renewed.RootCAs
@@ -200,7 +200,7 @@ func TestAWatchEndsWithItsCertificate(t *testing.T) {
 	t.Parallel()
 
 	f := newFixture(t)
-	stream := f.watch(f.ctx(), f.over(f.trusting(f.pair("brief", pki.Reader, 5*time.Second))))
+	stream := f.watch(f.ctx(), f.dialTLS(f.clientTLS(f.pair("brief", pki.Reader, 5*time.Second))))
 
 	_, err := stream.Recv()
 	assert.Equal(t, codes.Unavailable, status.Code(err))

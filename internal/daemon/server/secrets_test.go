@@ -42,19 +42,19 @@ func plant(f *fixture, round int) {
 	}))
 	put(f, host.NewHostProfile(host.HostProfileSpec{StaticPodListURL: url}))
 
-	// A kubelet quotes a provider of this revision, and one of the last.
-	said := fmt.Sprintf("provider failed: %s %s %s %s, after planted-env-1", secret("env"), secret("arg"), secret("header"), secret("token"))
-	put(f, runtime.NewService("kubelet", runtime.ServiceSpec{Reason: said, LastExit: &runtime.Exit{Reason: said}}))
-	put(f, runtime.NewControllerStatus("c", runtime.ControllerStatusSpec{Message: said, Warnings: []string{said}}))
-	put(f, host.NewHostCheck("c", host.HostCheckSpec{Message: said, Fix: said}))
-	put(f, k8s.NewPodStatus("a/b", k8s.PodStatusSpec{Message: said}))
+	// The kubelet quotes secrets of this revision and of the previous one.
+	quoted := fmt.Sprintf("provider failed: %s %s %s %s, after planted-env-1", secret("env"), secret("arg"), secret("header"), secret("token"))
+	put(f, runtime.NewService("kubelet", runtime.ServiceSpec{Reason: quoted, LastExit: &runtime.Exit{Reason: quoted}}))
+	put(f, runtime.NewControllerStatus("c", runtime.ControllerStatusSpec{Message: quoted, Warnings: []string{quoted}}))
+	put(f, host.NewHostCheck("c", host.HostCheckSpec{Message: quoted, Fix: quoted}))
+	put(f, k8s.NewPodStatus("a/b", k8s.PodStatusSpec{Message: quoted}))
 }
 
-// everyWay returns the bytes of all answers on one type: get, list, and the history through each kind of watch.
-func everyWay(f *fixture, conn *grpc.ClientConn, definition meta.ResourceDefinitionSpec) (seen string, errs []error) {
+// readAll returns the bytes of every response for one type: get, list, and each kind of watch.
+func readAll(f *fixture, conn *grpc.ClientConn, definition meta.ResourceDefinitionSpec) (seen string, errs []error) {
 	st, namespace, kind := cosiapi.NewStateClient(conn), definition.DefaultNamespace, definition.Type
-	add := func(answer proto.Message, err error) {
-		wire, _ := proto.Marshal(answer)
+	add := func(response proto.Message, err error) {
+		wire, _ := proto.Marshal(response)
 		seen, errs = seen+string(wire), append(errs, err)
 	}
 
@@ -97,13 +97,13 @@ func TestOnlyAdminsSeeSecretsInResources(t *testing.T) {
 
 	var shown strings.Builder
 
-	// The admin asks first and last, so that neither can be served the other's copy.
+	// The admin reads first and last, to show that no role gets another role's cached copy.
 	for _, role := range []pki.Role{pki.Admin, pki.Reader, pki.Operator, pki.Admin} {
 		conn := f.as("someone", role)
 
 		for _, r := range resources.All() {
 			definition := r.ResourceDefinition()
-			seen, errs := everyWay(f, conn, definition)
+			seen, errs := readAll(f, conn, definition)
 
 			want := codes.OK
 			if definition.Sensitivity == meta.Sensitive && role != pki.Admin {
@@ -114,7 +114,7 @@ func TestOnlyAdminsSeeSecretsInResources(t *testing.T) {
 				assert.Equal(t, want, status.Code(err), "%s, %s: %v", role, definition.Type, err)
 			}
 
-			// Prose is hidden from all: `keelson get` could not tell its secrets by their looks.
+			// Messages are redacted for admins too, because `keelson get` cannot recognize the secrets in them.
 			if role != pki.Admin || !strings.HasPrefix(definition.Type, "Kubelet") && definition.Type != host.HostProfileType {
 				shown.WriteString(seen)
 			} else if len(errs) > 0 {
@@ -131,16 +131,16 @@ func TestOnlyAdminsSeeSecretsInResources(t *testing.T) {
 	}
 }
 
-// After a start, stored prose is there before the config that says what is secret in it.
+// After a restart, stored messages are loaded before the config that identifies their secrets.
 func TestASecretIsHiddenOnceItIsKnown(t *testing.T) {
 	f := newFixture(t)
 	reader, service := f.as("r", pki.Reader), runtime.NewService("kubelet", runtime.ServiceSpec{Reason: "says planted-late"})
 
 	put(f, service)
-	everyWay(f, reader, service.ResourceDefinition())
+	readAll(f, reader, service.ResourceDefinition())
 	put(f, k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{BootstrapToken: "planted-late"}))
 
-	seen, _ := everyWay(f, reader, service.ResourceDefinition())
+	seen, _ := readAll(f, reader, service.ResourceDefinition())
 	assert.Contains(t, seen, "says ***")
 	assert.NotContains(t, seen, "planted")
 }
@@ -151,7 +151,7 @@ func TestAResourceMayHoldTextThatIsNotUTF8(t *testing.T) {
 
 	put(f, revision)
 
-	seen, errs := everyWay(f, f.local(), revision.ResourceDefinition())
+	seen, errs := readAll(f, f.local(), revision.ResourceDefinition())
 	require.NoError(t, errors.Join(errs...))
 	assert.Contains(t, seen, "caf\ufffd.yaml")
 }

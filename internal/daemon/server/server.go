@@ -1,8 +1,8 @@
-// Package server is the agent's gRPC API: COSI's State service, read-only, Keelson's NodeService,
-// and gRPC's health and reflection.
+// Package server is the agent's gRPC API: Keelson's NodeService, COSI's State service (read-only),
+// and gRPC health and reflection.
 //
-// A connection is identified once (accept.go), and each of its calls passes one guard (guard.go),
-// which applies the table of roles (access.go) and the limits (limits.go).
+// A connection is authenticated once (accept.go). Every call then passes one interceptor
+// (interceptor.go), which checks the caller's role (access.go) and the limits (limits.go).
 package server
 
 import (
@@ -30,7 +30,7 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/membership"
 )
 
-// Node is what the API reports on and acts through.
+// Node holds the parts of the daemon that the API reads and controls.
 type Node struct {
 	State      state.State
 	Changes    *apply.Loop
@@ -49,57 +49,58 @@ type nodeService struct {
 	keelsonv1.UnimplementedNodeServiceServer
 	Node
 
-	reports turns
+	reports reportLimiter
 }
 
 // Server serves the API.
 type Server struct {
 	node Node
-	// refusals is for what a stranger can cause at will, and drops most of a flood.
+	// refusals is rate limited. It logs what an unauthorized client can trigger.
 	logger, refusals *zap.Logger
 
 	connections, calls *quota
-	// gRPC limits the size of requests for a whole server, so admins have one of their own.
-	admins, others *door
-	servers        map[*door]*grpc.Server
+	// gRPC limits the request size per server, so admins get a separate server.
+	admins, others *backend
 }
 
-// New makes the server. Only the given types can be read.
+// New returns a server on which only the given resource types can be read.
 func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *Server {
 	s := &Server{
-		node: node, logger: logger, admins: newDoor(), others: newDoor(), servers: map[*door]*grpc.Server{},
-		refusals:    logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &rationed{Core: core} })),
+		node: node, logger: logger,
+		refusals:    logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &rateLimitedCore{Core: core} })),
 		connections: newQuota("connections", maxConnections), calls: newQuota("calls", maxCalls),
 	}
-	resources, actions := stateService{catalog: newCatalog(node, types)}, &nodeService{Node: node, reports: newTurns()}
+	resources, actions := stateService{catalog: newCatalog(node, types)}, &nodeService{Node: node, reports: newReportLimiter()}
 
-	for door, largest := range map[*door]int{s.admins: maxAdminRequest, s.others: maxRequest} {
+	newBackend := func(maxRequestSize int) *backend {
 		server := grpc.NewServer(
-			grpc.StreamInterceptor(s.guard), grpc.MaxRecvMsgSize(largest), grpc.MaxHeaderListSize(maxHeaders), grpc.ConnectionTimeout(handshakeTimeout),
-			// At this limit a client waits in silence, so it is above the one at which it is told.
+			grpc.StreamInterceptor(s.intercept), grpc.MaxRecvMsgSize(maxRequestSize), grpc.MaxHeaderListSize(maxHeaders), grpc.ConnectionTimeout(handshakeTimeout),
+			// A client blocks without an error at this limit, so it is above maxCalls, which returns one.
 			grpc.MaxConcurrentStreams(maxCalls+64),
-			// A window that grew with the traffic would let each call park megabytes.
+			// A dynamic window would let each call buffer megabytes.
 			grpc.StaticStreamWindowSize(64<<10),
 		)
-		s.servers[door] = server
 
-		cosiapi.RegisterStateServer(guarded{server}, resources)
-		keelsonv1.RegisterNodeServiceServer(guarded{server}, actions)
-		healthv1.RegisterHealthServer(guarded{server}, healthService{server: server})
-		reflection.Register(guarded{server})
+		cosiapi.RegisterStateServer(streamRegistrar{server}, resources)
+		keelsonv1.RegisterNodeServiceServer(streamRegistrar{server}, actions)
+		healthv1.RegisterHealthServer(streamRegistrar{server}, healthService{server: server})
+		reflection.Register(streamRegistrar{server})
+
+		return &backend{server: server, conns: make(chan net.Conn), closed: make(chan struct{})}
 	}
+	s.admins, s.others = newBackend(maxAdminRequest), newBackend(maxRequest)
 
 	return s
 }
 
-// Serve runs until ctx ends. It then cuts open calls short, since a watch would never end by itself.
-// Any listener but a Unix socket needs the node's TLS.
+// Serve runs until ctx ends. It then cancels open calls, because a watch never ends by itself.
+// A listener that is not a Unix socket requires Node.TLS.
 func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) {
 	var running sync.WaitGroup
 
-	for door, server := range s.servers {
-		running.Go(func() { _ = server.Serve(door) }) // only Stop closes a door
-		running.Go(func() { <-ctx.Done(); server.Stop() })
+	for _, b := range []*backend{s.admins, s.others} {
+		running.Go(func() { _ = b.server.Serve(b) }) // it returns only after Stop
+		running.Go(func() { <-ctx.Done(); b.server.Stop() })
 	}
 
 	for _, listener := range listeners {
@@ -109,5 +110,5 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) {
 	running.Wait()
 }
 
-// OpenCalls counts the calls under way, watches included.
+// OpenCalls counts the calls in progress, including watches.
 func (s *Server) OpenCalls() int { return s.calls.count() }

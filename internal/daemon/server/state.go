@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -16,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// stateService is the reading half of COSI's State service. It checks the requests that COSI's handlers take on trust.
+// stateService is the read-only part of COSI's State service. It validates requests, which COSI's handlers do not.
 type stateService struct {
 	cosiapi.UnimplementedStateServer
 
@@ -34,11 +35,7 @@ func (s stateService) Get(ctx context.Context, request *cosiapi.GetRequest) (*co
 
 func (s stateService) List(request *cosiapi.ListRequest, stream cosiapi.State_ListServer) error {
 	v, err := s.catalog.view(callerOf(stream.Context()), request.GetNamespace(), request.GetType())
-	if err != nil {
-		return err
-	}
-
-	if err := checkQuery(request.GetOptions().GetLabelQuery(), request.GetOptions().GetIdQuery()); err != nil {
+	if err := cmp.Or(err, checkQuery(request.GetOptions())); err != nil {
 		return err
 	}
 
@@ -47,25 +44,21 @@ func (s stateService) List(request *cosiapi.ListRequest, stream cosiapi.State_Li
 
 func (s stateService) Watch(request *cosiapi.WatchRequest, stream cosiapi.State_WatchServer) error {
 	v, err := s.catalog.view(callerOf(stream.Context()), request.GetNamespace(), request.GetType())
-	if err != nil {
+	if err := cmp.Or(err, checkQuery(request.GetOptions())); err != nil {
 		return err
 	}
 
-	if err := checkQuery(request.GetOptions().GetLabelQuery(), request.GetOptions().GetIdQuery()); err != nil {
-		return err
-	}
+	// COSI stops sending to a watcher that has fallen behind, but leaves its stream open.
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
 
-	// COSI leaves a watcher that has fallen behind open, and silent for good.
-	ctx, drop := context.WithCancel(stream.Context())
-	defer drop()
-
-	v.drop = drop
+	v.cancelWatch = cancel
 
 	if err := cosiserver.NewState(v).Watch(request, watchStream{stream, ctx}); err != nil || stream.Context().Err() != nil {
 		return err
 	}
 
-	return status.Error(codes.Aborted, "the watch fell too far behind, and has missed events; start it again")
+	return status.Error(codes.Aborted, "the watch fell too far behind and missed events; restart it")
 }
 
 type watchStream struct {
@@ -76,14 +69,20 @@ type watchStream struct {
 
 func (w watchStream) Context() context.Context { return w.ctx }
 
-func checkQuery(queries []*cosiapi.LabelQuery, id *cosiapi.IDQuery) error {
+// queryOptions is the options of a List or a Watch.
+type queryOptions interface {
+	GetLabelQuery() []*cosiapi.LabelQuery
+	GetIdQuery() *cosiapi.IDQuery
+}
+
+func checkQuery(options queryOptions) error {
 	const maxTerms = 64
 
-	terms := len(queries)
+	terms := len(options.GetLabelQuery())
 
-	for _, query := range queries {
+	for _, query := range options.GetLabelQuery() {
 		for _, term := range query.GetTerms() {
-			// All but the two that ask whether a label exists, and IN, compare with a first value.
+			// Every operator except IN, EXISTS and NOT_EXISTS reads the first value.
 			if op := term.GetOp(); len(term.GetValue()) == 0 && op != cosiapi.LabelTerm_IN && !strings.HasSuffix(op.String(), "EXISTS") {
 				return status.Errorf(codes.InvalidArgument, "the comparison %s of the label %.100q needs a value", op, term.GetKey())
 			}
@@ -93,18 +92,18 @@ func checkQuery(queries []*cosiapi.LabelQuery, id *cosiapi.IDQuery) error {
 	}
 
 	if terms > maxTerms {
-		return status.Errorf(codes.InvalidArgument, "a label query may have %d terms and values; ask for more, and filter the answer", maxTerms)
+		return status.Errorf(codes.InvalidArgument, "a label query may have %d terms and values at most; use a broader query and filter the result", maxTerms)
 	}
 
-	if !isSmall(id.GetRegexp()) {
-		return status.Error(codes.InvalidArgument, "the ID's regular expression is too large; ask for more, and filter the answer")
+	if !isSmall(options.GetIdQuery().GetRegexp()) {
+		return status.Error(codes.InvalidArgument, "the ID's regular expression is too large; use a simpler one and filter the result")
 	}
 
 	return nil
 }
 
-// isSmall goes by the compiled size: a few bytes of counted repeats make thousands of steps, which a watch would keep.
-// An expression that does not parse is for COSI to report.
+// isSmall estimates the compiled size: a short expression with counted repeats compiles to thousands
+// of instructions, which a watch keeps in memory. Syntax errors are left for COSI to report.
 func isSmall(expression string) bool {
 	const maxLength, maxSize = 256, 1000
 
@@ -126,9 +125,9 @@ func sizeOf(expression *syntax.Regexp) int {
 	return size * max(expression.Min, expression.Max, 1)
 }
 
-// meantForHere turns away a call that talosctl wants passed on to another node: it would show
-// this node's answer under the other's name.
-func meantForHere(ctx context.Context) error {
+// checkTargetNode rejects a call that talosctl wants proxied to another node. Otherwise talosctl
+// would show this node's response under the other node's name.
+func checkTargetNode(ctx context.Context) error {
 	targets := slices.Concat(metadata.ValueFromIncomingContext(ctx, "node"), metadata.ValueFromIncomingContext(ctx, "nodes"))
 	if len(targets) == 0 {
 		return nil
@@ -143,7 +142,7 @@ func meantForHere(ctx context.Context) error {
 
 	for _, target := range targets {
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(hostOf(name), hostOf(target)) }) {
-			return status.Errorf(codes.InvalidArgument, "this is %s, which passes no call on to %.100q; give each node as its own endpoint", hostname, target)
+			return status.Errorf(codes.InvalidArgument, "%s does not proxy calls to %.100q; use each node as its own endpoint", hostname, target)
 		}
 	}
 

@@ -29,7 +29,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// read fills in a resource's spec, which stays zero if there is none.
+// read returns the stored resource, or empty if there is none.
 func read[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st state.State, empty *typed.Resource[S, E]) *typed.Resource[S, E] {
 	if found, err := safe.StateGetResource(ctx, st, empty); err == nil {
 		return found
@@ -39,16 +39,16 @@ func read[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st st
 }
 
 func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) (*keelsonv1.VersionResponse, error) {
-	return &keelsonv1.VersionResponse{Version: version.String(), Caller: callerName(ctx), Role: callerOf(ctx).role.String()}, nil
+	return &keelsonv1.VersionResponse{Version: version.String(), Caller: callerOf(ctx).name, Role: callerOf(ctx).role.String()}, nil
 }
 
 func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*keelsonv1.StatusResponse, error) {
-	done, err := n.reports.take(ctx)
+	release, err := n.reports.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	defer done()
+	defer release()
 
 	facts, err := n.facts(ctx)
 	if err != nil {
@@ -96,15 +96,15 @@ func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
 		facts.Node = node.TypedSpec()
 	}
 
-	// Under a running kubelet no controller looks at the runtime, and the Node takes half a minute to tell.
-	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" && isSilent(ctx, endpoint) {
+	// No controller probes the runtime while the kubelet runs, and the Node takes half a minute to report it.
+	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" && isUnreachable(ctx, endpoint) {
 		facts.UnreachableRuntime = endpoint
 	}
 
 	return facts, errors.Join(controllersErr, checksErr)
 }
 
-func isSilent(ctx context.Context, endpoint string) bool {
+func isUnreachable(ctx context.Context, endpoint string) bool {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(endpoint, "unix://"))
 	if err == nil {
 		_ = conn.Close()
@@ -113,7 +113,7 @@ func isSilent(ctx context.Context, endpoint string) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// certificateWarning is about the API's own certificate, which nothing renews by itself.
+// certificateWarning checks the API's own certificate, which is not renewed automatically.
 func (n *nodeService) certificateWarning(now time.Time) string {
 	const notice = 30 * 24 * time.Hour
 
@@ -123,9 +123,9 @@ func (n *nodeService) certificateWarning(now time.Time) string {
 
 	switch expires, err := n.TLS.Check(); {
 	case err != nil:
-		return fmt.Sprintf("the API keeps its last good certificates, since the files in --pki-dir cannot be used: %v", err)
+		return fmt.Sprintf("the API keeps using its previous certificates, because the files in --pki-dir are invalid: %v", err)
 	case expires.Sub(now) < notice:
-		return "the API's certificate holds until " + expires.Format("2006-01-02 15:04 MST") + "; renew it with `keelson pki init`"
+		return "the API's certificate expires on " + expires.Format("2006-01-02 15:04 MST") + "; renew it with `keelson pki init`"
 	default:
 		return ""
 	}

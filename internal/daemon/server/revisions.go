@@ -13,6 +13,7 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/plan/planpb"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 )
@@ -63,4 +64,25 @@ func (n *nodeService) Diff(ctx context.Context, request *keelsonv1.DiffRequest) 
 		From: uint32(from), To: request.GetTo(), Plan: planOf(difference, request.GetShowSecrets()),
 		Config: udiff.Unified(fmt.Sprint("revision ", from), fmt.Sprint("revision ", request.GetTo()), texts[0], texts[1]),
 	}, nil
+}
+
+func (n *nodeService) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
+	release, err := n.reports.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	defer release()
+
+	config, planned, err := n.Changes.PlanActive(ctx)
+	if err != nil {
+		return nil, status.Error(codes.NotFound, err.Error())
+	}
+
+	explanation, err := planpb.Explain(config, planned.Inputs, request)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+
+	return explanation, nil
 }

@@ -18,26 +18,27 @@ import (
 	"github.com/keelson-project/keelson/resources"
 )
 
-// catalog knows the types that are served, and who sees how much of each.
+// catalog holds the resource types that the API serves.
 type catalog struct {
 	state   state.CoreState
 	secrets *redact.Redactor
-	types   map[resource.Type]served
+	types   map[resource.Type]servedType
 
-	// Encoding costs more than all else in a call, so the watchers of one change share it.
+	// Encoding is the most expensive part of a call, so the watchers of one change share the result.
 	mutex   sync.Mutex
-	encoded map[edition]func() (*protobuf.Resource, error)
+	encoded map[cacheKey]func() (*protobuf.Resource, error)
 }
 
-type served struct {
+type servedType struct {
 	namespace string
 	sensitive bool
-	// own is set for Keelson's types. What is a secret in another's is not known.
-	own bool
+	// builtin is set for Keelson's types. Other types are not redacted, since their secret fields are unknown.
+	builtin bool
 }
 
-// edition names one state of a resource, as some callers see it. Versions start over when a resource is made again.
-type edition struct {
+// cacheKey identifies one encoding of a resource. It includes the creation time because versions
+// restart when a resource is recreated.
+type cacheKey struct {
 	kind, id, version string
 	created           int64
 	admin             bool
@@ -45,68 +46,67 @@ type edition struct {
 }
 
 func newCatalog(node Node, types []meta.ResourceWithRD) *catalog {
-	c := &catalog{state: node.State, secrets: node.Secrets, types: map[resource.Type]served{}, encoded: map[edition]func() (*protobuf.Resource, error){}}
+	c := &catalog{state: node.State, secrets: node.Secrets, types: map[resource.Type]servedType{}, encoded: map[cacheKey]func() (*protobuf.Resource, error){}}
 
 	for _, t := range types {
 		definition := t.ResourceDefinition()
-		c.types[definition.Type] = served{
+		c.types[definition.Type] = servedType{
 			namespace: definition.DefaultNamespace, sensitive: definition.Sensitivity == meta.Sensitive,
-			own: slices.ContainsFunc(resources.All(), func(own meta.ResourceWithRD) bool { return own.ResourceDefinition().Type == definition.Type }),
+			builtin: slices.ContainsFunc(resources.All(), func(builtin meta.ResourceWithRD) bool { return builtin.ResourceDefinition().Type == definition.Type }),
 		}
 	}
 
 	return c
 }
 
-// view turns away unknown types and namespaces too: the state would keep a history for each for good.
+// view also rejects unknown types and namespaces, because the state would keep a history for each forever.
 func (c *catalog) view(who caller, namespace, kind string) (*view, error) {
 	t, known := c.types[kind]
 	if !known || t.namespace != namespace {
-		return nil, status.Errorf(codes.InvalidArgument, "there is no type %.100q in the namespace %.100q; list the ResourceDefinitions", kind, namespace)
+		return nil, status.Errorf(codes.InvalidArgument, "unknown type %.100q in the namespace %.100q; list the ResourceDefinitions", kind, namespace)
 	}
 
 	if t.sensitive {
-		if err := who.needs(pki.Admin, "reading "+kind); err != nil {
+		if err := who.require(pki.Admin, "reading "+kind); err != nil {
 			return nil, err
 		}
 	}
 
-	return &view{CoreState: c.state, catalog: c, own: t.own, admin: who.role == pki.Admin}, nil
+	return &view{CoreState: c.state, catalog: c, builtin: t.builtin, admin: who.role == pki.Admin}, nil
 }
 
-// view is the state as one call sees it. Its resources are ready for the wire.
+// view is the state as one caller may see it. It returns redacted, encoded resources.
 type view struct {
 	state.CoreState
 
-	catalog    *catalog
-	own, admin bool
-	// drop ends a watch.
-	drop func()
+	catalog        *catalog
+	builtin, admin bool
+	cancelWatch    func()
 }
 
 func (v *view) encode(r resource.Resource) (resource.Resource, error) {
-	const kept = 64
+	const maxCached = 64
 
 	if r == nil || resource.IsTombstone(r) {
 		return r, nil
 	}
 
 	c, md := v.catalog, r.Metadata()
-	key := edition{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin, c.secrets.Generation()}
+	key := cacheKey{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin, c.secrets.Generation()}
 
 	c.mutex.Lock()
 
 	encoded, known := c.encoded[key]
 	if !known {
 		encoded = sync.OnceValues(func() (*protobuf.Resource, error) {
-			if v.own {
+			if v.builtin {
 				return protobuf.FromResource(c.secrets.Resource(r, v.admin))
 			}
 
 			return protobuf.FromResource(r)
 		})
 
-		if len(c.encoded) >= kept {
+		if len(c.encoded) >= maxCached {
 			clear(c.encoded)
 		}
 
@@ -138,18 +138,18 @@ func (v *view) List(ctx context.Context, kind resource.Kind, options ...state.Li
 }
 
 func (v *view) Watch(ctx context.Context, pointer resource.Pointer, to chan<- state.Event, options ...state.WatchOption) error {
-	return v.CoreState.Watch(ctx, pointer, relay(ctx, to, v.event, v.drop), options...)
+	return v.CoreState.Watch(ctx, pointer, relay(ctx, to, v.event, v.cancelWatch), options...)
 }
 
 func (v *view) WatchKind(ctx context.Context, kind resource.Kind, to chan<- state.Event, options ...state.WatchKindOption) error {
-	return v.CoreState.WatchKind(ctx, kind, relay(ctx, to, v.event, v.drop), options...)
+	return v.CoreState.WatchKind(ctx, kind, relay(ctx, to, v.event, v.cancelWatch), options...)
 }
 
 func (v *view) WatchKindAggregated(ctx context.Context, kind resource.Kind, to chan<- []state.Event, options ...state.WatchKindOption) error {
-	return v.CoreState.WatchKindAggregated(ctx, kind, relay(ctx, to, v.events, v.drop), options...)
+	return v.CoreState.WatchKindAggregated(ctx, kind, relay(ctx, to, v.events, v.cancelWatch), options...)
 }
 
-// event also reports whether this is the watch's last.
+// event encodes an event, and reports whether it ends the watch.
 func (v *view) event(event state.Event) (state.Event, bool) {
 	var err error
 
@@ -177,7 +177,7 @@ func (v *view) events(events []state.Event) ([]state.Event, bool) {
 	return encoded, false
 }
 
-// relay returns a channel whose items are converted and passed on, up to the last.
+// relay returns a channel whose items are converted and forwarded. It calls done after the last one.
 func relay[T any](ctx context.Context, to chan<- T, convert func(T) (T, bool), done func()) chan<- T {
 	from := make(chan T)
 

@@ -20,11 +20,11 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
-// guarded registers unary methods as streams, which are the same on the wire. A unary interceptor
-// would run only once the whole request is in memory, and not at all for one that never ends.
-type guarded struct{ *grpc.Server }
+// streamRegistrar registers unary methods as streams, which are identical on the wire. A unary
+// interceptor would run only after the whole request is in memory, and never for an unfinished one.
+type streamRegistrar struct{ *grpc.Server }
 
-func (g guarded) RegisterService(description *grpc.ServiceDesc, implementation any) {
+func (r streamRegistrar) RegisterService(description *grpc.ServiceDesc, implementation any) {
 	streams := *description
 	streams.Methods, streams.Streams = nil, slices.Clone(description.Streams)
 
@@ -39,11 +39,11 @@ func (g guarded) RegisterService(description *grpc.ServiceDesc, implementation a
 		}})
 	}
 
-	g.Server.RegisterService(&streams, implementation)
+	r.Server.RegisterService(&streams, implementation)
 }
 
-// guard is the way in for every call.
-func (s *Server) guard(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+// intercept authorizes, limits and logs every call, and redacts its responses and errors.
+func (s *Server) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	c := &call{
 		ServerStream: stream, server: s, who: callerOf(stream.Context()), rule: rules()[info.FullMethod],
 		service: path.Dir(info.FullMethod)[1:], method: path.Base(info.FullMethod),
@@ -51,9 +51,9 @@ func (s *Server) guard(service any, stream grpc.ServerStream, info *grpc.StreamS
 
 	err := panicsafe.RunErr(func() error { return c.run(func() error { return handler(service, c) }) })
 	if panicsafe.IsPanic(err) {
-		s.refusals.Error("a request made its handler panic", c.fields(zap.Error(err))...)
+		s.refusals.Error("a request handler panicked", c.fields(zap.Error(err))...)
 
-		err = status.Error(codes.Internal, "the request could not be handled; keelsond's log says why")
+		err = status.Error(codes.Internal, "internal error; see keelsond's log")
 	}
 
 	if err == nil {
@@ -61,18 +61,18 @@ func (s *Server) guard(service any, stream grpc.ServerStream, info *grpc.StreamS
 	}
 
 	failure := status.Convert(err).Proto()
-	failure.Message = c.hide(status.Code(err), failure.GetMessage())
+	failure.Message = c.redactError(status.Code(err), failure.GetMessage())
 
 	if code := status.Code(err); code == codes.PermissionDenied || code == codes.ResourceExhausted {
 		s.refusals.Info("refused a call", c.fields(zap.String("error", failure.GetMessage()))...)
-	} else if c.rule.acts {
+	} else if c.rule.mutating {
 		s.logger.Info("the call failed", c.fields(zap.String("error", failure.GetMessage()))...)
 	}
 
 	return status.ErrorProto(failure)
 }
 
-// call sees a method's requests before it does, and its responses after it.
+// call wraps the stream of one call.
 type call struct {
 	grpc.ServerStream
 
@@ -84,22 +84,22 @@ type call struct {
 }
 
 func (c *call) run(handle func() error) error {
-	if err := c.rule.admit(c.who, c.method); err != nil {
+	if err := c.rule.authorize(c.who, c.method); err != nil {
 		return err
 	}
 
 	if c.service == cosiapi.State_ServiceDesc.ServiceName {
-		if err := meantForHere(c.Context()); err != nil {
+		if err := checkTargetNode(c.Context()); err != nil {
 			return err
 		}
 	}
 
-	leave, err := c.server.calls.enter(c.who)
+	release, err := c.server.calls.acquire(c.who)
 	if err != nil {
 		return err
 	}
 
-	defer leave()
+	defer release()
 
 	return handle()
 }
@@ -109,15 +109,15 @@ func (c *call) RecvMsg(request any) error {
 		return err
 	}
 
-	if asks, ok := request.(interface{ GetShowSecrets() bool }); ok && asks.GetShowSecrets() {
-		if err := c.who.needs(pki.Admin, "showing secrets"); err != nil {
+	if option, ok := request.(interface{ GetShowSecrets() bool }); ok && option.GetShowSecrets() {
+		if err := c.who.require(pki.Admin, "showing secrets"); err != nil {
 			return err
 		}
 
 		c.showSecrets = true
 	}
 
-	if message, ok := request.(proto.Message); ok && (c.rule.acts || c.showSecrets) {
+	if message, ok := request.(proto.Message); ok && (c.rule.mutating || c.showSecrets) {
 		c.server.logger.Info("called", c.fields(zap.String("options", optionsOf(message)))...)
 	}
 
@@ -125,20 +125,22 @@ func (c *call) RecvMsg(request any) error {
 }
 
 func (c *call) SendMsg(response any) error {
-	if message, ok := response.(proto.Message); ok && c.isKeelsons() {
+	if message, ok := response.(proto.Message); ok && c.isNodeService() {
 		response = c.server.node.Secrets.Message(message, c.showSecrets)
 	}
 
 	return c.ServerStream.SendMsg(response)
 }
 
-func (c *call) isKeelsons() bool { return c.service == keelsonv1.NodeService_ServiceDesc.ServiceName }
+func (c *call) isNodeService() bool {
+	return c.service == keelsonv1.NodeService_ServiceDesc.ServiceName
+}
 
-// hide takes the secrets out of an error, which may quote the kubelet. One that repeats the caller's
-// own words is not searched for known values: that would tell whether a guess was right.
-func (c *call) hide(code codes.Code, message string) string {
-	if !c.isKeelsons() || code == codes.InvalidArgument {
-		return redact.Evident(message)
+// redactError masks secrets in an error, which may quote the kubelet. An error that echoes the
+// caller's input is not searched for known secrets: the result would confirm a guessed secret.
+func (c *call) redactError(code codes.Code, message string) string {
+	if !c.isNodeService() || code == codes.InvalidArgument {
+		return redact.ByPattern(message)
 	}
 
 	return c.server.node.Secrets.Text(message)
@@ -148,7 +150,7 @@ func (c *call) fields(more zap.Field) []zap.Field {
 	return []zap.Field{zap.String("method", c.method), zap.String("caller", c.who.name), zap.Stringer("role", c.who.role), zap.String("from", c.who.from), more}
 }
 
-// optionsOf names the fields that a request sets. It gives the values of enums alone, since others could be secrets.
+// optionsOf lists the fields that a request sets. It includes only enum values, since others could be secrets.
 func optionsOf(request proto.Message) string {
 	var options []string
 

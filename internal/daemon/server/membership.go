@@ -16,28 +16,28 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// A report of progress fails only once the client has left, which the work learns from its context if it cares.
-
-// defaultTimeout is for a drain or a join that names none.
+// defaultTimeout applies to a drain or a join that sets none.
 const defaultTimeout = 5 * time.Minute
 
-func patienceOf(given *durationpb.Duration) (time.Duration, error) {
+func timeoutOf(given *durationpb.Duration) (time.Duration, error) {
 	if given != nil && given.AsDuration() <= 0 {
-		return 0, status.Error(codes.InvalidArgument, "the timeout must be positive; leave it out for five minutes")
+		return 0, status.Error(codes.InvalidArgument, "the timeout must be positive; omit it for the default of five minutes")
 	}
 
 	return cmp.Or(given.AsDuration(), defaultTimeout), nil
 }
 
+// Join, like Adopt and Reset, ignores errors from sending progress. A send fails only after the
+// client has disconnected, which also cancels the context.
 func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStreamingServer[keelsonv1.JoinResponse]) error {
 	invitation, err := bootstrap.ParseInvitation(request.GetEndpoint(), request.GetToken(), request.GetCaCertHashes())
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	} else if len(request.GetPatches()) >= 1000 {
-		return status.Error(codes.InvalidArgument, "with the cluster's own, that is over the limit of 1,000 patches; combine some of them")
+		return status.Error(codes.InvalidArgument, "together with the cluster's patch, this exceeds the limit of 1,000 patches; combine some of them")
 	}
 
-	timeout, err := patienceOf(request.GetTimeout())
+	timeout, err := timeoutOf(request.GetTimeout())
 	if err != nil {
 		return err
 	}
@@ -45,8 +45,8 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 	ctx, cancel := context.WithTimeout(stream.Context(), timeout)
 	defer cancel()
 
-	wanted := membership.JoinRequest{Invitation: invitation, Author: callerName(ctx), WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
-	joined := n.Member.Join(ctx, wanted, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
+	join := membership.JoinRequest{Invitation: invitation, Author: callerOf(ctx).name, WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
+	joined := n.Member.Join(ctx, join, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
 
 	return stream.Send(&keelsonv1.JoinResponse{
 		Outcome: outcomeOf(joined.Outcome), Message: joined.Message, Warnings: joined.Warnings, Nodename: joined.Nodename,
@@ -55,7 +55,7 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 }
 
 func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerStreamingServer[keelsonv1.AdoptResponse]) error {
-	adopted := n.Member.Adopt(stream.Context(), membership.AdoptRequest{Author: callerName(stream.Context()), DryRun: request.GetDryRun()},
+	adopted := n.Member.Adopt(stream.Context(), membership.AdoptRequest{Author: callerOf(stream.Context()).name, DryRun: request.GetDryRun()},
 		func(step, message string) { _ = stream.Send(&keelsonv1.AdoptResponse{Step: step, Message: message}) })
 
 	response := &keelsonv1.AdoptResponse{
@@ -78,16 +78,16 @@ func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerS
 }
 
 func (n *nodeService) Reset(request *keelsonv1.ResetRequest, stream grpc.ServerStreamingServer[keelsonv1.ResetResponse]) error {
-	timeout, err := patienceOf(request.GetDrainTimeout())
+	timeout, err := timeoutOf(request.GetDrainTimeout())
 	if err != nil {
 		return err
 	}
 
-	left := n.Member.Reset(stream.Context(), membership.ResetRequest{Force: request.GetForce(), DrainTimeout: timeout},
+	result := n.Member.Reset(stream.Context(), membership.ResetRequest{Force: request.GetForce(), DrainTimeout: timeout},
 		func(step, message string) { _ = stream.Send(&keelsonv1.ResetResponse{Step: step, Message: message}) })
 
 	return stream.Send(&keelsonv1.ResetResponse{
-		Outcome: outcomeOf(left.Outcome), Message: left.Message, Warnings: left.Warnings, Nodename: left.Nodename,
-		SetAside: left.SetAside, NextSteps: left.NextSteps,
+		Outcome: outcomeOf(result.Outcome), Message: result.Message, Warnings: result.Warnings, Nodename: result.Nodename,
+		SetAside: result.SetAside, NextSteps: result.NextSteps,
 	})
 }

@@ -19,12 +19,12 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func from(ctx context.Context, role pki.Role) context.Context {
+func asRole(ctx context.Context, role pki.Role) context.Context {
 	return peer.NewContext(ctx, &peer.Peer{Addr: caller{name: "someone", role: role}})
 }
 
-// wire encodes what is sent, as gRPC does.
-type wire struct {
+// fakeStream encodes what is sent, as gRPC does.
+type fakeStream struct {
 	grpc.ServerStream
 
 	ctx     context.Context
@@ -32,28 +32,28 @@ type wire struct {
 	sent    []byte
 }
 
-func (w *wire) Context() context.Context { return w.ctx }
+func (w *fakeStream) Context() context.Context { return w.ctx }
 
-func (w *wire) RecvMsg(request any) error {
+func (w *fakeStream) RecvMsg(request any) error {
 	proto.Merge(request.(proto.Message), w.request)
 
 	return nil
 }
 
-func (w *wire) SendMsg(response any) (err error) {
+func (w *fakeStream) SendMsg(response any) (err error) {
 	w.sent, err = proto.Marshal(response.(proto.Message))
 
 	return err
 }
 
-func TestAnErrorHidesSecretsButConfirmsNoGuess(t *testing.T) {
+func TestErrorsAreRedactedUnlessTheyEchoTheRequest(t *testing.T) {
 	const secret = "hunter2hunter2"
 
 	s := New(Node{Secrets: &redact.Redactor{}}, nil, zap.NewNop())
 	s.node.Secrets.Learn(k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{BootstrapToken: secret}))
 
 	fail := func(method string, code codes.Code) string {
-		return status.Convert(s.guard(nil, &wire{ctx: from(t.Context(), pki.Operator)}, &grpc.StreamServerInfo{FullMethod: method},
+		return status.Convert(s.intercept(nil, &fakeStream{ctx: asRole(t.Context(), pki.Operator)}, &grpc.StreamServerInfo{FullMethod: method},
 			func(any, grpc.ServerStream) error { return status.Error(code, "says "+secret) })).Message()
 	}
 
@@ -63,11 +63,11 @@ func TestAnErrorHidesSecretsButConfirmsNoGuess(t *testing.T) {
 	assert.Equal(t, "says "+secret, fail("/cosi.resource.State/Get", codes.NotFound))
 }
 
-func TestTextThatIsNotUTF8CostsNoAnswer(t *testing.T) {
+func TestInvalidUTF8DoesNotFailAResponse(t *testing.T) {
 	for _, showSecrets := range []bool{false, true} {
-		stream := &wire{ctx: from(t.Context(), pki.Admin), request: &keelsonv1.ApplyRequest{ShowSecrets: showSecrets}}
+		stream := &fakeStream{ctx: asRole(t.Context(), pki.Admin), request: &keelsonv1.ApplyRequest{ShowSecrets: showSecrets}}
 
-		require.NoError(t, New(Node{Secrets: &redact.Redactor{}}, nil, zap.NewNop()).guard(nil, stream,
+		require.NoError(t, New(Node{Secrets: &redact.Redactor{}}, nil, zap.NewNop()).intercept(nil, stream,
 			&grpc.StreamServerInfo{FullMethod: keelsonv1.NodeService_Apply_FullMethodName}, func(_ any, call grpc.ServerStream) error {
 				require.NoError(t, call.RecvMsg(&keelsonv1.ApplyRequest{}))
 
@@ -77,20 +77,20 @@ func TestTextThatIsNotUTF8CostsNoAnswer(t *testing.T) {
 	}
 }
 
-func TestReadersCannotKeepAnAdminFromAReport(t *testing.T) {
-	turns := newTurns()
+func TestReadersCannotBlockAnAdminsReport(t *testing.T) {
+	limiter := newReportLimiter()
 
 	for range maxReports {
-		_, err := turns.take(from(t.Context(), pki.Reader))
+		_, err := limiter.acquire(asRole(t.Context(), pki.Reader))
 		require.NoError(t, err)
 	}
 
-	waiting, giveUp := context.WithCancel(t.Context())
-	giveUp()
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
 
-	_, err := turns.take(from(waiting, pki.Operator))
+	_, err := limiter.acquire(asRole(cancelled, pki.Operator))
 	assert.Equal(t, codes.Canceled, status.Code(err))
 
-	_, err = turns.take(from(t.Context(), pki.Admin))
+	_, err = limiter.acquire(asRole(t.Context(), pki.Admin))
 	assert.NoError(t, err)
 }
