@@ -1,5 +1,5 @@
-// Package cli is the keelson command. Its subpackages hold the commands that need no node
-// (offline), those that talk to one (node), and how both print (term).
+// Package cli is the keelson command. Its subpackages have the commands that work on files (offline),
+// on a node (node) and on a cluster (cluster), and the output code that they share (term).
 package cli
 
 import (
@@ -23,12 +23,12 @@ import (
 func Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 
-	// A second signal is not caught, in case the first finds the command waiting for input.
+	// Let a second signal kill the process, in case the command is blocked reading input.
 	context.AfterFunc(ctx, stop)
 	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
-// Run returns the exit code: 0 for done, 1 for refused or failed, and 2 for wrong usage.
+// Run returns the exit code: 0 for success, 1 for refused or failed, and 2 for a usage error.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	t := term.New(stdin, stdout, stderr)
 	started := false
@@ -56,7 +56,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 }
 
-// Commands returns the tree of commands to be described, not run.
+// Commands returns the command tree, for generating documentation.
 func Commands() *cobra.Command {
 	root := newRoot(term.New(nil, io.Discard, io.Discard), func() {})
 	root.InitDefaultCompletionCmd()
@@ -64,7 +64,7 @@ func Commands() *cobra.Command {
 	return root
 }
 
-// newRoot makes the commands. One calls start when its usage has been found right.
+// newRoot builds the command tree. A command calls start once cobra has accepted its flags and arguments.
 func newRoot(t *term.Term, start func()) *cobra.Command {
 	connection := &node.Connection{}
 

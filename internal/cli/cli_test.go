@@ -82,7 +82,7 @@ func TestEveryWayToGiveAPatch(t *testing.T) {
 	assert.Contains(t, succeed(t, "merge", "-f", "at.yaml", "-o", "json"), `"at": 1.10,`)
 }
 
-func TestErrorsReadLikeACompilers(t *testing.T) {
+func TestErrorsHavePositionExcerptAndHint(t *testing.T) {
 	inDir(t, map[string]string{
 		"config.yaml": "cluster: {token: hunter2, network: {dnsDomain: A_}}\n",
 		"p.yaml":      "machine:\n  kubelet:\n    extraConfig:\n      MaxPods: 50\n",
@@ -120,9 +120,9 @@ func TestExitCodes(t *testing.T) {
 	)
 
 	for _, c := range []struct {
-		code int
-		says string
-		args []string
+		code   int
+		stderr string
+		args   []string
 	}{
 		{0, "kubectl label", []string{"validate", "-p", warned}},
 		{1, "kubectl label", []string{"validate", "--strict", "-p", warned}},
@@ -140,6 +140,9 @@ func TestExitCodes(t *testing.T) {
 		{2, "give a config with -f", []string{"render", "config.yaml"}},
 		{2, "use one of yaml, json", []string{"render", "-o", "xml"}},
 		{2, "not a version", []string{"render", "--kubelet-version", "latest"}},
+		{2, "not a version", []string{"render", "--kubelet-version", "1.3x"}},
+		{2, "not a version", []string{"render", "--kubelet-version", "2.0"}},
+		{0, "", []string{"render", "--kubelet-version", "v1.34.3+k3s1"}},
 		{2, "one base config", []string{"render", "-f", "a", "-f", "b"}},
 		{1, "extraConfig overrides this", []string{"validate", "--strict", "-p", kubelet("clusterDNS: [10.0.0.1], extraConfig: {clusterDNS: [10.0.0.2]}")}},
 		{2, "only once", []string{"merge", "-f", "-", "-p", "-"}},
@@ -149,11 +152,11 @@ func TestExitCodes(t *testing.T) {
 	} {
 		r := run(t, c.args...)
 		assert.Equal(t, c.code, r.code, "%q: %s", c.args, r.stderr)
-		assert.Contains(t, r.stderr, c.says, c.args)
+		assert.Contains(t, r.stderr, c.stderr, c.args)
 	}
 }
 
-func TestDiffSaysWhatAChangeCosts(t *testing.T) {
+func TestDiffShowsWhatAChangeCosts(t *testing.T) {
 	for patch, want := range map[string]string{
 		kubelet("extraConfig: {serializeImagePulls: true}"):                                             "~ serializeImagePulls: false -> true\n\nThis change restarts the kubelet.\n",
 		kubelet(`extraConfig: {cpuManagerPolicy: static, reservedSystemCPUs: "0"}`):                     "resets the CPU manager's state",
@@ -231,7 +234,7 @@ machine:
 	}
 }
 
-func TestTextCannotActOnTheTerminal(t *testing.T) {
+func TestControlCharactersAreEscaped(t *testing.T) {
 	inDir(t, map[string]string{"\x1b[2J.yaml": `{"\e[31m": 1}`, "value.yaml": kubelet(`extraConfig: {providerID: "\e]0;x\a \u009b \u202e"}`)})
 
 	for _, args := range [][]string{

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// pages lists the manual. The test then runs in the repository's root.
+// pages lists the manual's files, and changes the test's directory to the repository's root.
 func pages(t *testing.T) []string {
 	t.Chdir("../..")
 

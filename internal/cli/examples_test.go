@@ -50,7 +50,7 @@ func TestEachExampleDoesWhatItSays(t *testing.T) {
 	}
 }
 
-func TestTheStarterIsValidAlsoWithItsCommentsTakenIn(t *testing.T) {
+func TestTheInitConfigIsValidAlsoWhenUncommented(t *testing.T) {
 	starter := succeed(t, "init")
 	filled := strings.NewReplacer("# image:", "image:", "# skipNode", "skipNode", "# nodeIP:", "nodeIP:", "# nodeLabels:", "nodeLabels:", "#   ", "  ").Replace(starter)
 

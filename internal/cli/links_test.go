@@ -21,7 +21,7 @@ func anchorsOf(page string) (anchors []string) {
 	return anchors
 }
 
-func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+func TestTheManualHasNoBrokenLinks(t *testing.T) {
 	for _, page := range pages(t) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)

@@ -18,9 +18,9 @@ import (
 func adopt(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "adopt",
-		Short: "Take over the kubelet that kubeadm has set up on this worker",
-		Long: "Take over the running kubelet of kubelet.service, with its name, address, certificate and settings. It needs no token and no drain.\n" +
-			"The unit is masked. If Keelson's kubelet fails its probation, the unit is put back as it was.",
+		Short: "Take over the kubelet that kubeadm set up on this worker",
+		Long: "Take over the kubelet that kubelet.service runs, keeping its name, address, certificate and settings. It needs no token and no drain.\n" +
+			"The unit is then masked. If Keelson's kubelet fails probation, the unit is restored.",
 		Example: "  keelson adopt --dry-run\n  keelson adopt",
 		Args:    cobra.NoArgs,
 	}
@@ -29,18 +29,11 @@ func adopt(t *term.Term, c *Connection) *cobra.Command {
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		return c.with(command.Context(), func(agent *client.Client) error {
-			begun := false
-			reports := func(yield func(*keelsonv1.AdoptResponse, error) bool) {
-				for r, err := range agent.Adopt(command.Context(), &keelsonv1.AdoptRequest{DryRun: *dryRun, ShowSecrets: *showSecrets}) {
-					if begun = begun || r.GetStep() == "stop"; !yield(r, err) {
-						return
-					}
-				}
-			}
+			request := &keelsonv1.AdoptRequest{DryRun: *dryRun, ShowSecrets: *showSecrets}
 
-			response, err := outcomeOf(t, reports)
-			if begun && status.Code(err) == codes.Unavailable {
-				return errors.New("keelsond went away during the adoption; when it is back, it starts kubelet.service again")
+			response, steps, err := follow(t, agent.Adopt(command.Context(), request), "wait", "drain")
+			if slices.Contains(steps, "stop") && status.Code(err) == codes.Unavailable {
+				return errors.New("keelsond stopped during the adoption; when it restarts, it starts kubelet.service again")
 			} else if err != nil {
 				return err
 			}
@@ -49,7 +42,7 @@ func adopt(t *term.Term, c *Connection) *cobra.Command {
 				printAdoption(t, response)
 			}
 
-			return printAnswer(t, format.Name, response, describeAdoption(response))
+			return printOutcome(t, format.Name, response, describeAdoption(response))
 		})
 	}
 
@@ -72,13 +65,13 @@ func describeAdoption(r *keelsonv1.AdoptResponse) string {
 	case keelsonv1.Outcome_OUTCOME_APPLIED:
 		return "Adopted the Node " + r.GetNodename() + ". kubelet.service is masked."
 	case keelsonv1.Outcome_OUTCOME_UNCHANGED:
-		return "Nothing has changed: Keelson runs the Node " + r.GetNodename() + " already."
+		return "Nothing has changed: Keelson already runs the Node " + r.GetNodename() + "."
 	case keelsonv1.Outcome_OUTCOME_PLANNED:
 		return "The Node " + r.GetNodename() + " can be adopted. This was a dry run, and nothing has changed."
 	case keelsonv1.Outcome_OUTCOME_ROLLED_BACK:
-		return "Failed, and kubelet.service runs again as it was; `keelson logs` has the other kubelet's output:"
+		return "Failed, and kubelet.service was restored; `keelson logs` shows the failed kubelet's output:"
 	case keelsonv1.Outcome_OUTCOME_PENDING:
-		return "Failed, and kubelet.service is not back yet. The agent keeps trying; see its log:"
+		return "Failed, and kubelet.service is not restored yet. The agent keeps trying; see its log:"
 	default:
 		return "Not adopted, and nothing has changed:"
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/keelson-project/keelson/resources"
 )
 
-// completeResource asks the first node. Without one, it still knows Keelson's own types.
+// completeResource asks the first node. If that fails, it completes the built-in types.
 func (c *Connection) completeResource(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)
 	defer cancel()
@@ -40,7 +40,7 @@ func (c *Connection) completeResource(command *cobra.Command, args []string, typ
 		}
 	}
 
-	// The shell prints these as they are.
+	// The shell does not escape these.
 	words = slices.DeleteFunc(words, func(word string) bool {
 		return !strings.HasPrefix(word, typed) || strings.ContainsFunc(word, func(c rune) bool { return !unicode.IsPrint(c) })
 	})

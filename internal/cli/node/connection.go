@@ -3,12 +3,10 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -16,10 +14,10 @@ import (
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
-// configVariable names a client config. By itself it sends no command to another machine.
+// configVariable sets the default client config. Setting it does not make a command remote.
 const configVariable = "KEELSON_CLIENT_CONFIG"
 
-// Connection says how to reach the agent, or several.
+// Connection holds the flags that select one or more agents.
 type Connection struct {
 	socket, configFile string
 	nodes              []string
@@ -31,19 +29,19 @@ func (c *Connection) AddFlags(flags *pflag.FlagSet) {
 	c.flags = flags
 
 	flags.StringVar(&c.socket, "socket", client.DefaultSocket, "the agent's Unix socket, for the commands on a node")
-	flags.StringSliceVar(&c.nodes, "node", nil, "reach the agent at this `HOST[:PORT]` instead; get, status and version take several")
+	flags.StringSliceVar(&c.nodes, "node", nil, "connect to the agent at this `HOST[:PORT]` instead; get, status and version accept several")
 	flags.StringVar(&c.configFile, "client-config", "",
-		"the `FILE` from keelson pki client; without --node, its nodes are asked (default for --node: $"+configVariable+", else keelson/client.yaml in your config directory)")
+		"the `FILE` from keelson pki client; without --node, connect to the nodes that it lists (default for --node: $"+configVariable+", else keelson/client.yaml in your config directory)")
 }
 
-// remote goes by the flags' presence, so that --node "$UNSET" never acts on this machine.
+// remote checks whether the flags are present, so that --node "$UNSET" never acts on this machine.
 func (c *Connection) remote() bool {
 	return c.flags.Changed("node") || c.flags.Changed("client-config")
 }
 
 // peer is one agent.
 type peer struct {
-	// address is the socket, or what --node says.
+	// address is the socket's path, or a value of --node.
 	address string
 	// config is nil for the socket.
 	config *client.Config
@@ -54,7 +52,7 @@ func (c *Connection) peers() ([]peer, error) {
 	case !c.remote():
 		return []peer{{address: c.socket}}, nil
 	case c.flags.Changed("socket"):
-		return nil, term.Usagef("--socket is for this machine, and --node and --client-config are for others; give one kind")
+		return nil, term.Usagef("--socket cannot be combined with --node or --client-config; it is for this machine only")
 	case c.flags.Changed("node") && (len(c.nodes) == 0 || slices.Contains(c.nodes, "")):
 		return nil, term.Usagef("--node is empty; give it a host")
 	}
@@ -83,13 +81,13 @@ func (c *Connection) peers() ([]peer, error) {
 	}
 
 	if len(peers) == 0 {
-		return nil, term.Usagef("%s names no node; give --node", file)
+		return nil, term.Usagef("%s lists no nodes; give --node", file)
 	}
 
 	return peers, nil
 }
 
-// with calls use with a client for the one agent, and turns gRPC's errors into plain words.
+// with calls use with a client for the single selected agent, and translates gRPC errors.
 func (c *Connection) with(ctx context.Context, use func(*client.Client) error) error {
 	peers, err := c.peers()
 	if err != nil {
@@ -114,32 +112,5 @@ func (p peer) with(ctx context.Context, use func(*client.Client) error) error {
 
 	defer func() { _ = agent.Close() }()
 
-	return p.explain(ctx, agent, use(agent))
-}
-
-// each calls use for all peers at once. If there are several, it reports each error as it comes,
-// under its node's name, and the others go on.
-func each(ctx context.Context, t *term.Term, peers []peer, use func(int, *client.Client) error) error {
-	if len(peers) == 1 {
-		return peers[0].with(ctx, func(agent *client.Client) error { return use(0, agent) })
-	}
-
-	var (
-		running sync.WaitGroup
-		errs    = make([]error, len(peers))
-	)
-
-	for i, p := range peers {
-		running.Go(func() {
-			if errs[i] = p.with(ctx, func(agent *client.Client) error { return use(i, agent) }); errs[i] != nil {
-				t.Notef("keelson: %s: %v", p.address, errs[i])
-			}
-		})
-	}
-
-	if running.Wait(); errors.Join(errs...) != nil {
-		return term.ErrReported
-	}
-
-	return nil
+	return p.translate(ctx, agent, use(agent))
 }

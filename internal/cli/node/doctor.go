@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,21 +20,21 @@ import (
 func checkHost(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check that this host can run the kubelet, and say how to fix it",
-		Long:  "Check that this host can run the kubelet. It changes nothing, and needs neither keelsond nor a config.\nWith --node, it shows what that node's agent found last.\nThe exit code is 1 if a check failed.",
+		Short: "Check that this host can run the kubelet, and suggest fixes",
+		Long:  "Check that this host can run the kubelet. It changes nothing, and needs neither keelsond nor a config.\nWith --node, it shows the latest results of that node's agent.\nThe exit code is 1 if a check failed.",
 		Args:  cobra.NoArgs,
 	}
-	file := command.Flags().StringP("file", "f", "", "check for this `CONFIG`: a file, a config directory, or - for standard input (default: the node's)")
+	file := command.Flags().StringP("file", "f", "", "check the host against this `CONFIG`: a file, a config directory, or - for standard input (default: the node's)")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		switch {
 		case c.remote() && *file != "":
-			return term.Usagef("-f checks the host that this runs on; to check a node for a config, run it there")
+			return term.Usagef("-f works only on the local host; to check another node against a config, run doctor there")
 		case c.remote():
 			return c.with(command.Context(), func(agent *client.Client) error { return printChecks(command.Context(), t, format.Name, agent) })
 		case goruntime.GOOS != "linux":
-			return errors.New("doctor checks the host that it runs on, and is for Linux nodes; run it there, or give --node")
+			return errors.New("doctor checks the local host, which must be Linux; run it on the node, or give --node")
 		}
 
 		target, err := chooseTarget(command.Context(), t, c, *file)
@@ -65,7 +66,7 @@ func printChecks(ctx context.Context, t *term.Term, format string, agent *client
 		outcomes = append(outcomes, doctor.Outcome{Name: check.Metadata().ID(), HostCheckSpec: *check.TypedSpec()})
 	}
 
-	t.Notef("This is what the node's agent found last; `keelson doctor` on the node checks anew.")
+	t.Notef("These are the agent's latest results; run `keelson doctor` on the node to check again.")
 
 	return printOutcomes(t, format, outcomes)
 }
@@ -84,17 +85,15 @@ func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error
 	)
 
 	for _, o := range outcomes {
-		if rows = append(rows, row{o.Name, o.Result, o.Message, o.Fix}); o.Result == host.CheckFailed {
+		rows = append(rows, row{o.Name, o.Result, o.Message, o.Fix})
+
+		if o.Result == host.CheckFailed {
 			failed = term.ErrReported
 		}
 	}
 
 	if format != term.Text {
-		if err := t.Value(format, map[string][]row{"checks": rows}); err != nil {
-			return err
-		}
-
-		return failed
+		return cmp.Or(t.Value(format, map[string][]row{"checks": rows}), failed)
 	}
 
 	colours := map[host.CheckResult]term.Colour{host.CheckSkipped: term.Blue, host.CheckWarning: term.Yellow, host.CheckFailed: term.Red}

@@ -19,7 +19,8 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// chooseTarget says which kubelet it has chosen, and why not a better one.
+// chooseTarget picks what to check the host against: the given config, else the agent's KubeletSpec,
+// else the config directory, else the defaults. It prints its choice, and why it fell back.
 func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string) (doctor.Target, error) {
 	const configDir = "/etc/keelson"
 
@@ -41,18 +42,18 @@ func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string)
 
 	target, configErr := planFile(ctx, t, configDir)
 	if configErr == nil {
-		t.Notef("Checking for the config in %s, since %v.", configDir, gist(agentErr))
+		t.Notef("Checking for the config in %s, since %v.", configDir, summary(agentErr))
 
 		return target, nil
 	}
 
-	t.Notef("Checking for the defaults, since %v, and %v.", gist(agentErr), gist(configErr))
+	t.Notef("Checking for the defaults, since %v, and %v.", summary(agentErr), summary(configErr))
 
 	return doctor.Plan(ctx, plan.EmptyConfig())
 }
 
-// gist drops an error's details and advice, which are for those who cannot go on without it.
-func gist(err error) string {
+// summary drops an error's details and remedy, which are not needed when there is a fallback.
+func summary(err error) string {
 	if errors.Is(err, errNotRunning) {
 		return errNotRunning.Error()
 	}
@@ -62,7 +63,7 @@ func gist(err error) string {
 	return strings.TrimSuffix(first, ":")
 }
 
-// target asks the agent, but not for long: one that hangs is a reason to call the doctor.
+// target asks the agent with a short timeout, since a hung agent is a reason to run doctor.
 func (c *Connection) target(ctx context.Context) (target doctor.Target, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

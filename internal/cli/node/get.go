@@ -23,13 +23,13 @@ const (
 	formatJSONPath = "jsonpath="
 )
 
-// query is what get was asked for.
+// query is the arguments of get.
 type query struct {
 	out          *printer
 	typeName, id string
 	selector     labels.Selector
 
-	// These differ from node to node. The node is named only if there are several.
+	// These are set per node. node is empty unless there are several.
 	node       string
 	definition *meta.ResourceDefinitionSpec
 }
@@ -42,7 +42,7 @@ func get(t *term.Term, c *Connection) *cobra.Command {
 			"  keelson get spec -o jsonpath='{.spec.config.maxPods}'\n  keelson get service --node worker-1 --node worker-2",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || len(args) > 2 {
-				return term.Usagef("get takes a type, and perhaps an ID; `keelson get rd` lists the types")
+				return term.Usagef("get takes a type and an optional ID; `keelson get rd` lists the types")
 			}
 
 			return nil
@@ -50,8 +50,8 @@ func get(t *term.Term, c *Connection) *cobra.Command {
 		ValidArgsFunction: c.completeResource,
 	}
 	format, showSecrets := term.AddFormat(command, formatTable, term.YAML, term.JSON, formatJSONPath), term.AddShowSecrets(command)
-	watch := command.Flags().BoolP("watch", "w", false, "go on showing changes, also across a restart of the agent")
-	selector := command.Flags().StringP("selector", "l", "", "only resources with these labels, such as a=b,!c")
+	watch := command.Flags().BoolP("watch", "w", false, "keep showing changes, even across a restart of the agent")
+	selector := command.Flags().StringP("selector", "l", "", "show only resources with these labels, such as a=b,!c")
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		q := query{typeName: args[0], id: strings.Join(args[1:], "")}
@@ -81,18 +81,18 @@ func get(t *term.Term, c *Connection) *cobra.Command {
 	return command
 }
 
-// on returns the query for one of the peers.
-func (q query) on(ctx context.Context, agent *client.Client, peers []peer, i int) (_ query, err error) {
+// forPeer returns the query for one of the peers.
+func (q query) forPeer(ctx context.Context, agent *client.Client, peers []peer, i int) (_ query, err error) {
 	if len(peers) > 1 {
 		q.node = peers[i].address
 	}
 
-	// Others get resources whose secrets the agent has hidden, which must not pass for the real ones.
+	// The agent masks secrets for non-admins, who must not mistake the masked values for real ones.
 	if q.out.showSecrets {
 		if known, err := agent.Version(ctx); err != nil {
 			return q, err
 		} else if known.GetRole() != pki.Admin.String() {
-			return q, fmt.Errorf("--show-secrets needs the role admin, and that of %q is %s; leave it out", known.GetCaller(), known.GetRole())
+			return q, fmt.Errorf("--show-secrets needs the role admin, but %q has the role %s; omit the flag", known.GetCaller(), known.GetRole())
 		}
 	}
 
@@ -109,12 +109,12 @@ func (q query) matches(r resource.Resource) bool {
 	return (q.id == "" || q.id == r.Metadata().ID()) && q.selector.Matches(labels.Set(r.Metadata().Labels().Raw()))
 }
 
-// listAll prints once all have answered, so that the columns line up.
+// listAll waits for all nodes before it prints, so that the columns line up.
 func (q query) listAll(ctx context.Context, peers []peer) error {
 	found, definitions := make([][]item, len(peers)), make([]*meta.ResourceDefinitionSpec, len(peers))
 
 	failure := each(ctx, q.out.Term, peers, func(i int, agent *client.Client) error {
-		q, err := q.on(ctx, agent, peers, i)
+		q, err := q.forPeer(ctx, agent, peers, i)
 		if err == nil {
 			definitions[i] = q.definition
 			found[i], err = q.list(ctx, agent.State())
@@ -125,7 +125,7 @@ func (q query) listAll(ctx context.Context, peers []peer) error {
 
 	all, definition := slices.Concat(found...), cmp.Or(definitions...)
 	if len(all) == 0 && failure == nil {
-		q.out.Notef("There is no such %s. If one is due, `keelson status` says what the node waits for.", definition.DisplayType)
+		q.out.Notef("No %s found. If you expect one, `keelson status` shows what the node is waiting for.", definition.DisplayType)
 	}
 
 	return cmp.Or(q.out.print(definition, all...), failure)
@@ -144,14 +144,14 @@ func (q query) list(ctx context.Context, st state.State) (found []item, err erro
 	}
 
 	if len(found) == 0 && q.id != "" {
-		return nil, fmt.Errorf("there is no %s %q; leave the ID out to list them", q.definition.DisplayType, q.id)
+		return nil, fmt.Errorf("there is no %s %q; omit the ID to list them", q.definition.DisplayType, q.id)
 	}
 
-	return inOrder(found), nil
+	return sortNumericIDs(found), nil
 }
 
-// inOrder sorts items that come by ID: revisions are numbers, and 10 comes after 9.
-func inOrder(items []item) []item {
+// sortNumericIDs takes items sorted as text. If all IDs are numbers, as for revisions, it puts 10 after 9.
+func sortNumericIDs(items []item) []item {
 	if !slices.ContainsFunc(items, func(it item) bool { return strings.Trim(it.Metadata().ID(), "0123456789") != "" }) {
 		slices.SortStableFunc(items, func(a, b item) int { return len(a.Metadata().ID()) - len(b.Metadata().ID()) })
 	}

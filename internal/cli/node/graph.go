@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -22,14 +23,11 @@ func graph(t *term.Term, c *Connection) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	format := term.AddFormat(command, term.Text, "mermaid", "dot", term.JSON, term.YAML)
-	noState := command.Flags().Bool("no-state", false, "draw only how they are connected")
+	noState := command.Flags().Bool("no-state", false, "draw only the connections, without the controllers' states")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return c.with(command.Context(), func(agent *client.Client) error {
-			response, err := agent.Graph(command.Context())
-			if err != nil {
-				return err
-			}
+		fetch := func(agent *client.Client, ctx context.Context) (*keelsonv1.GraphResponse, error) {
+			response, err := agent.Graph(ctx)
 
 			for _, controller := range response.GetControllers() {
 				if *noState {
@@ -37,26 +35,26 @@ func graph(t *term.Term, c *Connection) *cobra.Command {
 				}
 			}
 
-			switch controllers := inFlow(response.GetControllers()); format.Name {
-			case term.Text:
-				drawText(t, controllers)
+			return response, err
+		}
+
+		return show(command.Context(), t, c, format.Name, fetch, func(r *keelsonv1.GraphResponse) {
+			switch controllers := sortByFlow(r.GetControllers()); format.Name {
 			case "mermaid":
 				draw(t, controllers, mermaid())
 			case "dot":
 				draw(t, controllers, dot())
 			default:
-				return t.Message(format.Name, response)
+				drawText(t, controllers)
 			}
-
-			return nil
 		})
 	}
 
 	return command
 }
 
-// inFlow puts each controller after those that write its inputs. A loop is entered at its first name.
-func inFlow(controllers []*keelsonv1.Controller) (ordered []*keelsonv1.Controller) {
+// sortByFlow puts each controller after those that write its inputs. A cycle starts at its first name.
+func sortByFlow(controllers []*keelsonv1.Controller) (ordered []*keelsonv1.Controller) {
 	left := slices.Clone(controllers)
 	isFree := func(reader *keelsonv1.Controller) bool {
 		return !slices.ContainsFunc(left, func(writer *keelsonv1.Controller) bool {
@@ -72,7 +70,7 @@ func inFlow(controllers []*keelsonv1.Controller) (ordered []*keelsonv1.Controlle
 	return ordered
 }
 
-// mark is a controller's state, unless there is nothing to say.
+// mark is a controller's state, or "" if it is ready.
 func mark(controller *keelsonv1.Controller) string {
 	return strings.TrimPrefix(controller.GetState(), "ready")
 }
@@ -107,7 +105,7 @@ func drawText(t *term.Term, controllers []*keelsonv1.Controller) {
 	}
 }
 
-// notation is a language for graphs, as formats. A node's take its ID, its label and its colour.
+// notation has the format strings of a graph language. Those for nodes take an ID, a label and a colour.
 type notation struct{ open, resource, controller, marked, edge, close string }
 
 func mermaid() notation {
@@ -125,7 +123,7 @@ func dot() notation {
 }
 
 func draw(t *term.Term, controllers []*keelsonv1.Controller, n notation) {
-	// Names come from other people's controllers too, and are kept to what neither language reads anything into.
+	// Names may come from third-party controllers, so keep only characters that are safe in both languages.
 	unsafe := regexp.MustCompile(`[^\w./ -]`)
 	label := func(name string) string { return unsafe.ReplaceAllString(name, "_") }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -17,8 +18,8 @@ import (
 func history(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "history [[FROM] TO]",
-		Short:   "List the revisions, or show what differs between two",
-		Long:    "List the revisions. With one number, show what that revision changed; with two, what differs between them.",
+		Short:   "List the revisions, or show the difference between two",
+		Long:    "List the revisions. With one number, show what that revision changed; with two, show the difference between them.",
 		Example: "  keelson history\n  keelson history 7\n  keelson history 3 7",
 		Args:    cobra.MaximumNArgs(2),
 	}
@@ -30,53 +31,46 @@ func history(t *term.Term, c *Connection) *cobra.Command {
 			return err
 		}
 
-		return c.with(command.Context(), func(agent *client.Client) error {
-			if len(numbers) == 0 {
-				response, err := agent.History(command.Context())
-				if err != nil {
-					return err
-				}
+		if len(numbers) == 0 {
+			return show(command.Context(), t, c, format.Name, (*client.Client).History, func(r *keelsonv1.HistoryResponse) { printHistory(t, r) })
+		}
 
-				return printHistory(t, format.Name, response)
-			}
+		request := &keelsonv1.DiffRequest{To: numbers[len(numbers)-1], ShowSecrets: *showSecrets}
+		if len(numbers) == 2 {
+			request.From = numbers[0]
+		}
 
-			pair := append([]uint32{0}, numbers...)[len(numbers)-1:]
+		diff := func(agent *client.Client, ctx context.Context) (*keelsonv1.DiffResponse, error) {
+			return agent.Diff(ctx, request)
+		}
 
-			response, err := agent.Diff(command.Context(), &keelsonv1.DiffRequest{From: pair[0], To: pair[1], ShowSecrets: *showSecrets})
-			if err != nil {
-				return err
-			}
-
-			return printDiff(t, format.Name, response)
-		})
+		return show(command.Context(), t, c, format.Name, diff, func(r *keelsonv1.DiffResponse) { printDiff(t, r) })
 	}
 
 	return command
 }
 
-func baseNames(paths []string) string {
-	const most = 3
+func summarizeFiles(paths []string) string {
+	const maxNames = 3
 
-	if len(paths) <= most {
+	if len(paths) <= maxNames {
 		return configdir.Short(paths)
 	}
 
 	return fmt.Sprintf("%d files", len(paths))
 }
 
-func printHistory(t *term.Term, format string, history *keelsonv1.HistoryResponse) error {
-	if format != term.Text {
-		return t.Message(format, history)
-	} else if len(history.GetRevisions()) == 0 {
-		t.Notef("There is no revision yet; `keelson status` says what the node waits for.")
+func printHistory(t *term.Term, history *keelsonv1.HistoryResponse) {
+	if len(history.GetRevisions()) == 0 {
+		t.Notef("There is no revision yet; `keelson status` shows what the node is waiting for.")
 
-		return nil
+		return
 	}
 
 	rows := [][]string{{"REVISION", "STATE", "TIME", "AUTHOR", "CAUSE", "KUBELET", "CHANGED", "REASON"}}
 
 	for _, r := range history.GetRevisions() {
-		row := []string{fmt.Sprint(r.GetNumber()), r.GetState(), "", r.GetAuthor(), r.GetCause(), r.GetKubeletVersion(), baseNames(r.GetChanged())}
+		row := []string{fmt.Sprint(r.GetNumber()), r.GetState(), "", r.GetAuthor(), r.GetCause(), r.GetKubeletVersion(), summarizeFiles(r.GetChanged())}
 		if r.GetTime() != nil {
 			row[2] = localTime(r.GetTime().AsTime())
 		}
@@ -85,15 +79,9 @@ func printHistory(t *term.Term, format string, history *keelsonv1.HistoryRespons
 	}
 
 	(&term.Table{Out: t.Out}).Print(rows...)
-
-	return nil
 }
 
-func printDiff(t *term.Term, format string, diff *keelsonv1.DiffResponse) error {
-	if format != term.Text {
-		return t.Message(format, diff)
-	}
-
+func printDiff(t *term.Term, diff *keelsonv1.DiffResponse) {
 	if files := diff.GetPlan().GetFiles(); len(files) > 0 {
 		t.Printf("Files that differ: %s\n", strings.Join(files, ", "))
 	}
@@ -107,6 +95,4 @@ func printDiff(t *term.Term, format string, diff *keelsonv1.DiffResponse) error 
 	}
 
 	t.Plan(diff.GetPlan())
-
-	return nil
 }

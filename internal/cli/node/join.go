@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/cli/offline"
@@ -36,7 +38,7 @@ func join(t *term.Term, c *Connection) *cobra.Command {
 		Use:   "join ENDPOINT --token TOKEN --discovery-token-ca-cert-hash HASH",
 		Short: "Join a cluster with a bootstrap token",
 		Long: "Join a cluster, with the arguments that `keelson cluster token` or `kubeadm token create --print-join-command` prints.\n" +
-			"It waits for keelsond and the API server to answer, and a repeat changes nothing.",
+			"It waits for keelsond and the API server to be reachable. Running it again changes nothing.",
 		Example: "  keelson join 192.0.2.1:6443 --token-file /run/token --discovery-token-ca-cert-hash sha256:… --wait ready",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -45,11 +47,11 @@ func join(t *term.Term, c *Connection) *cobra.Command {
 
 	flags := command.Flags()
 	flags.StringVar(&f.token, "token", "", "the bootstrap `TOKEN`")
-	flags.StringVar(&f.tokenFile, "token-file", "", "a `FILE` that holds the token, or -; other users can see a command line")
-	flags.StringSliceVar(&f.hashes, "discovery-token-ca-cert-hash", nil, "the `HASH` of the cluster's CA, as sha256:HEX; repeats")
-	flags.StringArrayVarP(&f.patches, "patch", "p", nil, "a `PATCH` on top of the cluster's settings: @FILE, a file, a directory, - or the text itself; repeats")
+	flags.StringVar(&f.tokenFile, "token-file", "", "read the token from this `FILE`, or - for standard input; other users can see --token in the process list")
+	flags.StringSliceVar(&f.hashes, "discovery-token-ca-cert-hash", nil, "the `HASH` of the cluster's CA, as sha256:HEX; can be repeated")
+	flags.StringArrayVarP(&f.patches, "patch", "p", nil, "a `PATCH` on top of the cluster's settings: @FILE, a file, a directory, - or inline YAML; can be repeated")
 	flags.StringVar(&f.wait, "wait", "registered", "the `STATE` of the Node to wait for: registered or ready")
-	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait for all of it")
+	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long the whole join may take")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -63,7 +65,7 @@ func join(t *term.Term, c *Connection) *cobra.Command {
 			return err
 		}
 
-		return printAnswer(t, format.Name, response, describeJoin(response, f.timeout))
+		return printOutcome(t, format.Name, response, describeJoin(response, f.timeout))
 	}
 
 	return command
@@ -78,7 +80,7 @@ func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinReques
 	case f.wait != "registered" && f.wait != "ready":
 		return nil, term.Usagef("--wait takes registered or ready")
 	case f.timeout <= 0:
-		return nil, term.Usagef("--timeout has to be positive, such as 90s")
+		return nil, term.Usagef("--timeout must be positive, such as 90s")
 	}
 
 	token, err := f.readToken(t)
@@ -96,8 +98,8 @@ func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinReques
 		return nil, err
 	}
 
-	// What is wrong with a patch's text is said at once, and under the name that it has here.
-	if merged, problems := machineconfig.Load(machineconfig.Layer{Data: []byte("version: v1alpha1")}, slices.DeleteFunc(slices.Clone(layers), isOperations)...); merged == nil {
+	// Report errors in a patch before connecting, and under the patch's local file name.
+	if merged, problems := machineconfig.Load(machineconfig.Layer{Data: []byte("version: v1alpha1")}, slices.DeleteFunc(slices.Clone(layers), isJSONPatch)...); merged == nil {
 		return nil, problems.Err()
 	}
 
@@ -109,8 +111,8 @@ func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinReques
 	return request, nil
 }
 
-// isOperations picks out what may be an RFC 6902 patch, which needs the real base to apply to.
-func isOperations(layer machineconfig.Layer) bool {
+// isJSONPatch detects a possible RFC 6902 patch, which can be checked only against the real base config.
+func isJSONPatch(layer machineconfig.Layer) bool {
 	values, _ := term.Decode(layer.Data)
 
 	return slices.ContainsFunc(values, func(value any) bool { _, isList := value.([]any); return isList })
@@ -125,7 +127,7 @@ func (f joinFlags) readToken(t *term.Term) (string, error) {
 	case "-":
 	default:
 		if _, err := bootstrap.ParseToken(f.tokenFile); err == nil {
-			return "", term.Usagef("--token-file has a token for its value; use --token")
+			return "", term.Usagef("--token-file was given a token instead of a file; use --token")
 		}
 
 		file, err := os.Open(f.tokenFile)
@@ -146,35 +148,34 @@ func (f joinFlags) readToken(t *term.Term) (string, error) {
 	return string(text), nil
 }
 
-// join asks again whenever the agent is away, since a repeat takes up where the last call stopped.
+// join retries while the agent is unavailable. A repeated Join continues where the last one stopped.
 func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.JoinRequest, deadline time.Time) (response *keelsonv1.JoinResponse, err error) {
-	// The agent keeps the time, so that it can say what it was waiting for. This is for one that hangs.
+	// The agent enforces the deadline, so that it can report what it was waiting for. The grace period covers a hung agent.
 	const grace = 10 * time.Second
 
 	limited, cancel := context.WithDeadline(ctx, deadline.Add(grace))
 	defer cancel()
 
-	for said, delay := false, 20*time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
-		code, away := codes.OK, false
+	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Cap: 500 * time.Millisecond, Steps: math.MaxInt}
+
+	for first := true; ; first = false {
+		code, retry, delay := codes.OK, false, backoff.Step()
 
 		request.Timeout = durationpb.New(max(time.Until(deadline), time.Millisecond))
 		err = c.with(limited, func(agent *client.Client) error {
-			response, err = outcomeOf(t, agent.Join(limited, request))
+			response, _, err = follow(t, agent.Join(limited, request), "wait", "drain")
 			code = status.Code(err)
-			away = code == codes.Unavailable && !errors.Is(agent.Probe(limited), fs.ErrPermission)
+			retry = code == codes.Unavailable && !errors.Is(agent.Probe(limited), fs.ErrPermission)
 
 			return err
 		})
 
-		if _, refused := errors.AsType[certificateError](err); code == codes.DeadlineExceeded {
-			return nil, errors.New("keelsond gave no answer in time; see `keelson status`")
-		} else if !away || refused || time.Now().Add(delay).After(deadline) || ctx.Err() != nil {
+		switch _, refused := errors.AsType[certificateError](err); {
+		case code == codes.DeadlineExceeded:
+			return nil, errors.New("keelsond did not answer in time; see `keelson status`")
+		case !retry || refused || time.Now().Add(delay).After(deadline) || ctx.Err() != nil:
 			return response, err
-		}
-
-		if !said {
-			said = true
-
+		case first:
 			t.Notef("%-9s  %v", "wait", err)
 		}
 
@@ -189,11 +190,11 @@ func describeJoin(r *keelsonv1.JoinResponse, timeout time.Duration) string {
 	case outcome == keelsonv1.Outcome_OUTCOME_APPLIED:
 		return fmt.Sprintf("Joined as the Node %s, which is %s.", r.GetNodename(), state)
 	case outcome == keelsonv1.Outcome_OUTCOME_UNCHANGED:
-		return fmt.Sprintf("Nothing has changed: this is the Node %s already, which is %s.", r.GetNodename(), state)
+		return fmt.Sprintf("Nothing has changed: already joined as the Node %s, which is %s.", r.GetNodename(), state)
 	case r.GetRegistered():
-		return fmt.Sprintf("Joined as the Node %s, and that stands. But after %s:", r.GetNodename(), timeout)
+		return fmt.Sprintf("Joined as the Node %s, but it is not Ready after %s:", r.GetNodename(), timeout)
 	case outcome == keelsonv1.Outcome_OUTCOME_PENDING:
-		return fmt.Sprintf("Not registered after %s. The agent keeps trying, until another `keelson join` or `keelson reset`:", timeout)
+		return fmt.Sprintf("Not registered after %s. The agent keeps trying until the next `keelson join` or `keelson reset`:", timeout)
 	default:
 		return "Not joined, and nothing has changed:"
 	}

@@ -20,29 +20,33 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "logs",
 		Short:   "Print the kubelet's log",
-		Long:    "Print the kubelet's log. If keelsond is not running, root can still read it, from the state directory.",
+		Long:    "Print the kubelet's log. If keelsond is not running, root can still read it from the state directory.",
 		Example: "  keelson logs --tail 20 -f\n  keelson logs --since 10m",
 		Args:    cobra.NoArgs,
 	}
 
 	var query kubeletlog.Query
 
-	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on with new lines, across restarts of the kubelet")
-	command.Flags().IntVar(&query.Tail, "tail", -1, "only the last `N` lines; -1 for all")
-	since := command.Flags().Duration("since", 0, "only lines newer than this, such as 10m")
+	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "keep printing new lines, even across kubelet restarts")
+	command.Flags().IntVar(&query.Tail, "tail", -1, "print only the last `N` lines; -1 for all")
+	since := command.Flags().Duration("since", 0, "print only lines newer than this, such as 10m")
 	stateDir := command.Flags().String("state-dir", statedir.Default, "where to find the log if keelsond is not running")
 	format, showSecrets := term.AddFormat(command, term.Text, "raw"), term.AddShowSecrets(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if query.ShowSecrets = *showSecrets; *since < 0 {
+		query.ShowSecrets = *showSecrets
+
+		if *since < 0 {
 			return term.Usagef("--since counts back from now, so it cannot be negative")
 		} else if *since > 0 {
 			query.Since = time.Now().Add(-*since)
 		}
 
 		printed := false
-		show := func(line string) error {
-			if printed = true; format.Name == term.Text {
+		printLine := func(line string) error {
+			printed = true
+
+			if format.Name == term.Text {
 				line = kubeletlog.Parse(line, time.Now()).String()
 			}
 
@@ -50,7 +54,7 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 		}
 
 		ctx, file := command.Context(), kubeletlog.In(*stateDir)
-		err := c.with(ctx, func(agent *client.Client) error { return streamLog(ctx, agent, query, show) })
+		err := c.with(ctx, func(agent *client.Client) error { return streamLog(ctx, agent, query, printLine) })
 
 		if _, missing := os.Stat(string(file)); !errors.Is(err, errNotRunning) || missing != nil {
 			return err
@@ -62,13 +66,13 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 			query.Tail = 0
 		}
 
-		return file.Read(ctx, query, show)
+		return file.Read(ctx, query, printLine)
 	}
 
 	return command
 }
 
-func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query, show func(string) error) error {
+func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query, printLine func(string) error) error {
 	request := &keelsonv1.LogsRequest{Follow: query.Follow, ShowSecrets: query.ShowSecrets}
 	if query.Tail >= 0 {
 		request.Tail = new(uint32(min(query.Tail, 1<<30)))
@@ -80,10 +84,10 @@ func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query
 
 	for response, err := range agent.Logs(ctx, request) {
 		if err == nil {
-			err = show(response.GetLine())
+			err = printLine(response.GetLine())
 		}
 
-		// An interrupt is how following ends.
+		// An interrupt is the normal way to end --follow.
 		if err != nil && ctx.Err() == nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func Commands(t *term.Term, c *Connection) []*cobra.Command {
 	}
 }
 
-// Explain asks the node where a setting comes from.
+// Explain asks the node where a setting's value comes from.
 func (c *Connection) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (response *keelsonv1.ExplainResponse, err error) {
 	err = c.with(ctx, func(agent *client.Client) error {
 		response, err = agent.Explain(ctx, request)

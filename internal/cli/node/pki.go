@@ -22,7 +22,7 @@ const year = 365 * 24 * time.Hour
 func certificates(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "pki init|client",
-		Short: "Make the certificates for keelsond --listen and its clients",
+		Short: "Create the certificates for keelsond --listen and its clients",
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return term.Usagef("pki takes init or client") },
 	}
@@ -34,16 +34,16 @@ func certificates(t *term.Term, c *Connection) *cobra.Command {
 func initPKI(t *term.Term) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "init --dir DIR --host NAME...",
-		Short: "Make a CA unless there is one, and a node's certificate",
-		Long: "Make a CA in --dir unless there is one, and a certificate for a node. Run it again to renew that, or for another node.\n" +
-			"The daemon needs ca.crt, server.crt and server.key. Whoever has ca.key can make admins, so keep that off the nodes.",
+		Short: "Create a node's certificate, and a CA if there is none",
+		Long: "Create a certificate for a node, and a CA in --dir if there is none. Run it again to renew the certificate, or for another node.\n" +
+			"The daemon needs ca.crt, server.crt and server.key. Anyone with ca.key can issue admin certificates, so keep it off the nodes.",
 		Example: "  keelson pki init --dir ca --host worker-1 --host 192.0.2.11 --out worker-1",
 		Args:    cobra.NoArgs,
 	}
 	dir := command.Flags().String("dir", "", "the CA's `directory`")
-	hosts := command.Flags().StringSlice("host", nil, "a `name` or address that clients reach the node by; repeats")
+	hosts := command.Flags().StringSlice("host", nil, "a `name` or address that clients use to reach the node; can be repeated")
 	out := command.Flags().String("out", "", "the `directory` for the daemon's three files (default: --dir)")
-	ttl := command.Flags().Duration("ttl", year, "how long the node's certificate holds")
+	ttl := command.Flags().Duration("ttl", year, "how long the node's certificate is valid")
 
 	command.RunE = func(*cobra.Command, []string) error {
 		if err := cmp.Or(checkCommon(*dir, *ttl), checkHosts(*hosts)); err != nil {
@@ -53,7 +53,7 @@ func initPKI(t *term.Term) *cobra.Command {
 		authority, err := pki.OpenAuthority(*dir)
 		if errors.Is(err, pki.ErrNoAuthority) {
 			if authority, err = pki.CreateAuthority(*dir); err == nil {
-				t.Notef("Made a CA in %s. No node needs its %s.", *dir, pki.CAKeyFile)
+				t.Notef("Created a CA in %s. Do not copy its %s to the nodes.", *dir, pki.CAKeyFile)
 			}
 		}
 
@@ -65,7 +65,7 @@ func initPKI(t *term.Term) *cobra.Command {
 
 		pair, err := authority.WriteServer(to, *hosts, *ttl)
 		if err == nil {
-			t.Printf("%s has %s, %s and %s for keelsond's --pki-dir. They are for %s, until %s.",
+			t.Printf("%s has %s, %s and %s for keelsond's --pki-dir. They are valid for %s until %s.",
 				to, pki.CAFile, pki.ServerFile, pki.ServerKeyFile, strings.Join(*hosts, ", "), pair.Expires.Format(time.DateOnly))
 		}
 
@@ -79,7 +79,7 @@ func checkCommon(dir string, ttl time.Duration) error {
 	if dir == "" {
 		return term.Usagef("give --dir, the CA's directory")
 	} else if ttl < time.Second {
-		return term.Usagef("--ttl is how long the certificate holds, such as 720h")
+		return term.Usagef("--ttl must be at least 1s, such as 720h")
 	}
 
 	return nil
@@ -87,7 +87,7 @@ func checkCommon(dir string, ttl time.Duration) error {
 
 func checkHosts(hosts []string) error {
 	if len(hosts) == 0 {
-		return term.Usagef("give --host, a name or an address that clients reach the node by")
+		return term.Usagef("give --host, a name or an address that clients use to reach the node")
 	}
 
 	for _, host := range hosts {
@@ -104,14 +104,14 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 		Use:   "client --dir DIR --role ROLE",
 		Short: "Print a client config, in talosconfig format",
 		Long: "Print a client config with a new certificate and its key, for --client-config or talosctl's --talosconfig.\n" +
-			"Its nodes are those of --node, else the first host of a server.crt in --dir.",
+			"It lists the nodes given with --node, or else the first host of server.crt in --dir.",
 		Example: "  (umask 077; keelson pki client --dir ca --role reader --name alice --node worker-1 > client.yaml)",
 		Args:    cobra.NoArgs,
 	}
 	dir := command.Flags().String("dir", "", "the CA's `directory`")
 	roleName := command.Flags().String("role", "", "reader, operator or admin")
-	name := command.Flags().String("name", "", "whom the nodes log its calls as (default: your user name)")
-	ttl := command.Flags().Duration("ttl", year, "how long the certificate holds; it cannot be revoked")
+	name := command.Flags().String("name", "", "the caller's name in the nodes' logs (default: your user name)")
+	ttl := command.Flags().Duration("ttl", year, "how long the certificate is valid; it cannot be revoked")
 	format := term.AddFormat(command, term.YAML, term.JSON)
 	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"reader", "operator", "admin"}, cobra.ShellCompDirectiveNoFileComp))
 
@@ -144,7 +144,7 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 			nodes = []string{host}
 		}
 
-		t.Notef("This makes its holder the %s %q until %s. It has a private key.", role, *name, pair.Expires.Format(time.DateOnly))
+		t.Notef("This config grants the role %s to %q until %s. It contains a private key.", role, *name, pair.Expires.Format(time.DateOnly))
 
 		return t.Value(format.Name, clientConfig(nodes, authority.Bundle, pair))
 	}
@@ -154,7 +154,7 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 
 func checkName(name string) error {
 	if name == "" || len(name) > 64 || strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsPrint(c) }) {
-		return term.Usagef("give --name up to 64 printable characters")
+		return term.Usagef("--name must have 1 to 64 printable characters")
 	}
 
 	return nil
@@ -173,7 +173,7 @@ type talosContext struct {
 	Key       string   `json:"key"`
 }
 
-// clientConfig names one endpoint at most: talosctl takes any endpoint for any node, and agents pass no calls on.
+// clientConfig lists at most one endpoint: talosctl uses any endpoint for any node, and agents do not proxy calls.
 func clientConfig(nodes []string, ca []byte, pair pki.Pair) talosconfig {
 	encode := base64.StdEncoding.EncodeToString
 

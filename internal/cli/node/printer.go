@@ -16,20 +16,20 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// item is a resource, with its node if there are several, and in a watch what has happened to it.
+// item is a resource to print. node is set if there are several nodes, and event in a watch.
 type item struct {
 	resource.Resource
 
 	node, event string
 }
 
-// printer prints resources of one type, which it need not know.
+// printer prints resources of one type, using only the type's definition.
 type printer struct {
 	*term.Term
 
 	// mutex is for watches on several nodes.
 	mutex sync.Mutex
-	// definition is that of the first node to answer, so that all rows have the same columns.
+	// definition comes from the first node that responds, so that all rows have the same columns.
 	definition  *meta.ResourceDefinitionSpec
 	format      string
 	template    *jsonpath.JSONPath
@@ -117,7 +117,7 @@ func (p *printer) extract(rows [][]string, it item, text []byte) ([][]string, er
 	row := []string{it.Metadata().ID(), it.Metadata().Version().String()}
 
 	for _, column := range p.definition.PrintColumns {
-		// A column that does not work stays empty.
+		// A column with an invalid path stays empty.
 		if path := jsonpath.New(column.Name).AllowMissingKeys(true); path.Parse(column.JSONPath) == nil {
 			_ = path.Execute(&out, fields["spec"])
 		}
@@ -129,7 +129,7 @@ func (p *printer) extract(rows [][]string, it item, text []byte) ([][]string, er
 	return append(rows, append(it.prefix(it.node, it.event), row...)), nil
 }
 
-// prefix returns the cells for those of the first two columns that the item has.
+// prefix returns the NODE and EVENT cells, if the item has those columns.
 func (it item) prefix(node, event string) (cells []string) {
 	if it.node != "" {
 		cells = append(cells, node)
@@ -152,7 +152,7 @@ func (p *printer) header(first item) []string {
 	return header
 }
 
-// encode gives a resource as YAML, with its secrets masked.
+// encode returns a resource as YAML, with its secrets masked.
 func (p *printer) encode(it item) ([]byte, error) {
 	spec := it.Spec()
 
@@ -163,15 +163,15 @@ func (p *printer) encode(it item) ([]byte, error) {
 		}
 	}
 
-	return yaml.Dump(struct {
+	return term.MarshalYAML(struct {
 		Node     string             `yaml:"node,omitempty"`
 		Event    string             `yaml:"event,omitempty"`
 		Metadata *resource.Metadata `yaml:"metadata"`
 		Spec     any                `yaml:"spec"`
-	}{it.node, it.event, it.Metadata(), spec}, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+	}{it.node, it.event, it.Metadata(), spec})
 }
 
-// mask hides all of a sensitive spec but the machine config's, whose secrets are known.
+// mask masks a sensitive spec entirely, except the machine config, whose secret fields are known.
 func (p *printer) mask(r resource.Resource) (any, error) {
 	if active, ok := r.(*config.MachineConfig); ok {
 		spec := *active.TypedSpec()
@@ -181,14 +181,14 @@ func (p *printer) mask(r resource.Resource) (any, error) {
 		return spec, err
 	}
 
-	var place []string
+	var path []string
 	if p.definition.Sensitivity == meta.Sensitive {
-		place = []string{"secret"}
+		path = []string{"secret"}
 	}
 
 	text, err := yaml.Marshal(r.Spec())
 	if err == nil {
-		text, err = machineconfig.Mask(text, place...)
+		text, err = machineconfig.Mask(text, path...)
 	}
 
 	var document yaml.Node

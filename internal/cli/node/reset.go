@@ -22,21 +22,21 @@ import (
 func reset(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "reset",
-		Short: "Take the node out of its cluster",
-		Long: "Drain the node, stop the kubelet and the pods that are left, and set the config, the history and the node's identity aside.\n" +
-			"The agent then waits for a config, as a new one does.",
+		Short: "Remove the node from its cluster",
+		Long: "Drain the node, stop the kubelet and the remaining pods, and move the config, history and node identity to a backup directory.\n" +
+			"The agent then waits for a new config.",
 		Args: cobra.NoArgs,
 	}
-	yes := command.Flags().BoolP("yes", "y", false, "do not ask for a confirmation")
+	yes := command.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	force := command.Flags().Bool("force", false, "do not drain the node; its pods are killed")
 	timeout := command.Flags().Duration("drain-timeout", 5*time.Minute, "how long the drain may take")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if in, isFile := t.In.(*os.File); !*yes && (!isFile || !xterm.IsTerminal(int(in.Fd()))) {
-			return term.Usagef("there is no terminal to confirm this on; give --yes")
+			return term.Usagef("cannot ask for confirmation without a terminal; give --yes")
 		} else if *timeout <= 0 {
-			return term.Usagef("--drain-timeout has to be positive, such as 90s")
+			return term.Usagef("--drain-timeout must be positive, such as 90s")
 		}
 
 		return c.with(command.Context(), func(agent *client.Client) error {
@@ -46,12 +46,14 @@ func reset(t *term.Term, c *Connection) *cobra.Command {
 				}
 			}
 
-			response, err := outcomeOf(t, agent.Reset(command.Context(), &keelsonv1.ResetRequest{Force: *force, DrainTimeout: durationpb.New(*timeout)}))
+			request := &keelsonv1.ResetRequest{Force: *force, DrainTimeout: durationpb.New(*timeout)}
+
+			response, _, err := follow(t, agent.Reset(command.Context(), request), "wait", "drain")
 			if err != nil {
 				return err
 			}
 
-			return printAnswer(t, format.Name, response, describeReset(response))
+			return printOutcome(t, format.Name, response, describeReset(response))
 		})
 	}
 
@@ -64,7 +66,7 @@ func confirmReset(ctx context.Context, t *term.Term, agent *client.Client) error
 		return err
 	}
 
-	t.Notef("This takes %s out of its cluster, and stops all its pods. Go on? [y/N]", cmp.Or(status.GetNodename(), "this node"))
+	t.Notef("This removes %s from its cluster and stops all its pods. Continue? [y/N]", cmp.Or(status.GetNodename(), "this node"))
 
 	answer := make(chan string, 1)
 
@@ -95,11 +97,11 @@ func describeReset(r *keelsonv1.ResetResponse) string {
 
 	switch r.GetOutcome() {
 	case keelsonv1.Outcome_OUTCOME_APPLIED:
-		return "The node is reset, and the agent waits for a config." + list("Set aside:", r.GetSetAside()) + list("Left for an administrator:", r.GetNextSteps())
+		return "The node is reset, and the agent waits for a config." + list("Backed up:", r.GetSetAside()) + list("Next steps for an administrator:", r.GetNextSteps())
 	case keelsonv1.Outcome_OUTCOME_UNCHANGED:
 		return "Nothing has changed: the agent has no config."
 	case keelsonv1.Outcome_OUTCOME_PENDING:
-		return "The reset stopped halfway. Mend this, and run it again:"
+		return "The reset did not finish. Fix this error and run it again:"
 	default:
 		return "Not reset:"
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/pkg/client"
 )
@@ -18,14 +19,14 @@ import (
 func showStatus(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the node's state, and the cause if it is unwell",
-		Long:  "Show the node's state on one screen. The exit code is 1 if it is unwell, or if its files differ from what runs.",
+		Short: "Show the node's state, and the root cause if it is unhealthy",
+		Long:  "Show the node's state on one screen. The exit code is 1 if it is unhealthy, or if its config files differ from the active revision.",
 		Args:  cobra.NoArgs,
 	}
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return report(command.Context(), t, c, format.Name, (*client.Client).Status, func(status *keelsonv1.StatusResponse) { printStatus(t, status, time.Now()) })
+		return showAll(command.Context(), t, c, format.Name, (*client.Client).Status, func(status *keelsonv1.StatusResponse) { printStatus(t, status, time.Now()) })
 	}
 
 	return command
@@ -49,7 +50,7 @@ func printStatus(t *term.Term, status *keelsonv1.StatusResponse, now time.Time) 
 		}
 
 		if i == maxWarnings {
-			t.Printf("There are %d more warnings; -o yaml has them all.", len(status.GetWarnings())-i)
+			t.Printf("There are %d more warnings; use -o yaml to see them all.", len(status.GetWarnings())-i)
 
 			break
 		}
@@ -58,10 +59,13 @@ func printStatus(t *term.Term, status *keelsonv1.StatusResponse, now time.Time) 
 	}
 }
 
-// maxWarnings keeps the cause on the screen.
-const maxWarnings = 10
+const (
+	// maxWarnings keeps the root cause from scrolling off the screen.
+	maxWarnings  = 10
+	timeWithZone = "2006-01-02 15:04 MST"
+)
 
-// indent keeps a message's later lines from passing for lines of ours.
+// indent indents a message's later lines, so that they cannot be mistaken for the CLI's own output.
 func indent(message string) string { return strings.ReplaceAll(message, "\n", "\n  ") }
 
 func printProblem(t *term.Term, problem *keelsonv1.Problem) {
@@ -83,7 +87,7 @@ func printProblem(t *term.Term, problem *keelsonv1.Problem) {
 	}
 }
 
-// describeNode names the conditions that hold.
+// describeNode lists the conditions that are true.
 func describeNode(node *keelsonv1.Node) string {
 	parts := []string{"not Ready"}
 
@@ -101,15 +105,15 @@ func describeNode(node *keelsonv1.Node) string {
 		parts = append(parts, "cordoned")
 	}
 
-	switch seen := strings.Join(parts, ", "); {
+	switch state := strings.Join(parts, ", "); {
 	case node.GetStale() && node.GetRegistered():
-		return "out of sight; last seen " + seen
+		return "API server unreachable; last known state: " + state
 	case node.GetStale():
-		return "not seen yet"
+		return "not connected yet"
 	case !node.GetRegistered():
-		return "has no such Node"
+		return "Node not registered"
 	default:
-		return seen + "; API server " + node.GetServerVersion()
+		return state + "; API server " + node.GetServerVersion()
 	}
 }
 
@@ -126,7 +130,7 @@ func statusRows(status *keelsonv1.StatusResponse, now time.Time) [][]string {
 	}
 
 	if status.GetPaused() {
-		revision += ", paused: changes are refused and nothing is repaired until `keelson resume`"
+		revision += ", paused: changes and repairs are suspended until `keelson resume`"
 	}
 
 	rows := [][]string{{"Node", node}}
@@ -144,15 +148,14 @@ func statusRows(status *keelsonv1.StatusResponse, now time.Time) [][]string {
 		rows = append(rows, []string{"Last exit", age(exit.GetTime(), now) + " ago: " + exit.GetReason()})
 	}
 
-	for _, certificate := range []struct {
-		name    string
-		expires *timestamppb.Timestamp
-	}{{"Client cert", kubelet.GetClientCertificateExpires()}, {"Serving cert", kubelet.GetServingCertificateExpires()}} {
-		if certificate.expires != nil {
-			verb := map[bool]string{false: "expires ", true: "expired "}[certificate.expires.AsTime().Before(now)]
-			rows = append(rows, []string{certificate.name, verb + certificate.expires.AsTime().Format("2006-01-02 15:04 MST")})
+	addExpiry := func(name string, expires *timestamppb.Timestamp) {
+		if expires != nil {
+			verb := map[bool]string{false: "expires ", true: "expired "}[expires.AsTime().Before(now)]
+			rows = append(rows, []string{name, verb + expires.AsTime().Format(timeWithZone)})
 		}
 	}
+	addExpiry("Client cert", kubelet.GetClientCertificateExpires())
+	addExpiry("Serving cert", kubelet.GetServingCertificateExpires())
 
 	return rows
 }
@@ -174,4 +177,23 @@ func describeKubelet(kubelet *keelsonv1.Kubelet, now time.Time) string {
 
 func age(since *timestamppb.Timestamp, now time.Time) string {
 	return duration.HumanDuration(now.Sub(since.AsTime()))
+}
+
+func showVersion(t *term.Term, c *Connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "version",
+		Short: "Show the agent's version and your role",
+		Long:  "Show the agent's version, and the name and role that you are authenticated with. `keelson --version` works without an agent.",
+		Args:  cobra.NoArgs,
+	}
+	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		return showAll(command.Context(), t, c, format.Name, (*client.Client).Version, func(agent *keelsonv1.VersionResponse) {
+			(&term.Table{Out: t.Out}).Print(
+				[]string{"Client", version.String()}, []string{"Agent", agent.GetVersion()}, []string{"Caller", agent.GetCaller()}, []string{"Role", agent.GetRole()})
+		})
+	}
+
+	return command
 }

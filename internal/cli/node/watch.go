@@ -18,27 +18,27 @@ import (
 
 const (
 	retryWatch = 250 * time.Millisecond
-	// comeBack is how long an agent that has restarted gets to make a resource again, before that counts as destroyed.
-	comeBack = 5 * time.Second
+	// recreateGrace is how long a restarted agent has to recreate a resource before it is reported as destroyed.
+	recreateGrace = 5 * time.Second
 )
 
-// watcher shows one node's changes. Across a break in the connection, it shows what has changed meanwhile.
+// watcher prints one node's changes. After a reconnect, it prints what changed in the meantime.
 type watcher struct {
 	query
 
-	// shown holds what the user last saw of each resource, and unconfirmed those not seen since a break.
+	// shown has the last printed version of each resource. unconfirmed has those not seen since a reconnect.
 	shown       map[resource.ID]resource.Resource
 	unconfirmed map[resource.ID]bool
 }
 
 func (q query) watchAll(ctx context.Context, peers []peer) error {
 	return each(ctx, q.out.Term, peers, func(i int, agent *client.Client) error {
-		q, err := q.on(ctx, agent, peers, i)
+		q, err := q.forPeer(ctx, agent, peers, i)
 		if err == nil {
 			err = (&watcher{query: q, shown: map[resource.ID]resource.Resource{}}).run(ctx, peers[i], agent)
 		}
 
-		// An interrupt is how a watch ends.
+		// An interrupt is the normal way to end a watch.
 		if ctx.Err() != nil {
 			err = nil
 		}
@@ -47,7 +47,7 @@ func (q query) watchAll(ctx context.Context, peers []peer) error {
 	})
 }
 
-// errBroken marks the end of a watch that had begun.
+// errBroken means that an established watch was disconnected.
 var errBroken = errors.New("the watch broke")
 
 func (w *watcher) run(ctx context.Context, p peer, agent *client.Client) error {
@@ -56,11 +56,11 @@ func (w *watcher) run(ctx context.Context, p peer, agent *client.Client) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, errBroken):
-			w.out.Notef("The watch on %s broke; it goes on once that answers.", p.address)
+			w.out.Notef("The watch on %s broke; reconnecting.", p.address)
 		case status.Code(err) != codes.Unavailable:
 			return err
 		default:
-			if err, lasting := errors.AsType[certificateError](p.explain(ctx, agent, err)); lasting {
+			if err, permanent := errors.AsType[certificateError](p.translate(ctx, agent, err)); permanent {
 				return err
 			}
 		}
@@ -87,7 +87,7 @@ func (w *watcher) follow(ctx context.Context, st state.State) error {
 	}
 
 	var (
-		// What is there at the start is printed together, so that its columns line up.
+		// The initial resources are printed together, so that their columns line up.
 		pending []item
 		overdue <-chan time.Time
 	)
@@ -98,16 +98,16 @@ func (w *watcher) follow(ctx context.Context, st state.State) error {
 			return nil
 		case <-overdue:
 			for _, id := range slices.Sorted(maps.Keys(w.unconfirmed)) {
-				pending = append(pending, w.take(state.Event{Type: state.Destroyed, Resource: w.shown[id]})...)
+				pending = append(pending, w.record(state.Event{Type: state.Destroyed, Resource: w.shown[id]})...)
 			}
 		case event := <-events:
 			switch event.Type {
 			case state.Errored:
 				return errors.Join(errBroken, w.out.print(w.definition, pending...))
 			case state.Bootstrapped:
-				overdue, pending = time.After(comeBack), inOrder(pending)
+				overdue, pending = time.After(recreateGrace), sortNumericIDs(pending)
 			default:
-				pending = append(pending, w.take(event)...)
+				pending = append(pending, w.record(event)...)
 			}
 		}
 
@@ -121,9 +121,9 @@ func (w *watcher) follow(ctx context.Context, st state.State) error {
 	}
 }
 
-// take returns what an event is to the user, if anything. As in kubectl, a resource whose labels
-// cease to match has gone.
-func (w *watcher) take(event state.Event) []item {
+// record returns the item to print for an event, if any. As in kubectl, a resource whose labels
+// no longer match is reported as destroyed.
+func (w *watcher) record(event state.Event) []item {
 	if event.Type == state.Noop {
 		return nil
 	}
@@ -133,14 +133,18 @@ func (w *watcher) take(event state.Event) []item {
 	delete(w.unconfirmed, id)
 
 	if event.Type == state.Destroyed || !w.matches(r) {
-		if delete(w.shown, id); before == nil {
+		delete(w.shown, id)
+
+		if before == nil {
 			return nil
 		}
 
 		return []item{{r, w.node, "destroyed"}}
 	}
 
-	switch w.shown[id] = r; {
+	w.shown[id] = r
+
+	switch {
 	case before == nil:
 		return []item{{r, w.node, "created"}}
 	case resumed && reflect.DeepEqual(before.Spec(), r.Spec()) && before.Metadata().Labels().Equal(*r.Metadata().Labels()):

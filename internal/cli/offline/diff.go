@@ -12,8 +12,8 @@ import (
 func diff(t *term.Term) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "diff",
-		Short:   "Show what patches, or another config, change for the kubelet, and what that costs",
-		Long:    "Compare -f with --to, or else with itself. The patches apply to the second side only.",
+		Short:   "Show how patches or another config change the kubelet's settings, and the impact on the node",
+		Long:    "Compare the config in -f with the one in --to, which defaults to the same config. Patches apply only to the second.",
 		Example: "  keelson diff -f /etc/keelson -p @new.yaml\n  keelson diff -f main/node --to branch/node --exit-code",
 		Args:    noArguments,
 	}
@@ -48,7 +48,7 @@ func diff(t *term.Term) *cobra.Command {
 	return command
 }
 
-func (in *input) sides(other string) (from, to *outcome, err error) {
+func (in *input) sides(other string) (from, to *result, err error) {
 	first, err := in.base(in.file)
 	if err != nil {
 		return nil, nil, err
@@ -75,9 +75,9 @@ func (in *input) sides(other string) (from, to *outcome, err error) {
 		return nil, nil, in.report(from.stack)
 	}
 
-	// A change that mends a broken config deserves a review too.
+	// Show the diff even if the old config is invalid, so that a fix can be reviewed.
 	if errors := from.problems.Lines(machineconfig.SeverityError); len(errors) > 0 && to.problems.Err() == nil {
-		in.Notef("note[mended]: the old config has %s, and is compared as far as it can be; the first is %s", counted(len(errors), "error"), errors[0])
+		in.Notef("note[mended]: the old config has %s, so the comparison may be incomplete; the first is %s", counted(len(errors), "error"), errors[0])
 	}
 
 	return from, to, in.report(to.stack)

@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// Explainer answers explain.
+// Explainer reports where a setting's value comes from.
 type Explainer func(context.Context, *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error)
 
 type source struct {
@@ -25,8 +25,8 @@ type source struct {
 func explain(t *term.Term, askNode Explainer) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "explain KEY",
-		Short:   "Say which file, line or default set a kubelet field or flag",
-		Long:    "Show a field's or flag's value, what set it, and what it overrode. With no -f or -p, the node is asked.\nName a flag without its dashes.",
+		Short:   "Show which file, line or default sets a kubelet field or flag",
+		Long:    "Show a field's or flag's value, what set it, and what it overrode. Without -f or -p, it queries the node.\nGive a flag's name without the leading dashes.",
 		Example: "  keelson explain maxPods -f /etc/keelson\n  keelson explain evictionHard.memory.available -p @eviction.yaml\n  sudo keelson explain node-ip",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -64,12 +64,8 @@ func explain(t *term.Term, askNode Explainer) *cobra.Command {
 }
 
 func (in *input) explain(_ context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
-	o, err := in.evaluate()
+	o, err := in.checked(in.evaluate())
 	if err != nil {
-		return nil, err
-	}
-
-	if err := in.report(o.stack); err != nil {
 		return nil, err
 	}
 

@@ -16,13 +16,13 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// stack is a base config and its patches, with what was wrong in reading them.
+// stack is a base config and its patches, with the problems found so far.
 type stack struct {
 	layers   []machineconfig.Layer
 	problems machineconfig.Problems
 }
 
-// reader reads what -f and -p name.
+// reader reads the arguments of -f and -p.
 type reader struct {
 	*term.Term
 
@@ -38,9 +38,9 @@ func (r *reader) base(name string) (stack, error) {
 	if !IsDir(name) {
 		read, err := r.file(name)
 
-		// That is what a failed export or template leaves behind.
+		// A failed export or template often leaves an empty file.
 		if len(read.layers) == 1 && len(bytes.TrimSpace(read.layers[0].Data)) == 0 {
-			read.problems = machineconfig.Problems{{Severity: machineconfig.SeverityWarning, Code: "empty-config", Position: machineconfig.Position{File: read.layers[0].Name}, Message: "the config is empty", Hint: "to work on patches alone, leave out -f"}}
+			read.problems = machineconfig.Problems{{Severity: machineconfig.SeverityWarning, Code: "empty-config", Position: machineconfig.Position{File: read.layers[0].Name}, Message: "the config is empty", Hint: "to work on patches only, omit -f"}}
 		}
 
 		return read, err
@@ -54,21 +54,21 @@ func (r *reader) base(name string) (stack, error) {
 	return stack{layers, problems}, nil
 }
 
-// ReadConfig reads what -f names, for a command of another package.
+// ReadConfig reads the argument of -f.
 func ReadConfig(t *term.Term, name string) ([]machineconfig.Layer, error) {
 	read, err := (&reader{Term: t}).base(name)
 
 	return read.layers, cmp.Or(err, read.problems.Err())
 }
 
-// ReadPatches reads what -p names, in the same way.
+// ReadPatches reads the arguments of -p.
 func ReadPatches(t *term.Term, arguments []string) ([]machineconfig.Layer, error) {
 	read, err := (&reader{Term: t}).patches(arguments)
 
 	return read.layers, cmp.Or(err, read.problems.Err())
 }
 
-// patches reads each of @FILE, a file, a directory, "-" or the patch itself.
+// patches reads each argument as @FILE, a file, a directory, "-" or an inline patch.
 func (r *reader) patches(arguments []string) (stack, error) {
 	var read stack
 
@@ -98,20 +98,20 @@ func (r *reader) patches(arguments []string) (stack, error) {
 	return read, nil
 }
 
-// looksInline takes anything with YAML's punctuation for a patch, so that no error repeats
-// a secret as if it were a file's name. A Windows drive's colon does not count.
+// looksInline treats anything with YAML punctuation as a patch, so that no error prints a secret as
+// a file name. The colon of a Windows drive does not count.
 func looksInline(argument string) bool {
 	return argument == "" || strings.ContainsAny(strings.TrimPrefix(argument, filepath.VolumeName(argument)), ":{[=#\n")
 }
 
-// IsDir tells a config directory from a file.
+// IsDir reports whether name is a directory.
 func IsDir(name string) bool {
 	info, err := os.Stat(name)
 
 	return err == nil && info.IsDir()
 }
 
-// file reports a file that cannot be read as a problem, like any other fault of the input.
+// file reports an unreadable file as a problem, like any other error in the input.
 func (r *reader) file(name string) (stack, error) {
 	source := r.In
 

@@ -1,15 +1,15 @@
 # A Keelson machine config. On a node it is /etc/keelson/config.yaml, and the files in
-# /etc/keelson/patches/ apply on top of it. It will hold a token: give it the mode 0600.
+# /etc/keelson/patches/ apply on top of it. It will contain a token, so set its mode to 0600.
 version: v1alpha1
 machine:
   kubelet:
-    # With no image, the kubelet on PATH runs.
+    # Without an image, the kubelet on PATH is used.
     # image: ghcr.io/siderolabs/kubelet:v1.34.3
 
     # Runs static pods only, and needs no cluster section.
     # skipNodeRegistration: true
 
-    # On a host with several networks, say which is the node's.
+    # On a host with several networks, choose the one for the node's address.
     # nodeIP:
     #   validSubnets: [192.0.2.0/24]
 
@@ -27,7 +27,7 @@ cluster:
     crt: ""
   # On a control plane node: kubeadm token create
   token: ""
-  # These have to be the cluster's own.
+  # These must match the cluster's subnets.
   network:
     podSubnets: [10.244.0.0/16]
     serviceSubnets: [10.96.0.0/12]

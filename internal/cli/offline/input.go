@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
 	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -35,17 +35,17 @@ func addInput(t *term.Term, command *cobra.Command) *input {
 	flags := command.Flags()
 	flags.FuncP("file", "f", "the base `CONFIG`: a file, a config directory, or - for standard input", func(name string) error {
 		if in.file != "" {
-			return errors.New("there is one base config; give the others with -p")
+			return errors.New("there can be only one base config; give the others with -p")
 		}
 
 		in.file = name
 
 		return nil
 	})
-	flags.StringArrayVarP(&in.patchArguments, "patch", "p", nil, "a `PATCH`: @FILE, a file, a directory, - or the text itself; repeats")
+	flags.StringArrayVarP(&in.patchArguments, "patch", "p", nil, "a `PATCH`: @FILE, a file, a directory, - or inline YAML; can be repeated")
 	flags.StringVar(&in.version, "kubelet-version", "", "the kubelet's `VERSION` (default: the image's tag, else the newest)")
-	flags.StringVar(&in.hostname, "hostname", "", "the host's `NAME` (default: a stand-in)")
-	flags.StringSliceVar(&in.addressArguments, "address", nil, "an address of the host, as `CIDR`; repeats (default: a stand-in)")
+	flags.StringVar(&in.hostname, "hostname", "", "the host's `NAME` (default: a placeholder)")
+	flags.StringSliceVar(&in.addressArguments, "address", nil, "an address of the host, as `CIDR`; can be repeated (default: a placeholder)")
 
 	return in
 }
@@ -59,8 +59,8 @@ func noArguments(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-// outcome is what a stack of layers comes to.
-type outcome struct {
+// result is a stack after merging and planning.
+type result struct {
 	stack
 
 	// config is nil if the layers could not be merged.
@@ -68,8 +68,8 @@ type outcome struct {
 	plan   plan.Plan
 }
 
-func (s stack) load() *outcome {
-	o := &outcome{stack: s}
+func (s stack) load() *result {
+	o := &result{stack: s}
 
 	if s.problems.Err() == nil {
 		var problems machineconfig.Problems
@@ -82,7 +82,7 @@ func (s stack) load() *outcome {
 }
 
 // load merges -f and -p.
-func (in *input) load() (*outcome, error) {
+func (in *input) load() (*result, error) {
 	base, err := in.base(in.file)
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (in *input) load() (*outcome, error) {
 }
 
 // evaluate merges -f and -p, and plans the result.
-func (in *input) evaluate() (*outcome, error) {
+func (in *input) evaluate() (*result, error) {
 	o, err := in.load()
 	if err != nil {
 		return nil, err
@@ -106,20 +106,22 @@ func (in *input) evaluate() (*outcome, error) {
 	return o, in.plan(o)
 }
 
-// plan plans configs on one made-up host, which each finds as the one before left it.
-func (in *input) plan(outcomes ...*outcome) error {
+// plan plans the configs in order on one simulated host. Each sees the addresses that the previous one uses.
+func (in *input) plan(results ...*result) error {
 	facts, err := in.facts()
 	if err != nil {
 		return err
 	}
 
-	for _, o := range xslices.Filter(outcomes, func(o *outcome) bool { return o.config != nil }) {
+	for _, o := range xslices.Filter(results, func(o *result) bool { return o.config != nil }) {
 		if in.addressArguments == nil {
 			facts.Addresses = append(facts.Addresses, plan.PlaceholderAddresses(o.config)...)
 		}
 
 		facts.Kubelet.Binary = o.config.Host.KubeletBinary
-		if facts.Hostname.Hostname = cmp.Or(in.hostname, plan.PlaceholderName); in.hostname == "" && o.config.Node.RegisterWithFQDN {
+		facts.Hostname.Hostname = cmp.Or(in.hostname, plan.PlaceholderName)
+
+		if in.hostname == "" && o.config.Node.RegisterWithFQDN {
 			facts.Hostname.Hostname += ".example"
 		}
 
@@ -131,13 +133,14 @@ func (in *input) plan(outcomes ...*outcome) error {
 	return nil
 }
 
-var versionFlag = regexp.MustCompile(`^v?(1\.\d{1,2}(?:\.\d{1,3})?)(?:[-+].*)?$`)
-
 func (in *input) facts() (plan.Facts, error) {
 	facts := plan.Facts{Kubelet: config.Pin{Source: "kubelet"}}
 
-	if match := versionFlag.FindStringSubmatch(in.version); match != nil {
-		facts.Kubelet.Version = match[1]
+	// ParseGeneric ignores trailing text, which would turn the typo "1.3x" into 1.3.
+	number, _, _ := strings.Cut(strings.ReplaceAll(strings.TrimPrefix(in.version, "v"), "+", "-"), "-")
+
+	if v, err := version.ParseGeneric(number); err == nil && v.String() == number && v.Major() == 1 && v.Minor() < 100 && len(v.Components()) <= 3 {
+		facts.Kubelet.Version = number
 	} else if in.version != "" {
 		return facts, term.Usagef("--kubelet-version %q is not a version such as 1.34 or v1.34.3", in.version)
 	}
@@ -158,8 +161,8 @@ func (in *input) facts() (plan.Facts, error) {
 	return facts, nil
 }
 
-// assumptions is a note on what had to be made up.
-func (in *input) assumptions(o *outcome) machineconfig.Problems {
+// assumptions returns a note that lists the placeholders used.
+func (in *input) assumptions(o *result) machineconfig.Problems {
 	var assumed []string
 
 	if in.hostname == "" && o.config.Node.Hostname == "" && o.plan.Spec.ExpectedNodename != "" {
@@ -170,13 +173,13 @@ func (in *input) assumptions(o *outcome) machineconfig.Problems {
 		assumed = append(assumed, "the address "+strings.Join(xslices.Map(addresses, netip.Addr.String), " and ")+" (--address)")
 	}
 
-	// This is the version that the library gives a tag it cannot read.
+	// The library returns minor version 99 for a tag that it cannot parse.
 	if in.version == "" && compatibility.VersionFromImageRef(o.config.Kubelet.Image).Minor == 99 {
 		assumed = append(assumed, "the newest kubelet (--kubelet-version)")
 	}
 
 	if len(plan.CheckCluster(o.config)) > 0 {
-		assumed = append(assumed, "a cluster, whose endpoint and CA a node would need")
+		assumed = append(assumed, "a cluster endpoint and CA, which a real node needs")
 	}
 
 	if assumed == nil {

@@ -15,7 +15,7 @@ type finding struct {
 	Excerpt string `json:"excerpt,omitempty"`
 }
 
-// excerptWidth is how much of a long line is shown; JSON often has only one.
+// excerptWidth is how much of a long line is shown. A JSON file is often a single line.
 const excerptWidth = 160
 
 func (in *input) findings(s stack) []finding {
@@ -40,6 +40,15 @@ func (in *input) report(s stack) error {
 	}
 
 	return nil
+}
+
+// checked reports the problems of a result that was loaded without an error.
+func (in *input) checked(o *result, err error) (*result, error) {
+	if err != nil {
+		return nil, err
+	}
+
+	return o, in.report(o.stack)
 }
 
 func (f finding) print(out term.Stream) {
@@ -68,7 +77,7 @@ func (f finding) print(out term.Stream) {
 	}
 }
 
-// window returns the part of a line around a column, split there.
+// window returns the part of a line around a column, split at that column.
 func window(line string, column int) (before, after string) {
 	characters := []rune(strings.ReplaceAll(line, "\t", "→"))
 	at := min(max(column-1, 0), len(characters))

@@ -5,14 +5,14 @@ import (
 	"cmp"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v4"
 
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// rendered is the part of a KubeletSpec that needs no node. Every key is always there.
+// rendered is the part of a KubeletSpec that does not depend on a node. Every key is always present.
 type rendered struct {
 	Image                    string       `yaml:"image"`
 	Args                     []string     `yaml:"args"`
@@ -25,26 +25,21 @@ type rendered struct {
 func render(t *term.Term) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "render",
-		Short:   "Print the KubeletSpec that a config and its patches come to",
+		Short:   "Print the KubeletSpec that results from a config and its patches",
 		Example: "  keelson render -p 'machine: {kubelet: {extraConfig: {maxPods: 50}}}'\n  keelson render -f worker.yaml -p @small.yaml --hostname a --address 192.0.2.7/24",
 		Args:    noArguments,
 	}
 	in, format := addInput(t, command), term.AddFormat(command, term.YAML, term.JSON)
 
 	command.RunE = func(*cobra.Command, []string) error {
-		o, err := in.evaluate()
+		o, err := in.checked(in.evaluate())
 		if err != nil {
-			return err
-		}
-
-		if err := in.report(o.stack); err != nil {
 			return err
 		}
 
 		spec := o.plan.Spec
 
-		text, err := yaml.Dump(rendered{spec.Image, spec.Args, spec.Config, spec.ExpectedNodename, spec.ExtraMounts, cmp.Or(spec.CredentialProviderConfig, "{}")},
-			yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+		text, err := term.MarshalYAML(rendered{spec.Image, spec.Args, spec.Config, spec.ExpectedNodename, spec.ExtraMounts, cmp.Or(spec.CredentialProviderConfig, "{}")})
 		if err != nil {
 			return err
 		}
@@ -65,12 +60,8 @@ func merge(t *term.Term) *cobra.Command {
 	in, format := addInput(t, command), term.AddFormat(command, term.YAML, term.JSON)
 
 	command.RunE = func(*cobra.Command, []string) error {
-		o, err := in.load()
+		o, err := in.checked(in.load())
 		if err != nil {
-			return err
-		}
-
-		if err := in.report(o.stack); err != nil {
 			return err
 		}
 
@@ -85,7 +76,7 @@ func merge(t *term.Term) *cobra.Command {
 	return command
 }
 
-// printMasked says when it hides something: the output may be on its way into a file.
+// printMasked prints a note if it masks anything, because the output may be redirected to a file.
 func (in *input) printMasked(format string, text []byte) error {
 	if *in.showSecrets {
 		return in.Documents(format, text)
@@ -96,7 +87,7 @@ func (in *input) printMasked(format string, text []byte) error {
 		return err
 	}
 
-	if bytes.Count(masked, []byte("***")) > bytes.Count(text, []byte("***")) {
+	if bytes.Count(masked, []byte(mask.Hidden)) > bytes.Count(text, []byte(mask.Hidden)) {
 		in.Notef("note[masked]: secrets are shown as ***; --show-secrets prints them")
 	}
 

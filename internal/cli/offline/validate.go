@@ -20,7 +20,7 @@ func validate(t *term.Term) *cobra.Command {
 		Args:    noArguments,
 	}
 	in, format := addInput(t, command), term.AddFormat(command, term.Text, term.JSON, term.YAML)
-	binary := command.Flags().String("kubelet", "", "a kubelet `BINARY` to check the result too, with no side effects")
+	binary := command.Flags().String("kubelet", "", "also validate the result with this kubelet `BINARY`; this has no side effects")
 	strict := command.Flags().Bool("strict", false, "fail on warnings too")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -28,21 +28,21 @@ func validate(t *term.Term) *cobra.Command {
 		case in.file == "" && in.patchArguments == nil:
 			return term.Usagef("there is nothing to validate; give a config with -f, or a patch with -p")
 		case *binary != "" && in.version != "":
-			return term.Usagef("--kubelet tells the version, so drop --kubelet-version")
+			return term.Usagef("--kubelet sets the version, so omit --kubelet-version")
 		}
 
-		o, err := in.vetted(command.Context(), *binary)
+		o, err := in.evaluateWithKubelet(command.Context(), *binary)
 		if err != nil {
 			return err
 		}
 
-		return in.verdict(o, format.Name, *strict)
+		return in.printValidation(o, format.Name, *strict)
 	}
 
 	return command
 }
 
-func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
+func (in *input) evaluateWithKubelet(ctx context.Context, binary string) (*result, error) {
 	if binary == "" {
 		return in.evaluate()
 	}
@@ -52,7 +52,7 @@ func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
 		return nil, fmt.Errorf("%w; give --kubelet a kubelet that runs on this machine", err)
 	}
 
-	// The kubelet stops at its first error, and would only repeat one of ours.
+	// The kubelet stops at its first error, which would only repeat one that is already reported.
 	o, err := in.evaluate()
 	if err != nil || o.config == nil || len(o.problems.Lines(machineconfig.SeverityError)) > 0 {
 		return o, err
@@ -64,7 +64,7 @@ func (in *input) vetted(ctx context.Context, binary string) (*outcome, error) {
 	return o, err
 }
 
-func (in *input) verdict(o *outcome, format string, strict bool) error {
+func (in *input) printValidation(o *result, format string, strict bool) error {
 	errors, warnings := len(o.problems.Lines(machineconfig.SeverityError)), len(o.problems.Lines(machineconfig.SeverityWarning))
 	valid := errors == 0 && (!strict || warnings == 0)
 

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -18,61 +17,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// The formats of -o.
-const (
-	Text = "text"
-	JSON = "json"
-	YAML = "yaml"
-)
-
-// Format is the value of -o. An allowed format that ends in "=" takes an argument.
-type Format struct {
-	Name, Argument string
-
-	allowed []string
-}
-
-// AddFormat adds -o to a command. The first format is the default.
-func AddFormat(command *cobra.Command, allowed ...string) *Format {
-	f := &Format{Name: allowed[0], allowed: allowed}
-	command.Flags().VarP(f, "output", "o", "the output's format: "+f.choices())
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
-
-	return f
-}
-
-func (f *Format) choices() string {
-	return strings.ReplaceAll(strings.Join(f.allowed, ", "), "=", "=TEMPLATE")
-}
-
-// String implements pflag.Value.
-func (f *Format) String() string { return f.Name }
-
-// Type implements pflag.Value.
-func (f *Format) Type() string { return "FORMAT" }
-
-// Set implements pflag.Value.
-func (f *Format) Set(text string) error {
-	name, argument, hasArgument := strings.Cut(text, "=")
-	if hasArgument {
-		name += "="
-	}
-
-	if !slices.Contains(f.allowed, name) {
-		return errors.New("use one of " + f.choices())
-	}
-
-	f.Name, f.Argument = name, argument
-
-	return nil
-}
-
-// AddShowSecrets adds --show-secrets to a command.
-func AddShowSecrets(command *cobra.Command) *bool {
-	return command.Flags().Bool("show-secrets", false, "do not mask tokens, keys and other secrets")
-}
-
-// Value prints what encoding/json can encode, as JSON or YAML.
+// Value prints anything that encoding/json can encode, as JSON or YAML.
 func (t *Term) Value(format string, value any) error {
 	text, err := k8s.NewDocument(value)
 	if err != nil {
@@ -80,7 +25,7 @@ func (t *Term) Value(format string, value any) error {
 	}
 
 	if format == YAML {
-		out, err := yaml.Dump(text, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+		out, err := MarshalYAML(text)
 		if err != nil {
 			return err
 		}
@@ -93,21 +38,16 @@ func (t *Term) Value(format string, value any) error {
 		return err
 	}
 
-	// encoding/json leaves DEL and the C1 controls as they are.
-	var out strings.Builder
-
-	for _, c := range indented.String() + "\n" {
-		if isHostile(c) {
-			fmt.Fprintf(&out, `\u%04x`, c)
-		} else {
-			out.WriteRune(c)
-		}
-	}
-
-	return t.Raw([]byte(out.String()))
+	// encoding/json does not escape DEL or the C1 controls.
+	return t.Raw([]byte(escapeUnsafe(indented.String()+"\n", func(c rune) string { return fmt.Sprintf(`\u%04x`, c) })))
 }
 
-// Encode gives an API message as JSON, with the fields that are zero too. A plan is the same from every command.
+// MarshalYAML encodes a value in the style that all commands use.
+func MarshalYAML(value any) ([]byte, error) {
+	return yaml.Dump(value, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+}
+
+// Encode returns an API message as JSON, including zero fields. Plans are encoded by planData.
 func Encode(message proto.Message) (json.RawMessage, error) {
 	if plan, ok := message.(*keelsonv1.Plan); ok {
 		return encode(planData(plan))
@@ -148,8 +88,8 @@ func (t *Term) Message(format string, message proto.Message) error {
 
 // Documents prints a YAML stream as it is, or as one JSON value after another.
 func (t *Term) Documents(format string, text []byte) error {
-	// The YAML encoder does not escape all that could mislead on a terminal. JSON is YAML too.
-	if format == YAML && !bytes.ContainsFunc(text, isHostile) {
+	// The YAML encoder leaves some unsafe characters unescaped. Such text is printed as JSON, which is valid YAML.
+	if format == YAML && !bytes.ContainsFunc(text, isUnsafe) {
 		return t.Raw(text)
 	}
 
@@ -166,14 +106,14 @@ func (t *Term) Documents(format string, text []byte) error {
 	return err
 }
 
-// Raw prints text that an encoder has made safe.
+// Raw prints text that is already escaped.
 func (t *Term) Raw(text []byte) error {
 	_, err := t.Out.writer.Write(text)
 
 	return err
 }
 
-// Decode reads a YAML stream into maps, slices and scalars. Numbers keep their spelling.
+// Decode reads a YAML stream into maps, slices and scalars. Numbers keep their original text.
 func Decode(text []byte) ([]any, error) {
 	var values []any
 

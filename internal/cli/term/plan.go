@@ -7,7 +7,7 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
-// Plan prints a change in the kubelet's terms.
+// Plan prints how a change affects the kubelet's settings, and what it costs.
 func (t *Term) Plan(plan *keelsonv1.Plan) {
 	if len(plan.GetChanges()) == 0 {
 		t.Printf("Nothing changes for the kubelet.")
@@ -22,7 +22,7 @@ func (t *Term) Plan(plan *keelsonv1.Plan) {
 		case to == "":
 			t.Out.Line(Red, "- "+key+": "+from)
 		case from == to:
-			t.Out.Line(Yellow, "~ "+key+": changes, where it is masked")
+			t.Out.Line(Yellow, "~ "+key+": a masked value changes")
 		default:
 			t.Out.Line(Yellow, "~ "+key+": "+from+" -> "+to)
 		}
@@ -39,7 +39,7 @@ func (t *Term) Plan(plan *keelsonv1.Plan) {
 	}
 }
 
-// planData gives a plan's values as the JSON that they are, where the API has to quote them.
+// planData returns a plan whose values are real JSON. The API carries them as strings.
 func planData(plan *keelsonv1.Plan) any {
 	type change struct {
 		Key  string          `json:"key"`

@@ -8,8 +8,8 @@ import (
 	xterm "golang.org/x/term"
 )
 
-// Progress reports on standard error how far something long has come. On a terminal, a step's
-// line is rewritten as it moves on. Elsewhere each step gets one line, for a log.
+// Progress reports the steps of a long operation. On a terminal, it rewrites a step's line at each
+// update. Otherwise it prints one line per step, which suits a log.
 type Progress struct {
 	Out Stream
 
@@ -18,7 +18,7 @@ type Progress struct {
 	open bool
 }
 
-// Show reports on a step.
+// Show updates a step.
 func (p *Progress) Show(step, message string) {
 	message, _, _ = strings.Cut(message, "\n")
 	line, same := Printable(fmt.Sprintf("%-9s  %s", step, message)), step == p.step
@@ -41,7 +41,7 @@ func (p *Progress) Show(step, message string) {
 	}
 }
 
-// Count shows how many of all are done: as a bar, or for a log as a line at each new count.
+// Count shows how many items are done: as a bar on a terminal, otherwise as one line per count.
 func (p *Progress) Count(done, all int) {
 	const width = 30
 
@@ -56,7 +56,7 @@ func (p *Progress) Count(done, all int) {
 	p.Show("progress", "["+strings.Repeat("#", filled)+strings.Repeat("-", width-filled)+"] "+count)
 }
 
-// End has to come before any other output.
+// End must be called before any other output.
 func (p *Progress) End() {
 	if p.open {
 		p.open = false

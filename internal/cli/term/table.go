@@ -5,14 +5,14 @@ import (
 	"unicode/utf8"
 )
 
-// Table prints rows in columns. It remembers their widths, so rows that come later line up too.
+// Table prints rows in columns. It remembers their widths, so rows that are printed later line up too.
 type Table struct {
 	Out Stream
 
 	widths []int
 }
 
-// Print writes rows, each on one line.
+// Print writes each row on one line.
 func (t *Table) Print(rows ...[]string) {
 	for _, row := range rows {
 		for i := range row {

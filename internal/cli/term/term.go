@@ -1,5 +1,5 @@
-// Package term writes for people and for programs. Results go to standard output, and all else to
-// standard error. Text from a config or a log can never act on the terminal.
+// Package term formats the CLI's output. Results go to standard output, and everything else to
+// standard error. Control characters are escaped, so text from a config or a log cannot affect the terminal.
 package term
 
 import (
@@ -15,7 +15,7 @@ import (
 	xterm "golang.org/x/term"
 )
 
-// ErrReported ends a command that has already said what is wrong.
+// ErrReported fails a command that has already printed its error.
 var ErrReported = errors.New("reported")
 
 // UsageError is a mistake in the command line.
@@ -24,7 +24,7 @@ type UsageError struct{ error }
 // Usagef makes a UsageError.
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 
-// Term is the three standard streams.
+// Term holds the three standard streams.
 type Term struct {
 	In       io.Reader
 	Out, Err Stream
@@ -41,7 +41,7 @@ func (t *Term) Printf(format string, args ...any) { t.Out.Line(Plain, fmt.Sprint
 // Notef writes a line that is not part of the result.
 func (t *Term) Notef(format string, args ...any) { t.Err.Line(Plain, fmt.Sprintf(format, args...)) }
 
-// Colour is an SGR parameter. It only ever adds to what the words say.
+// Colour is an SGR parameter. Output must be understandable without it.
 type Colour string
 
 // The colours.
@@ -53,7 +53,7 @@ const (
 	Blue   Colour = "34"
 )
 
-// Stream is one output.
+// Stream is standard output or standard error.
 type Stream struct {
 	writer  io.Writer
 	mutex   *sync.Mutex
@@ -78,13 +78,17 @@ func (s Stream) Line(colour Colour, text string) {
 	_, _ = fmt.Fprintln(s.writer, text)
 }
 
-// Printable spells out the characters that would move the cursor or reorder a line, but for tab and newline.
+// Printable escapes the characters that would move the cursor or reorder a line, except tab and newline.
 func Printable(text string) string {
+	return escapeUnsafe(text, func(c rune) string { return strings.Trim(strconv.QuoteRuneToASCII(c), "'") })
+}
+
+func escapeUnsafe(text string, escape func(rune) string) string {
 	var out strings.Builder
 
 	for _, c := range text {
-		if isHostile(c) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
+		if isUnsafe(c) {
+			out.WriteString(escape(c))
 		} else {
 			out.WriteRune(c)
 		}
@@ -93,6 +97,6 @@ func Printable(text string) string {
 	return out.String()
 }
 
-func isHostile(c rune) bool {
+func isUnsafe(c rune) bool {
 	return c != '\n' && c != '\t' && unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)
 }

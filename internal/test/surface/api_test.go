@@ -81,7 +81,7 @@ func shapeOf(f protoreflect.FieldDescriptor) string {
 	return shape
 }
 
-// resourceTypes leaves the specs to the Go names, which have their tags.
+// resourceTypes skips the specs, which goNames records with their tags.
 func resourceTypes(*testing.T) (lines []string) {
 	for _, r := range resources.All() {
 		definition := r.ResourceDefinition()

@@ -1,2 +1,2 @@
-// Package surface has the tests that hold Keelson to what docs/stability.md promises.
+// Package surface has the tests that enforce the compatibility promises of docs/stability.md.
 package surface

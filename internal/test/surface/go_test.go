@@ -18,14 +18,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	// So that a cached result does not outlast a change to them.
+	// Imported so that a change to them invalidates the cached test result.
 	_ "github.com/keelson-project/keelson/pkg/agent"
 	_ "github.com/keelson-project/keelson/pkg/controllertest"
 )
 
 const module = "github.com/keelson-project/keelson/"
 
-// goNames leaves api/ to the protos, which it is made from.
+// goNames skips api/, which is generated from the protos.
 func goNames(t *testing.T) (lines []string) {
 	exports := map[string]string{}
 
@@ -56,7 +56,7 @@ func goNames(t *testing.T) (lines []string) {
 	return lines
 }
 
-// spell leaves out the names of parameters, which no caller depends on.
+// spell formats a type without parameter names, which no caller depends on.
 func spell(t types.Type) string {
 	signature, isFunc := t.(*types.Signature)
 	if !isFunc {
@@ -98,7 +98,7 @@ func describe(object types.Object) []string {
 	}
 }
 
-// describeType gives an interface whole, since a further method would break those who implement it.
+// describeType records an interface as one line, because adding a method breaks its implementations.
 func describeType(name string, named *types.Named) []string {
 	lines := []string{"type " + name + " " + spell(named.Underlying())}
 
@@ -121,7 +121,7 @@ func describeType(name string, named *types.Named) []string {
 	return lines
 }
 
-// jsonKeys has what the commands print, and what nodes of different releases read of each other.
+// jsonKeys lists the keys that commands print, and that nodes of different releases read from each other.
 func jsonKeys(t *testing.T) (lines []string) {
 	listing := run(t, "list", "-f", `{{range .GoFiles}}{{$.ImportPath}} {{$.Dir}}/{{.}}{{"\n"}}{{end}}`, "./internal/cli/...", "./internal/kubeapi/admin", "./internal/kubeapi/rollout")
 

@@ -16,13 +16,13 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	flag.Bool("update", false, "record what has been added")
+	flag.Bool("update", false, "add new lines to the records")
 	m.Run()
 }
 
 func updating() bool { return flag.Lookup("update").Value.String() == "true" }
 
-// run runs the go command at the top of the module, on the build cache that `make build` fills.
+// run runs the go command in the module's root, with the same build cache as `make build`.
 func run(t *testing.T, args ...string) string {
 	command := exec.CommandContext(t.Context(), "go", args...)
 	command.Dir, command.Env, command.Stderr = "../../..", append(command.Environ(), "CGO_ENABLED=0"), os.Stderr
@@ -41,7 +41,8 @@ func missing(from, lines []string) []string {
 	})
 }
 
-// Each line of a record is one promise. -update adds lines, and never takes one away.
+// Each line of a record is one compatibility promise. -update adds lines. It never removes one,
+// and the test still fails if a recorded line is gone.
 func TestThePublicSurfaceOnlyGrows(t *testing.T) {
 	for name, describe := range map[string]func(*testing.T) []string{
 		"go": goNames, "proto": protos, "resources": resourceTypes, "commands": commandLines, "json": jsonKeys,
@@ -50,14 +51,16 @@ func TestThePublicSurfaceOnlyGrows(t *testing.T) {
 			file, now := "testdata/"+name+".txt", slices.Compact(slices.Sorted(slices.Values(describe(t))))
 			require.NotEmpty(t, now)
 
-			text, _ := os.ReadFile(file)
+			text, err := os.ReadFile(file)
+			require.NoError(t, err, "-update must not recreate a deleted record")
+
 			promised := slices.Sorted(strings.FieldsFuncSeq(string(text), func(c rune) bool { return c == '\n' }))
 			added := missing(promised, now)
 
-			assert.Empty(t, missing(now, promised), "these have been promised; put them back, and add what you need beside them")
+			assert.Empty(t, missing(now, promised), "these were released and must stay; restore them, and add new ones instead")
 
 			if !updating() {
-				assert.Empty(t, added, "these would be kept for good; if that is meant, run `make generate`")
+				assert.Empty(t, added, "these would become part of the stable surface; if that is intended, run `make generate`")
 			} else {
 				all := slices.Sorted(slices.Values(append(promised, added...)))
 				require.NoError(t, os.WriteFile(file, []byte(strings.Join(all, "\n")+"\n"), 0o644))

@@ -14,10 +14,10 @@ import (
 //go:embed init.yaml
 var starter string
 
-func initial(t *term.Term) *cobra.Command {
+func initConfig(t *term.Term) *cobra.Command {
 	return &cobra.Command{
 		Use:     "init",
-		Short:   "Print a short, commented config to start from",
+		Short:   "Print a short, commented config as a starting point",
 		Example: "  keelson init > config.yaml",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return t.Raw([]byte(starter)) },
