@@ -58,8 +58,8 @@ func BenchmarkGet(b *testing.B) {
 	b.ReportMetric(times[len(times)*99/100].Seconds()*1e3, "get-p99-ms")
 }
 
-// BenchmarkAThousandWatchers times the way from a write of the Service to the last of its watchers,
-// which are on ten connections, and shows the agent's resident memory before, with and after them.
+// BenchmarkAThousandWatchers measures the time from a write of the Service until the last watcher,
+// of those on ten connections, receives it. It also reports the agent's resident memory.
 func BenchmarkAThousandWatchers(b *testing.B) {
 	const watchers, connections = 1000, 10
 
@@ -67,7 +67,7 @@ func BenchmarkAThousandWatchers(b *testing.B) {
 	n.join()
 
 	agent, before := n.agent(), n.agentMiB()
-	ctx, leave := context.WithCancel(b.Context())
+	ctx, cancel := context.WithCancel(b.Context())
 	events := make(chan state.Event, 4*watchers)
 
 	for range connections {
@@ -98,9 +98,9 @@ func BenchmarkAThousandWatchers(b *testing.B) {
 
 	with := n.agentMiB()
 
-	leave()
+	cancel()
 
-	// The agent gives memory back within ten seconds of a burst.
+	// The agent releases memory within ten seconds of a burst.
 	time.Sleep(15 * time.Second)
 	report(b, "last-watcher", times)
 

@@ -24,7 +24,7 @@ import (
 // member is a user in the socket's group.
 const member = "setpriv --reuid=65534 --regid=4242 --clear-groups "
 
-// listeningNode has the API on TCP, metrics, talosctl and grpcurl, and a client config for each role in /tmp.
+// listeningNode serves the API on TCP and metrics. It has talosctl, grpcurl, and a client config for each role in /tmp.
 func listeningNode(t *testing.T) *node {
 	talosctl, err := provision.Talosctl(t.Context(), os.Stderr)
 	require.NoError(t, err)
@@ -63,7 +63,7 @@ func TestANodeIsInspectedSafely(t *testing.T) {
 
 	n := listeningNode(t)
 
-	// This provider gives its secrets away, with an escape sequence, and the kubelet logs what it says.
+	// This provider prints its secrets and an escape sequence, and the kubelet logs that output.
 	n.must(n.WriteFile("/usr/local/lib/kubelet/credentialproviders/mine", []byte("#!/bin/sh\nprintf 'leaks %s %s \\033[2J' \"$1\" \"$TOKEN\" >&2\nexit 1\n"), 0o755))
 	n.patch("secrets", `credentialProviderConfig: {providers: [{name: mine, apiVersion: credentialprovider.kubelet.k8s.io/v1,
   matchImages: [localhost], defaultCacheDuration: 1m, args: [planted-arg], env: [{name: TOKEN, value: planted-env}]}]},
@@ -78,7 +78,7 @@ func TestANodeIsInspectedSafely(t *testing.T) {
 	findNoSecrets(t, n)
 	readMetrics(t, n)
 
-	t.Log("A new daemon hides the secrets in the old log from its first moment")
+	t.Log("A restarted daemon masks the secrets in the old log from the first request")
 	assert.NotContains(t, n.sh("systemctl restart %s; until keelson logs --client-config /tmp/operator.yaml; do :; done", rig.Unit), "planted-")
 }
 
@@ -92,7 +92,7 @@ func useTalosctl(t *testing.T, n *node) {
 	assert.Contains(t, n.sh(talosctl+"get kubeletspec kubelet -o yaml"), "expectedNodename: "+n.Name)
 	assert.Contains(t, n.fails(talosctl+"get machineconfig"), "needs the role admin")
 	assert.Contains(t, n.sh("talosctl --talosconfig /tmp/admin.yaml get machineconfig -o yaml"), n.rig.Cluster.Token)
-	assert.Contains(t, n.fails(talosctl+"--nodes 198.51.100.2 get svc"), "passes no call on")
+	assert.Contains(t, n.fails(talosctl+"--nodes 198.51.100.2 get svc"), "does not proxy calls")
 
 	n.sh("systemd-run --unit=talosctl --property=DefaultDependencies=no --setenv=HOME=/tmp bash -c '%s get svc --watch -o yaml > /tmp/watched'", talosctl)
 	n.prints("cat /tmp/watched", "state: running")
@@ -123,12 +123,12 @@ func useRoles(t *testing.T, n *node) {
 	assert.Regexp(t, `Caller +nobody\nRole +reader`, n.sh(member+"keelson version"))
 
 	for _, command := range []string{"apply", "pause", "logs", "service stop", "drain", "get kubeletsecrets", "get spec --show-secrets", "explain maxPods --show-secrets"} {
-		assert.Contains(t, n.fails(member+"keelson "+command), `and that of "nobody" is reader`)
+		assert.Contains(t, n.fails(member+"keelson "+command), `but "nobody" has the role reader`)
 	}
 
 	assert.Contains(t, n.sh("keelson doctor --client-config /tmp/reader.yaml || true"), "runtime-socket")
 
-	// This is what PAM does at a login, where the kernel keeps such a record.
+	// Set the login UID as PAM does, if the kernel supports it.
 	if _, err := os.Stat("/proc/self/loginuid"); err == nil {
 		assert.Regexp(t, `Caller +nobody as root`, n.sh("echo -n 65534 > /proc/self/loginuid; keelson version"))
 	}
@@ -138,7 +138,7 @@ func useRoles(t *testing.T, n *node) {
 	n.prints("journalctl -u "+rig.Unit, `"method": "Apply", "caller": "nobody", "role": "reader"`)
 }
 
-// findNoSecrets reads through grpcurl, since the CLI masks what it prints by itself.
+// findNoSecrets reads through grpcurl, because the CLI does its own masking.
 func findNoSecrets(t *testing.T, n *node) {
 	n.prints("keelson logs --show-secrets", "leaks planted-arg planted-env")
 
@@ -168,7 +168,7 @@ done`, as)
 	seen := everything(member) + n.sh("keelson logs --client-config /tmp/operator.yaml; keelson logs -o raw --client-config /tmp/operator.yaml")
 	assert.Contains(t, seen, "leaks *** ***")
 
-	t.Log("Nor does a refused config give its secrets away, or write on a terminal")
+	t.Log("A refused config leaks neither secrets nor control characters")
 
 	for _, broken := range []string{
 		"cluster: {token: planted-token}",

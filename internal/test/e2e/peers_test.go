@@ -14,7 +14,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
-// site is a cluster of a test's own, which no node can join until some tool has set it up.
+// site is a private cluster for one test. No node can join it until a tool has prepared it.
 type site struct {
 	*rig.Rig
 
@@ -45,7 +45,7 @@ func newSite(t testing.TB, options sandbox.ClusterOptions) *site {
 	return s
 }
 
-// host boots one with no config. The agent is not started.
+// host boots a host with no config. The agent is not started.
 func (s *site) host(t testing.TB, options sandbox.HostOptions) *node {
 	created, err := s.NewNode(t.Context(), options)
 	require.NoError(t, err)
@@ -53,7 +53,7 @@ func (s *site) host(t testing.TB, options sandbox.HostOptions) *node {
 	return s.own(t, created)
 }
 
-// own closes a host when the test ends.
+// own closes a host when the test ends, and prints its logs if the test failed.
 func (s *site) own(t testing.TB, created *rig.Node) *node {
 	n := &node{Node: created, rig: s.Rig, t: t}
 
@@ -75,11 +75,11 @@ func (n *node) putFile(path, text string) {
 	n.must(n.WriteFile(path, []byte(text), 0o600))
 }
 
-// mirrorKubeletImage has the sandbox's registry answer for the usual kubelet image, in place of ghcr.io.
+// mirrorKubeletImage serves the default kubelet image from the sandbox's registry instead of ghcr.io.
 func (n *node) mirrorKubeletImage() {
 	pushImage(n, "siderolabs/kubelet", provision.KubernetesVersion)
 	n.sh(`cd /etc/containerd/certs.d; mkdir ghcr.io; sed 's/^\[host\.\(.*\)\]$/server = \1/' %s/hosts.toml > ghcr.io/hosts.toml`, sandbox.RegistryName)
 }
 
-// roomyDisk turns off the eviction thresholds that would be about the machine's disk.
+// roomyDisk turns off the eviction thresholds that depend on the test machine's free disk space.
 const roomyDisk = "evictionHard: {memory.available: 100Mi, nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0%, imagefs.inodesFree: 0%}"

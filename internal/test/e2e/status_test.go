@@ -15,7 +15,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// blames waits until the status gives one cause and no other, and its first line matches. It returns the whole screen.
+// blames waits until the status shows exactly one cause, and its first line matches. It returns the whole output.
 func (n *node) blames(firstLine string) (screen string) {
 	n.t.Helper()
 
@@ -47,6 +47,7 @@ func TestTheStatusNamesAFaultOfTheHost(t *testing.T) {
 
 	n.must(n.StopContainerd(n.ctx()))
 	n.blames("waiting for containerd at unix:///run/containerd/containerd.sock")
+	assert.Contains(t, n.fails("keelson status -o json"), `"reason": "RuntimeUnavailable"`)
 	n.must(n.StartContainerd(n.ctx()))
 
 	n.sh("mv /etc/cni/net.d/* /tmp")
@@ -78,7 +79,7 @@ func TestTheStatusNamesAFaultOfTheHost(t *testing.T) {
 	n.healthy()
 }
 
-func TestTheStatusNamesAFaultOnTheWayToTheCluster(t *testing.T) {
+func TestTheStatusNamesAFaultOfTheClusterConnection(t *testing.T) {
 	t.Parallel()
 
 	const reject = "OUTPUT -d 198.51.100.1 -p tcp -j REJECT --reject-with tcp-reset"
@@ -91,7 +92,7 @@ func TestTheStatusNamesAFaultOnTheWayToTheCluster(t *testing.T) {
 	n.sh("iptables -A %s", reject)
 	n.start()
 
-	t.Log("Of several faults, the one that has to be mended first comes first")
+	t.Log("With several faults, the one to fix first is listed first")
 	n.firstLine("waiting for an address for the node: the host has " + n.Address.String())
 	n.sh("ip address add 198.51.100.231/24 dev eth0")
 	assert.Regexp(t, "effect: .* to issue a client certificate", n.blames(`the API server: 198.51.100.1:\d+ cannot be reached: connection refused`))
@@ -107,7 +108,7 @@ func TestTheStatusNamesAFaultOnTheWayToTheCluster(t *testing.T) {
 	n.apply()
 
 	n.sh("iptables -A %s; systemctl restart %s", reject, rig.Unit)
-	assert.Contains(t, n.blames(`the API server.*connection refused`), "not seen yet")
+	assert.Contains(t, n.blames(`the API server.*connection refused`), "not connected yet")
 	n.sh("iptables -D %s", reject)
 	n.healthy()
 
@@ -117,7 +118,7 @@ func TestTheStatusNamesAFaultOnTheWayToTheCluster(t *testing.T) {
 	n.healthy()
 
 	n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
-	assert.Contains(t, n.blames("the kubelet to register the Node .* if that was deleted"), "has no such Node")
+	assert.Contains(t, n.blames("the kubelet to register the Node .* if that was deleted"), "Node not registered")
 
 	n.sh("head -c 15M /dev/zero > /var/lib/kubelet/filler; keelson service restart")
 	n.prints("keelson status | grep ^Cluster", "DiskPressure")
