@@ -118,7 +118,7 @@ func (p peer) certificateFailure(err error) error {
 	case isWrongName:
 		return fmt.Errorf("%w; use one of its names, or add this one with `keelson pki init --host`", wrongName)
 	case isInvalid && invalid.Reason == x509.Expired:
-		return fmt.Errorf("the certificate of %s has expired or is not valid yet: it is valid from %s to %s; check this machine's clock, or renew it with `keelson pki init`",
+		return fmt.Errorf("the certificate of %s has expired or is not valid yet (validity: %s to %s); check this machine's clock, or renew it with `keelson pki init`",
 			p.address, invalid.Cert.NotBefore.Format(timeWithZone), invalid.Cert.NotAfter.Format(timeWithZone))
 	case isRefused:
 		return fmt.Errorf("the certificate of %s is not a server certificate from the CA in your client config; check --node and --client-config", p.address)

@@ -54,7 +54,7 @@ func summarizeFiles(paths []string) string {
 	const maxNames = 3
 
 	if len(paths) <= maxNames {
-		return configdir.Short(paths)
+		return configdir.BaseNames(paths)
 	}
 
 	return fmt.Sprintf("%d files", len(paths))

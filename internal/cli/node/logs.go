@@ -11,6 +11,7 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/client"
@@ -47,7 +48,7 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 			printed = true
 
 			if format.Name == term.Text {
-				line = kubeletlog.Parse(line, time.Now()).String()
+				line = logformat.Parse(line, time.Now()).String()
 			}
 
 			return t.Raw([]byte(term.Printable(line) + "\n"))

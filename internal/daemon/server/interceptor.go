@@ -42,7 +42,7 @@ func (r streamRegistrar) RegisterService(description *grpc.ServiceDesc, implemen
 	r.Server.RegisterService(&streams, implementation)
 }
 
-// intercept authorizes, limits and logs every call, and redacts its responses and errors.
+// intercept authorizes and limits every call, redacts its responses and errors, and writes the audit log.
 func (s *Server) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	c := &call{
 		ServerStream: stream, server: s, who: callerOf(stream.Context()), rule: rules()[info.FullMethod],

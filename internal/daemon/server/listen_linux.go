@@ -26,7 +26,7 @@ func Listen(ctx context.Context, socket string) (net.Listener, error) {
 
 	if info, err := os.Lstat(socket); err == nil {
 		if info.Mode().Type() != fs.ModeSocket {
-			return nil, fmt.Errorf("%s is not a socket; remove it, or use --socket", socket)
+			return nil, fmt.Errorf("%s is not a socket; move it elsewhere, or use --socket", socket)
 		}
 
 		if conn, err := new(net.Dialer).DialContext(ctx, "unix", socket); err == nil {
