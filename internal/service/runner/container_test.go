@@ -27,11 +27,11 @@ const (
 
 func containerKind(more ...step) kind {
 	return kind{
-		newWay:    func(dir string) runner.Backend { return &container.Backend{StateDir: dir} },
-		patch:     func(source string) string { return "machine: {kubelet: {image: '" + source + "'}}" },
-		source:    firstImage,
-		supersede: "ctr -n keelson " + pull + secondImage + "; ctr -n keelson images tag --force " + secondImage + " " + firstImage,
-		holds:     func(t *testing.T, pin config.Pin) bool { return slices.Contains(listed(t, "images"), pin.Image) },
+		newBackend: func(dir string) runner.Backend { return &container.Backend{StateDir: dir} },
+		patch:      func(source string) string { return "machine: {kubelet: {image: '" + source + "'}}" },
+		source:     firstImage,
+		supersede:  "ctr -n keelson " + pull + secondImage + "; ctr -n keelson images tag --force " + secondImage + " " + firstImage,
+		hasPinned:  func(t *testing.T, pin config.Pin) bool { return slices.Contains(listed(t, "images"), pin.Image) },
 		steps: append([]step{
 			{"its view of the host", (*node).seesTheHost},
 			{"containerd goes away", (*node).outlivesContainerd},
@@ -84,11 +84,11 @@ func (n *node) seesTheHost(t *testing.T) {
 	assert.DirExists(t, "/srv/root/pods")
 	assert.Equal(t, "1", sh(t, "grep -c '/srv/root ' "+proc+"/mountinfo"))
 
-	_, err := n.newWay("/var/lib/another").Start(t.Context(), n.launch(t))
+	_, err := n.newBackend("/var/lib/another").Start(t.Context(), n.launch(t))
 	requireWaiting(t, err, "another agent")
 
-	require.NoError(t, n.way.Prune(t.Context(), nil))
-	assert.True(t, n.holds(t, n.pin), "it runs")
+	require.NoError(t, n.backend.Prune(t.Context(), nil))
+	assert.True(t, n.hasPinned(t, n.pin), "it runs")
 	eventually(t, func(c *assert.CollectT) {
 		assert.NotContains(c, sh(t, "ss --unix --processes --no-header"), fmt.Sprintf("pid=%d,", os.Getpid()), "no connection is held")
 	})
@@ -116,20 +116,20 @@ func (n *node) outlivesContainerd(t *testing.T) {
 
 	sh(t, "systemctl stop containerd")
 
-	adopted, err := n.newWay(stateDir).Reattach(t.Context())
+	reattached, err := n.newBackend(stateDir).Reattach(t.Context())
 	require.NoError(t, err)
-	require.NotNil(t, adopted)
-	assert.Equal(t, kubelet.Info().PID, adopted.Info().PID)
-	assert.Equal(t, runner.Exit{Code: -1}, end(t, adopted, syscall.SIGKILL))
+	require.NotNil(t, reattached)
+	assert.Equal(t, kubelet.Info().PID, reattached.Info().PID)
+	assert.Equal(t, runner.Exit{Code: -1}, end(t, reattached, syscall.SIGKILL))
 
 	_, err = n.tryPin(t, config.Pin{})
 	requireWaiting(t, err, "containerd", "start it")
-	requireWaiting(t, prepared(t, n.way, l), "containerd")
-	assert.False(t, n.way.Superseded(t.Context(), n.pin))
+	requireWaiting(t, prepared(t, n.backend, l), "containerd")
+	assert.False(t, n.backend.Superseded(t.Context(), n.pin))
 
 	sh(t, "systemctl start containerd")
 	require.Equal(t, []string{"kubelet"}, listed(t, "containers"))
-	eventually(t, func(c *assert.CollectT) { assert.NoError(c, n.way.Prepare(t.Context(), l)) })
+	eventually(t, func(c *assert.CollectT) { assert.NoError(c, n.backend.Prepare(t.Context(), l)) })
 	n.up(t)
 
 	// A power cut leaves the container without its task.
@@ -142,17 +142,17 @@ func (n *node) refusesMounts(t *testing.T) {
 	const nested = "machine: {kubelet: {extraMounts: [{source: /srv/source, destination: /var/lib/kubelet/inner, type: bind}]}}"
 
 	p := n.plan(t, nested)
-	findings, err := n.way.Vet(t.Context(), p.Inputs, p.Spec)
+	findings, err := n.backend.Vet(t.Context(), p.Inputs, p.Spec)
 	require.NoError(t, err)
 	require.Len(t, findings, 1)
 	assert.Equal(t, []string{"machine", "kubelet", "extraMounts", "3"}, findings[0].Path)
-	require.ErrorContains(t, prepared(t, n.way, n.launch(t, nested)), "/var/lib/kubelet/inner")
+	require.ErrorContains(t, prepared(t, n.backend, n.launch(t, nested)), "/var/lib/kubelet/inner")
 
 	sh(t, "mkdir /srv/private; mount -t tmpfs --make-private private /srv/private")
-	err = prepared(t, n.way, n.launch(t, "machine: {kubelet: {extraArgs: {root-dir: /srv/private/root}}}"))
+	err = prepared(t, n.backend, n.launch(t, "machine: {kubelet: {extraArgs: {root-dir: /srv/private/root}}}"))
 	requireWaiting(t, err, "mount --make-rshared /srv/private`")
 
-	_, err = n.way.Start(t.Context(), n.launch(t, "machine: {kubelet: {extraMounts: [{source: x, destination: /x, type: nosuchfs}]}}"))
+	_, err = n.backend.Start(t.Context(), n.launch(t, "machine: {kubelet: {extraMounts: [{source: x, destination: /x, type: nosuchfs}]}}"))
 	require.ErrorContains(t, err, "no such device")
 	assertNothingLeft(t)
 }
@@ -160,14 +160,14 @@ func (n *node) refusesMounts(t *testing.T) {
 func (n *node) restores(t *testing.T) {
 	sh(t, "ctr -n keelson images remove --sync "+firstImage+" "+n.pin.Image)
 	withoutRegistry(t, func() {
-		requireWaiting(t, prepared(t, n.newWay(stateDir), n.launch(t)), "connection refused", "can be reached")
+		requireWaiting(t, prepared(t, n.newBackend(stateDir), n.launch(t)), "connection refused", "can be reached")
 	})
 
 	assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))))
 
 	var progress []string
 
-	pin, err := n.way.Pin(t.Context(), n.config(t), config.Pin{}, func(text string) { progress = append(progress, text) })
+	pin, err := n.backend.Pin(t.Context(), n.config(t), config.Pin{}, func(text string) { progress = append(progress, text) })
 	require.NoError(t, err)
 	assert.Equal(t, n.pin, pin)
 	assert.Contains(t, progress, "pulling "+firstImage)
@@ -182,11 +182,11 @@ func (n *node) needsNoRegistry(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, n.pin, own)
 
-		borrowed, err := n.tryPin(t, config.Pin{}, n.patch(secondImage))
+		copied, err := n.tryPin(t, config.Pin{}, n.patch(secondImage))
 		require.NoError(t, err)
-		assert.NotEqual(t, n.pin.Image, borrowed.Image)
+		assert.NotEqual(t, n.pin.Image, copied.Image)
 
-		sh(t, "ctr -n keelson images tag "+borrowed.Image+" example.test/imported:1; ctr -n k8s.io images remove --sync "+secondImage)
+		sh(t, "ctr -n keelson images tag "+copied.Image+" example.test/imported:1; ctr -n k8s.io images remove --sync "+secondImage)
 
 		_, err = n.tryPin(t, config.Pin{}, n.patch("example.test/imported:1"))
 		require.NoError(t, err)
@@ -195,7 +195,7 @@ func (n *node) needsNoRegistry(t *testing.T) {
 		require.ErrorContains(t, err, "does not work as a kubelet")
 	})
 
-	require.NoError(t, n.way.Prune(t.Context(), []config.Pin{n.pin}))
-	assert.ElementsMatch(t, append(kept, "example.test/imported:1"), listed(t, "images"), "one that has not had its turn stays")
+	require.NoError(t, n.backend.Prune(t.Context(), []config.Pin{n.pin}))
+	assert.ElementsMatch(t, append(kept, "example.test/imported:1"), listed(t, "images"), "an imported image that never ran keeps its tag")
 	assertNothingLeft(t)
 }

@@ -55,7 +55,7 @@ type node struct {
 	kind
 
 	name, base string
-	way        runner.Backend
+	backend    runner.Backend
 	pods       corev1client.PodInterface
 	pin        config.Pin
 }
@@ -74,7 +74,7 @@ func newNode(t *testing.T, k kind) *node {
 	sh(t, `mkdir -p /srv/volumes/disk "$0/logs"; mount -t tmpfs disk /srv/volumes/disk; mount -t tmpfs -o size=4m logs "$0/logs"`, stateDir)
 
 	return &node{
-		kind: k, name: name, way: k.newWay(stateDir), pods: corev1client.NewForConfigOrDie(rest).Pods("default"),
+		kind: k, name: name, backend: k.newBackend(stateDir), pods: corev1client.NewForConfigOrDie(rest).Pods("default"),
 		base: fmt.Sprintf(baseConfig, os.Getenv(clusterVariable), strings.Fields(sh(t, "getent hosts "+name))[0]),
 	}
 }
@@ -94,10 +94,10 @@ func (n *node) config(t *testing.T, patches ...string) *machineconfig.Config {
 }
 
 func (n *node) tryPin(t *testing.T, current config.Pin, patches ...string) (config.Pin, error) {
-	return n.way.Pin(t.Context(), n.config(t, patches...), current, func(string) {})
+	return n.backend.Pin(t.Context(), n.config(t, patches...), current, func(string) {})
 }
 
-// plan leaves the judging of the spec to the kubelet.
+// plan does not validate the spec, so that the kubelet does.
 func (n *node) plan(t *testing.T, patches ...string) plan.Plan {
 	info, _ := cri.Inspect(t.Context(), "unix:///run/containerd/containerd.sock")
 
@@ -116,20 +116,20 @@ func (n *node) launch(t *testing.T, patches ...string) *launch.Launch {
 	return l
 }
 
-// start ends its context on returning, which the kubelet must not notice.
+// start cancels its context when it returns, which must not affect the kubelet.
 func (n *node) start(t *testing.T, l *launch.Launch) runner.Kubelet {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 
-	require.NoError(t, prepared(t, n.way, l))
+	require.NoError(t, prepared(t, n.backend, l))
 
-	kubelet, err := n.way.Start(ctx, l)
+	kubelet, err := n.backend.Start(ctx, l)
 	require.NoError(t, err)
 
 	return kubelet
 }
 
-// up starts a kubelet, and returns once its log says that it is at work.
+// up starts a kubelet, and returns once its log shows that its sync loop runs.
 func (n *node) up(t *testing.T, patches ...string) runner.Kubelet {
 	offset := kubeletlog.In(stateDir).Size()
 	kubelet := n.start(t, n.launch(t, patches...))
@@ -155,7 +155,7 @@ func wait(t *testing.T, kubelet runner.Kubelet) runner.Exit {
 	return exit
 }
 
-// runPod returns once a pod has read its name from a projected volume, which is a tmpfs of the kubelet's making.
+// runPod returns once a pod has read its name from a projected volume, which is a tmpfs that the kubelet mounts.
 func (n *node) runPod(t *testing.T, name string) *corev1.Pod {
 	name = n.name + "-" + name
 	ownName := corev1.DownwardAPIVolumeFile{Path: "name", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}
@@ -212,10 +212,10 @@ func requireWaiting(t *testing.T, err error, words ...string) {
 	}
 }
 
-// prepared returns Prepare's result, however long a busy machine takes over it.
-func prepared(t *testing.T, way runner.Backend, l *launch.Launch) (err error) {
+// prepared calls Prepare until the background pull has finished, and returns the result.
+func prepared(t *testing.T, backend runner.Backend, l *launch.Launch) (err error) {
 	eventually(t, func(c *assert.CollectT) {
-		err = way.Prepare(t.Context(), l)
+		err = backend.Prepare(t.Context(), l)
 		assert.NotContains(c, fmt.Sprint(err), "pulled again")
 	})
 

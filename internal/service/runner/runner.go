@@ -1,5 +1,5 @@
-// Package runner says what it takes to run a kubelet. There are two ways: as a plain process, from
-// a binary, and in a container, from an image.
+// Package runner defines how a kubelet is fetched and run. There are two backends: process runs a
+// binary as a plain process, and container runs an image in containerd.
 package runner
 
 import (
@@ -16,10 +16,10 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Runner starts kubelets, which outlive the agent and write straight to the log file.
-// An error from reconcile.Waiting, here and in Pinner, names a prerequisite that may yet arrive.
+// Runner starts kubelets, which outlive the agent and write directly to the log file.
+// An error from reconcile.Waiting, here and in Pinner, names a prerequisite that may still be met.
 type Runner interface {
-	// Prepare does what can be done while the old kubelet still runs, so that Start is quick and sure.
+	// Prepare does the work that is possible while the old kubelet still runs, so that Start is quick and unlikely to fail.
 	Prepare(context.Context, *launch.Launch) error
 	// Start is called only while no kubelet runs.
 	Start(context.Context, *launch.Launch) (Kubelet, error)
@@ -27,17 +27,17 @@ type Runner interface {
 	Reattach(context.Context) (Kubelet, error)
 }
 
-// Kubelet is one run of the kubelet.
+// Kubelet is one kubelet process.
 type Kubelet interface {
 	Info() Info
-	// Signal never reaches another process that has taken over the pid.
+	// Signal never reaches another process that has reused the PID.
 	Signal(syscall.Signal) error
-	// Wait returns once the kubelet has ended and been cleaned up after. It is called once.
-	// If ctx ends first, it returns that error and leaves the kubelet running.
+	// Wait returns once the kubelet has exited and has been cleaned up. If ctx ends first, it returns
+	// that error and leaves the kubelet running, and only then may it be called again.
 	Wait(context.Context) (Exit, error)
 }
 
-// Info tells one run from another.
+// Info identifies a kubelet process.
 type Info struct {
 	PID int
 	// Digest is that of its Launch.
@@ -45,7 +45,7 @@ type Info struct {
 	Started time.Time
 }
 
-// Exit is how a run ended.
+// Exit is how a kubelet exited.
 type Exit struct {
 	// Code is -1 if a signal ended it, or if it is not known.
 	Code int
@@ -53,16 +53,16 @@ type Exit struct {
 	Signal syscall.Signal
 }
 
-// Pinner keeps kubelets, so that a revision runs the same one for as long as it is kept.
+// Pinner stores kubelet binaries or images, so that a revision always runs the same one.
 type Pinner interface {
-	// Pin fetches the kubelet that the config names and reads its version, reporting on slow steps.
+	// Pin fetches the kubelet that the config names and reads its version, and reports the progress of slow steps.
 	// If that is still the source of current, it returns current, restored if it has gone missing.
 	Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error)
 	// Superseded reports whether the pin's source now holds another kubelet.
 	Superseded(context.Context, config.Pin) bool
-	// Vet has the pinned kubelet check a spec, with no side effects.
+	// Vet validates a spec with the pinned kubelet, with no side effects.
 	Vet(context.Context, kubelet.Inputs, k8s.KubeletSpecSpec) (kubelet.Findings, error)
-	// Prune removes all pinned kubelets but these.
+	// Prune removes all pinned kubelets except these.
 	Prune(ctx context.Context, keep []config.Pin) error
 }
 
@@ -72,52 +72,52 @@ type Backend interface {
 	Pinner
 }
 
-// Dispatcher is the Backend that sends each call to the one that it is for.
+// Dispatcher is the Backend that passes each call to the process or the container backend.
 type Dispatcher struct{ Process, Container Backend }
 
-func (e Dispatcher) way(image bool) Backend {
+func (d Dispatcher) backend(image bool) Backend {
 	if image {
-		return e.Container
+		return d.Container
 	}
 
-	return e.Process
+	return d.Process
 }
 
 // Prepare implements Runner.
-func (e Dispatcher) Prepare(ctx context.Context, l *launch.Launch) error {
-	return e.way(l.Spec.PinnedImage != "").Prepare(ctx, l)
+func (d Dispatcher) Prepare(ctx context.Context, l *launch.Launch) error {
+	return d.backend(l.Spec.PinnedImage != "").Prepare(ctx, l)
 }
 
 // Start implements Runner.
-func (e Dispatcher) Start(ctx context.Context, l *launch.Launch) (Kubelet, error) {
-	return e.way(l.Spec.PinnedImage != "").Start(ctx, l)
+func (d Dispatcher) Start(ctx context.Context, l *launch.Launch) (Kubelet, error) {
+	return d.backend(l.Spec.PinnedImage != "").Start(ctx, l)
 }
 
 // Reattach implements Runner.
-func (e Dispatcher) Reattach(ctx context.Context) (Kubelet, error) {
-	if found, err := e.Process.Reattach(ctx); found != nil || err != nil {
+func (d Dispatcher) Reattach(ctx context.Context) (Kubelet, error) {
+	if found, err := d.Process.Reattach(ctx); found != nil || err != nil {
 		return found, err
 	}
 
-	return e.Container.Reattach(ctx)
+	return d.Container.Reattach(ctx)
 }
 
 // Pin implements Pinner.
-func (e Dispatcher) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
-	return e.way(plan.RunsImage(c)).Pin(ctx, c, current, progress)
+func (d Dispatcher) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
+	return d.backend(plan.RunsImage(c)).Pin(ctx, c, current, progress)
 }
 
 // Superseded implements Pinner.
-func (e Dispatcher) Superseded(ctx context.Context, pin config.Pin) bool {
-	return e.way(pin.Image != "").Superseded(ctx, pin)
+func (d Dispatcher) Superseded(ctx context.Context, pin config.Pin) bool {
+	return d.backend(pin.Image != "").Superseded(ctx, pin)
 }
 
 // Vet implements Pinner.
-func (e Dispatcher) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
-	return e.way(spec.PinnedImage != "").Vet(ctx, in, spec)
+func (d Dispatcher) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+	return d.backend(spec.PinnedImage != "").Vet(ctx, in, spec)
 }
 
 // Prune implements Pinner.
-func (e Dispatcher) Prune(ctx context.Context, keep []config.Pin) error {
-	return errors.Join(e.Process.Prune(ctx, keep), e.Container.Prune(ctx, keep))
+func (d Dispatcher) Prune(ctx context.Context, keep []config.Pin) error {
+	return errors.Join(d.Process.Prune(ctx, keep), d.Container.Prune(ctx, keep))
 }

@@ -24,16 +24,16 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// kind is all that the shared steps know of a runner.
+// kind describes a backend to the shared steps.
 type kind struct {
-	newWay func(stateDir string) runner.Backend
-	// patch has a config name a source.
+	newBackend func(stateDir string) runner.Backend
+	// patch returns a config patch that sets the source.
 	patch  func(source string) string
 	source string
-	// supersede is a script that puts another kubelet in the source's place.
+	// supersede is a script that replaces the source with another kubelet.
 	supersede string
-	holds     func(*testing.T, config.Pin) bool
-	// steps are its own, which come before the last shared one.
+	hasPinned func(*testing.T, config.Pin) bool
+	// steps are specific to the backend, and run before the last shared one.
 	steps []step
 }
 
@@ -45,13 +45,13 @@ type step struct {
 
 func processKind() kind {
 	return kind{
-		newWay: func(dir string) runner.Backend { return &process.Backend{StateDir: dir} },
+		newBackend: func(dir string) runner.Backend { return &process.Backend{StateDir: dir} },
 		patch: func(source string) string {
 			return "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: " + source + "}"
 		},
 		source:    "/usr/local/bin/kubelet",
 		supersede: "echo >>/usr/local/bin/kubelet",
-		holds: func(_ *testing.T, pin config.Pin) bool {
+		hasPinned: func(_ *testing.T, pin config.Pin) bool {
 			_, err := os.Stat(pin.Binary)
 
 			return err == nil
@@ -59,7 +59,7 @@ func processKind() kind {
 	}
 }
 
-func runSuite(t *testing.T, way string) {
+func runSuite(t *testing.T, backend string) {
 	n := newNode(t, map[string]kind{
 		"process":           processKind(),
 		"container-systemd": containerKind(),
@@ -67,15 +67,15 @@ func runSuite(t *testing.T, way string) {
 			step{"mounts that cannot work", (*node).refusesMounts},
 			step{"a removed image", (*node).restores},
 			step{"no registry", (*node).needsNoRegistry}),
-	}[way])
+	}[backend])
 
 	for _, s := range slices.Concat([]step{
 		{"an unused host", (*node).unused},
 		{"pin", (*node).pins},
 		{"vet", (*node).vets},
-		{"exit code and output", (*node).failsAloud},
-		{"signals and adoption", (*node).isAdopted},
-		{"volumes and restarts", (*node).keepsMountsLevel},
+		{"exit code and output", (*node).logsItsFailure},
+		{"signals and reattaching", (*node).reattaches},
+		{"volumes and restarts", (*node).leaksNoMounts},
 		{"a full disk", (*node).logsAgain},
 	}, n.steps, []step{{"supersede and prune", (*node).prunes}}) {
 		if !t.Run(s.name, func(t *testing.T) { s.run(n, t) }) {
@@ -86,10 +86,10 @@ func runSuite(t *testing.T, way string) {
 }
 
 func (n *node) unused(t *testing.T) {
-	found, err := n.way.Reattach(t.Context())
+	found, err := n.backend.Reattach(t.Context())
 	require.NoError(t, err)
 	assert.Nil(t, found)
-	require.NoError(t, n.way.Prune(t.Context(), nil))
+	require.NoError(t, n.backend.Prune(t.Context(), nil))
 }
 
 func (n *node) pins(t *testing.T) {
@@ -100,8 +100,8 @@ func (n *node) pins(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, n.source, n.pin.Source)
 	assert.Equal(t, sh(t, "kubelet --version | grep -o '[0-9][0-9.]*' | head -1"), n.pin.Version)
-	assert.True(t, n.holds(t, n.pin))
-	assert.False(t, n.way.Superseded(t.Context(), n.pin))
+	assert.True(t, n.hasPinned(t, n.pin))
+	assert.False(t, n.backend.Superseded(t.Context(), n.pin))
 
 	again, err := n.tryPin(t, config.Pin{})
 	require.NoError(t, err)
@@ -116,12 +116,12 @@ func (n *node) vets(t *testing.T) {
 	before := sh(t, traces, stateDir)
 
 	good := n.plan(t)
-	findings, err := n.way.Vet(t.Context(), good.Inputs, good.Spec)
+	findings, err := n.backend.Vet(t.Context(), good.Inputs, good.Spec)
 	require.NoError(t, err)
 	assert.Empty(t, findings)
 
 	bad := n.plan(t, "machine: {kubelet: {extraConfig: {imageGCHighThresholdPercent: 170}}}")
-	findings, err = n.way.Vet(t.Context(), bad.Inputs, bad.Spec)
+	findings, err = n.backend.Vet(t.Context(), bad.Inputs, bad.Spec)
 	require.NoError(t, err)
 	require.Len(t, findings, 1)
 	assert.Equal(t, vet.CodeRefused, findings[0].Code)
@@ -130,18 +130,18 @@ func (n *node) vets(t *testing.T) {
 	assert.Equal(t, before, sh(t, traces, stateDir))
 }
 
-func (n *node) failsAloud(t *testing.T) {
+func (n *node) logsItsFailure(t *testing.T) {
 	for runs := 1; runs <= 2; runs++ {
 		assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))))
-		assert.Equal(t, runs, strings.Count(logFrom(0), "unknown flag: --no-such-flag"), "the log is whole once Wait returns")
+		assert.Equal(t, runs, strings.Count(logFrom(0), "unknown flag: --no-such-flag"), "the log is complete once Wait returns")
 	}
 }
 
-func (n *node) isAdopted(t *testing.T) {
+func (n *node) reattaches(t *testing.T) {
 	kubelet := n.up(t)
 	assert.Equal(t, n.launch(t).Digest, kubelet.Info().Digest)
 	assert.Equal(t, runner.Exit{Code: 0}, end(t, kubelet, syscall.SIGTERM))
-	require.NoError(t, kubelet.Signal(syscall.SIGKILL), "after its end")
+	require.NoError(t, kubelet.Signal(syscall.SIGKILL), "after its exit")
 
 	kubelet = n.up(t)
 	stopped, stop := context.WithCancel(t.Context())
@@ -150,24 +150,24 @@ func (n *node) isAdopted(t *testing.T) {
 	_, err := kubelet.Wait(stopped)
 	require.ErrorIs(t, err, context.Canceled)
 
-	foreign, err := n.newWay("/var/lib/another").Reattach(t.Context())
+	foreign, err := n.newBackend("/var/lib/another").Reattach(t.Context())
 	require.NoError(t, err)
 	assert.Nil(t, foreign)
 
-	adopted, err := n.newWay(stateDir).Reattach(t.Context())
+	reattached, err := n.newBackend(stateDir).Reattach(t.Context())
 	require.NoError(t, err)
-	require.NotNil(t, adopted)
-	assert.Equal(t, kubelet.Info().PID, adopted.Info().PID)
-	assert.Equal(t, kubelet.Info().Digest, adopted.Info().Digest)
-	assert.WithinDuration(t, kubelet.Info().Started, adopted.Info().Started, 0)
-	assert.Equal(t, runner.Exit{Code: -1, Signal: syscall.SIGKILL}, end(t, adopted, syscall.SIGKILL))
+	require.NotNil(t, reattached)
+	assert.Equal(t, kubelet.Info().PID, reattached.Info().PID)
+	assert.Equal(t, kubelet.Info().Digest, reattached.Info().Digest)
+	assert.WithinDuration(t, kubelet.Info().Started, reattached.Info().Started, 0)
+	assert.Equal(t, runner.Exit{Code: -1, Signal: syscall.SIGKILL}, end(t, reattached, syscall.SIGKILL))
 
-	adopted, err = n.way.Reattach(t.Context())
+	reattached, err = n.backend.Reattach(t.Context())
 	require.NoError(t, err)
-	assert.Nil(t, adopted)
+	assert.Nil(t, reattached)
 }
 
-func (n *node) keepsMountsLevel(t *testing.T) {
+func (n *node) leaksNoMounts(t *testing.T) {
 	mounts := func() string { return sh(t, "cut -d' ' -f5 /proc/self/mountinfo | sort") }
 	kubelet := n.up(t)
 	first := n.runPod(t, "first")
@@ -197,7 +197,7 @@ func (n *node) keepsMountsLevel(t *testing.T) {
 	end(t, kubelet, syscall.SIGKILL)
 }
 
-// logsAgain also shows that the log can be cut under a running kubelet.
+// logsAgain also shows that the log can be truncated under a running kubelet.
 func (n *node) logsAgain(t *testing.T) {
 	log := kubeletlog.In(stateDir)
 	l := n.launch(t, `machine: {kubelet: {extraArgs: {v: "4"}}}`)
@@ -220,7 +220,7 @@ func (n *node) logsAgain(t *testing.T) {
 
 func (n *node) prunes(t *testing.T) {
 	sh(t, n.supersede)
-	assert.True(t, n.way.Superseded(t.Context(), n.pin))
+	assert.True(t, n.backend.Superseded(t.Context(), n.pin))
 
 	same, err := n.tryPin(t, n.pin)
 	require.NoError(t, err)
@@ -229,16 +229,16 @@ func (n *node) prunes(t *testing.T) {
 	next, err := n.tryPin(t, config.Pin{})
 	require.NoError(t, err)
 	require.NotEqual(t, n.pin, next)
-	assert.False(t, n.way.Superseded(t.Context(), next))
+	assert.False(t, n.backend.Superseded(t.Context(), next))
 
-	require.NoError(t, n.way.Prune(t.Context(), []config.Pin{n.pin, next}))
-	assert.True(t, n.holds(t, n.pin))
+	require.NoError(t, n.backend.Prune(t.Context(), []config.Pin{n.pin, next}))
+	assert.True(t, n.hasPinned(t, n.pin))
 
-	require.NoError(t, n.way.Prune(t.Context(), []config.Pin{next}))
-	assert.False(t, n.holds(t, n.pin))
+	require.NoError(t, n.backend.Prune(t.Context(), []config.Pin{next}))
+	assert.False(t, n.hasPinned(t, n.pin))
 
 	n.pin = next
 	assert.Equal(t, runner.Exit{Code: 1}, wait(t, n.start(t, n.launch(t, unknownFlag))), "the one kept still runs")
-	require.NoError(t, n.way.Prune(t.Context(), nil))
-	assert.False(t, n.holds(t, next))
+	require.NoError(t, n.backend.Prune(t.Context(), nil))
+	assert.False(t, n.hasPinned(t, next))
 }

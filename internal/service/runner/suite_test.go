@@ -17,9 +17,9 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
-// The test runs itself in each host, and tells it these.
+// The test runs itself in each host, with these environment variables.
 const (
-	wayVariable        = "SUITE_WAY"
+	backendVariable    = "SUITE_BACKEND"
 	clusterVariable    = "SUITE_CLUSTER"
 	kubeconfigVariable = "SUITE_KUBECONFIG"
 )
@@ -29,10 +29,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// TestRunners holds both runners to the same steps, with a real kubelet, each in a host of its own.
+// TestRunners runs the same steps for both backends, with a real kubelet, each in a host of its own.
 func TestRunners(t *testing.T) {
-	if way := os.Getenv(wayVariable); way != "" {
-		runSuite(t, way)
+	if backend := os.Getenv(backendVariable); backend != "" {
+		runSuite(t, backend)
 
 		return
 	}
@@ -52,7 +52,7 @@ func TestRunners(t *testing.T) {
 			defer func() { assert.NoError(t, host.Close()) }()
 
 			cmd := host.Command(t.Context(), filepath.Base(self), "-test.run=^TestRunners$", "-test.v", "-test.failfast", "-test.timeout=5m")
-			cmd.Env = append(cmd.Env, wayVariable+"="+name, kubeconfigVariable+"="+cluster.Kubeconfig,
+			cmd.Env = append(cmd.Env, backendVariable+"="+name, kubeconfigVariable+"="+cluster.Kubeconfig,
 				fmt.Sprintf("%s={controlPlane: {endpoint: %q}, token: %q, ca: {crt: %s}}",
 					clusterVariable, cluster.Endpoint, cluster.Token, base64.StdEncoding.EncodeToString(cluster.CA)))
 			cmd.Stdout = t.Output()
@@ -62,7 +62,7 @@ func TestRunners(t *testing.T) {
 	}
 }
 
-// startSandbox has the registry serve kubelet:1, and kubelet:2 with the same files and another digest.
+// startSandbox pushes to the registry kubelet:1, and kubelet:2 with the same files and another digest.
 func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
 	require.NoError(t, sandbox.Check())
 

@@ -20,17 +20,14 @@ import (
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
-// access is how a kubelet gets a path of the host's.
+// access is how a host path is mounted for the kubelet. Each value allows more than the one before.
 type access int
 
 const (
-	// Paths to read or to write are left out if the host lacks them.
-	toRead access = iota
-	toWrite
-	// toFill is made if need be.
-	toFill
-	// toMountIn is too, and is the only kind whose mounts reach the host.
-	toMountIn
+	readOnly        access = iota // skipped if the host does not have it
+	readWrite                     // likewise
+	createIfMissing               // and writable
+	sharedMounts                  // also created if missing; only here do the kubelet's mounts propagate to the host
 )
 
 type hostPath struct {
@@ -38,46 +35,46 @@ type hostPath struct {
 	access access
 }
 
-// hostPaths lists what a kubelet with these settings uses of the host.
+// hostPaths lists the host paths that a kubelet with these settings uses.
 func hostPaths(l *launch.Launch, runtime cri.Info) []hostPath {
 	var paths []hostPath
 
-	add := func(how access, names ...string) {
+	add := func(mode access, names ...string) {
 		for _, name := range names {
 			if filepath.IsAbs(name) && filepath.Clean(name) != "/" {
-				paths = append(paths, hostPath{filepath.Clean(name), how})
+				paths = append(paths, hostPath{filepath.Clean(name), mode})
 			}
 		}
 	}
 
-	// Certificates and device plugins stay in the usual root directory when it is moved.
-	add(toMountIn, "/var/lib/kubelet", l.RootDir())
-	add(toFill, "/etc/kubernetes", "/var/log", l.Settings.PodLogsDir, l.Flag("log-dir"))
-	add(toFill, cmp.Or(l.Settings.VolumePluginDir, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"))
-	// A fresh /proc would lack the masks that a host which is itself a container has on its tunables.
-	add(toWrite, "/run", "/proc", "/sys", "/dev", runtime.StateDir, runtime.RootDir)
-	add(toWrite, socketDir(l.RuntimeEndpoint()), socketDir(l.Settings.ImageServiceEndpoint))
-	add(toWrite, holders(l.Flag("lock-file"), l.Flag("log-file"))...)
-	// The kubelet checks the type of a hostPath volume itself, and network plugins ask for these.
-	add(toWrite, "/etc/cni", "/opt/cni", "/var/lib/cni")
-	add(toRead, "/lib/modules", "/etc/machine-id", "/etc/os-release")
-	add(toRead, append(providerPaths(l), l.Flag("config-dir"))...)
-	add(toRead, holders(l.Flag("image-credential-provider-config"), l.Settings.TLSCertFile, l.Settings.TLSPrivateKeyFile)...)
+	// Certificates and device plugins stay in the default root directory even with --root-dir.
+	add(sharedMounts, "/var/lib/kubelet", l.RootDir())
+	add(createIfMissing, "/etc/kubernetes", "/var/log", l.Settings.PodLogsDir, l.Flag("log-dir"))
+	add(createIfMissing, cmp.Or(l.Settings.VolumePluginDir, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"))
+	// A fresh /proc would lack the masks over sysctls that the host has if it is itself a container.
+	add(readWrite, "/run", "/proc", "/sys", "/dev", runtime.StateDir, runtime.RootDir)
+	add(readWrite, socketDir(l.RuntimeEndpoint()), socketDir(l.Settings.ImageServiceEndpoint))
+	add(readWrite, bindPathsFor(l.Flag("lock-file"), l.Flag("log-file"))...)
+	// The kubelet checks the type of a hostPath volume itself, and network plugins mount these.
+	add(readWrite, "/etc/cni", "/opt/cni", "/var/lib/cni")
+	add(readOnly, "/lib/modules", "/etc/machine-id", "/etc/os-release")
+	add(readOnly, append(providerPaths(l), l.Flag("config-dir"))...)
+	add(readOnly, bindPathsFor(l.Flag("image-credential-provider-config"), l.Settings.TLSCertFile, l.Settings.TLSPrivateKeyFile)...)
 
 	if name := l.Settings.ResolverConfig; name != nil && !slices.Contains(linkedFiles(), *name) {
-		add(toRead, holders(*name)...)
+		add(readOnly, bindPathsFor(*name)...)
 	}
 
 	// For a graceful shutdown, it raises logind's delay with a file here.
 	if _, err := os.Stat("/run/systemd/system"); err == nil {
-		add(toFill, "/etc/systemd/logind.conf.d")
+		add(createIfMissing, "/etc/systemd/logind.conf.d")
 	}
 
 	return paths
 }
 
-// providerPaths names the credential providers one by one where their directory would hide the
-// image's programs, the kubelet among them.
+// providerPaths lists the credential providers one by one if mounting their directory would hide the
+// image's programs, including the kubelet.
 func providerPaths(l *launch.Launch) []string {
 	dir := filepath.Clean(l.Flag("image-credential-provider-bin-dir"))
 	if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"}, dir) {
@@ -104,9 +101,9 @@ func providerPaths(l *launch.Launch) []string {
 
 func socketDir(endpoint string) string { return filepath.Dir(strings.TrimPrefix(endpoint, "unix://")) }
 
-// holders returns what to bind for files to be seen: their directories, so that a renewed one is
-// seen too, and those that their links lead to. One such as /etc would hide too much of the image.
-func holders(files ...string) []string {
+// bindPathsFor returns the directories of files and of their symlink targets, so that a replaced file is
+// visible too. For a top-level directory such as /etc, which would hide too much of the image, it returns the file.
+func bindPathsFor(files ...string) []string {
 	var names []string
 
 	for _, file := range files {
@@ -124,12 +121,12 @@ func holders(files ...string) []string {
 	return names
 }
 
-// prepareMounts makes the directories that are missing, and returns the kubelet's mounts.
+// prepareMounts creates the missing directories, and returns the kubelet's mounts.
 func prepareMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
 	var present []hostPath
 
 	for _, path := range hostPaths(l, runtime) {
-		if ok, err := path.provide(); err != nil {
+		if ok, err := path.ensure(); err != nil {
 			return nil, err
 		} else if ok {
 			present = append(present, path)
@@ -145,7 +142,7 @@ func prepareMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
 		m := extraMount(extra)
 		if _, err := os.Stat(m.Source); isBind(m) && errors.Is(err, fs.ErrNotExist) {
 			if err := os.MkdirAll(m.Source, 0o755); err != nil {
-				return nil, fmt.Errorf("make the source of the mount at %s: %w", m.Destination, err)
+				return nil, fmt.Errorf("create the source of the mount at %s: %w", m.Destination, err)
 			}
 		}
 	}
@@ -153,17 +150,17 @@ func prepareMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
 	return mounts, nil
 }
 
-// provide reports whether the path is there to be bound.
-func (p hostPath) provide() (bool, error) {
+// ensure creates the path if its access says so, and reports whether it can be mounted.
+func (p hostPath) ensure() (bool, error) {
 	switch p.access {
-	case toMountIn:
+	case sharedMounts:
 		if err := os.MkdirAll(p.name, 0o750); err != nil {
 			return false, err
 		}
 
 		return true, checkShared(p.name)
-	case toFill:
-		// On a read-only /usr or /etc a kubelet could not make it either, and gets by.
+	case createIfMissing:
+		// On a read-only /usr or /etc a kubelet could not create it either, and works without it.
 		return os.MkdirAll(p.name, 0o755) == nil, nil
 	default:
 		_, err := os.Stat(p.name)
@@ -172,16 +169,16 @@ func (p hostPath) provide() (bool, error) {
 	}
 }
 
-// checkShared guards against pods that would start with empty secrets, and no error anywhere.
+// checkShared prevents pods from starting with empty Secret volumes, for which nothing would report an error.
 func checkShared(dir string) error {
-	holder, err := mount.Lookup(dir)
+	mounted, err := mount.Lookup(dir)
 	if err != nil {
-		return fmt.Errorf("find the mount that holds %s: %w", dir, err)
+		return fmt.Errorf("find the mount that contains %s: %w", dir, err)
 	}
 
-	if !strings.Contains(holder.Optional, "shared:") {
+	if !strings.Contains(mounted.Optional, "shared:") {
 		return reconcile.Waiting("%s to be on a shared mount, or no volume would reach a pod; run `mount --make-rshared %s`, now and at every boot",
-			dir, holder.Mountpoint)
+			dir, mounted.Mountpoint)
 	}
 
 	return nil

@@ -13,11 +13,11 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// linkedFiles are replaced on the host by renaming, which a bind mount would never show, and their
-// directory cannot be bound. So they are links to the host's, as its first process sees them.
+// linkedFiles are replaced on the host by a rename, which a bind mount of the file would not show, and
+// all of /etc cannot be mounted. So the container gets symlinks to the host's files, through /proc/1/root.
 func linkedFiles() []string { return []string{"/etc/resolv.conf", "/etc/hosts"} }
 
-// linkHostFiles makes those links below a container's root, but never in a mount: that is the host's.
+// linkHostFiles creates those symlinks in a container's root, but never inside a mount, where that would change the host's files.
 func linkHostFiles(root string, mounts []specs.Mount) error {
 	etc, err := os.Lstat(filepath.Join(root, "etc"))
 	if err != nil {
@@ -38,7 +38,7 @@ func linkHostFiles(root string, mounts []specs.Mount) error {
 			return fmt.Errorf("replace the image's %s: %w", name, err)
 		}
 
-		if err := os.Symlink("/proc/1/root"+pastAbsoluteLink(name), link); err != nil {
+		if err := os.Symlink("/proc/1/root"+resolveAbsoluteLink(name), link); err != nil {
 			return err
 		}
 	}
@@ -46,8 +46,8 @@ func linkHostFiles(root string, mounts []specs.Mount) error {
 	return nil
 }
 
-// pastAbsoluteLink resolves what the kubelet would otherwise look for in its own root.
-func pastAbsoluteLink(name string) string {
+// resolveAbsoluteLink follows an absolute symlink, which the kubelet would otherwise resolve in its own root.
+func resolveAbsoluteLink(name string) string {
 	if target, _ := os.Readlink(name); filepath.IsAbs(target) {
 		if resolved, err := filepath.EvalSymlinks(name); err == nil {
 			return resolved

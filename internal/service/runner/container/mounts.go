@@ -10,22 +10,23 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// nestingError is for a mount that would appear on the host, once more at every start.
+// nestingError is for a mount that would leak onto the host at every start.
 type nestingError struct{ inner, outer string }
 
 func (e *nestingError) Error() string {
 	return fmt.Sprintf("the mount at %s is inside the shared mount at %s, so each start of the kubelet would leave a copy on the host", e.inner, e.outer)
 }
 
-// arrange puts the kubelet's mounts in order. A mount inside a shared one is passed on to the host
-// and stays there, so it is left out if the outer one shows the same files, and refused otherwise.
+// arrange puts the kubelet's mounts in order. A mount inside a shared one propagates to the host
+// and stays there, so it is skipped if the outer one shows the same files, and refused otherwise.
 //
-// What holds one of the runtime's directories comes first. The container's own root is in there,
-// and the kubelet would see a second copy of every mount made before.
+// A mount that contains one of the runtime's directories comes first. The container's root is in
+// there, so the kubelet would see a second copy of every earlier mount.
 func arrange(paths []hostPath, extras []k8s.Mount, runtimeDirs ...string) ([]specs.Mount, error) {
 	type request struct {
 		specs.Mount
@@ -35,7 +36,7 @@ func arrange(paths []hostPath, extras []k8s.Mount, runtimeDirs ...string) ([]spe
 
 	var requests []request
 
-	// Of two for one place, the one that allows more is to come first.
+	// Of two mounts of the same path, the one with more access comes first.
 	for _, path := range slices.SortedStableFunc(slices.Values(paths), func(a, b hostPath) int { return int(b.access - a.access) }) {
 		requests = append(requests, request{Mount: path.mount()})
 	}
@@ -64,7 +65,7 @@ func arrange(paths []hostPath, extras []k8s.Mount, runtimeDirs ...string) ([]spe
 			return nil, &nestingError{r.Destination, outer.Destination}
 		case isShared(outer), !r.extra && provides(outer, r.Mount):
 		default:
-			// One that is hidden would still be listed, and mislead the kubelet.
+			// A hidden mount is dropped: it would still be listed in mountinfo, and mislead the kubelet.
 			mounts = append(slices.DeleteFunc(mounts, func(m specs.Mount) bool { return m.Destination == r.Destination }), r.Mount)
 		}
 	}
@@ -83,19 +84,19 @@ func enclosing(mounts []specs.Mount, path string) specs.Mount {
 	return specs.Mount{}
 }
 
-// provides reports whether outer makes one of the agent's own mounts needless.
+// provides reports whether outer makes one of the agent's own mounts unnecessary.
 func provides(outer, inner specs.Mount) bool {
 	return inPlace(outer) && has(outer, "rbind") && !isShared(inner) && (has(inner, "ro") || !has(outer, "ro"))
 }
 
-// mount has the host's later mounts appear in all, but lets the kubelet's out only where it needs to.
+// mount always propagates the host's mounts to the kubelet, but the kubelet's to the host only for sharedMounts.
 func (p hostPath) mount() specs.Mount {
 	options := []string{"rbind", "rslave", "rw"}
 
 	switch p.access {
-	case toRead:
+	case readOnly:
 		options[2] = "ro"
-	case toMountIn:
+	case sharedMounts:
 		options[1] = "rshared"
 	}
 
@@ -105,7 +106,7 @@ func (p hostPath) mount() specs.Mount {
 func extraMount(extra k8s.Mount) specs.Mount {
 	m := specs.Mount{
 		Type: extra.Type, Source: extra.Source, Destination: filepath.Clean(extra.Destination), Options: slices.Clone(extra.Options),
-		UIDMappings: idMappings(extra.UIDMappings), GIDMappings: idMappings(extra.GIDMappings),
+		UIDMappings: xslices.Map(extra.UIDMappings, idMapping), GIDMappings: xslices.Map(extra.GIDMappings, idMapping),
 	}
 
 	if !isBind(m) {
@@ -114,12 +115,12 @@ func extraMount(extra k8s.Mount) specs.Mount {
 
 	m.Type, m.Source = "bind", filepath.Clean(m.Source)
 
-	// A mount that is shown the host's later submounts has to have the earlier ones, or a restart would lose them.
+	// A mount that receives the host's new submounts needs the existing ones too, or a restart would lose them.
 	if !has(m, "rbind") && (!has(m, "bind") || has(m, "shared", "rshared", "slave", "rslave")) {
 		m.Options = append(slices.DeleteFunc(m.Options, func(option string) bool { return option == "bind" }), "rbind")
 	}
 
-	// Left to itself, it would be shared like its source.
+	// Without a propagation option, it would be shared like its source.
 	if !has(m, "shared", "rshared", "slave", "rslave", "private", "rprivate", "unbindable", "runbindable") {
 		m.Options = append(m.Options, "rslave")
 	}
@@ -127,14 +128,7 @@ func extraMount(extra k8s.Mount) specs.Mount {
 	return m
 }
 
-func idMappings(mappings []k8s.IDMapping) []specs.LinuxIDMapping {
-	var converted []specs.LinuxIDMapping
-	for _, mapping := range mappings {
-		converted = append(converted, specs.LinuxIDMapping(mapping))
-	}
-
-	return converted
-}
+func idMapping(mapping k8s.IDMapping) specs.LinuxIDMapping { return specs.LinuxIDMapping(mapping) }
 
 func has(m specs.Mount, options ...string) bool {
 	return slices.ContainsFunc(m.Options, func(option string) bool { return slices.Contains(options, option) })
@@ -146,7 +140,7 @@ func isBind(m specs.Mount) bool {
 
 func isShared(m specs.Mount) bool { return m.Type == "bind" && has(m, "shared", "rshared") }
 
-// inPlace reports whether a mount shows the host's files where the host has them.
+// inPlace reports whether a mount has the same path in the container as on the host.
 func inPlace(m specs.Mount) bool {
 	return m.Type == "bind" && m.Source == m.Destination && len(m.UIDMappings)+len(m.GIDMappings) == 0
 }

@@ -42,24 +42,24 @@ func TestArrange(t *testing.T) {
 		want    []string
 		refused *nestingError
 	}{
-		"what another shows is left out": {
-			paths: []hostPath{{"/run/containerd", toWrite}, {"/var/lib/kubelet/pki", toRead}, {"/var/lib/kubelet/root", toMountIn}},
+		"a path that another mount shows is skipped": {
+			paths: []hostPath{{"/run/containerd", readWrite}, {"/var/lib/kubelet/pki", readOnly}, {"/var/lib/kubelet/root", sharedMounts}},
 			want:  []string{run, root},
 		},
 		"a root directory is shared inside one that is not": {
-			paths: []hostPath{{"/run/kubelet", toMountIn}},
+			paths: []hostPath{{"/run/kubelet", sharedMounts}},
 			want:  []string{run, "/run/kubelet /run/kubelet rbind,rshared,rw", root},
 		},
 		"the wider access wins": {
-			paths: []hostPath{{"/srv/a", toRead}, {"/srv/a", toWrite}},
+			paths: []hostPath{{"/srv/a", readOnly}, {"/srv/a", readWrite}},
 			want:  []string{run, "/srv/a /srv/a rbind,rslave,rw", root},
 		},
-		"what is to be written is not left to a read-only mount": {
-			paths: []hostPath{{"/srv", toRead}, {"/srv/logs", toFill}},
+		"a writable path inside a read-only mount is kept": {
+			paths: []hostPath{{"/srv", readOnly}, {"/srv/logs", createIfMissing}},
 			want:  []string{run, "/srv /srv rbind,rslave,ro", "/srv/logs /srv/logs rbind,rslave,rw", root},
 		},
 		"the runtime's state comes first": {
-			paths: []hostPath{{"/srv/deep/down/state", toWrite}},
+			paths: []hostPath{{"/srv/deep/down/state", readWrite}},
 			want:  []string{run, "/srv/deep/down/state /srv/deep/down/state rbind,rslave,rw", root},
 		},
 		"an extra mount replaces the agent's": {
@@ -74,25 +74,25 @@ func TestArrange(t *testing.T) {
 			extras: []k8s.Mount{bind("/var/lib", "/var/lib", "rbind", "rshared")},
 			want:   []string{run, "/var/lib /var/lib rbind,rshared"},
 		},
-		"a name that only starts alike is not inside": {
+		"a path with the same prefix is not nested": {
 			extras: []k8s.Mount{{Source: "/srv", Destination: "/var/lib/kubelet2"}},
 			want:   []string{run, root, "/srv /var/lib/kubelet2 rbind,rslave"},
 		},
-		"other file systems pass as they are": {
+		"other file system types are unchanged": {
 			extras: []k8s.Mount{{Type: "tmpfs", Source: "tmpfs", Destination: "/run/scratch", Options: []string{"size=1m"}}},
 			want:   []string{run, "tmpfs /run/scratch size=1m", root},
 		},
-		"something else inside the root directory": {
+		"another source inside the root directory is refused": {
 			extras:  []k8s.Mount{bind("/srv", "/var/lib/kubelet/x")},
 			refused: &nestingError{"/var/lib/kubelet/x", "/var/lib/kubelet"},
 		},
-		"the root directory inside something else": {
+		"the root directory inside another source is refused": {
 			extras:  []k8s.Mount{bind("/srv", "/var/lib", "rshared")},
 			refused: &nestingError{"/var/lib/kubelet", "/var/lib"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			paths := append([]hostPath{{"/var/lib/kubelet", toMountIn}, {"/run", toWrite}}, c.paths...)
+			paths := append([]hostPath{{"/var/lib/kubelet", sharedMounts}, {"/run", readWrite}}, c.paths...)
 
 			mounts, err := arrange(paths, c.extras, "/run/containerd", "/srv/deep/down/state")
 			if c.refused != nil {
@@ -126,17 +126,17 @@ func TestHostPathsFollowTheSettings(t *testing.T) {
 	paths := hostPaths(l, cri.Info{RootDir: "/data/containerd"})
 
 	assert.Subset(t, paths, []hostPath{
-		{"/data/kubelet", toMountIn},
-		{"/var/lib/kubelet", toMountIn},
-		{"/data/logs", toFill},
-		{"/opt/flex", toFill},
-		{"/proc", toWrite},
-		{"/srv/cri", toWrite},
-		{"/data/containerd", toWrite},
-		{"/opt/providers", toRead},
-		{"/etc/pods.resolv", toRead},
-		{"/srv/tls", toRead},
-		{"/srv/keys", toRead},
+		{"/data/kubelet", sharedMounts},
+		{"/var/lib/kubelet", sharedMounts},
+		{"/data/logs", createIfMissing},
+		{"/opt/flex", createIfMissing},
+		{"/proc", readWrite},
+		{"/srv/cri", readWrite},
+		{"/data/containerd", readWrite},
+		{"/opt/providers", readOnly},
+		{"/etc/pods.resolv", readOnly},
+		{"/srv/tls", readOnly},
+		{"/srv/keys", readOnly},
 	})
 
 	for _, path := range paths {
@@ -144,7 +144,7 @@ func TestHostPathsFollowTheSettings(t *testing.T) {
 	}
 }
 
-func TestLinksNeverReachIntoAMount(t *testing.T) {
+func TestLinksAreNeverCreatedInsideAMount(t *testing.T) {
 	root, outside := t.TempDir(), t.TempDir()
 	require.NoError(t, os.Mkdir(root+"/etc", 0o755))
 

@@ -11,14 +11,14 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 )
 
-// relay is what containerd's shim runs to take a container's output, from descriptors 3 and 4, until
-// both end. Closing 5 says that it is ready, and SIGTERM comes before the last lines have been read.
+// relay is the logging script that containerd's shim runs. It copies descriptors 3 and 4 until both end,
+// and closes 5 to signal that it is ready. It ignores SIGTERM, which arrives before the last lines are read.
 const relay = `trap '' TERM; exec >>%s 2>/dev/null 5>&-
 copy() { until cat || [ $? = 127 ]; do :; done; }
 copy <&3 & copy <&4; wait`
 
-// appendTo does not use the shim's own copying to a file. That gives up for good at its first failed
-// write, so that a disk which was once full would leave the kubelet blocked on its output.
+// appendTo sends a container's output to the log through relay. The shim's own file logging stops at its
+// first failed write, so a disk that was full once would leave the kubelet blocked on its output.
 func appendTo(log kubeletlog.File) (cio.Creator, error) {
 	file, err := log.Open()
 	if err != nil {

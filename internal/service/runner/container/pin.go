@@ -15,59 +15,55 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
 const (
-	// pinPrefix and a digest make a name that no tag can move, and that no registry answers to.
+	// pinPrefix and a digest form a name that is unaffected by a moved tag, and that resolves to no registry.
 	pinPrefix = "keelson.invalid/kubelet@"
-	// lookTimeout is for a question that containerd answers from its own records.
-	lookTimeout = 5 * time.Second
+	// lookupTimeout is for a query that containerd answers from its own database.
+	lookupTimeout = 5 * time.Second
 )
 
 func pinName(sum digest.Digest) string { return pinPrefix + sum.String() }
 
 // Pin implements runner.Pinner.
-func (w *Backend) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
-	source := c.Kubelet.Image
+func (b *Backend) Pin(ctx context.Context, cfg *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error) {
+	pin := config.Pin{Source: cfg.Kubelet.Image}
 
-	ref, err := reference.ParseDockerRef(source)
+	ref, err := reference.ParseDockerRef(pin.Source)
 	if err != nil {
-		return config.Pin{}, fmt.Errorf("machine.kubelet.image %q is not an image's name: %w", source, err)
+		return config.Pin{}, fmt.Errorf("machine.kubelet.image %q is not a valid image name: %w", pin.Source, err)
 	}
 
-	ctx, d, err := w.open(ctx, c.Host.RuntimeEndpoint)
-	if err != nil {
-		return config.Pin{}, err
-	}
+	if err := b.connect(ctx, cfg.Host.RuntimeEndpoint, func(ctx context.Context, c *client) (err error) {
+		if current.Image != "" && current.Source == pin.Source {
+			pin = current
 
-	defer d.close()
-
-	if current.Image != "" && current.Source == source {
-		if err := d.ensure(ctx, current.Image, source, progress); err != nil {
-			return config.Pin{}, err
+			return c.ensure(ctx, pin.Image, pin.Source, progress)
 		}
 
-		return current, nil
-	}
+		if pin.Image, err = c.fetchAndPin(ctx, ref, progress); err != nil {
+			return err
+		}
 
-	name, err := d.obtain(ctx, ref, progress)
-	if err != nil {
+		if pin.Version, err = vet.VersionWith(ctx, c.validator(pin.Image)); err != nil {
+			return fmt.Errorf("%s does not work as a kubelet: %w", pin.Source, err)
+		}
+
+		return nil
+	}); err != nil {
 		return config.Pin{}, err
 	}
 
-	version, err := d.version(ctx, name)
-	if err != nil {
-		return config.Pin{}, fmt.Errorf("%s does not work as a kubelet: %w", source, err)
-	}
-
-	return config.Pin{Source: source, Image: name, Version: version}, nil
+	return pin, nil
 }
 
-// ensure makes a pinned image ready to run. If it is gone, it fetches that very digest, wherever the tag now points.
-func (d *daemon) ensure(ctx context.Context, name, source string, progress func(string)) error {
-	if err := d.unpack(ctx, name, progress); !errdefs.IsNotFound(err) {
+// ensure makes a pinned image ready to run. If it was removed, it fetches the same digest, even if the tag has moved.
+func (c *client) ensure(ctx context.Context, name, source string, progress func(string)) error {
+	if err := c.unpack(ctx, name, progress); !errdefs.IsNotFound(err) {
 		return err
 	}
 
@@ -80,14 +76,14 @@ func (d *daemon) ensure(ctx context.Context, name, source string, progress func(
 		return fmt.Errorf("restore %s from %q: %w", name, source, err)
 	}
 
-	_, err = d.obtain(ctx, ref, progress)
+	_, err = c.fetchAndPin(ctx, ref, progress)
 
 	return err
 }
 
-// obtain gives an image its pinned name, and makes it ready to run.
-func (d *daemon) obtain(ctx context.Context, ref reference.Named, progress func(string)) (string, error) {
-	image, err := d.fetch(ctx, ref, progress)
+// fetchAndPin gives an image its pinned name, and makes it ready to run.
+func (c *client) fetchAndPin(ctx context.Context, ref reference.Named, progress func(string)) (string, error) {
+	image, err := c.fetch(ctx, ref, progress)
 	if err != nil {
 		return "", err
 	}
@@ -95,40 +91,40 @@ func (d *daemon) obtain(ctx context.Context, ref reference.Named, progress func(
 	name := pinName(image.Target.Digest)
 	pinned := images.Image{Name: name, Target: image.Target, Labels: image.Labels}
 
-	if _, err := d.ImageService().Create(ctx, pinned); err != nil && !errdefs.IsAlreadyExists(err) {
+	if _, err := c.ImageService().Create(ctx, pinned); err != nil && !errdefs.IsAlreadyExists(err) {
 		return "", fmt.Errorf("pin %s: %w", ref, err)
 	}
 
-	return name, d.unpack(ctx, name, progress)
+	return name, c.unpack(ctx, name, progress)
 }
 
-// fetch returns an image whose content is in the agent's namespace, by the shortest way.
-func (d *daemon) fetch(ctx context.Context, ref reference.Named, progress func(string)) (images.Image, error) {
-	image, namespace, err := d.find(ctx, ref)
-	if unlessGone(err) != nil {
+// fetch returns an image whose content is in the agent's namespace. It pulls only if there is no local copy.
+func (c *client) fetch(ctx context.Context, ref reference.Named, progress func(string)) (images.Image, error) {
+	image, namespace, err := c.find(ctx, ref)
+	if ignoreNotFound(err) != nil {
 		return image, fmt.Errorf("look for %s in containerd: %w", ref, err)
 	}
 
-	if namespace == ownNamespace && d.isWhole(ctx, image) {
+	if namespace == ownNamespace && c.isComplete(ctx, image) {
 		return image, nil
 	}
 
 	// This fails if containerd is set to discard the layers that it has unpacked for pods.
 	if namespace == podsNamespace {
-		if copied, err := d.copyFromPods(ctx, image); err == nil {
+		if copied, err := c.copyFromPods(ctx, image); err == nil {
 			return copied, nil
 		}
 	}
 
-	image, err = d.pull(ctx, ref, progress)
+	image, err = c.pull(ctx, ref, progress)
 	image.Labels = map[string]string{disposableLabel: "pulled"}
 
 	return image, err
 }
 
 // find looks among the agent's images and then the pods'. A digest is found under any name.
-func (d *daemon) find(ctx context.Context, ref reference.Named) (images.Image, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+func (c *client) find(ctx context.Context, ref reference.Named) (images.Image, string, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
 	filter := fmt.Sprintf("name==%q", ref)
@@ -137,7 +133,7 @@ func (d *daemon) find(ctx context.Context, ref reference.Named) (images.Image, s
 	}
 
 	for _, namespace := range []string{ownNamespace, podsNamespace} {
-		if found, err := d.ImageService().List(namespaces.WithNamespace(ctx, namespace), filter); err != nil {
+		if found, err := c.ImageService().List(namespaces.WithNamespace(ctx, namespace), filter); err != nil {
 			return images.Image{}, "", err
 		} else if len(found) > 0 {
 			return found[0], namespace, nil
@@ -147,49 +143,44 @@ func (d *daemon) find(ctx context.Context, ref reference.Named) (images.Image, s
 	return images.Image{}, "", errdefs.ErrNotFound
 }
 
-func (d *daemon) isWhole(ctx context.Context, image images.Image) bool {
-	available, _, _, missing, err := images.Check(ctx, d.ContentStore(), image.Target, platforms.Default())
+func (c *client) isComplete(ctx context.Context, image images.Image) bool {
+	available, _, _, missing, err := images.Check(ctx, c.ContentStore(), image.Target, platforms.Default())
 
 	return err == nil && available && len(missing) == 0
 }
 
-func (d *daemon) unpack(ctx context.Context, name string, progress func(string)) error {
-	look, cancel := context.WithTimeout(ctx, lookTimeout)
+func (c *client) unpack(ctx context.Context, name string, progress func(string)) error {
+	lookupCtx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
-	image, err := d.GetImage(look, name)
+	image, err := c.GetImage(lookupCtx, name)
 	if err != nil {
 		return fmt.Errorf("look for %s in containerd: %w", name, err)
 	}
 
-	if done, _ := image.IsUnpacked(look, d.Snapshotter); done {
+	if done, _ := image.IsUnpacked(lookupCtx, c.Snapshotter); done {
 		return nil
 	}
 
 	progress("unpacking the kubelet's image")
 
-	if err := image.Unpack(ctx, d.Snapshotter); err != nil {
+	if err := image.Unpack(ctx, c.Snapshotter); err != nil {
 		return fmt.Errorf("unpack %s: %w", name, err)
 	}
 
 	return nil
 }
 
-// Superseded implements runner.Pinner. It asks no registry.
-func (w *Backend) Superseded(ctx context.Context, pin config.Pin) bool {
-	ref, err := reference.ParseDockerRef(pin.Source)
-	if err != nil {
-		return false
+// Superseded implements runner.Pinner. It looks only at local images, never at a registry.
+func (b *Backend) Superseded(ctx context.Context, pin config.Pin) (superseded bool) {
+	if ref, err := reference.ParseDockerRef(pin.Source); err == nil {
+		_ = dial(ctx, b.lastEndpoint(), func(ctx context.Context, c *client) error {
+			image, _, err := c.find(ctx, ref)
+			superseded = err == nil && pinName(image.Target.Digest) != pin.Image
+
+			return nil
+		})
 	}
 
-	ctx, d, err := dial(ctx, w.lastEndpoint())
-	if err != nil {
-		return false
-	}
-
-	defer d.close()
-
-	image, _, err := d.find(ctx, ref)
-
-	return err == nil && pinName(image.Target.Digest) != pin.Image
+	return superseded
 }

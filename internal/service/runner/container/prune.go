@@ -15,26 +15,26 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// disposableLabel marks a pinned image whose tags go with it: one that was pulled, or has had its turn.
-// One that was imported and only tried, as by a dry run, may be all that a host with no registry has.
+// disposableLabel marks a pinned image whose tags Prune removes too: one that was pulled, or has run.
+// An imported image that was only validated, as in a dry run, keeps its tags: the host may have no registry.
 const disposableLabel = "keelson.dev/disposable"
 
-func (d *daemon) markUsed(ctx context.Context, name string) error {
-	image, err := d.ImageService().Get(ctx, name)
+func (c *client) markUsed(ctx context.Context, name string) error {
+	image, err := c.ImageService().Get(ctx, name)
 	if err != nil || image.Labels[disposableLabel] != "" {
 		return err
 	}
 
 	image.Labels = map[string]string{disposableLabel: "used"}
-	_, err = d.ImageService().Update(ctx, image, "labels."+disposableLabel)
+	_, err = c.ImageService().Update(ctx, image, "labels."+disposableLabel)
 
 	return err
 }
 
 // Prune implements runner.Pinner. An image that was never pinned stays: it may have been imported
 // for the next upgrade.
-func (w *Backend) Prune(ctx context.Context, keep []config.Pin) error {
-	endpoint := w.lastEndpoint()
+func (b *Backend) Prune(ctx context.Context, keep []config.Pin) error {
+	endpoint := b.lastEndpoint()
 	if endpoint == "" {
 		return nil
 	}
@@ -42,41 +42,36 @@ func (w *Backend) Prune(ctx context.Context, keep []config.Pin) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 
-	ctx, d, err := dial(ctx, endpoint)
-	if err != nil {
-		return err
-	}
+	return dial(ctx, endpoint, func(ctx context.Context, c *client) error {
+		b.starting.Lock()
+		kept, err := c.imagesInUse(ctx)
+		b.starting.Unlock()
 
-	defer d.close()
-
-	w.starting.Lock()
-	kept, err := d.imagesInUse(ctx)
-	w.starting.Unlock()
-
-	if err != nil {
-		return fmt.Errorf("list the kubelet's containers: %w", err)
-	}
-
-	for _, pin := range keep {
-		if pin.Image != "" {
-			kept = append(kept, pin.Image)
+		if err != nil {
+			return fmt.Errorf("list the kubelet's containers: %w", err)
 		}
-	}
 
-	if err := d.removeImages(ctx, kept); err != nil {
-		return fmt.Errorf("remove the kubelet's old images: %w", err)
-	}
+		for _, pin := range keep {
+			if pin.Image != "" {
+				kept = append(kept, pin.Image)
+			}
+		}
 
-	if len(kept) > 0 {
-		return nil
-	}
+		if err := c.removeImages(ctx, kept); err != nil {
+			return fmt.Errorf("remove the kubelet's old images: %w", err)
+		}
 
-	return fsutil.Remove(w.endpointFile())
+		if len(kept) > 0 {
+			return nil
+		}
+
+		return fsutil.Remove(b.endpointFile())
+	})
 }
 
-// imagesInUse first removes the containers that a crash left. A young one may be about to start.
-func (d *daemon) imagesInUse(ctx context.Context) ([]string, error) {
-	all, err := d.ContainerService().List(ctx)
+// imagesInUse first removes the containers that a crash left behind, except recent ones, which may be about to start.
+func (c *client) imagesInUse(ctx context.Context) ([]string, error) {
+	all, err := c.ContainerService().List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,10 +79,10 @@ func (d *daemon) imagesInUse(ctx context.Context) ([]string, error) {
 	var used []string
 
 	for _, container := range all {
-		left := strings.HasPrefix(container.ID, probePrefix) || container.ID == kubeletID && !d.runs(ctx, container.ID)
+		leftover := strings.HasPrefix(container.ID, validationPrefix) || container.ID == kubeletID && !c.isRunning(ctx, container.ID)
 
-		if left && time.Since(container.CreatedAt) > 2*startTimeout {
-			if _, err := d.remove(ctx, container.ID); err == nil {
+		if leftover && time.Since(container.CreatedAt) > 2*startTimeout {
+			if _, err := c.remove(ctx, container.ID); err == nil {
 				continue
 			}
 		}
@@ -98,15 +93,14 @@ func (d *daemon) imagesInUse(ctx context.Context) ([]string, error) {
 	return used, nil
 }
 
-func (d *daemon) removeImages(ctx context.Context, kept []string) error {
-	all, err := d.ImageService().List(ctx)
+func (c *client) removeImages(ctx context.Context, kept []string) error {
+	all, err := c.ImageService().List(ctx)
 	if err != nil {
 		return err
 	}
 
-	// The pinned name goes last, so that what a failure leaves is found again.
 	for _, name := range unwanted(all, kept) {
-		if err := d.ImageService().Delete(ctx, name); unlessGone(err) != nil {
+		if err := c.ImageService().Delete(ctx, name); ignoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -114,7 +108,7 @@ func (d *daemon) removeImages(ctx context.Context, kept []string) error {
 	return nil
 }
 
-// unwanted returns the names to remove, each image's pinned name after its tags.
+// unwanted returns the names to remove. A pinned name comes after its tags, so that a retry finds the remaining ones.
 func unwanted(all []images.Image, kept []string) []string {
 	var names []string
 

@@ -21,24 +21,24 @@ import (
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
-const usualHostsDir = "/etc/containerd/certs.d"
+const defaultHostsDir = "/etc/containerd/certs.d"
 
-// pull downloads an image. The client does that itself, so it is told of containerd's mirrors.
-func (d *daemon) pull(ctx context.Context, ref reference.Named, progress func(string)) (images.Image, error) {
-	hostsDirs := cmp.Or(d.RegistryConfigPath, usualHostsDir)
+// pull downloads an image. The client library does the download, so it needs containerd's mirror config.
+func (c *client) pull(ctx context.Context, ref reference.Named, progress func(string)) (images.Image, error) {
+	hostsDirs := cmp.Or(c.RegistryConfigPath, defaultHostsDir)
 
 	var (
-		traffic meter
-		image   containerd.Image
+		downloaded pullProgress
+		image      containerd.Image
 	)
 
 	progress("pulling " + ref.String())
 
-	err := traffic.watch(ctx, func(amount string) { progress(fmt.Sprintf("pulling %s: %s", ref, amount)) }, func(ctx context.Context) (err error) {
-		hosts := config.ConfigureHosts(ctx, config.HostOptions{HostDir: hostDirIn(hostsDirs), UpdateClient: traffic.attach})
-		image, err = d.Pull(ctx, ref.String(),
+	err := downloaded.watch(ctx, func(amount string) { progress(fmt.Sprintf("pulling %s: %s", ref, amount)) }, func(ctx context.Context) (err error) {
+		hosts := config.ConfigureHosts(ctx, config.HostOptions{HostDir: hostDirIn(hostsDirs), UpdateClient: downloaded.attach})
+		image, err = c.Pull(ctx, ref.String(),
 			containerd.WithResolver(docker.NewResolver(docker.ResolverOptions{Hosts: hosts})),
-			containerd.WithImageHandler(images.HandlerFunc(traffic.expect)))
+			containerd.WithImageHandler(images.HandlerFunc(downloaded.expect)))
 
 		return err
 	})
@@ -62,16 +62,16 @@ func hostDirIn(list string) func(string) (string, error) {
 	}
 }
 
-// explainPull takes every failure for one that may pass.
+// explainPull adds a remedy, and treats every failure as temporary.
 func explainPull(err error, ref reference.Named, hostsDirs string) error {
 	const byHand = "or import it with `ctr -n " + ownNamespace + " images import`"
 
-	refusal, _ := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
+	response, _ := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
 
 	switch registry := reference.Domain(ref); {
 	case errdefs.IsNotFound(err):
-		return reconcile.Waiting("the image %s, which its registry lacks (%v); correct machine.kubelet.image, push it, %s", ref, err, byHand)
-	case errors.Is(err, docker.ErrInvalidAuthorization), refusal.StatusCode == http.StatusUnauthorized, refusal.StatusCode == http.StatusForbidden:
+		return reconcile.Waiting("the image %s, which its registry does not have (%v); correct machine.kubelet.image, push it, %s", ref, err, byHand)
+	case errors.Is(err, docker.ErrInvalidAuthorization), response.StatusCode == http.StatusUnauthorized, response.StatusCode == http.StatusForbidden:
 		return reconcile.Waiting("access to the image %s (%v); check its name, give %s an Authorization header in its hosts.toml under %s, %s",
 			ref, err, registry, hostsDirs, byHand)
 	default:

@@ -25,7 +25,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// trickle answers with so many MiB, one a second, and then hangs.
+// trickle responds with this many MiB, one per second, and then hangs.
 type trickle int
 
 func (size trickle) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -50,16 +50,16 @@ func (size trickle) RoundTrip(request *http.Request) (*http.Response, error) {
 func TestAPullMayBeSlowButNotStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var (
-			traffic meter
-			reports []string
-			client  = &http.Client{Transport: trickle(100)}
-			start   = time.Now()
+			downloaded pullProgress
+			reports    []string
+			client     = &http.Client{Transport: trickle(100)}
+			start      = time.Now()
 		)
 
-		_, err := traffic.expect(t.Context(), ocispec.Descriptor{Size: 150 << 20})
-		require.NoError(t, errors.Join(err, traffic.attach(client), traffic.attach(client)))
+		_, err := downloaded.expect(t.Context(), ocispec.Descriptor{Size: 150 << 20})
+		require.NoError(t, errors.Join(err, downloaded.attach(client), downloaded.attach(client)))
 
-		err = traffic.watch(t.Context(), func(amount string) { reports = append(reports, amount) }, func(ctx context.Context) error {
+		err = downloaded.watch(t.Context(), func(amount string) { reports = append(reports, amount) }, func(ctx context.Context) error {
 			request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://registry.test/blob", nil)
 
 			response, err := client.Do(request)
@@ -70,14 +70,14 @@ func TestAPullMayBeSlowButNotStall(t *testing.T) {
 			return errors.Join(err, response.Body.Close())
 		})
 
-		require.EqualError(t, err, "nothing has arrived for 1m0s")
+		require.EqualError(t, err, "no data received for 1m0s")
 		assert.Equal(t, 160*time.Second, time.Since(start))
 		require.Len(t, reports, 50)
 		assert.Equal(t, "100 of 150 MiB", reports[49])
 	})
 }
 
-func TestFailedPullsSayWhatToDo(t *testing.T) {
+func TestPullErrorsIncludeARemedy(t *testing.T) {
 	ref, err := reference.ParseDockerRef("registry.test/kubelet:1")
 	require.NoError(t, err)
 
@@ -110,25 +110,25 @@ func TestHostsAreLookedForInEachDirectory(t *testing.T) {
 	assert.True(t, errdefs.IsNotFound(err))
 }
 
-func TestAFailedRestoreIsNotRepeatedAtOnce(t *testing.T) {
+func TestAFailedPullIsNotRetriedAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var restores damper
+		var pulls pullLimiter
 
 		fail, succeed := func() error { return io.EOF }, func() error { return nil }
 
-		require.ErrorIs(t, restores.do("a", fail), io.EOF)
-		require.ErrorIs(t, restores.do("a", succeed), io.EOF)
-		require.NoError(t, restores.do("b", succeed))
-		require.ErrorIs(t, restores.do("b", fail), io.EOF)
+		require.ErrorIs(t, pulls.do("a", fail), io.EOF)
+		require.ErrorIs(t, pulls.do("a", succeed), io.EOF)
+		require.NoError(t, pulls.do("b", succeed))
+		require.ErrorIs(t, pulls.do("b", fail), io.EOF)
 
 		time.Sleep(6 * time.Second)
-		require.NoError(t, restores.do("b", succeed))
+		require.NoError(t, pulls.do("b", succeed))
 	})
 }
 
-func TestASlowRestoreDoesNotHoldUpItsCaller(t *testing.T) {
+func TestASlowPullDoesNotBlockItsCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var restores damper
+		var pulls pullLimiter
 
 		slow := func() error {
 			time.Sleep(time.Minute)
@@ -136,10 +136,10 @@ func TestASlowRestoreDoesNotHoldUpItsCaller(t *testing.T) {
 			return nil
 		}
 
-		require.ErrorContains(t, restores.do("a", slow), "pulled again")
-		require.ErrorContains(t, restores.do("b", slow), "pulled again")
+		require.ErrorContains(t, pulls.do("a", slow), "pulled again")
+		require.ErrorContains(t, pulls.do("b", slow), "pulled again")
 
 		time.Sleep(time.Minute - time.Second)
-		require.NoError(t, restores.do("a", slow))
+		require.NoError(t, pulls.do("a", slow))
 	})
 }

@@ -23,8 +23,8 @@ func generate(t *testing.T, opts ...oci.SpecOpts) *oci.Spec {
 	return spec
 }
 
-func TestAProbeIsConfined(t *testing.T) {
-	spec := generate(t, asProbe(nil))
+func TestAValidationContainerIsConfined(t *testing.T) {
+	spec := generate(t, confined(""))
 
 	assert.Equal(t, specs.User{UID: nobody, GID: nobody}, spec.Process.User)
 	assert.Empty(t, spec.Process.Capabilities.Bounding)
@@ -38,7 +38,7 @@ func TestTheKubeletGetsTheAgentsProxyAndTheImagesPath(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy.test")
 	t.Setenv("NOTIFY_SOCKET", "/run/notify")
 
-	env := generate(t, oci.WithEnv([]string{"PATH=/image"}), asNode(nil, []string{"MARK=1"})).Process.Env
+	env := generate(t, oci.WithEnv([]string{"PATH=/image"}), privileged(nil, []string{"MARK=1"})).Process.Env
 
 	assert.Subset(t, env, []string{"PATH=/image", "HTTPS_PROXY=http://proxy.test", "MARK=1"})
 	assert.NotContains(t, env, "NOTIFY_SOCKET=/run/notify")
@@ -46,5 +46,5 @@ func TestTheKubeletGetsTheAgentsProxyAndTheImagesPath(t *testing.T) {
 
 func TestExitOf(t *testing.T) {
 	assert.Equal(t, runner.Exit{Code: -1, Signal: syscall.SIGKILL}, exitOf(137))
-	assert.Equal(t, runner.Exit{Code: 255}, exitOf(255), "what klog's fatal errors end in")
+	assert.Equal(t, runner.Exit{Code: 255}, exitOf(255), "the exit code of klog's fatal errors")
 }

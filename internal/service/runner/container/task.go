@@ -23,13 +23,13 @@ import (
 )
 
 const (
-	// usualEntrypoint stands in where an image names none.
-	usualEntrypoint = "/usr/local/bin/kubelet"
-	removeTimeout   = 5 * time.Second
+	// defaultEntrypoint is for an image that has none.
+	defaultEntrypoint = "/usr/local/bin/kubelet"
+	removeTimeout     = 5 * time.Second
 )
 
-// blueprint describes a container that runs an image's entrypoint.
-type blueprint struct {
+// containerConfig describes a container that runs an image's entrypoint.
+type containerConfig struct {
 	id, image string
 	args      []string
 	labels    map[string]string
@@ -37,50 +37,50 @@ type blueprint struct {
 	output    cio.Creator
 }
 
-// create makes a container, and its task up to the point of starting. Even if it fails, call remove.
-func (d *daemon) create(ctx context.Context, b blueprint) (containerd.Task, error) {
-	image, err := d.GetImage(ctx, b.image)
+// create makes a container and its task, but does not start the task. Call remove even if it fails.
+func (c *client) create(ctx context.Context, cfg containerConfig) (containerd.Task, error) {
+	image, err := c.GetImage(ctx, cfg.image)
 	if err != nil {
 		return nil, err
 	}
 
-	about, err := image.Spec(ctx)
+	imageSpec, err := image.Spec(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read the config of %s: %w", b.image, err)
+		return nil, fmt.Errorf("read the config of %s: %w", cfg.image, err)
 	}
 
-	entrypoint := about.Config.Entrypoint
+	entrypoint := imageSpec.Config.Entrypoint
 	if len(entrypoint) == 0 {
-		entrypoint = []string{usualEntrypoint}
+		entrypoint = []string{defaultEntrypoint}
 	}
 
-	container, err := d.NewContainer(ctx, b.id,
-		containerd.WithImageName(b.image),
-		containerd.WithContainerLabels(b.labels),
-		containerd.WithRuntime(defaults.DefaultRuntime, d.runtimeOptions()),
-		containerd.WithSnapshotter(d.Snapshotter),
-		// A snapshot that a crash left is collected only later, and must not be in the way.
-		containerd.WithNewSnapshot(b.id+"-"+rand.Text(), image),
+	container, err := c.NewContainer(ctx, cfg.id,
+		containerd.WithImageName(cfg.image),
+		containerd.WithContainerLabels(cfg.labels),
+		containerd.WithRuntime(defaults.DefaultRuntime, c.runtimeOptions()),
+		containerd.WithSnapshotter(c.Snapshotter),
+		// The name is unique, because a snapshot left by a crash is garbage-collected only later.
+		containerd.WithNewSnapshot(cfg.id+"-"+rand.Text(), image),
 		containerd.WithNewSpec(
-			oci.WithProcessArgs(slices.Concat(entrypoint, b.args)...),
+			oci.WithProcessArgs(slices.Concat(entrypoint, cfg.args)...),
 			oci.WithDefaultPathEnv,
-			oci.WithEnv(about.Config.Env),
-			oci.WithCgroup(cgroupOf(b.id, d.CgroupDriver)),
-			b.spec,
+			oci.WithEnv(imageSpec.Config.Env),
+			oci.WithCgroup(cgroupOf(cfg.id, c.CgroupDriver)),
+			cfg.spec,
 		),
 	)
 	if err != nil {
 		return nil, err
 	}
 
-	return container.NewTask(ctx, b.output)
+	return container.NewTask(ctx, cfg.output)
 }
 
-// runtimeOptions follows the pods' runtime only if it is like runc: no kubelet works in a virtual machine.
-func (d *daemon) runtimeOptions() *options.Options {
-	chosen := &options.Options{SystemdCgroup: d.CgroupDriver == "systemd"}
-	if d.RuntimeType == defaults.DefaultRuntime {
-		chosen.BinaryName = d.RuntimeBinary
+// runtimeOptions uses the pods' OCI runtime only if it has the runc shim: a kubelet cannot work in a virtual machine.
+func (c *client) runtimeOptions() *options.Options {
+	chosen := &options.Options{SystemdCgroup: c.CgroupDriver == "systemd"}
+	if c.RuntimeType == defaults.DefaultRuntime {
+		chosen.BinaryName = c.RuntimeBinary
 	}
 
 	return chosen
@@ -95,40 +95,40 @@ func cgroupOf(id, driver string) string {
 	return "/keelson/" + id
 }
 
-// runs errs on the side of true.
-func (d *daemon) runs(ctx context.Context, id string) bool {
-	answer, err := d.TaskService().Get(ctx, &tasks.GetRequest{ContainerID: id})
+// isRunning returns true if the state is unknown.
+func (c *client) isRunning(ctx context.Context, id string) bool {
+	response, err := c.TaskService().Get(ctx, &tasks.GetRequest{ContainerID: id})
 	if err != nil {
 		return !errdefs.IsNotFound(errgrpc.ToNative(err))
 	}
 
-	return answer.GetProcess().GetStatus() != task.Status_STOPPED
+	return response.GetProcess().GetStatus() != task.Status_STOPPED
 }
 
-// remove ends and deletes a container with its task and snapshot, even after ctx has ended.
+// remove kills and deletes a container with its task and snapshot, even after ctx has ended.
 // The status is nil if it is not known.
-func (d *daemon) remove(ctx context.Context, id string) (*containerd.ExitStatus, error) {
+func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 
-	container, err := d.LoadContainer(ctx, id)
+	container, err := c.LoadContainer(ctx, id)
 	if err != nil {
-		return nil, unlessGone(err)
+		return nil, ignoreNotFound(err)
 	}
 
 	status, err := removeTask(ctx, container)
 	if errdefs.IsNotFound(err) {
-		// A deletion that was cut short leaves a task that its shim has forgotten and containerd has
-		// not. Nothing shows it, and it holds the name until it is deleted once more.
-		_, err = d.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+		// An interrupted deletion leaves a task that containerd still has but its shim does not.
+		// It is not listed anywhere, and keeps the name in use until it is deleted again.
+		_, err = c.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
 		err = errgrpc.ToNative(err)
 	}
 
-	if unlessGone(err) != nil {
+	if ignoreNotFound(err) != nil {
 		return status, err
 	}
 
-	return status, unlessGone(container.Delete(ctx, containerd.WithSnapshotCleanup))
+	return status, ignoreNotFound(container.Delete(ctx, containerd.WithSnapshotCleanup))
 }
 
 func removeTask(ctx context.Context, container containerd.Container) (*containerd.ExitStatus, error) {
@@ -142,11 +142,11 @@ func removeTask(ctx context.Context, container containerd.Container) (*container
 		return nil, err
 	}
 
-	killed := task.Kill(ctx, syscall.SIGKILL) // fails for one that has ended
+	killed := task.Kill(ctx, syscall.SIGKILL) // fails if it has already exited
 
 	status := <-exited
 	if err := status.Error(); err != nil {
-		return nil, errors.Join(err, unlessGone(killed))
+		return nil, errors.Join(err, ignoreNotFound(killed))
 	}
 
 	_, err = task.Delete(ctx)
@@ -154,7 +154,7 @@ func removeTask(ctx context.Context, container containerd.Container) (*container
 	return &status, err
 }
 
-func unlessGone(err error) error {
+func ignoreNotFound(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}

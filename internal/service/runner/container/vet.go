@@ -4,14 +4,17 @@ package container
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/containerd/containerd/v2/pkg/cio"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
@@ -20,54 +23,78 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// codeNestedMount is the code of the finding for an extra mount that would pile up on the host.
+// codeNestedMount is the code of the finding for an extra mount that would leak onto the host at every start.
 const codeNestedMount = "nested-mount"
 
-// Vet implements runner.Pinner. It checks the spec's mounts too, which no kubelet knows of.
-func (w *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
-	ctx, d, err := w.open(ctx, in.Profile.RuntimeEndpoint)
-	if err != nil {
-		return nil, err
-	}
+// validationPrefix starts the ID of a container that only validates a config or prints the version.
+const validationPrefix = "probe-"
 
-	defer d.close()
-
-	if err := d.ensure(ctx, spec.PinnedImage, spec.Image, func(string) {}); err != nil {
-		return nil, err
-	}
-
-	// The agent may have a /tmp that containerd does not see.
-	findings, err := vet.CheckWith(ctx, d.prober(spec.PinnedImage), w.StateDir, in, spec)
-	if err != nil {
-		return nil, fmt.Errorf("vet with %s: %w", spec.Image, err)
-	}
-
-	return append(findings, checkMounts(spec, d.Info)...), nil
-}
-
-func (d *daemon) version(ctx context.Context, image string) (string, error) {
-	return vet.VersionWith(ctx, d.prober(image))
-}
-
-func (d *daemon) prober(image string) vet.Runner {
-	return func(ctx context.Context, args []string, stage string, output io.Writer) (int, error) {
-		var mounts []specs.Mount
-		if stage != "" {
-			mounts = []specs.Mount{{Type: "bind", Source: stage, Destination: vet.StageDir, Options: []string{"bind", "rprivate", "rw"}}}
+// Vet implements runner.Pinner. It also checks the spec's mounts, which the kubelet knows nothing about.
+func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (findings kubelet.Findings, err error) {
+	err = b.connect(ctx, in.Profile.RuntimeEndpoint, func(ctx context.Context, c *client) error {
+		if err := c.ensure(ctx, spec.PinnedImage, spec.Image, func(string) {}); err != nil {
+			return err
 		}
 
-		return d.probe(ctx, image, args, asProbe([]string{"TMPDIR=" + vet.StageDir}, mounts...), output)
+		// The files go in the state directory, because the agent may have a private /tmp.
+		if findings, err = vet.CheckWith(ctx, c.validator(spec.PinnedImage), b.StateDir, in, spec); err != nil {
+			return fmt.Errorf("validate with the kubelet in %s: %w", spec.Image, err)
+		}
+
+		findings = append(findings, checkMounts(spec, c.Info)...)
+
+		return nil
+	})
+
+	return findings, err
+}
+
+// validator runs an image's kubelet in a confined container. It returns the exit code once all output has been copied.
+func (c *client) validator(image string) vet.Runner {
+	return func(ctx context.Context, args []string, dir string, output io.Writer) (int, error) {
+		id := validationPrefix + strings.ToLower(rand.Text()[:12])
+		locked := zapcore.Lock(zapcore.AddSync(output)) // stdout and stderr are copied concurrently
+
+		defer func() { _, _ = c.remove(ctx, id) }() // if this fails, Prune removes it
+
+		task, err := c.create(ctx, containerConfig{id: id, image: image, args: args, spec: confined(dir), output: cio.NewCreator(cio.WithStreams(nil, locked, locked))})
+		if err != nil {
+			return 0, err
+		}
+
+		defer func() {
+			task.IO().Cancel()
+			_ = task.IO().Close()
+		}()
+
+		exited, err := task.Wait(ctx)
+		if err != nil {
+			return 0, err
+		}
+
+		if err := task.Start(ctx); err != nil {
+			return 0, err
+		}
+
+		status := <-exited
+		if err := status.Error(); err != nil {
+			return 0, err
+		}
+
+		_, err = task.Delete(ctx)
+
+		return int(status.ExitCode()), err
 	}
 }
 
-// checkMounts blames the inner mount of a pair if that is the user's, and else the outer one.
+// checkMounts reports a nested pair of mounts at the inner one if that is an extra mount, and otherwise at the outer one.
 func checkMounts(spec k8s.KubeletSpecSpec, runtime cri.Info) kubelet.Findings {
 	l, err := launch.New(spec, k8s.KubeletSecretsSpec{}, nil)
 	if err == nil {
 		_, err = arrange(hostPaths(l, runtime), spec.ExtraMounts)
 	}
 
-	// Settings that cannot be read have had the kubelet's own verdict.
+	// Any other error is about the settings, which the kubelet has already validated.
 	nesting, ok := errors.AsType[*nestingError](err)
 	if !ok {
 		return nil
@@ -77,13 +104,13 @@ func checkMounts(spec k8s.KubeletSpecSpec, runtime cri.Info) kubelet.Findings {
 		return slices.IndexFunc(spec.ExtraMounts, func(m k8s.Mount) bool { return filepath.Clean(m.Destination) == destination })
 	}
 
-	blamed := index(nesting.inner)
-	if blamed < 0 {
-		blamed = index(nesting.outer)
+	reported := index(nesting.inner)
+	if reported < 0 {
+		reported = index(nesting.outer)
 	}
 
 	return kubelet.Findings{{
-		Code: codeNestedMount, Path: []string{"machine", "kubelet", "extraMounts", strconv.Itoa(blamed)},
+		Code: codeNestedMount, Path: []string{"machine", "kubelet", "extraMounts", strconv.Itoa(reported)},
 		Message: nesting.Error(), Hint: "mount it on the host instead, or choose another destination",
 	}}
 }

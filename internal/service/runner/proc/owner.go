@@ -3,52 +3,49 @@
 package proc
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/keelson-project/keelson/internal/service/runner"
 )
 
-// Owner is one runner of one agent.
+// Owner identifies one backend of one agent.
 type Owner struct {
 	// Runner is "process" or "container".
 	Runner   string
 	StateDir string
 }
 
-// The variables that identify a kubelet. Later releases of the agent have to go on reading them.
+// The variables that identify a kubelet. Later releases of the agent must keep reading them.
 const (
 	ownerVariable = "KEELSON_OWNER="
 	runVariable   = "KEELSON_RUN="
 )
 
-func (o Owner) mark() string { return ownerVariable + o.Runner + ":" + o.StateDir }
+func (o Owner) variable() string { return ownerVariable + o.Runner + ":" + o.StateDir }
 
-// Environment returns the variables by which Find will know a kubelet.
+// Environment returns the variables by which Find recognizes a kubelet.
 func (o Owner) Environment(digest string, started time.Time) []string {
-	return []string{o.mark(), fmt.Sprintf("%s%s %d", runVariable, digest, started.UnixMilli())}
+	return []string{o.variable(), fmt.Sprintf("%s%s %d", runVariable, digest, started.UnixMilli())}
 }
 
 // Find returns the owner's kubelet, or nil.
 func (o Owner) Find() (*Process, error) {
-	entries, err := os.ReadDir("/proc")
+	all, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)
 	}
 
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
-
-		info, ok := o.identify(pid)
+	for _, candidate := range all {
+		info, ok := o.identify(candidate)
 		if !ok {
 			continue
 		}
@@ -60,64 +57,55 @@ func (o Owner) Find() (*Process, error) {
 			return nil, err
 		}
 
-		// Only now is the pid held, so the first look may have been at another process.
-		if again, ok := o.identify(pid); ok && again == info {
+		// The PID may have been reused before Open, so the check is repeated.
+		if again, ok := o.identify(candidate); ok && again == info {
 			return process, nil
 		}
 
-		_ = process.pidfd.Close()
+		_ = process.Close()
 	}
 
 	return nil, nil
 }
 
-// identify takes the environment's word only from a process of the agent's own user and PID
-// namespace. The kubelet's children inherit it, but do not both lead a session and have its arguments.
-func (o Owner) identify(pid int) (runner.Info, bool) {
-	if session, err := unix.Getsid(pid); pid == 0 || err != nil || session != pid || !isPeer(pid) {
+// identify trusts the environment only of a process with the agent's user and PID namespace. The
+// kubelet's children inherit that environment, but none is both a session leader and has a --config flag.
+func (o Owner) identify(p procfs.Proc) (runner.Info, bool) {
+	if session, err := unix.Getsid(p.PID); err != nil || session != p.PID || !isPeer(p) {
 		return runner.Info{}, false
 	}
 
-	environment := words(pid, "environ")
-	if !slices.Contains(environment, o.mark()) || !slices.ContainsFunc(words(pid, "cmdline"), isConfigFlag) {
+	environment, _ := p.Environ()
+	args, _ := p.CmdLine()
+
+	run := slices.IndexFunc(environment, hasPrefix(runVariable))
+	if run < 0 || !slices.Contains(environment, o.variable()) || !slices.ContainsFunc(args, hasPrefix("--config=")) {
 		return runner.Info{}, false
 	}
 
-	for _, variable := range environment {
-		if run, ok := strings.CutPrefix(variable, runVariable); ok {
-			digest, started, _ := strings.Cut(run, " ")
-			milliseconds, _ := strconv.ParseInt(started, 10, 64)
+	digest, started, _ := strings.Cut(environment[run][len(runVariable):], " ")
+	milliseconds, _ := strconv.ParseInt(started, 10, 64)
 
-			return runner.Info{PID: pid, Digest: digest, Started: time.UnixMilli(milliseconds)}, true
-		}
-	}
-
-	return runner.Info{}, false
+	return runner.Info{PID: p.PID, Digest: digest, Started: time.UnixMilli(milliseconds)}, true
 }
 
-func isConfigFlag(arg string) bool { return strings.HasPrefix(arg, "--config=") }
-
-func isPeer(pid int) bool {
+func isPeer(p procfs.Proc) bool {
 	ours, _ := os.Readlink("/proc/self/ns/pid")
-	theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", pid))
+	theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", p.PID))
+	status, err := p.NewStatus()
 
-	// The real user counts: anyone can start a setuid program with any environment.
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-
-	return ours == theirs && bytes.Contains(status, fmt.Appendf(nil, "\nUid:\t%d\t", syscall.Getuid()))
+	// The real UID is compared, because anyone can start a setuid program with any environment.
+	return err == nil && ours == theirs && status.UIDs[0] == uint64(os.Getuid())
 }
 
-func words(pid int, file string) []string {
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-
-	return strings.Split(string(data), "\x00")
+func hasPrefix(prefixes ...string) func(string) bool {
+	return func(text string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+	}
 }
 
-// Inherited returns the agent's environment, which may name proxies, without what systemd meant
-// for the agent alone: a kubelet would answer its readiness and watchdog socket.
+// Inherited returns the agent's environment, which may set proxies, without the variables that are
+// meant only for the agent. With systemd's, a kubelet would send to the agent's readiness and watchdog socket.
 func Inherited() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc([]string{"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", "INVOCATION_ID=", "JOURNAL_STREAM=", "KEELSON_"},
-			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-	})
+	return slices.DeleteFunc(os.Environ(), hasPrefix("NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", "INVOCATION_ID=", "JOURNAL_STREAM=", "KEELSON_"))
 }

@@ -1,9 +1,9 @@
 //go:build linux
 
-// Package proc holds on to a kubelet's process, whoever started it.
+// Package proc finds, signals and waits for a kubelet's process, even one that the agent did not start.
 //
-// There is no pid file. A kubelet carries its identity in its environment, so it can be found from
-// the moment it exists, even with the disk full, and a stale record cannot point at a stranger.
+// There is no PID file. A kubelet carries its identity in its environment, so it can be found from
+// the moment it exists, even with the disk full, and no stale record can point at another process.
 package proc
 
 import (
@@ -12,19 +12,20 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/keelson-project/keelson/internal/service/runner"
 )
 
-// Process is a runner.Kubelet. It holds a pidfd, which stays with the process when its pid is reused.
+// Process is a runner.Kubelet. It holds a pidfd, which keeps referring to the same process when the PID is reused.
 type Process struct {
 	info  runner.Info
 	pidfd *os.File
 }
 
-// Open takes hold of the process info.PID.
+// Open opens a pidfd for the process info.PID.
 func Open(info runner.Info) (*Process, error) {
 	fd, err := unix.PidfdOpen(info.PID, 0)
 	if err != nil {
@@ -38,15 +39,18 @@ func Open(info runner.Info) (*Process, error) {
 	return &Process{info, os.NewFile(uintptr(fd), "pidfd")}, nil
 }
 
+// Close releases the pidfd, and leaves the process running.
+func (p *Process) Close() error { return p.pidfd.Close() }
+
 // Info implements runner.Kubelet.
 func (p *Process) Info() runner.Info { return p.info }
 
-// Signal implements runner.Kubelet. Signalling a process that has ended is no error.
+// Signal implements runner.Kubelet. Signalling a process that has exited is not an error.
 func (p *Process) Signal(signal syscall.Signal) error {
 	var sent error
 
 	if conn, err := p.pidfd.SyscallConn(); err == nil {
-		// Control fails only once Wait has closed the file.
+		// Control fails only after Close.
 		_ = conn.Control(func(fd uintptr) { sent = unix.PidfdSendSignal(int(fd), signal, nil, 0) })
 	}
 
@@ -59,8 +63,9 @@ func (p *Process) Signal(signal syscall.Signal) error {
 
 // Wait implements runner.Kubelet. Only a process's parent learns its exit code.
 func (p *Process) Wait(ctx context.Context) (runner.Exit, error) {
-	defer func() { _ = p.pidfd.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = p.pidfd.Close() })()
+	// A deadline interrupts the read, and leaves the pidfd open for Signal and the next Wait.
+	_ = p.pidfd.SetReadDeadline(time.Time{})
+	defer context.AfterFunc(ctx, func() { _ = p.pidfd.SetReadDeadline(time.Now()) })()
 
 	conn, err := p.pidfd.SyscallConn()
 	if err != nil {
@@ -78,9 +83,11 @@ func (p *Process) Wait(ctx context.Context) (runner.Exit, error) {
 		return runner.Exit{}, errors.Join(ctx.Err(), err)
 	}
 
+	defer func() { _ = p.Close() }()
+
 	exit := runner.Exit{Code: -1}
 
-	// Until a child is reaped, its pid cannot be another's.
+	// A child's PID cannot be reused until it is reaped.
 	var status unix.WaitStatus
 	if isChild {
 		if _, err := unix.Wait4(p.info.PID, &status, 0, nil); err == nil && status.Signaled() {

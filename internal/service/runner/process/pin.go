@@ -26,18 +26,18 @@ import (
 )
 
 // copyPath names a copy by its content, so that installing the same kubelet again changes nothing.
-func (w *Backend) copyPath(sum string) string {
-	return filepath.Join(w.StateDir, "kubelets", sum, "kubelet")
+func (b *Backend) copyPath(sum string) string {
+	return filepath.Join(b.StateDir, "kubelets", sum, "kubelet")
 }
 
-// Pin implements runner.Pinner. It copies rather than links: cp and install write through a link.
-func (w *Backend) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, _ func(string)) (config.Pin, error) {
+// Pin implements runner.Pinner. It makes a copy, because cp and install would overwrite a hard link in place.
+func (b *Backend) Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, _ func(string)) (config.Pin, error) {
 	source := c.Host.KubeletBinary
 	if source == "" {
 		source, _ = exec.LookPath("kubelet")
 	}
 
-	// The copy also serves when the package has been removed.
+	// The copy is also used after the package has been removed.
 	if _, err := os.Stat(current.Binary); err == nil && (source == current.Source || source == "") {
 		return current, nil
 	} else if source == "" {
@@ -50,15 +50,15 @@ func (w *Backend) Pin(ctx context.Context, c *machineconfig.Config, current conf
 		return config.Pin{}, reconcile.Waiting("the kubelet binary %s to be an executable file", source)
 	}
 
-	binary, fresh, err := w.keepCopy(source)
+	binary, created, err := b.storeCopy(source)
 	if err != nil {
 		return config.Pin{}, err
 	}
 
-	version, err := w.versionOf(ctx, binary)
+	version, err := b.versionOf(ctx, binary)
 	if err != nil {
-		// It may be half downloaded. Such copies must not pile up, but a kept revision's has to stay.
-		if fresh {
+		// The source may be partly downloaded. Such copies must not accumulate, but an existing one may belong to a revision.
+		if created {
 			_ = os.RemoveAll(filepath.Dir(binary))
 		}
 
@@ -68,28 +68,28 @@ func (w *Backend) Pin(ctx context.Context, c *machineconfig.Config, current conf
 	return config.Pin{Source: source, Binary: binary, Version: version}, nil
 }
 
-// versionOf asks a copy once, since its path stands for its content.
-func (w *Backend) versionOf(ctx context.Context, binary string) (string, error) {
-	known, _ := w.versions.Load(binary)
+// versionOf runs each copy only once, since its path identifies its content.
+func (b *Backend) versionOf(ctx context.Context, binary string) (string, error) {
+	known, _ := b.versions.Load(binary)
 	if version, ok := known.(string); ok {
 		return version, nil
 	}
 
 	version, err := vet.Version(ctx, binary)
 	if err == nil {
-		w.versions.Store(binary, version)
+		b.versions.Store(binary, version)
 	}
 
 	return version, err
 }
 
-func (w *Backend) keepCopy(source string) (binary string, fresh bool, err error) {
-	sum, err := w.sums.of(source)
+func (b *Backend) storeCopy(source string) (binary string, created bool, err error) {
+	sum, err := b.sums.of(source)
 	if err != nil {
 		return "", false, err
 	}
 
-	binary = w.copyPath(sum)
+	binary = b.copyPath(sum)
 	if _, err := os.Stat(binary); err == nil {
 		return binary, false, nil
 	}
@@ -105,34 +105,34 @@ func (w *Backend) keepCopy(source string) (binary string, fresh bool, err error)
 		return "", false, err
 	}
 
-	if after, err := w.sums.of(source); err != nil || after != sum {
-		return "", false, errors.Join(reconcile.Waiting("%s to be written to its end", source), os.RemoveAll(filepath.Dir(binary)))
+	if after, err := b.sums.of(source); err != nil || after != sum {
+		return "", false, errors.Join(reconcile.Waiting("%s to be completely written", source), os.RemoveAll(filepath.Dir(binary)))
 	}
 
 	return binary, true, nil
 }
 
 // Superseded implements runner.Pinner.
-func (w *Backend) Superseded(_ context.Context, pin config.Pin) bool {
-	sum, err := w.sums.of(pin.Source)
+func (b *Backend) Superseded(_ context.Context, pin config.Pin) bool {
+	sum, err := b.sums.of(pin.Source)
 
-	return err == nil && w.copyPath(sum) != pin.Binary
+	return err == nil && b.copyPath(sum) != pin.Binary
 }
 
 // Vet implements runner.Pinner.
-func (w *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
 	return vet.Check(ctx, spec.Binary, in, spec)
 }
 
 // Prune implements runner.Pinner.
-func (w *Backend) Prune(_ context.Context, keep []config.Pin) error {
-	dir := filepath.Join(w.StateDir, "kubelets")
+func (b *Backend) Prune(_ context.Context, keep []config.Pin) error {
+	dir := filepath.Join(b.StateDir, "kubelets")
 	entries, _ := os.ReadDir(dir)
 
 	var errs error
 
 	for _, entry := range entries {
-		if !slices.ContainsFunc(keep, func(pin config.Pin) bool { return pin.Binary == w.copyPath(entry.Name()) }) {
+		if !slices.ContainsFunc(keep, func(pin config.Pin) bool { return pin.Binary == b.copyPath(entry.Name()) }) {
 			errs = errors.Join(errs, os.RemoveAll(filepath.Join(dir, entry.Name())))
 		}
 	}
@@ -140,7 +140,7 @@ func (w *Backend) Prune(_ context.Context, keep []config.Pin) error {
 	return errs
 }
 
-// checksums remembers the last file's checksum for as long as that file is unchanged.
+// checksums caches the last file's checksum for as long as that file is unchanged.
 type checksums struct {
 	mutex sync.Mutex
 	file  fs.FileInfo

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 	"time"
@@ -24,65 +25,53 @@ type Backend struct {
 	StateDir string
 
 	sums checksums
-	// versions holds each copy's, by its path.
+	// versions caches the version of each copy, by path.
 	versions sync.Map
 }
 
-func (w *Backend) owner() proc.Owner { return proc.Owner{Runner: "process", StateDir: w.StateDir} }
+func (b *Backend) owner() proc.Owner { return proc.Owner{Runner: "process", StateDir: b.StateDir} }
 
 // Prepare implements runner.Runner.
-func (w *Backend) Prepare(_ context.Context, l *launch.Launch) error {
+func (b *Backend) Prepare(_ context.Context, l *launch.Launch) error {
 	if _, err := os.Stat(l.Spec.Binary); err != nil {
-		return reconcile.Waiting("the kubelet's pinned copy %s, which is gone; `keelson apply` pins it again", l.Spec.Binary)
+		return reconcile.Waiting("the kubelet's pinned copy %s, which is missing; `keelson apply` pins it again", l.Spec.Binary)
 	}
 
 	return nil
 }
 
-// Start implements runner.Runner. In a session of its own, the kubelet gets no signal meant for the agent.
-func (w *Backend) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, error) {
-	log, err := kubeletlog.In(w.StateDir).Open()
+// Start implements runner.Runner. The kubelet gets its own session, so that signals for the agent do not reach it.
+func (b *Backend) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, error) {
+	log, err := kubeletlog.In(b.StateDir).Open()
 	if err != nil {
 		return nil, err
 	}
 
 	defer func() { _ = log.Close() }()
 
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return nil, err
-	}
-
-	defer func() { _ = null.Close() }()
-
 	started := time.Now().Truncate(time.Millisecond)
 
-	child, err := os.StartProcess(l.Spec.Binary, append([]string{l.Spec.Binary}, l.Spec.Args...), &os.ProcAttr{
-		Dir:   "/",
-		Env:   append(proc.Inherited(), w.owner().Environment(l.Digest, started)...),
-		Files: []*os.File{null, log, log},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
-	if err != nil {
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), l.Spec.Binary, l.Spec.Args...)
+	cmd.Env = append(proc.Inherited(), b.owner().Environment(l.Digest, started)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
+
+	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start the kubelet: %w", err)
 	}
 
-	held, err := proc.Open(runner.Info{PID: child.Pid, Digest: l.Digest, Started: started})
+	process, err := proc.Open(runner.Info{PID: cmd.Process.Pid, Digest: l.Digest, Started: started})
 	if err != nil {
-		err = errors.Join(err, child.Kill())
-		_, _ = child.Wait()
-
-		return nil, err
+		return nil, errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}
 
-	_ = child.Release()
+	_ = cmd.Process.Release()
 
-	return held, nil
+	return process, nil
 }
 
 // Reattach implements runner.Runner.
-func (w *Backend) Reattach(context.Context) (runner.Kubelet, error) {
-	found, err := w.owner().Find()
+func (b *Backend) Reattach(context.Context) (runner.Kubelet, error) {
+	found, err := b.owner().Find()
 	if found == nil {
 		return nil, err
 	}

@@ -15,10 +15,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// copyFromPods takes no room, since namespaces share their blobs. The copy gets no tag, which would
-// hide the original when that moves.
-func (d *daemon) copyFromPods(ctx context.Context, image images.Image) (images.Image, error) {
-	copied, err := d.Pull(ctx, pinName(image.Target.Digest), containerd.WithResolver(podsImage{d.ContentStore(), image.Target}))
+// copyFromPods copies an image from the pods' namespace. That uses no disk space, since namespaces share
+// their blobs. The copy gets no tag, because that would hide a later move of the original's tag.
+func (c *client) copyFromPods(ctx context.Context, image images.Image) (images.Image, error) {
+	copied, err := c.Pull(ctx, pinName(image.Target.Digest), containerd.WithResolver(podsImage{c.ContentStore(), image.Target}))
 	if err != nil {
 		return images.Image{}, err
 	}
@@ -26,7 +26,7 @@ func (d *daemon) copyFromPods(ctx context.Context, image images.Image) (images.I
 	return copied.Metadata(), nil
 }
 
-// podsImage has one image in the pods' namespace pass for a registry.
+// podsImage is a registry resolver that serves one image from the pods' namespace.
 type podsImage struct {
 	store  content.Provider
 	target ocispec.Descriptor
@@ -48,8 +48,5 @@ func (p podsImage) Fetch(ctx context.Context, blob ocispec.Descriptor) (io.ReadC
 		return nil, err
 	}
 
-	return struct {
-		io.Reader
-		io.Closer
-	}{content.NewReader(reader), reader}, nil
+	return readCloser{content.NewReader(reader), reader}, nil
 }

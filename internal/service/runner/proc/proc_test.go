@@ -1,0 +1,73 @@
+//go:build linux
+
+package proc_test
+
+import (
+	"context"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/service/runner/proc"
+)
+
+// start runs a shell that blocks until the test ends, and returns its PID.
+func start(t *testing.T, env []string, setsid bool, args ...string) int {
+	cmd := exec.CommandContext(t.Context(), "/bin/sh", append([]string{"-c", "echo; read line", "sh"}, args...)...)
+	cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Setsid: setsid}
+
+	_, err := cmd.StdinPipe()
+	require.NoError(t, err)
+
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+
+	_, err = out.Read(make([]byte, 1))
+	require.NoError(t, err)
+
+	return cmd.Process.Pid
+}
+
+func TestAProcessCanBeSignalledAndAwaitedAfterACancelledWait(t *testing.T) {
+	process, err := proc.Open(runner.Info{PID: start(t, nil, false)})
+	require.NoError(t, err)
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	_, err = process.Wait(cancelled)
+	require.ErrorIs(t, err, context.Canceled)
+	require.NoError(t, process.Signal(syscall.SIGTERM))
+
+	exit, err := process.Wait(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, runner.Exit{Code: -1, Signal: syscall.SIGTERM}, exit)
+	assert.NoError(t, process.Signal(syscall.SIGKILL), "after the exit")
+}
+
+func TestFindMatchesOnlyTheOwnersKubelet(t *testing.T) {
+	owner, started := proc.Owner{Runner: "process", StateDir: t.TempDir()}, time.UnixMilli(1700000000123)
+	env := owner.Environment("digest", started)
+
+	start(t, env, false, "--config=a")
+	start(t, env, true)
+	start(t, proc.Owner{Runner: "container", StateDir: owner.StateDir}.Environment("digest", started), true, "--config=a")
+
+	found, err := owner.Find()
+	require.NoError(t, err)
+	require.Nil(t, found)
+
+	pid := start(t, env, true, "--config=a")
+
+	found, err = owner.Find()
+	require.NoError(t, err)
+	require.NotNil(t, found)
+	assert.Equal(t, runner.Info{PID: pid, Digest: "digest", Started: started}, found.Info())
+}
