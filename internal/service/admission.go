@@ -1,11 +1,9 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"slices"
 	"strings"
@@ -14,90 +12,72 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
-// Last returns what a kubelet was last run with, or nil. It may be called from any goroutine.
-func (s *Supervisor) Last() *launch.Launch { return s.loadLaunch() }
-
-// LastLaunch returns what a kubelet was last run with, or nil if none ever was. It fails if the
-// record exists and cannot be read. It may be called from any goroutine.
-func (s *Supervisor) LastLaunch() (*launch.Launch, error) {
-	var stored launch.Launch
-
-	if err := s.load("launch.json", &stored); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("read the record of the running kubelet, launch.json in %s: %w; `keelson service restart` writes it again", s.StateDir, err)
-	}
-
-	return launch.New(stored.Spec, stored.Secrets, stored.Pods)
+// Admission checks whether a launch could start on this host, without disturbing the running kubelet.
+type Admission struct {
+	probes Probes
+	tree   files.Tree
+	store  *stateStore
 }
 
-// NeedsToken reports whether a kubelet would have to join anew. It may be called from any goroutine.
-func (s *Supervisor) NeedsToken(l *launch.Launch) bool {
+// NeedsToken reports whether the kubelet would need a bootstrap token to join.
+func (a Admission) NeedsToken(l *launch.Launch) bool {
 	tokenless := *l
 	tokenless.Secrets.BootstrapToken = ""
 
-	return !s.Files.CanJoin(&tokenless, time.Now())
+	return !a.tree.CanJoin(&tokenless, time.Now())
 }
 
-// Admit says what a launch lacks to take the place of the last one. The error follows "needs".
-// It may be called from any goroutine.
-func (s *Supervisor) Admit(ctx context.Context, l *launch.Launch) error {
-	return s.lacks(ctx, l, s.loadLaunch())
+// Admit returns what a launch needs before it can replace the last one. The error's text follows "needs".
+func (a Admission) Admit(ctx context.Context, l *launch.Launch) error {
+	last, err := a.store.LastLaunch()
+	if err != nil {
+		return fmt.Errorf("to know which ports the running kubelet uses: %w", err)
+	}
+
+	return a.checkPrerequisites(ctx, l, last)
 }
 
-// Obstructed names a fault of the host that would hold up a launch. It may be called from any goroutine.
-func (s *Supervisor) Obstructed(ctx context.Context, l *launch.Launch) error {
-	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
+// Obstructed returns a problem of the host that would block a launch: containerd is down, or its files cannot be written.
+func (a Admission) Obstructed(ctx context.Context, l *launch.Launch) error {
+	if err := a.checkRuntime(ctx, l); err != nil {
+		return err
+	}
+
+	return a.tree.Probe(l)
+}
+
+func (a Admission) checkRuntime(ctx context.Context, l *launch.Launch) error {
+	if err := a.probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
 		return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd: %v", err))
-	}
-
-	return s.Files.Probe(l)
-}
-
-// lacks leaves out the ports of the kubelet that is running, if one is. A stranger on the health
-// port would answer for ours.
-func (s *Supervisor) lacks(ctx context.Context, l, running *launch.Launch) error {
-	for _, address := range l.Listeners() {
-		host, port, _ := net.SplitHostPort(address)
-
-		if running != nil && slices.ContainsFunc(running.Listeners(), func(taken string) bool { return strings.HasSuffix(taken, ":"+port) }) {
-			port = "0"
-		}
-
-		if err := s.Probes.Vacant(ctx, net.JoinHostPort(host, port)); errors.Is(err, syscall.EADDRINUSE) {
-			return reason.With(reason.PortInUse, fmt.Errorf("port %s to be free; `keelson doctor` names the program that has it, and a packaged kubelet ends with `systemctl disable --now kubelet`", port))
-		} else if err != nil {
-			return fmt.Errorf("the address %s to listen on (%w); check address and healthzBindAddress", host, err)
-		}
-	}
-
-	if !s.Files.CanJoin(l, time.Now()) {
-		return fmt.Errorf("a bootstrap token, since the node has no certificate as %q in this cluster; set cluster.token", l.Nodename())
 	}
 
 	return nil
 }
 
-// ready checks, without touching anything that a running kubelet uses, that l could start.
-func (s *Supervisor) ready(ctx context.Context, l *launch.Launch) error {
-	var running *launch.Launch
-	if s.run != nil {
-		running = cmp.Or(s.current, l)
+// checkPrerequisites requires a credential and free ports, except those of the kubelet that l replaces.
+// Another program on the health port would answer the probe in the kubelet's place.
+func (a Admission) checkPrerequisites(ctx context.Context, l, replaced *launch.Launch) error {
+	for _, address := range l.Listeners() {
+		host, port, _ := net.SplitHostPort(address)
+
+		if replaced != nil && slices.ContainsFunc(replaced.Listeners(), func(taken string) bool { return strings.HasSuffix(taken, ":"+port) }) {
+			port = "0" // check only the address
+		}
+
+		if err := a.probes.Vacant(ctx, net.JoinHostPort(host, port)); errors.Is(err, syscall.EADDRINUSE) {
+			return reason.With(reason.PortInUse, fmt.Errorf("port %s to be free; `keelson doctor` names the program that has it, and `systemctl disable --now kubelet` stops a packaged kubelet", port))
+		} else if err != nil {
+			return fmt.Errorf("the address %s to listen on (%w); check address and healthzBindAddress", host, err)
+		}
 	}
 
-	if err := s.lacks(ctx, l, running); err != nil {
-		return reconcile.Waiting("%w", err)
+	if !a.tree.CanJoin(l, time.Now()) {
+		return fmt.Errorf("a bootstrap token, since the node has no certificate as %q in this cluster; set cluster.token", l.Nodename())
 	}
 
-	if err := s.Probes.Runtime(ctx, l.RuntimeEndpoint()); err != nil {
-		return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd: %v", err))
-	}
-
-	s.stopClock()
-	defer s.startClock()
-
-	return s.Runner.Prepare(ctx, l)
+	return nil
 }

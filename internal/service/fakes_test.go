@@ -12,8 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
+	kubeletcontroller "github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service"
@@ -24,7 +28,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// fakeHost is the runner and the probes. It outlives the supervisors that are started on it.
+// fakeHost implements Runner and Probes. It outlives the supervisors that are started on it.
 type fakeHost struct {
 	sync.Mutex
 
@@ -35,6 +39,9 @@ type fakeHost struct {
 	portTaken string
 	// unstartable is a spec version that Start fails for.
 	unstartable string
+	reattachErr error
+	// The delays make a call block, and with it the supervisor.
+	reattachDelay, prepareDelay, startDelay, healthDelay time.Duration
 }
 
 type fakeKubelet struct {
@@ -89,9 +96,21 @@ func (h *fakeHost) read(name string) string {
 	return string(text)
 }
 
-func (h *fakeHost) Prepare(context.Context, *launch.Launch) error { return nil }
+func (h *fakeHost) sleep(delay *time.Duration) {
+	var d time.Duration
+
+	h.do(func() { d = *delay })
+	time.Sleep(d)
+}
+
+func (h *fakeHost) Prepare(context.Context, *launch.Launch) error {
+	h.sleep(&h.prepareDelay)
+
+	return nil
+}
 
 func (h *fakeHost) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, error) {
+	h.sleep(&h.startDelay)
 	h.Lock()
 	defer h.Unlock()
 
@@ -110,14 +129,15 @@ func (h *fakeHost) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, e
 }
 
 func (h *fakeHost) Reattach(context.Context) (runner.Kubelet, error) {
+	h.sleep(&h.reattachDelay)
 	h.Lock()
 	defer h.Unlock()
 
-	if k := h.running(); k != nil {
+	if k := h.running(); k != nil && h.reattachErr == nil {
 		return k, nil
 	}
 
-	return nil, nil
+	return nil, h.reattachErr
 }
 
 func (h *fakeHost) Runtime(context.Context, string) (err error) {
@@ -141,6 +161,7 @@ func (h *fakeHost) Vacant(_ context.Context, address string) (err error) {
 }
 
 func (h *fakeHost) Health(context.Context, string) error {
+	h.sleep(&h.healthDelay)
 	h.Lock()
 	defer h.Unlock()
 
@@ -181,15 +202,45 @@ func (k *fakeKubelet) Wait(ctx context.Context) (runner.Exit, error) {
 	}
 }
 
-// agent is one life of a supervisor.
+// crashable is a controller that a test can make fail, so that COSI restarts it.
+type crashable struct {
+	controller.Controller
+
+	crash chan struct{}
+}
+
+func (c crashable) Run(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
+	runCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	go func() {
+		select {
+		case <-c.crash:
+			cancel()
+		case <-runCtx.Done():
+		}
+	}()
+
+	_ = c.Controller.Run(runCtx, r, logger)
+
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+
+	return errors.New("crashed")
+}
+
+// agent is one run of the daemon: a supervisor with its controller.
 type agent struct {
 	*kit.Runtime
 	*service.Supervisor
 
 	t        *testing.T
 	cleanups []func()
+	crash    chan struct{}
 }
 
+// cleaner collects the cleanups of a runtime, so that a test can stop it early.
 type cleaner struct {
 	testing.TB
 
@@ -202,9 +253,9 @@ func (h *fakeHost) startAgent() *agent {
 	supervisor, err := service.New(service.Deps{Runner: h, Probes: h, Files: files.Tree{Root: h.root}, StateDir: h.root})
 	require.NoError(h.t, err)
 
-	a := &agent{Supervisor: supervisor, t: h.t}
-	a.Runtime = kit.Start(cleaner{h.t, a}, supervisor.Controller())
-	a.AllowCrash(service.ControllerName)
+	a := &agent{Supervisor: supervisor, t: h.t, crash: make(chan struct{})}
+	a.Runtime = kit.Start(cleaner{h.t, a}, crashable{kubeletcontroller.Controller(supervisor), a.crash})
+	a.AllowCrash(kubeletcontroller.ControllerName)
 	h.t.Cleanup(a.stop)
 
 	return a
@@ -227,8 +278,16 @@ func spec(maxPods int, args ...string) *k8s.KubeletSpec {
 
 func (a *agent) run(s *k8s.KubeletSpec) { a.Set(k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{}), s) }
 
-func (a *agent) give(order service.Command) {
-	require.NoError(a.t, a.Send(a.t.Context(), order))
+func (a *agent) sendWithin(timeout time.Duration, command service.Command) error {
+	ctx, cancel := context.WithTimeout(a.t.Context(), timeout)
+	defer cancel()
+
+	return a.Send(ctx, command)
+}
+
+func (a *agent) send(command service.Command) {
+	a.t.Helper()
+	require.NoError(a.t, a.sendWithin(time.Minute, command))
 	a.Settle()
 }
 
@@ -236,16 +295,25 @@ func (a *agent) service() runtime.ServiceSpec {
 	return *kit.Get[*runtime.Service](a.Runtime, runtime.KubeletServiceID).TypedSpec()
 }
 
-// expect checks the Service. The fake's pids count its starts.
-func (a *agent) expect(state runtime.ServiceState, pid int, reason string) {
+func (a *agent) status() runtime.ControllerStatusSpec {
+	return *kit.Get[*runtime.ControllerStatus](a.Runtime, kubeletcontroller.ControllerName).TypedSpec()
+}
+
+func (a *agent) expectCode(code reason.Code) {
+	a.t.Helper()
+	require.Equal(a.t, string(code), a.status().Reason, a.status().Message)
+}
+
+// expect checks the Service. The fake kubelet's PID is the number of starts so far.
+func (a *agent) expect(state runtime.ServiceState, pid int, message string) {
 	a.t.Helper()
 
 	got := a.service()
 	require.Equal(a.t, fmt.Sprint(state, " ", pid), fmt.Sprint(got.State, " ", got.PID), got.Reason)
 
-	if reason == "" {
+	if message == "" {
 		require.Empty(a.t, got.Reason)
 	}
 
-	require.Contains(a.t, got.Reason, reason)
+	require.Contains(a.t, got.Reason, message)
 }

@@ -3,122 +3,66 @@ package service
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
-	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 const (
-	// A healthy kubelet is probed, and its files are checked, this often.
+	// healthInterval is how often a healthy kubelet is probed, and its files are checked.
 	healthInterval = 5 * time.Second
-	// A kubelet is replaced when it has not answered for this long. A busy node can stall one for a
-	// while, and a new one may be slow to come up.
-	unhealthyLimit = 20 * time.Second
-	startLimit     = 2 * time.Minute
+	// A kubelet is restarted after failing its probe for this long. A busy node can stall one for a
+	// while, and a new one may be slow to start.
+	livenessTimeout = 20 * time.Second
+	startupTimeout  = 2 * time.Minute
 )
 
-type health struct {
+// healthProber tracks the health of one kubelet process.
+type healthProber struct {
+	probes Probes
+
 	healthy, everHealthy bool
-	// since is when it was last seen healthy, or first seen at all.
+	// since is when the kubelet was last healthy, or else first seen.
 	since     time.Time
 	nextProbe time.Time
-	cause     error
+	lastErr   error
 }
 
-// interval is short just after a start, so that the Service shows health without delay.
-func (h *health) interval() time.Duration {
+// probe probes the kubelet if that is due, and returns the time until the next probe.
+// A kubelet with no health address counts as healthy.
+func (h *healthProber) probe(ctx context.Context, address string) time.Duration {
+	if delay := time.Until(h.nextProbe); delay > 0 {
+		return delay
+	}
+
+	h.lastErr = nil
+	if address != "" {
+		h.lastErr = h.probes.Health(ctx, address)
+	}
+
+	// The interval is short just after a start, so that the Service shows health without delay.
+	interval := min(max(time.Since(h.since)/10, 20*time.Millisecond), time.Second)
+
+	h.healthy = h.lastErr == nil
 	if h.healthy {
-		return healthInterval
+		h.everHealthy, h.since, interval = true, time.Now(), healthInterval
 	}
 
-	return min(max(time.Since(h.since)/10, 20*time.Millisecond), time.Second)
+	h.nextProbe = time.Now().Add(interval)
+
+	return interval
 }
 
-// checkHealth returns what is wrong with the running kubelet, and stops one that stays unhealthy.
-func (s *Supervisor) checkHealth(ctx context.Context, step *reconcile.Step) error {
-	if s.current == nil {
-		return nil // adopted, and there is no spec yet to say where it listens
-	}
-
-	h := &s.run.health
-
-	if !time.Now().Before(h.nextProbe) {
-		if h.cause = nil; s.current.HealthAddress() != "" {
-			h.cause = s.Probes.Health(ctx, s.current.HealthAddress())
-		}
-
-		if h.healthy = h.cause == nil; h.healthy {
-			h.everHealthy, h.since = true, time.Now()
-		}
-
-		h.nextProbe = time.Now().Add(h.interval())
-	}
-
-	step.After(time.Until(h.nextProbe))
-
-	limit := startLimit
+// timedOut returns an error once the kubelet has been unhealthy for too long.
+func (h *healthProber) timedOut() error {
+	timeout := startupTimeout
 	if h.everHealthy {
-		limit = unhealthyLimit
+		timeout = livenessTimeout
 	}
 
-	switch {
-	case !h.healthy && time.Since(h.since) >= limit && !s.orders.Paused:
-		s.stop(step, fmt.Sprintf("it was unhealthy for %s: %v", limit, h.cause))
-		s.run.stopIsFailure = true
-
-		return nil
-	case s.failures > 1 && time.Since(s.run.Info().Started) < healthInterval:
-		return s.crashing() // it answers before it has made the checks that it fails
-	case !h.healthy && h.everHealthy:
-		return reason.With(reason.KubeletUnhealthy, fmt.Errorf("the kubelet is unhealthy: %w", h.cause))
-	case !h.healthy:
-		return reason.With(reason.KubeletStarting, reconcile.Waiting("the kubelet to become healthy"))
-	default:
-		return s.checkCertificates(step)
-	}
-}
-
-func (s *Supervisor) checkCertificates(step *reconcile.Step) error {
-	if !s.current.Registers() {
+	if h.healthy || time.Since(h.since) < timeout {
 		return nil
 	}
 
-	credentials := s.credentials(s.current)
-
-	var err error
-
-	switch expires := credentials.ClientExpires; {
-	case expires.IsZero():
-		err = reason.With(reason.CertificatePending, reconcile.Waiting("the cluster at %s to issue a client certificate%s", s.current.Secrets.Endpoint, s.bootstrapTrouble()))
-	case expires.Before(time.Now()) && s.current.Secrets.BootstrapToken == "":
-		err = reason.With(reason.CertificateExpired, reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s", expires.Format(time.DateTime)))
-	case expires.Before(time.Now()):
-		err = reason.With(reason.CertificateExpired, reconcile.Waiting("a new client certificate, as the last expired on %s%s", expires.Format(time.DateTime), s.bootstrapTrouble()))
-	case s.current.Settings.ServerTLSBootstrap && s.current.Settings.TLSCertFile == "" && credentials.ServingExpires.Before(time.Now()):
-		err = reconcile.Waiting("a serving certificate: nobody has approved the request, so logs and exec fail; see `kubectl get csr` and `kubectl certificate approve`")
-	}
-
-	if err != nil {
-		step.After(min(max(time.Since(s.run.Info().Started)/10, 100*time.Millisecond), healthInterval))
-	}
-
-	return err
-}
-
-// bootstrapTrouble quotes the kubelet on why its certificate request fails.
-func (s *Supervisor) bootstrapTrouble() string {
-	for _, entry := range slices.Backward(s.log.Recent(s.run.logOffset)) {
-		if _, cause, ok := strings.Cut(entry.Text, "cannot create certificate signing request: "); ok {
-			if cause, _, _ = strings.Cut(cause, " logger="); strings.Contains(cause, "Unauthorized") {
-				return ": the cluster refuses the bootstrap token; put a new token in cluster.token"
-			}
-
-			return ": " + brief(cause)
-		}
-	}
-
-	return ""
+	return reason.With(reason.KubeletUnhealthy, fmt.Errorf("it was unhealthy for %s: %w", timeout, h.lastErr))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
-// Probes is what the supervisor asks over sockets.
+// Probes are the checks that the supervisor makes over sockets.
 type Probes interface {
 	// Runtime fails unless the container runtime could serve a kubelet.
 	Runtime(ctx context.Context, endpoint string) error
@@ -19,7 +19,7 @@ type Probes interface {
 	Health(ctx context.Context, address string) error
 }
 
-// Sockets is the Probes of a real host.
+// Sockets implements Probes on a real host.
 type Sockets struct{}
 
 // Runtime implements Probes.
@@ -51,7 +51,7 @@ func (Sockets) Health(ctx context.Context, address string) error {
 		return err
 	}
 
-	// A transport of its own ignores the environment's proxy.
+	// A separate transport ignores the environment's proxy.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if ctx.Err() != nil && err != nil {
 		return fmt.Errorf("%s gave no answer in %s", address, timeout)

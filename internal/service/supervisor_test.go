@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
+	kubeletcontroller "github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -53,7 +55,7 @@ func TestRestartsOnlyWhenTheDigestChanges(t *testing.T) {
 	})
 }
 
-func TestInputsThatAreNotFitLeaveTheKubeletAlone(t *testing.T) {
+func TestUnusableInputsLeaveTheKubeletRunning(t *testing.T) {
 	started(t, func(_ *testing.T, h *fakeHost, a *agent) {
 		provisional, unreadable, ahead, secrets := spec(2), spec(2), spec(2), k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{})
 		provisional.TypedSpec().Awaits, unreadable.TypedSpec().Config = []string{"containerd"}, "{"
@@ -61,7 +63,7 @@ func TestInputsThatAreNotFitLeaveTheKubeletAlone(t *testing.T) {
 		a.Set(provisional)
 		a.expect(running, 1, "waiting for containerd")
 		a.Set(unreadable)
-		kit.AssertStatus(a.Runtime, service.ControllerName, runtime.ControllerInvalid, "config")
+		kit.AssertStatus(a.Runtime, kubeletcontroller.ControllerName, runtime.ControllerInvalid, "config")
 
 		engine.Stamp(secrets, 1)
 		engine.Stamp(ahead, 2)
@@ -77,7 +79,7 @@ func TestInputsThatAreNotFitLeaveTheKubeletAlone(t *testing.T) {
 	})
 }
 
-func TestBackoffDoublesToItsCapAndStartsOver(t *testing.T) {
+func TestBackoffDoublesToItsCapAndResets(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		crash := func() time.Duration {
 			ended := time.Now()
@@ -110,7 +112,7 @@ func TestBackoffDoublesToItsCapAndStartsOver(t *testing.T) {
 	})
 }
 
-func TestASignalIsNotBlamedOnAnErrorThatWasMerelyLogged(t *testing.T) {
+func TestAnExitBySignalDoesNotQuoteAnUnrelatedLogLine(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		h.end(runner.Exit{Code: -1, Signal: syscall.SIGKILL}, `{"ts":1,"msg":"a pod failed"}`+"\n")
 		assert.Equal(t, "signal 9 (killed)", a.service().LastExit.Reason)
@@ -122,18 +124,29 @@ func TestAFrozenKubeletIsTerminatedThenKilled(t *testing.T) {
 		h.do(func() { h.running().frozen = true })
 		a.Advance(19 * time.Second)
 		a.expect(running, 1, "unhealthy: no answer")
+		a.expectCode(reason.KubeletUnhealthy)
 		assert.False(t, a.service().Healthy)
 
 		a.Advance(10 * time.Second)
 		a.expect(runtime.ServiceStopping, 1, "unhealthy for 20s")
+		a.expectCode(reason.KubeletUnhealthy)
 
-		a.Advance(3 * time.Second)
+		for range 60 {
+			if a.service().State == runtime.ServiceStopping {
+				a.Advance(50 * time.Millisecond)
+			}
+		}
+
+		a.expect(runtime.ServiceBackoff, 0, "the kubelet failed: it was unhealthy for 20s")
+		a.expectCode(reason.KubeletUnhealthy)
+
+		a.Advance(time.Second)
 		a.expect(running, 2, "")
 		assert.Equal(t, []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT, syscall.SIGKILL}, h.kubelets[0].signals)
 	})
 }
 
-func TestPrerequisitesAreAwaitedBeforeAnythingIsTouched(t *testing.T) {
+func TestNothingIsWrittenUntilPrerequisitesAreMet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHost(t)
 		h.portTaken, h.noRuntime = ":10250", true
@@ -141,9 +154,11 @@ func TestPrerequisitesAreAwaitedBeforeAnythingIsTouched(t *testing.T) {
 
 		a.run(spec(1))
 		a.expect(runtime.ServiceWaiting, 0, "waiting for port 10250 to be free")
+		a.expectCode(reason.PortInUse)
 		h.do(func() { h.portTaken = "" })
 		a.Advance(time.Second)
 		a.expect(runtime.ServiceWaiting, 0, "waiting for containerd")
+		a.expectCode(reason.RuntimeUnavailable)
 		assert.NoDirExists(t, h.root+"/etc")
 
 		h.do(func() { h.noRuntime = false })
@@ -163,7 +178,7 @@ func TestPrerequisitesAreAwaitedBeforeAnythingIsTouched(t *testing.T) {
 
 func TestFilesThatCannotBeWrittenLeaveTheOldKubeletRunning(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
-		h.write("/etc/kubernetes/.kubelet.yaml.new/in-the-way", "")
+		h.write("/etc/kubernetes/.kubelet.yaml.new/blocker", "")
 		a.Set(spec(2))
 		a.Advance(time.Minute)
 		a.expect(running, 1, "write "+h.root+kubelet.ConfigPath)
@@ -179,7 +194,7 @@ func TestFilesThatCannotBeWrittenLeaveTheOldKubeletRunning(t *testing.T) {
 	})
 }
 
-func TestASuccessorThatCannotStartIsNotTriedInALoop(t *testing.T) {
+func TestALaunchThatCannotStartFallsBackToThePreviousOne(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		h.do(func() { h.unstartable = "1.34.2" })
 		a.Set(spec(2))
@@ -189,7 +204,7 @@ func TestASuccessorThatCannotStartIsNotTriedInALoop(t *testing.T) {
 	})
 }
 
-func TestASuccessorWhosePortIsTakenStopsNothing(t *testing.T) {
+func TestALaunchWhosePortIsInUseLeavesTheOldKubeletRunning(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		h.do(func() { h.portTaken = ":9999" })
 		h.write(kubelet.ConfigPath, "edited")
@@ -198,7 +213,7 @@ func TestASuccessorWhosePortIsTakenStopsNothing(t *testing.T) {
 		a.expect(running, 1, "port 9999 to be free")
 		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1", "the running kubelet's files are still repaired")
 
-		// After a boot, what ran before runs again.
+		// After a reboot, the previous launch runs again.
 		a.stop()
 		h.end(runner.Exit{}, "")
 		a = h.startAgent()
@@ -207,15 +222,15 @@ func TestASuccessorWhosePortIsTakenStopsNothing(t *testing.T) {
 	})
 }
 
-func TestAWriteThatAKubeletCanDoWithoutKeepsNoneFromStarting(t *testing.T) {
+func TestAFailedOptionalWriteDoesNotBlockAStart(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
-		h.write("/etc/kubernetes/manifests/.keelson_a.json.new/in-the-way", "")
-		h.write("/.orders.json.new/in-the-way", "")
+		h.write("/etc/kubernetes/manifests/.keelson_a.json.new/blocker", "")
+		h.write("/.orders.json.new/blocker", "")
 		a.Set(k8s.NewStaticPod("a", k8s.StaticPodSpec{Pod: "{}"}))
 
-		a.give(service.Stop)
-		assert.Contains(t, kit.Get[*runtime.ControllerStatus](a.Runtime, service.ControllerName).TypedSpec().Warnings[0], "would not outlast")
-		a.give(service.Start)
+		a.send(service.Stop)
+		assert.Contains(t, a.status().Warnings[0], "will be lost if the agent restarts")
+		a.send(service.Start)
 		a.Advance(time.Second)
 		a.expect(running, 2, "keelson_a.json")
 	})
@@ -230,11 +245,11 @@ func TestAnEditedFileIsRepairedWithoutARestart(t *testing.T) {
 	})
 }
 
-func TestFilesAtRestAreReadOnlyWhenTouchedOrOnceAMinute(t *testing.T) {
+func TestFilesAreReadWhenModifiedOrOnceAMinute(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		a.Advance(6 * time.Second)
 
-		// An edit that leaves no trace can be found only by reading.
+		// An edit that keeps the size and modification time is found only by reading the file.
 		whole := h.read(kubelet.ConfigPath)
 		before, err := os.Stat(h.root + kubelet.ConfigPath)
 		require.NoError(t, err)
@@ -254,7 +269,7 @@ func TestFilesAtRestAreReadOnlyWhenTouchedOrOnceAMinute(t *testing.T) {
 	})
 }
 
-func TestANewAgentAdoptsTheKubelet(t *testing.T) {
+func TestANewAgentReattachesToTheKubelet(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		a.stop()
 		a = h.startAgent()
@@ -270,15 +285,15 @@ func TestANewAgentAdoptsTheKubelet(t *testing.T) {
 	})
 }
 
-func TestAStopOutlastsTheAgentButNotTheBoot(t *testing.T) {
+func TestAStopSurvivesAnAgentRestartButNotAReboot(t *testing.T) {
 	started(t, func(_ *testing.T, h *fakeHost, a *agent) {
-		a.give(service.Restart)
+		a.send(service.Restart)
 		a.expect(running, 2, "")
-		a.give(service.Stop)
-		a.give(service.Start)
-		a.give(service.Start)
+		a.send(service.Stop)
+		a.send(service.Start)
+		a.send(service.Start)
 		a.expect(running, 3, "")
-		a.give(service.Stop)
+		a.send(service.Stop)
 		a.stop()
 
 		a = h.startAgent()
@@ -296,7 +311,7 @@ func TestAStopOutlastsTheAgentButNotTheBoot(t *testing.T) {
 
 func TestAPauseKeepsTheSpecAndRepairsNothing(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
-		a.give(service.Pause)
+		a.send(service.Pause)
 		a.stop()
 		h.write(kubelet.ConfigPath, "edited")
 		h.end(runner.Exit{Code: 1}, "")
@@ -311,7 +326,7 @@ func TestAPauseKeepsTheSpecAndRepairsNothing(t *testing.T) {
 
 		// The spec is the one that runs, but the kubelet has read the edited file.
 		a.Set(spec(1))
-		a.give(service.Resume)
+		a.send(service.Resume)
 		a.expect(running, 3, "")
 		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 1")
 	})
@@ -330,9 +345,21 @@ func TestJoining(t *testing.T) {
 		a.expect(runtime.ServiceWaiting, 0, "waiting for a bootstrap token")
 
 		token("dead")
-		h.write("/logs/kubelet.log", `{"ts":1,"msg":"Unhandled Error","err":"kubelet: cannot create certificate signing request: Unauthorized"}`+"\n")
-		a.Advance(time.Second)
-		a.expect(running, 1, "the cluster refuses the bootstrap token")
+		a.expectCode(reason.CertificatePending)
+
+		for _, c := range []struct {
+			logged, message string
+			code            reason.Code
+		}{
+			{`Post \"https://api/apis\": dial tcp: connection refused`, "connection refused", reason.CertificatePending},
+			{"certificatesigningrequests.certificates.k8s.io is forbidden", "is forbidden", reason.CertificateRefused},
+			{"Unauthorized", "the cluster refuses the bootstrap token", reason.CertificateRefused},
+		} {
+			h.write("/logs/kubelet.log", `{"ts":1,"msg":"Unhandled Error","err":"kubelet: cannot create certificate signing request: `+c.logged+`"}`+"\n")
+			a.Advance(time.Second)
+			a.expect(running, 1, c.message)
+			a.expectCode(c.code)
+		}
 
 		token("live")
 		a.expect(running, 2, "to issue a client certificate")
@@ -345,5 +372,21 @@ func TestJoining(t *testing.T) {
 
 		a.Advance(2 * time.Hour)
 		a.expect(running, 3, "waiting for a new token")
+		a.expectCode(reason.CertificateExpired)
+	})
+}
+
+func TestAnExitIsNoticedAfterTheControllerRestarts(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		a.crash <- struct{}{}
+
+		a.Advance(time.Minute)
+		a.expect(running, 1, "")
+
+		h.end(runner.Exit{Code: 3}, "")
+		a.expect(runtime.ServiceBackoff, 0, "exit code 3")
+		a.Advance(time.Second)
+		a.expect(running, 2, "")
+		assert.Equal(t, 1, a.service().Restarts)
 	})
 }

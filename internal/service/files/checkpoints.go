@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,11 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/kubelet/config/v1beta1"
 	"k8s.io/utils/cpuset"
-
-	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
-// checkpoint is the part of either manager's state file that has to agree with the settings.
+// checkpoint is the part of the CPU or memory manager's state file that must agree with the settings.
 type checkpoint struct {
 	PolicyName string
 
@@ -30,49 +29,42 @@ type checkpoint struct {
 	}
 }
 
-// fitCheckpoints sets aside a state file that would make the kubelet exit at every start. Most
-// misfits can be told in advance. For the rest, such as a bad checksum, the kubelet's word counts.
-func (t Tree) fitCheckpoints(changes *Changes, l *launch.Launch, lastError string) error {
-	online, _ := os.ReadFile(t.path("/sys/devices/system/cpu/online"))
-	lastError = strings.ToLower(lastError)
+// backUpStaleCheckpoints moves away a state file that would make the kubelet exit at every start. Most
+// mismatches can be predicted. The rest, such as a bad checksum, are known from the kubelet's last error.
+func (u *update) backUpStaleCheckpoints(lastFailure string) (errs error) {
+	online, settings := strings.TrimSpace(string(u.tree.read("/sys/devices/system/cpu/online"))), u.launch.Settings
 
-	var errs error
-
-	for manager, misfit := range map[string]func(checkpoint) string{
-		"cpu":    func(c checkpoint) string { return cpuMisfit(c, l.Settings, strings.TrimSpace(string(online))) },
-		"memory": func(c checkpoint) string { return memoryMisfit(c, l.Settings) },
+	for manager, mismatch := range map[string]func(checkpoint) string{
+		"cpu":    func(c checkpoint) string { return cpuMismatch(c, settings, online) },
+		"memory": func(c checkpoint) string { return memoryMismatch(c, settings) },
 	} {
-		name := filepath.Join(l.RootDir(), manager+"_manager_state")
+		name := filepath.Join(u.launch.RootDir(), manager+"_manager_state")
 
-		text, err := os.ReadFile(t.path(name))
+		text, err := os.ReadFile(u.tree.path(name))
 		if err != nil {
 			continue
 		}
 
-		var (
-			stored checkpoint
-			reason = "it is damaged"
-		)
-
+		stored, reason := checkpoint{}, "it is damaged"
 		if json.Unmarshal(text, &stored) == nil {
-			reason = misfit(stored)
+			reason = mismatch(stored)
 		}
 
-		if reason == "" && strings.Contains(lastError, "start "+manager+" manager error") {
+		if reason == "" && strings.Contains(strings.ToLower(lastFailure), "start "+manager+" manager error") {
 			reason = "the kubelet refused it"
 		}
 
 		if reason != "" {
-			errs = errors.Join(errs, t.rename(name, name+".aside"))
-			changes.did("set %s aside: %s; running pods keep their old pinning until they are replaced, so consider a drain", name, reason)
+			errs = errors.Join(errs, u.tree.rename(name, name+".aside"))
+			u.logf("moved %s to a backup: %s; running pods keep their old pinning until they are replaced, so consider a drain", name, reason)
 		}
 	}
 
 	return errs
 }
 
-func policyMisfit(stored checkpoint, policy string) string {
-	// A format from the future may keep its policy elsewhere; the kubelet will say if it minds.
+func policyMismatch(stored checkpoint, policy string) string {
+	// A newer format may store the policy elsewhere. The kubelet then reports any mismatch itself.
 	if stored.PolicyName == "" || stored.PolicyName == policy {
 		return ""
 	}
@@ -80,8 +72,8 @@ func policyMisfit(stored checkpoint, policy string) string {
 	return fmt.Sprintf("it is for the policy %q, not %q", stored.PolicyName, policy)
 }
 
-func cpuMisfit(stored checkpoint, settings *v1beta1.KubeletConfiguration, onlineCPUs string) string {
-	if reason := policyMisfit(stored, cmp.Or(settings.CPUManagerPolicy, "none")); reason != "" || stored.PolicyName != "static" {
+func cpuMismatch(stored checkpoint, settings *v1beta1.KubeletConfiguration, onlineCPUs string) string {
+	if reason := policyMismatch(stored, cmp.Or(settings.CPUManagerPolicy, "none")); reason != "" || stored.PolicyName != "static" {
 		return reason
 	}
 
@@ -90,14 +82,14 @@ func cpuMisfit(stored checkpoint, settings *v1beta1.KubeletConfiguration, online
 	reserved, _ := cpuset.Parse(settings.ReservedSystemCPUs)
 	recorded := shared.Union(assignedCPUs(stored.Entries))
 
-	// With this option the reserved CPUs are left out of the record; without it they are shared.
+	// With this option the checkpoint omits the reserved CPUs. Without it they are in the shared pool.
 	strict, _ := strconv.ParseBool(settings.CPUManagerPolicyOptions["strict-cpu-reservation"])
 
 	switch left := online.Difference(recorded); {
 	case recorded.IsEmpty() || online.IsEmpty():
 		return ""
 	case !recorded.IsSubsetOf(online), !strict && !left.IsEmpty():
-		return "the CPUs on record are not those available"
+		return "its CPUs differ from those that are online"
 	case !strict && !reserved.IsSubsetOf(shared),
 		strict && !reserved.IsEmpty() && !left.Equals(reserved),
 		strict && reserved.IsEmpty() && left.Size() != reservedCPUCount(settings):
@@ -107,11 +99,8 @@ func cpuMisfit(stored checkpoint, settings *v1beta1.KubeletConfiguration, online
 	}
 }
 
-func assignedCPUs(entries json.RawMessage) cpuset.CPUSet {
-	var (
-		pods     map[string]map[string]string
-		assigned = cpuset.New()
-	)
+func assignedCPUs(entries json.RawMessage) (assigned cpuset.CPUSet) {
+	var pods map[string]map[string]string
 
 	_ = json.Unmarshal(entries, &pods)
 
@@ -133,8 +122,8 @@ func reservedCPUCount(settings *v1beta1.KubeletConfiguration) int {
 	return int(total.Value()) // which rounds up, as the kubelet does
 }
 
-func memoryMisfit(stored checkpoint, settings *v1beta1.KubeletConfiguration) string {
-	if reason := policyMisfit(stored, cmp.Or(settings.MemoryManagerPolicy, "None")); reason != "" || stored.PolicyName != "Static" {
+func memoryMismatch(stored checkpoint, settings *v1beta1.KubeletConfiguration) string {
+	if reason := policyMismatch(stored, cmp.Or(settings.MemoryManagerPolicy, "None")); reason != "" || stored.PolicyName != "Static" {
 		return reason
 	}
 
@@ -145,9 +134,7 @@ func memoryMisfit(stored checkpoint, settings *v1beta1.KubeletConfiguration) str
 			wanted[reservation.NumaNode] = corev1.ResourceList{}
 		}
 
-		for name, amount := range reservation.Limits {
-			wanted[reservation.NumaNode][name] = amount
-		}
+		maps.Copy(wanted[reservation.NumaNode], reservation.Limits)
 	}
 
 	for node, state := range stored.MachineState {

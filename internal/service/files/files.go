@@ -1,50 +1,50 @@
-// Package files keeps the kubelet's files on the host: its config, its identity, its serving
-// certificate, static pods and checkpoints, and the kernel's tunables.
+// Package files manages the kubelet's files on the host: its config, its identity, its serving
+// certificate, static pods and checkpoints. It also sets the sysctls that the kubelet requires.
 package files
 
 import (
-	"bytes"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v4"
-
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
-	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Tree is the host's file system. Root is empty but in tests.
+// Tree is the host's file system. Root is empty except in tests.
 type Tree struct{ Root string }
 
 func (t Tree) path(name string) string { return filepath.Join(t.Root, name) }
 
-// Changes is what a call did.
-type Changes struct {
-	// Done lists it for the log.
-	Done []string
-	// Restart, if set, says why a kubelet that is running has to restart for it to take effect.
-	Restart string
+// read returns nil for a file that is missing or unreadable.
+func (t Tree) read(name string) []byte {
+	data, _ := os.ReadFile(t.path(name))
+
+	return data
 }
 
-func (c *Changes) did(format string, args ...any) {
-	c.Done = append(c.Done, fmt.Sprintf(format, args...))
+// certificate returns a file's first certificate, or nil.
+func (t Tree) certificate(name string) *x509.Certificate {
+	if found := certs.Parse(t.read(name)); len(found) > 0 {
+		return found[0]
+	}
+
+	return nil
 }
 
-// Sync brings the files that can change under a running kubelet in line with a launch.
-// It writes nothing when they already are.
-func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
-	var changes Changes
+// rename does nothing if the file is missing.
+func (t Tree) rename(from, to string) error {
+	if err := fsutil.Rename(t.path(from), t.path(to)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 
-	err := errors.Join(t.syncEssentials(&changes, l, now), t.syncRest(&changes, l, now))
-
-	return changes, err
+	return nil
 }
 
 // Probe fails if a launch's files could not be written now.
@@ -52,107 +52,73 @@ func (t Tree) Probe(l *launch.Launch) error {
 	return fsutil.Probe(fsutil.Private{}, t.path(filepath.Dir(kubelet.ConfigPath)), len(l.Spec.Config))
 }
 
-// Prepare does what needs the kubelet to be stopped, and then syncs. lastError is what the last run died of.
-func (t Tree) Prepare(l *launch.Launch, lastError string, now time.Time) (Changes, error) {
-	var changes Changes
-
-	err := errors.Join(t.switchIdentity(&changes, l, now), t.fitCheckpoints(&changes, l, lastError), t.setTunables(&changes, l))
-	if err == nil {
-		err = t.syncEssentials(&changes, l, now)
-		_ = t.syncRest(&changes, l, now) // a kubelet can start without these, and the next Sync reports them
-	}
-
-	return changes, err
+// Changes is what a call changed.
+type Changes struct {
+	// Done has a log line for each change.
+	Done []string
+	// Restart, if set, says why a running kubelet must restart for the changes to take effect.
+	Restart string
 }
 
-func (t Tree) syncEssentials(changes *Changes, l *launch.Launch, now time.Time) error {
+// Sync updates the files that can change under a running kubelet. It writes nothing if they match the launch.
+func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
+	u := &update{tree: t, launch: l, now: now}
+	err := errors.Join(u.syncRequired(), u.syncOptional())
+
+	return u.Changes, err
+}
+
+// Prepare makes the changes that need the kubelet to be stopped, and then syncs. lastFailure is why the last kubelet failed.
+func (t Tree) Prepare(l *launch.Launch, lastFailure string, now time.Time) (Changes, error) {
+	u := &update{tree: t, launch: l, now: now}
+
+	err := errors.Join(u.switchIdentity(), u.backUpStaleCheckpoints(lastFailure), u.setSysctls())
+	if err == nil {
+		err = u.syncRequired()
+		_ = u.syncOptional() // the next Sync reports the error
+	}
+
+	return u.Changes, err
+}
+
+// SetSysctls is the part of Prepare that touches none of the kubelet's files.
+func (t Tree) SetSysctls(l *launch.Launch) (Changes, error) {
+	u := &update{tree: t, launch: l}
+	err := u.setSysctls()
+
+	return u.Changes, err
+}
+
+// update is one Sync or Prepare in progress.
+type update struct {
+	Changes
+
+	tree   Tree
+	launch *launch.Launch
+	now    time.Time
+}
+
+func (u *update) logf(format string, args ...any) {
+	u.Done = append(u.Done, fmt.Sprintf(format, args...))
+}
+
+func (u *update) write(name string, data []byte, mode fs.FileMode) (changed bool, err error) {
+	if changed, err = fsutil.WriteFile(u.tree.path(name), data, mode); changed && err == nil {
+		u.logf("wrote %s", name)
+	}
+
+	return changed, err
+}
+
+// syncRequired writes the files that a kubelet cannot start without.
+func (u *update) syncRequired() error {
 	return errors.Join(
-		t.syncDocument(changes, kubelet.ConfigPath, l.Spec.Config),
-		t.syncDocument(changes, kubelet.CredentialProviderConfigPath, l.Spec.CredentialProviderConfig),
-		t.syncCluster(changes, l, now),
+		u.syncDocument(kubelet.ConfigPath, u.launch.Spec.Config),
+		u.syncDocument(kubelet.CredentialProviderConfigPath, u.launch.Spec.CredentialProviderConfig),
+		u.syncClusterAccess(),
 	)
 }
 
-func (t Tree) syncRest(changes *Changes, l *launch.Launch, now time.Time) error {
-	return errors.Join(t.syncPods(changes, l), t.syncServingCertificate(changes, l, now), t.noteAuthorities(l))
-}
-
-// Edited reports whether a kubelet that started now would read other settings than the launch's.
-func (t Tree) Edited(l *launch.Launch) bool {
-	for name, document := range map[string]k8s.Document{kubelet.ConfigPath: l.Spec.Config, kubelet.CredentialProviderConfigPath: l.Spec.CredentialProviderConfig} {
-		found, _ := os.ReadFile(t.path(name))
-		if wanted, _ := render(document); document != "" && !bytes.Equal(found, wanted) {
-			return true
-		}
-	}
-
-	return false
-}
-
-func render(document k8s.Document) ([]byte, error) {
-	text, err := yaml.Dump(document, yaml.WithLineWidth(-1))
-
-	return append([]byte("# Keelson writes this file, and undoes edits to it. Change the machine config instead.\n"), text...), err
-}
-
-func (t Tree) write(changes *Changes, name string, data []byte, mode fs.FileMode) (bool, error) {
-	wrote, err := fsutil.WriteFile(t.path(name), data, mode)
-	if wrote && err == nil {
-		changes.did("wrote %s", name)
-	}
-
-	return wrote && err == nil, err
-}
-
-// syncDocument writes a document as YAML, or removes the file if there is none.
-func (t Tree) syncDocument(changes *Changes, name string, document k8s.Document) error {
-	if document == "" {
-		return fsutil.Remove(t.path(name))
-	}
-
-	text, err := render(document)
-	if err == nil {
-		_, err = t.write(changes, name, text, 0o600)
-	}
-
-	return err
-}
-
-// podPrefix marks the static pods that are the agent's to remove.
-const podPrefix = "keelson_"
-
-func podFile(l *launch.Launch, id string) string {
-	return filepath.Join(l.Settings.StaticPodPath, podPrefix+id+".json")
-}
-
-func (t Tree) syncPods(changes *Changes, l *launch.Launch) error {
-	dir := l.Settings.StaticPodPath
-	wanted := map[string]bool{}
-
-	var errs error
-
-	if dir != "" {
-		// The kubelet can only watch a directory that exists.
-		errs = fsutil.MkdirAll(t.path(dir), 0o755)
-
-		for id, pod := range l.Pods {
-			name := podFile(l, id)
-			_, err := t.write(changes, name, []byte(pod), 0o600)
-			wanted[name], errs = true, errors.Join(errs, err)
-		}
-	}
-
-	for _, dir := range []string{kubelet.ManifestsDir, kubelet.PrivateManifestsDir} {
-		entries, _ := os.ReadDir(t.path(dir))
-
-		for _, entry := range entries {
-			if name := filepath.Join(dir, entry.Name()); strings.HasPrefix(entry.Name(), podPrefix) && filepath.Ext(name) == ".json" && !wanted[name] {
-				errs = errors.Join(errs, fsutil.Remove(t.path(name)))
-
-				changes.did("removed %s", name)
-			}
-		}
-	}
-
-	return errs
+func (u *update) syncOptional() error {
+	return errors.Join(u.syncPods(), u.syncServingCertificate(), u.recordCAs())
 }

@@ -77,7 +77,7 @@ func (f *tree) sync(l *launch.Launch) files.Changes {
 	return changes
 }
 
-// join does what a kubelet does once the cluster has signed for it.
+// join does what a kubelet does once the cluster has issued its certificate.
 func (f *tree) join(l *launch.Launch, signer *testpki.CA) string {
 	f.prepare(l)
 
@@ -89,7 +89,7 @@ func (f *tree) join(l *launch.Launch, signer *testpki.CA) string {
 	return certificate + key
 }
 
-func TestSecretsAreForRootAndASecondSyncDoesNothing(t *testing.T) {
+func TestSecretFilesArePrivateAndSyncIsIdempotent(t *testing.T) {
 	f, ca := newTree(t), testpki.NewCA("cluster")
 	l := f.member("a", "https://api:6443", ca.PEM)
 	l.Spec.CredentialProviderConfig = `{"providers":[]}`
@@ -109,6 +109,19 @@ func TestSecretsAreForRootAndASecondSyncDoesNothing(t *testing.T) {
 	l.Spec.CredentialProviderConfig = ""
 	f.sync(l)
 	assert.NoFileExists(t, f.Root+kubelet.CredentialProviderConfigPath)
+}
+
+func TestTheBootstrapKubeconfigKeepsItsBytes(t *testing.T) {
+	f := newTree(t)
+	f.sync(f.member("a", "https://api", "ca"))
+
+	assert.Equal(t, `apiVersion: v1
+kind: Config
+current-context: node
+contexts: [{name: node, context: {cluster: cluster, user: kubelet}}]
+clusters: [{name: cluster, cluster: {server: "https://api", certificate-authority-data: "Y2E="}}]
+users: [{name: kubelet, user: {token: "abcdef.0123456789abcdef"}}]
+`, f.read(kubelet.BootstrapKubeconfigPath))
 }
 
 func TestOnlyOurOwnStaticPodsArePruned(t *testing.T) {
@@ -154,12 +167,12 @@ func TestIdentity(t *testing.T) {
 				assert.Equal(t, c.endpoint+c.ca, kubeconfig.Clusters["cluster"].Server+string(kubeconfig.Clusters["cluster"].CertificateAuthorityData))
 				assert.Equal(t, identity, f.read(clientCertificate))
 			} else {
-				assert.Contains(t, done, `set the identity of "a" aside`)
+				assert.Contains(t, done, `backed up the identity of "a"`)
 				assert.NoFileExists(t, f.Root+clientCertificate)
 				assert.NoFileExists(t, f.Root+kubelet.KubeconfigPath)
 			}
 
-			// Undoing the change needs no token.
+			// A rollback needs no token.
 			before.Secrets.BootstrapToken = ""
 			assert.True(t, f.CanJoin(before, f.now))
 			f.prepare(before)
@@ -169,7 +182,7 @@ func TestIdentity(t *testing.T) {
 	}
 }
 
-func TestAnIdentityOutlastsTheLossOfItsLinkAndItsKubeconfig(t *testing.T) {
+func TestAnIdentitySurvivesTheLossOfItsLinkAndItsKubeconfig(t *testing.T) {
 	f := newTree(t)
 	l := f.member("a", "https://api", testpki.NewCA("cluster").PEM)
 	identity := f.join(l, testpki.NewCA("for kubelets"))
@@ -200,7 +213,7 @@ func TestServingCertificate(t *testing.T) {
 	assert.False(t, renewed(l))
 
 	f.now = f.now.AddDate(0, 1, 10)
-	assert.True(t, renewed(l), "near its end")
+	assert.True(t, renewed(l), "near its expiry")
 	require.NoError(t, os.Remove(f.Root+servingKey))
 	assert.True(t, renewed(l), "without its key")
 	assert.True(t, renewed(f.standalone("", "--node-ip=192.0.2.2")))
@@ -212,7 +225,7 @@ func TestServingCertificate(t *testing.T) {
 	assert.Equal(t, key, f.read(servingKey+".aside"))
 }
 
-func TestAServingCertificateOfSomeoneElsesIsLeftAlone(t *testing.T) {
+func TestAnOperatorsServingCertificateIsLeftAlone(t *testing.T) {
 	f := newTree(t)
 	f.sync(f.standalone(`"tlsCertFile":"/mine.crt"`))
 	f.sync(f.standalone("", "--rotate-server-certificates=true"))
@@ -224,18 +237,18 @@ func TestAServingCertificateOfSomeoneElsesIsLeftAlone(t *testing.T) {
 	assert.Equal(t, certificate, f.read(servingCertificate))
 }
 
-func TestCheckpointsAreSetAsideExactlyWhenTheyDoNotFit(t *testing.T) {
+func TestCheckpointsAreBackedUpOnlyWhenTheyMismatch(t *testing.T) {
 	const (
 		static   = `"cpuManagerPolicy":"static",`
 		strict   = `"cpuManagerPolicyOptions":{"strict-cpu-reservation":"true"},`
 		pinned   = `{"policyName":"static","defaultCpuSet":"0-1","entries":{"pod":{"main":"2-3"}}}`
-		shielded = `{"policyName":"static","defaultCpuSet":"1-3"}`
+		isolated = `{"policyName":"static","defaultCpuSet":"1-3"}`
 		numa     = `{"policyName":"Static","machineState":{"0":{"memoryMap":{"memory":{"systemReserved":1073741824},"hugepages-2Mi":{}}}}}`
 	)
 
 	for _, c := range []struct {
 		manager, stored, config, flag string
-		fits                          bool
+		matches                       bool
 	}{
 		{"cpu", `{"policyName":"none"}`, ``, "", true},
 		{"cpu", `{"policyName":"none"}`, static + `"reservedSystemCPUs":"0"`, "", false},
@@ -247,10 +260,10 @@ func TestCheckpointsAreSetAsideExactlyWhenTheyDoNotFit(t *testing.T) {
 		{"cpu", pinned, static + `"reservedSystemCPUs":"0"`, "--reserved-cpus=2", false},
 		{"cpu", pinned, static + strict + `"reservedSystemCPUs":"0"`, "", false},
 		{"cpu", `{"policyName":"static","defaultCpuSet":"0-7"}`, static + `"reservedSystemCPUs":"0"`, "", false},
-		{"cpu", shielded, static + `"reservedSystemCPUs":"0"`, "", false},
-		{"cpu", shielded, static + strict + `"reservedSystemCPUs":"0"`, "", true},
-		{"cpu", shielded, static + strict + `"kubeReserved":{"cpu":"500m"}`, "", true},
-		{"cpu", shielded, static + strict + `"kubeReserved":{"cpu":"1"},"systemReserved":{"cpu":"50m"}`, "", false},
+		{"cpu", isolated, static + `"reservedSystemCPUs":"0"`, "", false},
+		{"cpu", isolated, static + strict + `"reservedSystemCPUs":"0"`, "", true},
+		{"cpu", isolated, static + strict + `"kubeReserved":{"cpu":"500m"}`, "", true},
+		{"cpu", isolated, static + strict + `"kubeReserved":{"cpu":"1"},"systemReserved":{"cpu":"50m"}`, "", false},
 		{"memory", `{"policyName":"None"}`, ``, "", true},
 		{"memory", numa, ``, "", false},
 		{"memory", numa, `"memoryManagerPolicy":"Static"`, "--reserved-memory=0:memory=1Gi", true},
@@ -261,12 +274,12 @@ func TestCheckpointsAreSetAsideExactlyWhenTheyDoNotFit(t *testing.T) {
 		f.write(name, c.stored)
 		f.prepare(f.standalone(c.config, append(strings.Fields(c.flag), "--root-dir=/data")...))
 
-		assert.Equal(t, c.fits, f.read(name) == c.stored, c)
-		assert.Equal(t, !c.fits, f.read(name+".aside") == c.stored, c)
+		assert.Equal(t, c.matches, f.read(name) == c.stored, c)
+		assert.Equal(t, !c.matches, f.read(name+".aside") == c.stored, c)
 	}
 }
 
-func TestACheckpointThatTheKubeletRefusedIsSetAside(t *testing.T) {
+func TestACheckpointThatTheKubeletRefusedIsBackedUp(t *testing.T) {
 	f := newTree(t)
 	f.write("/var/lib/kubelet/cpu_manager_state", `{"policyName":"none"}`)
 	f.write("/var/lib/kubelet/memory_manager_state", `{"policyName":"None"}`)
@@ -277,7 +290,7 @@ func TestACheckpointThatTheKubeletRefusedIsSetAside(t *testing.T) {
 	assert.FileExists(t, f.Root+"/var/lib/kubelet/memory_manager_state")
 }
 
-func TestEveryTunableThatCannotBeSetIsNamed(t *testing.T) {
+func TestEverySysctlThatCannotBeSetIsNamed(t *testing.T) {
 	f := newTree(t)
 	f.write("/proc/sys/vm/overcommit_memory", "0\n")
 	f.write("/proc/sys/kernel/panic", "0\n")

@@ -3,7 +3,6 @@ package files
 import (
 	"cmp"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,203 +12,117 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// identity is a client certificate with its key, and the kubeconfig that uses it. The kubelet
-// never checks that the one it has is for its name or its cluster.
+const (
+	clientCertificate = kubelet.CertDir + "/kubelet-client-current.pem"
+	// recordedCAs holds the CAs that the client certificate was last used with, in case the kubeconfig is lost.
+	recordedCAs = kubelet.CertDir + "/keelson-cluster-ca.pem"
+	// backupMark starts the suffix of the files of an identity that is no longer in use.
+	backupMark = ".aside-"
+)
+
+func backupSuffix(now time.Time) string { return backupMark + now.UTC().Format("20060102T150405.000") }
+
+// identity names a client certificate with its key, and the files that belong to it. The kubelet
+// never checks that its identity is for its node name or its cluster, so the agent does.
 type identity struct {
-	certificate, kubeconfig string
-	// authorities holds the CAs that it was last used with, in case the kubeconfig is lost.
-	authorities string
+	tree                         Tree
+	certificate, kubeconfig, cas string
 }
 
-func currentIdentity() identity {
-	return identity{kubelet.CertDir + "/kubelet-client-current.pem", kubelet.KubeconfigPath, kubelet.CertDir + "/keelson-cluster-ca.pem"}
+// identity returns the one that the kubelet uses.
+func (t Tree) identity() identity {
+	return identity{t, clientCertificate, kubelet.KubeconfigPath, recordedCAs}
 }
 
-const asideMark = ".aside-"
-
-func (id identity) aside(label string) identity {
-	return identity{id.certificate + asideMark + label, id.kubeconfig + asideMark + label, id.authorities + asideMark + label}
+func (id identity) withSuffix(suffix string) identity {
+	return identity{id.tree, id.certificate + suffix, id.kubeconfig + suffix, id.cas + suffix}
 }
 
-func parseCertificates(text []byte) []*x509.Certificate {
-	var certificates []*x509.Certificate
-
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, certificate)
-		}
-	}
-
-	return certificates
-}
-
-// certificate returns a file's first certificate, or nil.
-func (t Tree) certificate(name string) *x509.Certificate {
-	text, _ := os.ReadFile(t.path(name))
-	if certificates := parseCertificates(text); len(certificates) > 0 {
-		return certificates[0]
-	}
-
-	return nil
-}
-
-func nodenameIn(certificate *x509.Certificate) string {
-	return strings.TrimPrefix(certificate.Subject.CommonName, "system:node:")
-}
-
-// JoinedName returns the name in the node's client certificate, or "".
-func (t Tree) JoinedName() string {
-	if certificate := t.certificate(currentIdentity().certificate); certificate != nil {
-		return nodenameIn(certificate)
-	}
-
-	return ""
-}
-
-// fits reports whether an identity, expired or not, is this node's in this cluster.
-func (t Tree) fits(id identity, l *launch.Launch) bool {
-	certificate := t.certificate(id.certificate)
+// matches reports whether the identity, expired or not, is for the launch's node and cluster.
+func (id identity) matches(l *launch.Launch) bool {
+	certificate := id.tree.certificate(id.certificate)
 	if certificate == nil || nodenameIn(certificate) != l.Nodename() {
 		return false
 	}
 
 	signs := func(ca *x509.Certificate) bool { return certificate.CheckSignatureFrom(ca) == nil }
 
-	trusted := parseCertificates([]byte(l.Secrets.CA))
+	trusted := certs.Parse([]byte(l.Secrets.CA))
 	if slices.ContainsFunc(trusted, signs) {
 		return true
 	}
 
-	// Some clusters sign for kubelets with a CA that nodes never see. Then it is enough that the
-	// cluster is still known by one of the CAs that it had.
-	noted, _ := os.ReadFile(t.path(id.authorities))
-	before := parseCertificates([]byte(cmp.Or(readAccess(t.path(id.kubeconfig)).ca, string(noted))))
+	// Some clusters sign kubelet certificates with a CA that nodes never see. Then it is the same
+	// cluster if one of the CAs that the identity was used with is still trusted.
+	before := certs.Parse([]byte(cmp.Or(parseKubeconfig(id.tree.read(id.kubeconfig)).ca, string(id.tree.read(id.cas)))))
 
 	return !slices.ContainsFunc(before, signs) &&
 		slices.ContainsFunc(before, func(ca *x509.Certificate) bool { return slices.ContainsFunc(trusted, ca.Equal) })
 }
 
-func (t Tree) noteAuthorities(l *launch.Launch) error {
-	if !l.Registers() || !t.fits(currentIdentity(), l) {
-		return nil
-	}
-
-	_, err := fsutil.WriteFile(t.path(currentIdentity().authorities), []byte(l.Secrets.CA), 0o644)
-
-	return err
+func (id identity) usable(l *launch.Launch, now time.Time) bool {
+	return id.matches(l) && id.tree.certificate(id.certificate).NotAfter.After(now)
 }
 
-// relink restores the link to the newest certificate, if only the link has been removed.
-func (t Tree) relink(changes *Changes, l *launch.Launch, now time.Time) error {
-	current := currentIdentity()
-	if _, err := os.Lstat(t.path(current.certificate)); err == nil {
-		return nil
-	}
+// findBackup returns the newest backup that the launch could use, as after a rollback.
+func (id identity) findBackup(l *launch.Launch, now time.Time) (identity, bool) {
+	names, _ := filepath.Glob(id.tree.path(id.certificate) + backupMark + "*")
 
-	dated, _ := filepath.Glob(t.path(kubelet.CertDir + "/kubelet-client-2*.pem"))
-
-	for _, file := range slices.Backward(dated) {
-		id := current
-		if id.certificate = filepath.Join(kubelet.CertDir, filepath.Base(file)); t.fits(id, l) && t.certificate(id.certificate).NotAfter.After(now) {
-			// The kubelet itself writes the file first and the link second.
-			if err := os.Symlink(filepath.Base(file), t.path(current.certificate)); !errors.Is(err, fs.ErrExist) {
-				changes.did("linked %s to %s", current.certificate, id.certificate)
-
-				return err
-			}
-		}
-	}
-
-	return nil
-}
-
-// earlierIdentity finds one that was set aside and would serve again, as when a change is undone.
-func (t Tree) earlierIdentity(l *launch.Launch, now time.Time) (identity, bool) {
-	entries, _ := os.ReadDir(t.path(kubelet.CertDir))
-
-	for _, entry := range slices.Backward(entries) {
-		if label, ok := strings.CutPrefix(entry.Name(), filepath.Base(currentIdentity().certificate)+asideMark); ok {
-			if id := currentIdentity().aside(label); t.fits(id, l) && t.certificate(id.certificate).NotAfter.After(now) {
-				return id, true
-			}
+	for _, name := range slices.Backward(names) {
+		if backup := id.withSuffix(strings.TrimPrefix(name, id.tree.path(id.certificate))); backup.usable(l, now) {
+			return backup, true
 		}
 	}
 
 	return identity{}, false
 }
 
+// moveTo renames the certificate last, so that an interrupted move is simply repeated.
+func (id identity) moveTo(to identity) error {
+	if err := errors.Join(id.tree.rename(id.kubeconfig, to.kubeconfig), id.tree.rename(id.cas, to.cas)); err != nil {
+		return err
+	}
+
+	return id.tree.rename(id.certificate, to.certificate)
+}
+
+func nodenameIn(certificate *x509.Certificate) string {
+	return strings.TrimPrefix(certificate.Subject.CommonName, "system:node:")
+}
+
+// JoinedName returns the node name in the client certificate, or "".
+func (t Tree) JoinedName() string {
+	if certificate := t.certificate(clientCertificate); certificate != nil {
+		return nodenameIn(certificate)
+	}
+
+	return ""
+}
+
 // CanJoin reports whether a kubelet would have a certificate, or a token to get one with.
 // An expired certificate counts: a kubelet that cannot reach its cluster still runs its pods.
 func (t Tree) CanJoin(l *launch.Launch, now time.Time) bool {
-	if !l.Registers() || l.Secrets.BootstrapToken != "" || t.fits(currentIdentity(), l) {
+	if !l.Registers() || l.Secrets.BootstrapToken != "" || t.identity().matches(l) {
 		return true
 	}
 
-	_, found := t.earlierIdentity(l, now)
+	_, found := t.identity().findBackup(l, now)
 
 	return found
-}
-
-func (t Tree) switchIdentity(changes *Changes, l *launch.Launch, now time.Time) error {
-	current := currentIdentity()
-	if !l.Registers() || t.fits(current, l) {
-		return nil
-	}
-
-	if _, err := os.Lstat(t.path(current.certificate)); err == nil {
-		name, aside := t.JoinedName(), current.aside(now.UTC().Format("20060102T150405.000"))
-		if err := t.move(current, aside); err != nil {
-			return fmt.Errorf("set the old identity aside: %w", err)
-		}
-
-		changes.did("set the identity of %q aside as %s: it is not for this name and CA; an administrator may have to delete its Node", name, aside.certificate)
-	}
-
-	if earlier, found := t.earlierIdentity(l, now); found {
-		changes.did("took back the identity in %s", earlier.certificate)
-
-		return t.move(earlier, current)
-	}
-
-	// A kubeconfig with a certificate of its own inside would keep the kubelet from bootstrapping.
-	if old := readAccess(t.path(current.kubeconfig)); old.certificate != current.certificate {
-		return t.rename(current.kubeconfig, current.kubeconfig+asideMark+now.UTC().Format("20060102T150405.000"))
-	}
-
-	return nil
-}
-
-// move renames the certificate last: until then, nothing has changed that a second try would not redo.
-func (t Tree) move(from, to identity) error {
-	if err := errors.Join(t.rename(from.kubeconfig, to.kubeconfig), t.rename(from.authorities, to.authorities)); err != nil {
-		return err
-	}
-
-	return t.rename(from.certificate, to.certificate)
-}
-
-// rename does nothing for a file that is not there.
-func (t Tree) rename(from, to string) error {
-	if err := fsutil.Rename(t.path(from), t.path(to)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-
-	return nil
 }
 
 // Credentials holds the expiry dates of the node's certificates, each zero if there is none.
 type Credentials struct{ ClientExpires, ServingExpires time.Time }
 
 // Credentials reads the certificates that a launch uses.
-func (t Tree) Credentials(l *launch.Launch) Credentials {
-	var found Credentials
-
-	if certificate := t.certificate(currentIdentity().certificate); certificate != nil && l.Registers() {
+func (t Tree) Credentials(l *launch.Launch) (found Credentials) {
+	if certificate := t.certificate(clientCertificate); certificate != nil && l.Registers() {
 		found.ClientExpires = certificate.NotAfter
 	}
 
@@ -218,4 +131,69 @@ func (t Tree) Credentials(l *launch.Launch) Credentials {
 	}
 
 	return found
+}
+
+func (u *update) recordCAs() (err error) {
+	if u.launch.Registers() && u.tree.identity().matches(u.launch) {
+		_, err = fsutil.WriteFile(u.tree.path(recordedCAs), []byte(u.launch.Secrets.CA), 0o644)
+	}
+
+	return err
+}
+
+// relink restores the link to the newest certificate, if only the link has been removed.
+func (u *update) relink() error {
+	if _, err := os.Lstat(u.tree.path(clientCertificate)); err == nil {
+		return nil
+	}
+
+	dated, _ := filepath.Glob(u.tree.path(kubelet.CertDir + "/kubelet-client-2*.pem"))
+
+	for _, file := range slices.Backward(dated) {
+		id := identity{u.tree, filepath.Join(kubelet.CertDir, filepath.Base(file)), kubelet.KubeconfigPath, recordedCAs}
+		if !id.usable(u.launch, u.now) {
+			continue
+		}
+
+		// The link may exist by now: the kubelet itself writes the file first and the link second.
+		if err := os.Symlink(filepath.Base(file), u.tree.path(clientCertificate)); !errors.Is(err, fs.ErrExist) {
+			u.logf("linked %s to %s", clientCertificate, id.certificate)
+
+			return err
+		}
+	}
+
+	return nil
+}
+
+// switchIdentity backs up an identity of another node or cluster, and restores a backup that matches the launch.
+func (u *update) switchIdentity() error {
+	current := u.tree.identity()
+	if !u.launch.Registers() || current.matches(u.launch) {
+		return nil
+	}
+
+	backup := current.withSuffix(backupSuffix(u.now))
+
+	if _, err := os.Lstat(u.tree.path(clientCertificate)); err == nil {
+		name := u.tree.JoinedName()
+		if err := current.moveTo(backup); err != nil {
+			return fmt.Errorf("back up the old identity: %w", err)
+		}
+
+		u.logf("backed up the identity of %q as %s: it is not for this node name and CA; an administrator may have to delete its Node", name, backup.certificate)
+	}
+
+	if earlier, found := current.findBackup(u.launch, u.now); found {
+		u.logf("restored the identity from %s", earlier.certificate)
+
+		return earlier.moveTo(current)
+	}
+
+	// A kubeconfig with an embedded certificate would keep the kubelet from bootstrapping.
+	if parseKubeconfig(u.tree.read(current.kubeconfig)).certificate != clientCertificate {
+		return u.tree.rename(current.kubeconfig, backup.kubeconfig)
+	}
+
+	return nil
 }

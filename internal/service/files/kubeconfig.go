@@ -3,25 +3,24 @@ package files
 import (
 	"encoding/base64"
 	"fmt"
-	"os"
-	"time"
 
-	"go.yaml.in/yaml/v4"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
 
-	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// access is what matters in a kubeconfig. Few lines here spare the daemon client-go's loader.
-type access struct {
+// kubeconfig has the fields of a kubeconfig that the agent manages.
+type kubeconfig struct {
 	server, ca         string
 	token, certificate string
 }
 
-func (a access) kubeconfig() []byte {
-	user := fmt.Sprintf("{token: %q}", a.token)
-	if a.certificate != "" {
-		user = fmt.Sprintf("{client-certificate: %[1]q, client-key: %[1]q}", a.certificate)
+// bytes must keep its format: a changed bootstrap kubeconfig can restart the kubelet.
+func (k kubeconfig) bytes() []byte {
+	user := fmt.Sprintf("{token: %q}", k.token)
+	if k.certificate != "" {
+		user = fmt.Sprintf("{client-certificate: %[1]q, client-key: %[1]q}", k.certificate)
 	}
 
 	return fmt.Appendf(nil, `apiVersion: v1
@@ -30,66 +29,53 @@ current-context: node
 contexts: [{name: node, context: {cluster: cluster, user: kubelet}}]
 clusters: [{name: cluster, cluster: {server: %q, certificate-authority-data: %q}}]
 users: [{name: kubelet, user: %s}]
-`, a.server, base64.StdEncoding.EncodeToString([]byte(a.ca)), user)
+`, k.server, base64.StdEncoding.EncodeToString([]byte(k.ca)), user)
 }
 
-// readAccess returns nothing for a file that is missing or damaged.
-func readAccess(name string) access {
-	var file struct {
-		Clusters []struct {
-			Cluster struct {
-				Server string
-				CA     string `yaml:"certificate-authority-data"`
-			}
-		}
-		Users []struct {
-			User struct {
-				Certificate string `yaml:"client-certificate"`
-			}
-		}
+// parseKubeconfig leaves out the token, and returns the zero value for damaged text.
+func parseKubeconfig(text []byte) kubeconfig {
+	var file clientcmdv1.Config
+	if yaml.Unmarshal(text, &file) != nil || len(file.Clusters) != 1 || len(file.AuthInfos) != 1 {
+		return kubeconfig{}
 	}
 
-	text, _ := os.ReadFile(name)
-	if yaml.Unmarshal(text, &file) != nil || len(file.Clusters) != 1 || len(file.Users) != 1 {
-		return access{}
-	}
+	cluster := file.Clusters[0].Cluster
 
-	ca, _ := base64.StdEncoding.DecodeString(file.Clusters[0].Cluster.CA)
-
-	return access{server: file.Clusters[0].Cluster.Server, ca: string(ca), certificate: file.Users[0].User.Certificate}
+	return kubeconfig{server: cluster.Server, ca: string(cluster.CertificateAuthorityData), certificate: file.AuthInfos[0].AuthInfo.ClientCertificate}
 }
 
-func (t Tree) syncCluster(changes *Changes, l *launch.Launch, now time.Time) error {
-	if l.Secrets.CA != "" {
-		if _, err := t.write(changes, kubelet.ClientCAPath, []byte(l.Secrets.CA), 0o644); err != nil {
+// syncClusterAccess writes the cluster's CA and the two kubeconfigs.
+func (u *update) syncClusterAccess() error {
+	secrets := u.launch.Secrets
+
+	if secrets.CA != "" {
+		if _, err := u.write(kubelet.ClientCAPath, []byte(secrets.CA), 0o644); err != nil {
 			return err
 		}
 	}
 
-	if !l.Registers() {
+	if !u.launch.Registers() {
 		return nil
 	}
 
-	if err := t.relink(changes, l, now); err != nil {
+	if err := u.relink(); err != nil {
 		return err
 	}
 
-	bootstrap := access{server: l.Secrets.Endpoint, ca: l.Secrets.CA, token: l.Secrets.BootstrapToken}
-
-	wrote, err := t.write(changes, kubelet.BootstrapKubeconfigPath, bootstrap.kubeconfig(), 0o600)
+	changed, err := u.write(kubelet.BootstrapKubeconfigPath, kubeconfig{server: secrets.Endpoint, ca: secrets.CA, token: secrets.BootstrapToken}.bytes(), 0o600)
 	if err != nil {
 		return err
 	}
 
-	if wrote && !t.Credentials(l).ClientExpires.After(now) {
-		changes.Restart = "it has yet to join, and the bootstrap token changed"
+	if changed && !u.tree.Credentials(u.launch).ClientExpires.After(u.now) {
+		u.Restart = "it has not joined yet, and the bootstrap token changed"
 	}
 
-	// Once it has a certificate, the kubelet keeps the server and CA that it joined with for good.
-	// An identity that is about to be set aside keeps its kubeconfig, which tells whose it was.
-	wanted := access{server: l.Secrets.Endpoint, ca: l.Secrets.CA, certificate: currentIdentity().certificate}
-	if t.fits(currentIdentity(), l) && readAccess(t.path(kubelet.KubeconfigPath)) != wanted {
-		_, err = t.write(changes, kubelet.KubeconfigPath, wanted.kubeconfig(), 0o600)
+	// A kubelet that has a certificate never updates the server and CA in its kubeconfig. An identity
+	// that is about to be backed up keeps its kubeconfig, which records the cluster that it belongs to.
+	wanted := kubeconfig{server: secrets.Endpoint, ca: secrets.CA, certificate: clientCertificate}
+	if u.tree.identity().matches(u.launch) && parseKubeconfig(u.tree.read(kubelet.KubeconfigPath)) != wanted {
+		_, err = u.write(kubelet.KubeconfigPath, wanted.bytes(), 0o600)
 	}
 
 	return err

@@ -8,17 +8,13 @@ import (
 	"path/filepath"
 	"time"
 
-	"k8s.io/kubelet/config/v1beta1"
-
-	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// TakeIdentity stores a client certificate and its key as the kubelet would, and sets aside any other.
+// TakeIdentity stores a client certificate and its key as the kubelet would, and backs up any other.
 func (t Tree) TakeIdentity(pem []byte, now time.Time) error {
-	current := currentIdentity().certificate
-	if old, _ := os.ReadFile(t.path(current)); bytes.Equal(old, pem) {
+	if bytes.Equal(t.read(clientCertificate), pem) {
 		return nil
 	}
 
@@ -27,36 +23,36 @@ func (t Tree) TakeIdentity(pem []byte, now time.Time) error {
 		return err
 	}
 
-	if err := t.rename(current, currentIdentity().aside(now.UTC().Format("20060102T150405.000")).certificate); err != nil {
+	if err := t.rename(clientCertificate, clientCertificate+backupSuffix(now)); err != nil {
 		return err
 	}
 
-	// If the link is lost in a power cut, relink makes it again.
-	return os.Symlink(dated, t.path(current))
+	// If the link is lost in a power cut, relink restores it.
+	return os.Symlink(dated, t.path(clientCertificate))
 }
 
-// written lists the files that a launch may overwrite.
-func written() []string {
+// managedFiles lists the files that a launch may overwrite.
+func managedFiles() []string {
 	return []string{
 		kubelet.ConfigPath, kubelet.CredentialProviderConfigPath, kubelet.BootstrapKubeconfigPath, kubelet.KubeconfigPath,
-		kubelet.ClientCAPath, currentIdentity().authorities, servingCertificate, servingKey,
+		kubelet.ClientCAPath, recordedCAs, servingCertificate, servingKey,
 	}
 }
 
-// Snapshot holds those of the files that a launch may overwrite which exist, by path.
+// Snapshot holds the existing files that a launch may overwrite, by path.
 type Snapshot map[string]SavedFile
 
-// SavedFile is one of them.
+// SavedFile is one file of a Snapshot.
 type SavedFile struct {
 	Data []byte      `json:"data"`
 	Mode fs.FileMode `json:"mode"`
 }
 
-// Snapshot is taken before a first launch, on a host that has had another tool's kubelet.
+// Snapshot saves the files of another tool's kubelet before the first launch.
 func (t Tree) Snapshot() (Snapshot, error) {
 	snapshot := Snapshot{}
 
-	for _, name := range written() {
+	for _, name := range managedFiles() {
 		info, err := os.Stat(t.path(name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -73,14 +69,14 @@ func (t Tree) Snapshot() (Snapshot, error) {
 	return snapshot, nil
 }
 
-// Restore undoes what launches have written since a snapshot. The client certificate stays, as both kubelets' own.
+// Restore undoes what launches have written since a snapshot. The client certificate stays, because both kubelets use it.
 func (t Tree) Restore(snapshot Snapshot) error {
 	errs := t.removePods()
 
-	for _, name := range written() {
+	for _, name := range managedFiles() {
 		if saved, existed := snapshot[name]; !existed {
 			errs = errors.Join(errs, fsutil.Remove(t.path(name)))
-		} else if found, _ := os.ReadFile(t.path(name)); found == nil || !bytes.Equal(found, saved.Data) {
+		} else if found := t.read(name); found == nil || !bytes.Equal(found, saved.Data) {
 			_, err := fsutil.WriteFile(t.path(name), saved.Data, saved.Mode)
 			errs = errors.Join(errs, err)
 		}
@@ -89,26 +85,24 @@ func (t Tree) Restore(snapshot Snapshot) error {
 	return errs
 }
 
-func (t Tree) removePods() error {
-	return t.syncPods(&Changes{}, &launch.Launch{Settings: &v1beta1.KubeletConfiguration{}})
-}
+func (t Tree) removePods() error { return (&update{tree: t}).removePodsExcept() }
 
-// Leave moves every identity that the node has had, and the kubelet's other files, to a directory of
-// that name among the certificates. No later launch looks for one there.
+// Leave moves every identity that the node has had, and the kubelet's other files, to a backup directory
+// named label in the certificate directory. No later launch restores an identity from there.
 func (t Tree) Leave(label string) error {
 	var names []string
 
-	for _, pattern := range []string{kubelet.CertDir + "/kubelet-client-*", kubelet.CertDir + "/kubelet-server-*", kubelet.KubeconfigPath + asideMark + "*", currentIdentity().authorities + asideMark + "*"} {
+	for _, pattern := range []string{kubelet.CertDir + "/kubelet-client-*", kubelet.CertDir + "/kubelet-server-*", kubelet.KubeconfigPath + backupMark + "*", recordedCAs + backupMark + "*"} {
 		matches, _ := filepath.Glob(t.path(pattern))
 		names = append(names, matches...)
 	}
 
-	// The serving pair is the host's, and may be the operator's.
-	for _, name := range written() {
+	// The serving certificate stays: it does not depend on the cluster, and the operator may have supplied it.
+	for _, name := range managedFiles() {
 		if name != servingCertificate && name != servingKey {
 			names = append(names, t.path(name))
 		}
 	}
 
-	return errors.Join(t.removePods(), fsutil.SetAside(t.path(filepath.Join(kubelet.CertDir, label)), names...))
+	return errors.Join(t.removePods(), fsutil.MoveToBackup(t.path(filepath.Join(kubelet.CertDir, label)), names...))
 }

@@ -17,15 +17,15 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func TestAnIdentityThatHasLeftIsNeverTakenBack(t *testing.T) {
+func TestAnIdentityIsNeverRestoredAfterLeave(t *testing.T) {
 	tree, ca, now := Tree{Root: t.TempDir()}, testpki.NewCA("cluster"), time.Now()
 	l := ensure.Value(launch.New(k8s.KubeletSpecSpec{Args: []string{"--hostname-override=a", "--kubeconfig=k"}}, k8s.KubeletSecretsSpec{CA: ca.PEM}, nil))
 
-	// The second sets the first aside.
+	// The second call backs up the first identity.
 	for i := range 2 {
 		certificate, key := ca.Issue("system:node:a", now.Add(time.Hour))
 		require.NoError(t, tree.TakeIdentity([]byte(certificate+key), now.Add(time.Duration(i)*time.Second)))
-		assert.Equal(t, certificate+key, string(ensure.Value(os.ReadFile(tree.path(currentIdentity().certificate)))))
+		assert.Equal(t, certificate+key, string(ensure.Value(os.ReadFile(tree.path(clientCertificate)))))
 	}
 
 	ensure.Value(tree.Sync(l, now))

@@ -11,18 +11,21 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// The kubelet uses the pair that it finds here, whatever its name or age. Making one itself, in RSA,
-// would also delay its start.
+// The agent issues the self-signed serving certificate, because the kubelet keeps using one that is
+// expired or has the wrong name. Generating its own RSA key would also delay the kubelet's start.
 const (
 	servingCertificate = kubelet.CertDir + "/kubelet.crt"
 	servingKey         = kubelet.CertDir + "/kubelet.key"
@@ -45,57 +48,54 @@ func servingCertificateOf(l *launch.Launch) string {
 	}
 }
 
-func (t Tree) syncServingCertificate(changes *Changes, l *launch.Launch, now time.Time) error {
-	if l.Settings.TLSCertFile != "" || l.Settings.ServerTLSBootstrap || !t.needsServingCertificate(l, now) {
+func (u *update) syncServingCertificate() error {
+	if settings := u.launch.Settings; settings.TLSCertFile != "" || settings.ServerTLSBootstrap || !u.needsServingCertificate() {
 		return nil
 	}
 
-	certificate, key, err := selfSign(l, now)
+	certificate, key, err := selfSign(u.launch, u.now)
 	if err != nil {
-		return fmt.Errorf("make a serving certificate: %w", err)
+		return fmt.Errorf("create a serving certificate: %w", err)
 	}
 
-	// Both are written before either moves, so a full disk leaves the old pair whole. A crash between
-	// the renames leaves one that does not match, which the next call replaces.
+	// Both are written before either is renamed, so a full disk leaves the old pair intact. A crash
+	// between the renames leaves a mismatched pair, which the next call replaces.
 	for name, data := range map[string][]byte{servingCertificate: certificate, servingKey: key} {
-		if _, err := fsutil.WriteFile(t.path(name+".next"), data, 0o600); err != nil {
+		if _, err := fsutil.WriteFile(u.tree.path(name+".next"), data, 0o600); err != nil {
 			return err
 		}
 	}
 
 	for _, name := range []string{servingKey, servingCertificate} {
-		if err := errors.Join(t.rename(name, name+".aside"), t.rename(name+".next", name)); err != nil {
+		if err := errors.Join(u.tree.rename(name, name+".aside"), u.tree.rename(name+".next", name)); err != nil {
 			return err
 		}
 	}
 
-	changes.did("made the serving certificate %s", servingCertificate)
-	changes.Restart = "its serving certificate was renewed"
+	u.logf("created the serving certificate %s", servingCertificate)
+	u.Restart = "its serving certificate was renewed"
 
 	return nil
 }
 
-func (t Tree) needsServingCertificate(l *launch.Launch, now time.Time) bool {
-	certificate := t.certificate(servingCertificate)
+func (u *update) needsServingCertificate() bool {
+	certificate := u.tree.certificate(servingCertificate)
 	if certificate == nil {
 		return true
 	}
 
-	ours := slices.Contains(certificate.Issuer.Organization, issuer)
-	if kubelets := strings.Contains(certificate.Issuer.CommonName, "-ca@"); !ours && !kubelets {
-		return false // someone put it there
+	// One that neither the agent nor the kubelet issued was supplied by the operator.
+	if !slices.Contains(certificate.Issuer.Organization, issuer) && !strings.Contains(certificate.Issuer.CommonName, "-ca@") {
+		return false
 	}
 
-	if _, err := tls.LoadX509KeyPair(t.path(servingCertificate), t.path(servingKey)); err != nil {
+	if _, err := tls.LoadX509KeyPair(u.tree.path(servingCertificate), u.tree.path(servingKey)); err != nil {
 		return true
 	}
 
-	names := []string{l.Nodename()}
-	for _, address := range l.NodeIPs() {
-		names = append(names, address.String())
-	}
+	names := append(xslices.Map(u.launch.NodeIPs(), netip.Addr.String), u.launch.Nodename())
 
-	return certificate.NotAfter.Sub(now) < renewBefore || slices.ContainsFunc(names, func(name string) bool {
+	return certificate.NotAfter.Sub(u.now) < renewBefore || slices.ContainsFunc(names, func(name string) bool {
 		return !slices.Contains(certificate.DNSNames, name) && certificate.VerifyHostname(name) != nil
 	})
 }
@@ -113,9 +113,7 @@ func selfSign(l *launch.Launch, now time.Time) (certificate, key []byte, err err
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		DNSNames:    []string{l.Nodename()},
-	}
-	for _, address := range l.NodeIPs() {
-		template.IPAddresses = append(template.IPAddresses, net.IP(address.AsSlice()))
+		IPAddresses: xslices.Map(l.NodeIPs(), func(address netip.Addr) net.IP { return address.AsSlice() }),
 	}
 
 	if certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private); err != nil {

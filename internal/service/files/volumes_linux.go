@@ -13,7 +13,7 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
-// UnmountVolumes unmounts what a kubelet has mounted for pods that are gone, their Secrets among it. It deletes nothing.
+// UnmountVolumes unmounts the volumes, including Secrets, that a kubelet left mounted for its pods. It deletes nothing.
 func (t Tree) UnmountVolumes(l *launch.Launch) error {
 	root, err := filepath.EvalSymlinks(t.path(l.RootDir()))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -28,7 +28,7 @@ func (t Tree) UnmountVolumes(l *launch.Launch) error {
 		mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
 		errs = errors.Join(errs, err)
 
-		// One that has gone with another, as its peer, is no longer a mount.
+		// EINVAL and ENOENT mean that the mount was already removed together with a peer mount.
 		for _, mount := range slices.Backward(mounts) {
 			if mount.Mountpoint == dir {
 				continue

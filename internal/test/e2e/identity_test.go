@@ -20,7 +20,7 @@ const (
 )
 
 func TestTheNodesName(t *testing.T) {
-	underEachRunner(t, sandbox.HostOptions{Name: "name"}, func(t *testing.T, n *node, use way) {
+	underEachRunner(t, sandbox.HostOptions{Name: "name"}, func(t *testing.T, n *node, use installer) {
 		use(n, "1.34.3")
 
 		pid := n.join()
@@ -39,7 +39,7 @@ func TestTheNodesName(t *testing.T) {
 		n.ready(n.Name + ".example")
 		assert.Equal(t, identity, n.sh("cat %s.aside-*", clientCertificate))
 
-		t.Log("Going back takes no token")
+		t.Log("Going back to the old name needs no token")
 		n.write("patches/name.yaml", "cluster: {token: ''}")
 		n.apply()
 		assert.Equal(t, identity, n.sh("cat "+clientCertificate))
@@ -47,10 +47,10 @@ func TestTheNodesName(t *testing.T) {
 }
 
 func TestTheNodesCertificates(t *testing.T) {
-	underEachRunner(t, sandbox.HostOptions{Name: "certs"}, func(t *testing.T, n *node, use way) {
+	underEachRunner(t, sandbox.HostOptions{Name: "certs"}, func(t *testing.T, n *node, use installer) {
 		use(n, "1.34.3")
 
-		t.Log("An expired serving certificate that a kubelet once made is replaced; a dead token is named")
+		t.Log("An expired serving certificate that a kubelet generated is replaced, and an invalid token is reported")
 
 		certificate, key := testpki.NewCA(n.Name+"-ca@1600000000").Issue(n.Name+"@1600000000", time.Now().Add(-time.Hour))
 		n.must(n.WriteFile(pki+"kubelet.crt", []byte(certificate), 0o644))
@@ -85,7 +85,7 @@ func TestTheNodesCertificates(t *testing.T) {
 		n.sh("rm /etc/keelson/patches/token.yaml")
 		n.apply()
 
-		t.Log("So does one that no CA of the config has signed any more")
+		t.Log("A certificate that none of the config's CAs signed is backed up, and the kubelet bootstraps again")
 
 		certificate, key = other.Issue("system:node:"+n.Name, time.Now().Add(time.Hour))
 		n.must(n.WriteFile(clientCertificate, []byte(certificate+key), 0o600))

@@ -17,8 +17,10 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// way makes a node's config name a kubelet of some version, for one of the two runners.
-type way func(n *node, version string)
+// installer gives a node a kubelet of some version, as a binary or as an image.
+type installer func(n *node, version string)
+
+type way = installer
 
 // useBinary does what a package manager would.
 func useBinary(n *node, version string) {
@@ -43,10 +45,10 @@ func nodeWithKubelets(t testing.TB, options sandbox.HostOptions) *node {
 	return newNode(t, options)
 }
 
-func underEachRunner(t *testing.T, options sandbox.HostOptions, test func(*testing.T, *node, way)) {
+func underEachRunner(t *testing.T, options sandbox.HostOptions, test func(*testing.T, *node, installer)) {
 	t.Parallel()
 
-	for name, use := range map[string]way{"process": useBinary, "container": useImage} {
+	for name, use := range map[string]installer{"process": useBinary, "container": useImage} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 
@@ -58,14 +60,14 @@ func underEachRunner(t *testing.T, options sandbox.HostOptions, test func(*testi
 }
 
 func TestTheKubeletStaysUp(t *testing.T) {
-	underEachRunner(t, sandbox.HostOptions{Name: "up"}, func(t *testing.T, n *node, use way) {
+	underEachRunner(t, sandbox.HostOptions{Name: "up"}, func(t *testing.T, n *node, use installer) {
 		use(n, "1.34.3")
 
 		pid := n.join()
 		n.runPod()
 		containers := n.containers(n.Name)
 
-		t.Log("It outlives the agent, and containerd")
+		t.Log("The kubelet keeps running without the agent and containerd")
 		n.killAgent()
 		n.must(n.StopContainerd(n.ctx()))
 		n.start()
@@ -74,7 +76,7 @@ func TestTheKubeletStaysUp(t *testing.T) {
 		assert.Equal(t, pid, n.healthy())
 		assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 
-		t.Log("Killed, it is started again: first as an adopted process, then as the agent's own")
+		t.Log("A killed kubelet is restarted: first a reattached one, then the agent's own child")
 
 		for range 2 {
 			n.sh("kill -9 %d", pid)
@@ -83,7 +85,7 @@ func TestTheKubeletStaysUp(t *testing.T) {
 
 		assert.Regexp(t, `Last exit .*(signal 9|exit code 137)`, n.sh("keelson status"))
 
-		t.Log("Frozen, it is replaced")
+		t.Log("A frozen kubelet is replaced")
 		n.sh("kill -STOP %d", pid)
 		n.firstLine("the kubelet is unhealthy")
 		pid = n.replaced(pid)
@@ -101,12 +103,12 @@ func TestTheKubeletStaysUp(t *testing.T) {
 }
 
 func TestChangesKeepThePods(t *testing.T) {
-	underEachRunner(t, sandbox.HostOptions{Name: "change", SystemdCgroups: true}, func(t *testing.T, n *node, use way) {
+	underEachRunner(t, sandbox.HostOptions{Name: "change", SystemdCgroups: true}, func(t *testing.T, n *node, use installer) {
 		use(n, "1.33.4")
 		n.write("patches/pod.yaml", "machine: {pods: ["+staticPod("static")+"]}")
 		n.join()
 
-		t.Log("The runtime's cgroup driver is found with no setting")
+		t.Log("The runtime's cgroup driver is detected without a setting")
 		n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.CgroupDriver == "systemd" })
 
 		t.Log("A pod reads a projected volume")
@@ -148,7 +150,7 @@ func TestChangesKeepThePods(t *testing.T) {
 		assert.Equal(t, containers, n.containers(n.Name))
 		assert.Equal(t, mountsBefore, mounts())
 		assert.Equal(t, "3", n.sh("keelson get service -o jsonpath={.spec.restarts}"))
-		assert.NotContains(t, n.AgentLog(n.ctx()), "the kubelet ended")
+		assert.NotContains(t, n.AgentLog(n.ctx()), "the kubelet exited")
 	})
 }
 
@@ -163,7 +165,7 @@ func TestSwitchingRunnersLeavesOneKubelet(t *testing.T) {
 	containers := n.containers(n.Name)
 
 	for _, step := range []struct {
-		use   way
+		use   installer
 		tasks string
 	}{{useImage, "1"}, {useBinary, "0"}} {
 		// The agent that switches is not the one that started the old kubelet.
@@ -186,10 +188,10 @@ func TestSwitchingRunnersLeavesOneKubelet(t *testing.T) {
 	assert.Equal(t, "Kubernetes v1.33.4", n.sh("/proc/%d/exe --version", n.apply()))
 }
 
-func TestAnOperatorsOrders(t *testing.T) {
+func TestOperatorCommands(t *testing.T) {
 	t.Parallel()
 
-	n := newNode(t, sandbox.HostOptions{Name: "orders"})
+	n := newNode(t, sandbox.HostOptions{Name: "commands"})
 	first := n.join()
 
 	n.sh("systemd-run --property=DefaultDependencies=no --property=StandardOutput=file:/tmp/followed keelson logs -f")
@@ -210,7 +212,7 @@ func TestAnOperatorsOrders(t *testing.T) {
 	n.sh("rm /etc/kubernetes/pki/ca.crt; echo '# edited' >> /etc/kubernetes/kubelet.yaml")
 	n.prints("test -e /etc/kubernetes/pki/ca.crt && grep -c edited /etc/kubernetes/kubelet.yaml", "0")
 
-	t.Log("But not during a pause, which outlasts the agent and refuses changes")
+	t.Log("A pause survives an agent restart, stops repairs and refuses changes")
 	n.sh("keelson pause; systemctl restart %s; echo 'podsPerCore: 33' >> /etc/kubernetes/kubelet.yaml", rig.Unit)
 	n.start()
 	n.sh("keelson service restart")
@@ -222,7 +224,7 @@ func TestAnOperatorsOrders(t *testing.T) {
 	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.PodsPerCore == 0 && c.MaxPods == 110 })
 	n.apply()
 
-	t.Log("A kubelet starts even where it cannot log")
+	t.Log("A kubelet starts even if it cannot write its log")
 	n.sh("mount --bind /var/lib/keelson/logs{,}; mount -o remount,bind,ro /var/lib/keelson/logs; keelson service restart")
 	n.prints("keelson status", "the kubelet's output is being lost")
 }

@@ -1,0 +1,123 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+const (
+	// pollInterval is how often a missing prerequisite is checked again.
+	pollInterval = 250 * time.Millisecond
+	// fallbackPeriod is long because each retry of the desired launch costs a restart.
+	fallbackPeriod = time.Minute
+)
+
+// fallback records why the desired launch could not start. The previous one runs instead, until retryAt.
+type fallback struct {
+	startErr error
+	retryAt  time.Time
+}
+
+// startDesired is the work of the states waiting and backoff.
+func (m *lifecycle) startDesired(ctx context.Context, p *pass) error {
+	desired := m.desired.Launch
+
+	switch delay := time.Until(m.backoff.retryAt); {
+	case desired == nil && m.store.Paused():
+		return reason.With(reason.Paused, reconcile.Waiting("`keelson resume`: the node is paused"))
+	case desired == nil:
+		return nil // the controller reports which input is missing
+	case m.state == backoff && delay > 0:
+		p.requeue(delay)
+
+		return m.backoff.err()
+	}
+
+	p.requeue(pollInterval)
+
+	err := m.start(ctx, p, desired)
+	if err == nil {
+		return m.checkHealth(ctx, p)
+	}
+
+	// The previous kubelet is better than none.
+	if m.current != nil && m.current.Digest != desired.Digest && m.start(ctx, p, m.current) == nil {
+		m.fallback = fallback{err, time.Now().Add(fallbackPeriod)}
+		m.lastExit = failedStart(err, m.desired.Revision)
+	}
+
+	return err
+}
+
+func (m *lifecycle) start(ctx context.Context, p *pass, l *launch.Launch) error {
+	// This comes before any write: if another kubelet has the ports, the files are that kubelet's.
+	if err := m.checkReady(ctx, l); err != nil {
+		return err
+	}
+
+	if err := m.files.prepare(p, l, m.store.Paused(), m.backoff.lastFailure); err != nil {
+		return err
+	}
+
+	// A kubelet that reads hand-edited files gets a digest of its own, so that it is replaced after the pause.
+	started, logOffset := *l, m.log.Size()
+	if m.store.Paused() && m.files.tree.Edited(l) {
+		started.Digest += "-edited"
+	}
+
+	kubelet, err := m.runner.Start(ctx, &started)
+	if err != nil {
+		m.lastExit = failedStart(err, m.revisionOf(l))
+		m.backoff.record(err)
+		m.fire(kubeletFailed)
+
+		return err
+	}
+
+	p.logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
+	m.track(ctx, kubelet, logOffset)
+	m.current, m.kubelet.revision = l, m.revisionOf(l)
+
+	return nil
+}
+
+func failedStart(err error, revision uint64) *runtime.Exit {
+	return &runtime.Exit{Time: time.Now(), Code: -1, Reason: err.Error(), Failed: true, Revision: revision}
+}
+
+// checkReady returns why l could not start now. It touches nothing that a running kubelet uses.
+func (m *lifecycle) checkReady(ctx context.Context, l *launch.Launch) error {
+	var replaced *launch.Launch
+	if m.state == running {
+		replaced = cmp.Or(m.current, l)
+	}
+
+	if err := m.admission.checkPrerequisites(ctx, l, replaced); err != nil {
+		return reconcile.Waiting("%w", err)
+	}
+
+	if err := m.admission.checkRuntime(ctx, l); err != nil {
+		return err
+	}
+
+	m.busySince.Store(nil)
+	defer func() { m.busySince.Store(new(time.Now())) }()
+
+	return m.runner.Prepare(ctx, l)
+}
+
+func (m *lifecycle) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
+	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: healthProber{probes: m.probes, since: time.Now()}}
+	m.kubelet.watch(ctx, m.wakeups)
+	m.starts++
+	m.fire(kubeletStarted)
+}

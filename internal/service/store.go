@@ -1,0 +1,165 @@
+package service
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/service/files"
+)
+
+// overrides are the results of an operator's commands that survive a restart of the agent.
+type overrides struct {
+	Paused bool `json:"paused"`
+	// StoppedInBoot is the boot ID at the time of a stop. As with systemctl stop, the next boot starts the kubelet again.
+	StoppedInBoot string `json:"stoppedInBoot,omitempty"`
+}
+
+// stateStore keeps the overrides and the last launch in the state directory. A failed write is only
+// a warning, and is retried: an operator must be able to stop the kubelet on a full disk.
+type stateStore struct {
+	overridesFile, launchFile, procDir string
+
+	overrides overrides
+	unsaved   bool
+	// paused is a copy of overrides.Paused for other goroutines.
+	paused      atomic.Bool
+	launchSaved verification
+}
+
+func openStore(dir, root string) (*stateStore, error) {
+	s := &stateStore{overridesFile: filepath.Join(dir, "orders.json"), launchFile: filepath.Join(dir, "launch.json"), procDir: filepath.Join(root, "/proc")}
+
+	if err := readJSON(s.overridesFile, &s.overrides); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read whether the node is paused or the kubelet stopped: %w; remove it to start with neither, then run `keelson pause` or `keelson service stop` if needed", err)
+	}
+
+	if s.overrides.StoppedInBoot != s.BootID() {
+		s.overrides.StoppedInBoot = ""
+	}
+
+	s.paused.Store(s.overrides.Paused)
+
+	return s, nil
+}
+
+// Paused reports whether an operator has paused the node.
+func (s *stateStore) Paused() bool { return s.paused.Load() }
+
+// BootID changes with each boot of the host. A host that is a container shares its kernel's ID, so
+// the start time of PID 1 is included. The text is stored, so its format must not change.
+func (s *stateStore) BootID() string {
+	const startTime = 19 // among the fields after the command name
+
+	id, _ := os.ReadFile(filepath.Join(s.procDir, "sys/kernel/random/boot_id"))
+	stat, _ := os.ReadFile(filepath.Join(s.procDir, "1/stat"))
+	boot := "boot " + strings.TrimSpace(string(id))
+
+	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > startTime {
+		boot += " " + fields[startTime]
+	}
+
+	return boot
+}
+
+func (s *stateStore) apply(command Command) {
+	before := s.overrides
+
+	switch command {
+	case Pause, Resume:
+		s.overrides.Paused = command == Pause
+	case Stop:
+		s.overrides.StoppedInBoot = s.BootID()
+	case Start, Restart:
+		s.overrides.StoppedInBoot = ""
+	case Forget:
+		s.overrides = overrides{}
+	}
+
+	s.unsaved = s.unsaved || s.overrides != before
+	s.paused.Store(s.overrides.Paused)
+}
+
+func (s *stateStore) saveOverrides(p *pass) {
+	if !s.unsaved {
+		return
+	}
+
+	if err := writeJSON(s.overridesFile, s.overrides); err != nil {
+		p.warn("the last command will be lost if the agent restarts: " + err.Error())
+		p.requeue(healthInterval)
+	} else {
+		s.unsaved = false
+	}
+}
+
+// Last is LastLaunch without the error.
+func (s *stateStore) Last() *launch.Launch {
+	l, _ := s.LastLaunch()
+
+	return l
+}
+
+// LastLaunch returns what a kubelet was last run with, or nil if none ever ran.
+func (s *stateStore) LastLaunch() (*launch.Launch, error) {
+	var stored launch.Launch
+
+	if err := readJSON(s.launchFile, &stored); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the record of the running kubelet: %w; the agent rewrites it while the kubelet runs, so retry in a few seconds, "+
+			"after `keelson resume` or `keelson service start` if needed; on a node with no config, remove the file", err)
+	}
+
+	return launch.New(stored.Spec, stored.Secrets, stored.Pods)
+}
+
+// saveLaunch records l for the next agent and for preflight checks. It also repairs a record that was damaged or deleted.
+func (s *stateStore) saveLaunch(p *pass, l *launch.Launch) {
+	if l == nil || s.launchSaved.launch == l && s.launchSaved.holds(files.StampOf(s.launchFile)) {
+		return
+	}
+
+	if err := writeJSON(s.launchFile, l); err != nil {
+		p.warn(err.Error())
+	} else {
+		s.launchSaved = verification{l, files.StampOf(s.launchFile), time.Now()}
+	}
+}
+
+func (s *stateStore) removeLaunch(p *pass) {
+	if err := fsutil.Remove(s.launchFile); err != nil {
+		p.warn(err.Error())
+	}
+}
+
+func writeJSON[T any](name string, value T) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		_, err = fsutil.WriteFile(name, data, 0o600)
+	}
+
+	return err
+}
+
+func readJSON[T any](name string, value *T) error {
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s is damaged: %w", name, err)
+	}
+
+	return nil
+}
