@@ -13,19 +13,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// fieldManager owns what is applied.
+// fieldManager is the manager name for server-side apply.
 const fieldManager = "keelson"
 
-// ApplyOptions says how to apply.
+// ApplyOptions are the options of Apply.
 type ApplyOptions struct {
 	DryRun bool
 	// ForceConflicts takes over fields that another manager has set.
 	ForceConflicts bool
-	// ShowSecrets is about diffs.
+	// ShowSecrets turns off masking in diffs.
 	ShowSecrets bool
 }
 
-// Action is what became of an object, or in a dry run would.
+// Action is what Apply did to an object, or would do in a dry run.
 type Action string
 
 // The actions.
@@ -36,38 +36,38 @@ const (
 	Failed    Action = "failed"
 )
 
-// Result is about one object.
+// Result is the result of applying one object.
 type Result struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name"`
 	Action     Action `json:"action"`
-	// Message says why it failed, or why a dry run could not ask the server.
+	// Message says why the object failed, or why a dry run could not validate it.
 	Message string `json:"message,omitempty"`
-	// Diff is given in a dry run.
+	// Diff is set in a dry run.
 	Diff string `json:"diff,omitempty"`
 }
 
-// Apply creates or updates objects, and deletes none. It reports on each in turn, and goes on after one that fails.
+// Apply creates or updates objects, and never deletes. It reports each result, and continues after a failure.
 func (a *Admin) Apply(ctx context.Context, objects []Object, options ApplyOptions, report func(Result)) error {
-	objects, err := distinct(objects)
+	objects, err := deduplicate(objects)
 	if err != nil {
 		return err
 	}
 
-	run := application{Admin: a, ApplyOptions: options}
+	run := applier{Admin: a, ApplyOptions: options}
 
-	for _, o := range inOrder(objects) {
+	for _, o := range sortForApply(objects) {
 		result, err := run.apply(ctx, o)
 		if ctx.Err() != nil {
-			return fmt.Errorf("%w; run it again for the rest", context.Cause(ctx))
+			return fmt.Errorf("%w; run the command again to apply the remaining objects", context.Cause(ctx))
 		}
 
 		if err != nil {
 			result = Result{Action: Failed, Message: fmt.Sprintf("%s: %v", o.Source, err)}
 		} else if kind := o.groupKind(); result.Action != Unchanged && (kind == namespaceKind || kind == crdKind) {
-			run.fresh = append(run.fresh, o)
+			run.written = append(run.written, o)
 		}
 
 		result.APIVersion, result.Kind, result.Namespace, result.Name = o.GetAPIVersion(), o.GetKind(), o.GetNamespace(), o.GetName()
@@ -77,46 +77,42 @@ func (a *Admin) Apply(ctx context.Context, objects []Object, options ApplyOption
 	return nil
 }
 
-// application is one run of Apply.
-type application struct {
+// applier holds the state of one Apply call.
+type applier struct {
 	*Admin
 	ApplyOptions
 
-	// fresh holds the Namespaces and CustomResourceDefinitions that this run has written, or would have.
-	fresh []Object
+	// written holds the Namespaces and CustomResourceDefinitions that this call has written, or would have.
+	written []Object
 }
 
-// apply waits for what this run has just made: the server takes a moment to serve a new kind, and to give a new namespace its account.
-func (r *application) apply(ctx context.Context, o Object) (Result, error) {
-	const patience, pause = 30 * time.Second, 100 * time.Millisecond
+// apply retries while the server is not yet serving a new kind, or has not yet given a new namespace its service account.
+func (r *applier) apply(ctx context.Context, o Object) (Result, error) {
+	const timeout, interval = 30 * time.Second, 100 * time.Millisecond
 
-	for deadline := time.Now().Add(patience); ; time.Sleep(pause) {
-		result, err := r.try(ctx, o)
+	for deadline := time.Now().Add(timeout); ; time.Sleep(interval) {
+		result, err := r.applyOnce(ctx, o)
 
 		switch {
-		case !r.tooEarly(o, err) || time.Now().After(deadline):
+		case !r.dependencyPending(o, err) || time.Now().After(deadline):
 			return result, err
 		case r.DryRun:
-			return Result{Action: Created, Message: "the server cannot check it until its namespace or kind is there", Diff: diff(o, nil, o.Object, r.ShowSecrets)}, nil
+			return Result{Action: Created, Message: "the server cannot validate it until its namespace or kind exists", Diff: diff(o, nil, o.Object, r.ShowSecrets)}, nil
 		}
 	}
 }
 
-func (r *application) tooEarly(o Object, err error) bool {
+func (r *applier) dependencyPending(o Object, err error) bool {
 	missing := apierrors.IsNotFound(err)
-	noAccount := o.groupKind() == "Pod" && apierrors.IsForbidden(err) && !r.DryRun && lacksAccount(err)
+	noAccount := o.groupKind() == "Pod" && apierrors.IsForbidden(err) && !r.DryRun && strings.Contains(err.Error(), `serviceaccount "default" not found`)
 
-	return slices.ContainsFunc(r.fresh, func(fresh Object) bool {
-		return fresh.defines(o) && (missing || errors.Is(err, errUnknownKind)) || fresh.holds(o) && (missing || noAccount)
+	return slices.ContainsFunc(r.written, func(w Object) bool {
+		return w.defines(o) && (missing || errors.Is(err, errUnknownKind)) || w.isNamespaceOf(o) && (missing || noAccount)
 	})
 }
 
-func lacksAccount(err error) bool {
-	return strings.Contains(err.Error(), `serviceaccount "default" not found`)
-}
-
-// try asks before it writes. A write that changes nothing but the record of who owns a field would still be one.
-func (r *application) try(ctx context.Context, o Object) (Result, error) {
+// applyOnce does a dry run before it updates an object: applying an unchanged object could still rewrite its managedFields.
+func (r *applier) applyOnce(ctx context.Context, o Object) (Result, error) {
 	path, err := r.locate(ctx, o)
 	if err != nil {
 		return Result{}, err
@@ -135,7 +131,7 @@ func (r *application) try(ctx context.Context, o Object) (Result, error) {
 	result := Result{Action: Created}
 
 	switch {
-	case live != nil && render(essence(live)) == render(essence(merged)):
+	case live != nil && render(withoutServerFields(live)) == render(withoutServerFields(merged)):
 		return Result{Action: Unchanged}, nil
 	case live != nil:
 		result.Action = Changed
@@ -150,7 +146,7 @@ func (r *application) try(ctx context.Context, o Object) (Result, error) {
 	return result, err
 }
 
-func (r *application) patch(ctx context.Context, path string, o Object, dryRun bool) (merged map[string]any, _ error) {
+func (r *applier) patch(ctx context.Context, path string, o Object, dryRun bool) (merged map[string]any, _ error) {
 	body, err := o.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -163,7 +159,7 @@ func (r *application) patch(ctx context.Context, path string, o Object, dryRun b
 	}
 
 	if err = send(ctx, request, &merged); apierrors.IsConflict(err) && !r.ForceConflicts {
-		err = fmt.Errorf("%w; leave those fields out, or take them over with --force-conflicts", err)
+		err = fmt.Errorf("%w; remove those fields, or take them over with --force-conflicts", err)
 	}
 
 	return merged, err

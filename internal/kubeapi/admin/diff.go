@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// essence is an object without what the server and its controllers keep up by themselves.
-func essence(object map[string]any) map[string]any {
+// withoutServerFields returns a copy of an object without the fields that the server and its controllers maintain.
+func withoutServerFields(object map[string]any) map[string]any {
 	if object == nil {
 		return nil
 	}
@@ -37,9 +37,9 @@ func render(object map[string]any) string {
 	return string(text)
 }
 
-// diff is a unified diff from the live object, which may be nil, to the merged one.
+// diff returns a unified diff from the live object, which may be nil, to the merged one.
 func diff(o Object, live, merged map[string]any, showSecrets bool) string {
-	live, merged = essence(live), essence(merged)
+	live, merged = withoutServerFields(live), withoutServerFields(merged)
 	if o.isSecret() && !showSecrets {
 		live, merged = masked(live, merged, "before"), masked(merged, live, "after")
 	}
@@ -49,8 +49,8 @@ func diff(o Object, live, merged map[string]any, showSecrets bool) string {
 	return udiff.Unified("live/"+name, "merged/"+name, render(live), render(merged))
 }
 
-// masked hides a Secret's values, and marks those that differ from the other side's. Its annotations
-// go the same way, since tools keep whole copies of an object there.
+// masked hides a Secret's values, and marks those that differ from the other side of the diff. It also
+// hides the annotations, because some tools store a full copy of the object there.
 func masked(secret, other map[string]any, mark string) map[string]any {
 	if secret == nil {
 		return nil
@@ -62,7 +62,8 @@ func masked(secret, other map[string]any, mark string) map[string]any {
 		hidden := map[string]any{}
 
 		for key, value := range entries {
-			if hidden[key] = "***"; others[key] != nil && others[key] != value {
+			hidden[key] = "***"
+			if others[key] != nil && others[key] != value {
 				hidden[key] = "*** (" + mark + ")"
 			}
 		}
@@ -72,7 +73,7 @@ func masked(secret, other map[string]any, mark string) map[string]any {
 		}
 	}
 
-	secret = essence(secret) // a copy
+	secret = withoutServerFields(secret) // a copy
 	metadata, _ := secret["metadata"].(map[string]any)
 	otherMetadata, _ := other["metadata"].(map[string]any)
 

@@ -24,11 +24,11 @@ import (
 type Object struct {
 	*unstructured.Unstructured
 
-	// Source says where it was written.
+	// Source is the manifest and document that the object came from.
 	Source string
 }
 
-// Parse reads manifests, and reports all that is wrong in them. No error repeats a value.
+// Parse parses manifests, and reports every error in them. Errors never quote values, which may be secret.
 func Parse(manifests ...machineconfig.InlineManifest) ([]Object, error) {
 	var (
 		objects []Object
@@ -45,7 +45,7 @@ func Parse(manifests ...machineconfig.InlineManifest) ([]Object, error) {
 			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
-				errs = append(errs, fmt.Errorf(`%s: text follows "---" on its line; move it to the next`, source))
+				errs = append(errs, fmt.Errorf(`%s: text follows "---" on the same line; move it to the next line`, source))
 
 				break
 			}
@@ -63,7 +63,7 @@ func Parse(manifests ...machineconfig.InlineManifest) ([]Object, error) {
 func parseDocument(text []byte, source string) ([]Object, error) {
 	encoded, err := yaml.YAMLToJSON(text)
 	if err != nil {
-		// Only the parser's errors have a line, and only they are sure to quote nothing.
+		// Keep only syntax errors, which have a line number: other errors may quote a value.
 		return nil, errors.New("not valid YAML" + regexp.MustCompile(`: line \d+: .*`).FindString(err.Error()))
 	}
 
@@ -80,7 +80,7 @@ func objectsIn(value any, source string) ([]Object, error) {
 	o := Object{&unstructured.Unstructured{Object: fields}, source}
 
 	if !o.IsList() || !strings.HasSuffix(o.GetKind(), "List") {
-		return []Object{o}, o.check()
+		return []Object{o}, o.normalize()
 	}
 
 	var objects []Object
@@ -98,7 +98,8 @@ func objectsIn(value any, source string) ([]Object, error) {
 	return objects, nil
 }
 
-func (o Object) check() error {
+// normalize validates an object, and prepares it for server-side apply.
+func (o Object) normalize() error {
 	_, _, namespaceErr := unstructured.NestedString(o.Object, "metadata", "namespace")
 	namespace, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
 
@@ -106,20 +107,20 @@ func (o Object) check() error {
 	case !regexp.MustCompile(`^([a-z0-9][a-z0-9.-]*/)?[a-z0-9-]+$`).MatchString(o.GetAPIVersion()) || o.GetKind() == "":
 		return errors.New("not a Kubernetes object; give it an apiVersion, such as apps/v1, and a kind")
 	case o.GetName() == "":
-		return errors.New("metadata.name is missing, or is not text; an object needs it to be found again")
+		return errors.New("metadata.name is missing or is not a string; give the object a name")
 	case namespaceErr != nil && namespace != nil:
-		return errors.New("metadata.namespace is not text; put it in quotes")
+		return errors.New("metadata.namespace is not a string; put it in quotes")
 	case len(content.IsPathSegmentName(o.GetName()))+len(content.IsPathSegmentName(o.GetNamespace())) > 0:
 		return errors.New(`a name or namespace cannot be "." or "..", or have "/" or "%" in it; rename it`)
 	}
 
-	// What `kubectl get -o yaml` adds would make the server refuse it.
+	// `kubectl get -o yaml` adds these fields, and the server rejects them in an apply.
 	for _, field := range []string{"uid", "resourceVersion", "managedFields", "creationTimestamp"} {
 		unstructured.RemoveNestedField(o.Object, "metadata", field)
 	}
 
 	if o.isSecret() {
-		return o.foldSecret()
+		return o.mergeStringData()
 	}
 
 	return nil
@@ -127,9 +128,9 @@ func (o Object) check() error {
 
 func (o Object) isSecret() bool { return o.GetAPIVersion() == "v1" && o.GetKind() == "Secret" }
 
-// foldSecret moves stringData into data, where server-side apply can keep track of its keys.
-// It checks the values too, since the server would quote a wrong one.
-func (o Object) foldSecret() error {
+// mergeStringData moves stringData into data, where server-side apply can track its keys.
+// It also validates the values, because the server's error would quote an invalid one.
+func (o Object) mergeStringData() error {
 	data := map[string]any{}
 
 	for _, field := range []string{"data", "stringData"} {
@@ -139,9 +140,9 @@ func (o Object) foldSecret() error {
 		}
 
 		for key, value := range entries {
-			text, isText := value.(string)
-			if !isText && value != nil {
-				return fmt.Errorf("%s.%s is not text; put it in quotes", field, key)
+			text, isString := value.(string)
+			if !isString && value != nil {
+				return fmt.Errorf("%s.%s is not a string; put it in quotes", field, key)
 			}
 
 			if field == "stringData" {
@@ -170,8 +171,8 @@ const (
 
 func (o Object) groupKind() string { return o.GroupVersionKind().GroupKind().String() }
 
-// inOrder puts first what others need, and last what could stand in their way.
-func inOrder(objects []Object) []Object {
+// sortForApply puts namespaces and CRDs first. Webhooks and APIServices go last, because they could block other objects.
+func sortForApply(objects []Object) []Object {
 	ranks := map[string]int{
 		namespaceKind: -2, crdKind: -1,
 		"APIService.apiregistration.k8s.io":                           1,
@@ -182,8 +183,8 @@ func inOrder(objects []Object) []Object {
 	return slices.SortedStableFunc(slices.Values(objects), func(a, b Object) int { return cmp.Compare(ranks[a.groupKind()], ranks[b.groupKind()]) })
 }
 
-// distinct drops an object that is repeated exactly. Two that differ would undo each other on every run.
-func distinct(objects []Object) ([]Object, error) {
+// deduplicate drops exact duplicates. It rejects duplicates that differ, which would overwrite each other on every run.
+func deduplicate(objects []Object) ([]Object, error) {
 	var (
 		kept []Object
 		errs []error
@@ -217,7 +218,7 @@ func (o Object) defines(other Object) bool {
 	})
 }
 
-// holds reports whether o is the Namespace that another object is in.
-func (o Object) holds(other Object) bool {
+// isNamespaceOf reports whether o is the Namespace that another object is in.
+func (o Object) isNamespaceOf(other Object) bool {
 	return o.groupKind() == namespaceKind && o.GetName() == other.GetNamespace()
 }

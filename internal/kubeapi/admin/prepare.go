@@ -13,19 +13,29 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// manifests holds what every cluster is given. A file that is added there is applied too.
+// manifests holds the objects that every cluster needs. Every file in the directory is applied.
 //
 //go:embed manifests/*.yaml
 var manifests embed.FS
 
-type configMap struct{ Data map[string]string }
+// publicConfigMap returns the data of a ConfigMap in kube-public, or nil if it does not exist.
+func (a *Admin) publicConfigMap(ctx context.Context, name string) (map[string]string, error) {
+	var configMap struct{ Data map[string]string }
 
-// Needs returns the objects that Keelson's nodes need. A cluster-info that is there stays as it is, unless
-// endpoint is set. A new one names that, or else the fallback, or else the kubeconfig's server.
+	if err := a.find(ctx, "/api/v1/namespaces/kube-public/configmaps/"+name, &configMap); err != nil {
+		return nil, fmt.Errorf("read %s: %w; use an administrator's kubeconfig", name, err)
+	}
+
+	return configMap.Data, nil
+}
+
+// Needs returns the objects that Keelson's nodes need. An existing cluster-info is kept unless endpoint
+// is set. A new one uses the first of endpoint, fallback and the kubeconfig's server that is set.
 func (a *Admin) Needs(ctx context.Context, endpoint, fallback string) ([]Object, error) {
 	var all []machineconfig.InlineManifest
 
@@ -40,14 +50,14 @@ func (a *Admin) Needs(ctx context.Context, endpoint, fallback string) ([]Object,
 		return nil, err
 	}
 
-	var published configMap
-	if err := a.find(ctx, bootstrap.InfoPath, &published); err != nil {
-		return nil, fmt.Errorf("read cluster-info: %w; use an administrator's kubeconfig", err)
+	published, err := a.publicConfigMap(ctx, "cluster-info")
+	if err != nil {
+		return nil, err
 	}
 
-	kubeconfig := published.Data[bootstrap.InfoKey]
+	kubeconfig := published[bootstrap.InfoKey]
 	if kubeconfig == "" || endpoint != "" {
-		if kubeconfig, err = a.describe(ctx, cmp.Or(endpoint, fallback)); err != nil {
+		if kubeconfig, err = a.newClusterInfo(ctx, cmp.Or(endpoint, fallback)); err != nil {
 			return nil, err
 		}
 	}
@@ -59,33 +69,33 @@ func (a *Admin) Needs(ctx context.Context, endpoint, fallback string) ([]Object,
 	}}}), nil
 }
 
-// describe makes the text of cluster-info.
-func (a *Admin) describe(ctx context.Context, given string) (string, error) {
+// newClusterInfo returns the kubeconfig to publish in cluster-info.
+func (a *Admin) newClusterInfo(ctx context.Context, given string) (string, error) {
 	endpoint, err := bootstrap.ParseEndpoint(cmp.Or(given, a.config.Host))
 	if err != nil || given == "" && isLocal(endpoint) {
-		return "", fmt.Errorf("other hosts could not join through %s; say where they reach the API server with --endpoint HOST:PORT", cmp.Or(given, a.config.Host))
+		return "", fmt.Errorf("other hosts cannot join through %s; pass the API server's external address with --endpoint HOST:PORT", cmp.Or(given, a.config.Host))
 	}
 
-	// The cluster's own word comes first: the kubeconfig may lead through a proxy with another CA.
-	var root configMap
-	if err := a.find(ctx, "/api/v1/namespaces/kube-public/configmaps/kube-root-ca.crt", &root); err != nil {
-		return "", fmt.Errorf("read the cluster's CA: %w; use an administrator's kubeconfig", err)
+	// Prefer the CA that the cluster publishes: the kubeconfig may point at a proxy with a different one.
+	root, err := a.publicConfigMap(ctx, "kube-root-ca.crt")
+	if err != nil {
+		return "", err
 	}
 
 	if err := rest.LoadTLSFiles(a.config); err != nil {
 		return "", fmt.Errorf("read the kubeconfig's CA: %w", err)
 	}
 
-	ca := bootstrap.ParseAuthorities(cmp.Or(root.Data["ca.crt"], string(a.config.CAData)))
+	ca := certs.Parse([]byte(cmp.Or(root["ca.crt"], string(a.config.CAData))))
 	if len(ca) == 0 {
-		return "", errors.New("neither the cluster nor the kubeconfig tells the CA; use a kubeconfig that has certificate-authority-data")
+		return "", errors.New("neither the cluster nor the kubeconfig provides the CA; use a kubeconfig that has certificate-authority-data")
 	}
 
 	return bootstrap.Info{Endpoint: endpoint, CA: ca}.Kubeconfig(), nil
 }
 
 func isLocal(endpoint string) bool {
-	u, _ := url.Parse(endpoint) // it has been parsed before
+	u, _ := url.Parse(endpoint) // ParseEndpoint has validated it
 	address, _ := netip.ParseAddr(u.Hostname())
 
 	return u.Hostname() == "localhost" || address.IsLoopback() || address.IsUnspecified()

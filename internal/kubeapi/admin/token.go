@@ -12,16 +12,16 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 )
 
-// Invite makes a bootstrap token. A zero time stands for one that never expires.
+// Invite creates a bootstrap token, and returns the arguments of a join command. If expires is zero, the token never expires.
 func (a *Admin) Invite(ctx context.Context, description string, expires time.Time) (bootstrap.Invitation, error) {
-	var published configMap
-	if err := a.find(ctx, bootstrap.InfoPath, &published); err != nil {
-		return bootstrap.Invitation{}, fmt.Errorf("read cluster-info: %w; use an administrator's kubeconfig", err)
-	} else if published.Data == nil {
-		return bootstrap.Invitation{}, errors.New("the cluster has no cluster-info, by which a host finds its CA; run `keelson cluster prepare` first")
+	published, err := a.publicConfigMap(ctx, "cluster-info")
+	if err != nil {
+		return bootstrap.Invitation{}, err
+	} else if published == nil {
+		return bootstrap.Invitation{}, errors.New("the cluster has no cluster-info, which hosts need to find its CA; run `keelson cluster prepare` first")
 	}
 
-	info, err := bootstrap.ParseInfo(published.Data[bootstrap.InfoKey])
+	info, err := bootstrap.ParseInfo(published[bootstrap.InfoKey])
 	if err != nil {
 		return bootstrap.Invitation{}, err
 	}
@@ -36,11 +36,11 @@ func (a *Admin) Invite(ctx context.Context, description string, expires time.Tim
 		return bootstrap.Invitation{}, fmt.Errorf("create the token: %w; use an administrator's kubeconfig", err)
 	}
 
-	// The cluster's own signer is off by default. Where it is on, it writes the same, so a refusal here need not matter.
-	signature, _ := json.Marshal(map[string]any{"data": map[string]string{token.SignatureKey(): token.Sign(published.Data[bootstrap.InfoKey])}})
+	// The cluster's bootstrapsigner is off by default. If it is on, it writes the same signature, so a failure here is only a warning.
+	signature, _ := json.Marshal(map[string]any{"data": map[string]string{token.SignatureKey(): token.Sign(published[bootstrap.InfoKey])}})
 
 	if err := a.rest.Patch(types.MergePatchType).AbsPath(bootstrap.InfoPath).Body(signature).Do(ctx).Error(); err != nil {
-		a.warn(fmt.Sprintf("the token works only once the cluster's bootstrapsigner has signed cluster-info: %v", err))
+		a.warn(fmt.Sprintf("the token will work only after the cluster's bootstrapsigner has signed cluster-info: %v", err))
 	}
 
 	return bootstrap.Invitation{Endpoint: info.Endpoint, Token: token, Pins: info.CA.Pins()}, nil

@@ -7,11 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/test/testpki"
 )
 
-func TestEndpoints(t *testing.T) {
+func TestParseEndpoint(t *testing.T) {
 	for text, want := range map[string]string{
 		"192.0.2.1:6443":            "https://192.0.2.1:6443",
 		"api.example":               "https://api.example:6443",
@@ -33,7 +34,7 @@ func TestEndpoints(t *testing.T) {
 	}
 }
 
-func TestATokenKeepsItsSecret(t *testing.T) {
+func TestTokenSecretIsNeverPrinted(t *testing.T) {
 	token, err := bootstrap.ParseToken("abcdef.0123456789abcdef\r\n")
 	require.NoError(t, err)
 	assert.Equal(t, "abcdef.0123456789abcdef", token.Reveal())
@@ -50,14 +51,14 @@ func TestATokenKeepsItsSecret(t *testing.T) {
 	assert.NotEqual(t, made, bootstrap.NewToken())
 }
 
-func TestInfoSurvivesItsText(t *testing.T) {
+func TestInfoRoundTrip(t *testing.T) {
 	one, two := testpki.NewCA("one").PEM, testpki.NewCA("two").PEM
-	info := bootstrap.Info{Endpoint: "https://[2001:db8::1]:6443", CA: bootstrap.ParseAuthorities(one + "text\n" + two + one)}
+	info := bootstrap.Info{Endpoint: "https://[2001:db8::1]:6443", CA: certs.Parse([]byte(one + "text\n" + two + one))}
 
 	parsed, err := bootstrap.ParseInfo(info.Kubeconfig())
 	require.NoError(t, err)
 	assert.Equal(t, info.Endpoint, parsed.Endpoint)
-	assert.Equal(t, one+two, parsed.CA.PEM())
+	assert.Equal(t, one+two, string(parsed.CA.PEM()))
 
 	for _, text := range []string{"", "{", "clusters: [{cluster: {server: 'https://a:1'}}]"} {
 		_, err := bootstrap.ParseInfo(text)

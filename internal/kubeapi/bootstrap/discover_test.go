@@ -16,18 +16,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/test/testpki"
 )
 
-// server is as much of an API server as discovery sees. Its certificate is its own CA.
+// server is a fake API server for discovery, with a self-signed certificate.
 type server struct {
 	*httptest.Server
 
 	info bootstrap.Info
-	// accepted is the token that authenticates, and signer the one that has signed.
+	// accepted is the token that authenticates. signer is the token that signed cluster-info.
 	accepted, signer bootstrap.Token
-	// status answers the first so many requests.
+	// status is the response code for the first `times` requests.
 	status, times int32
 
 	requests, credentials atomic.Int32
@@ -67,7 +68,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// discover gives up once it has heard a reason to wait that contains giveUpOn.
+// discover cancels discovery when a reported reason contains giveUpOn.
 func discover(t *testing.T, in bootstrap.Invitation, giveUpOn string) (cluster *bootstrap.Cluster, reasons []string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -78,7 +79,7 @@ func discover(t *testing.T, in bootstrap.Invitation, giveUpOn string) (cluster *
 		}
 	})
 	if err == nil {
-		cluster.API.Close()
+		cluster.Client.Close()
 	}
 
 	require.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded)
@@ -90,15 +91,15 @@ func TestDiscoveryWaitsForTheServer(t *testing.T) {
 	s, in := newServer(t)
 	s.status, s.times = http.StatusServiceUnavailable, 3
 
-	// A CA that is being rotated in comes with the pinned one.
-	s.info.CA = append(s.info.CA, bootstrap.ParseAuthorities(testpki.NewCA("next").PEM)...)
+	// During a CA rotation, the new CA is returned with the pinned one.
+	s.info.CA = append(s.info.CA, certs.Parse([]byte(testpki.NewCA("next").PEM))...)
 
 	cluster, reasons, err := discover(t, in, "")
 	require.NoError(t, err)
 	assert.Equal(t, s.info.CA.PEM(), cluster.CA.PEM())
 	assert.Equal(t, s.URL, cluster.Endpoint)
 	assert.Equal(t, "v1.34.3", cluster.Version)
-	require.Len(t, reasons, 1, "a reason is given once")
+	require.Len(t, reasons, 1, "a repeated reason is reported once")
 	assert.Contains(t, reasons[0], "status 503")
 }
 
@@ -120,42 +121,42 @@ func TestDiscoveryPrefersTheClustersEndpoint(t *testing.T) {
 	assert.Len(t, cluster.Warnings, 1)
 }
 
-func TestEachFailureHasItsMessage(t *testing.T) {
-	other := bootstrap.ParseAuthorities(testpki.NewCA("other").PEM)
-	answer := func(status int32) func(*server, *bootstrap.Invitation) {
+func TestDiscoveryErrors(t *testing.T) {
+	other := bootstrap.CABundle(certs.Parse([]byte(testpki.NewCA("other").PEM)))
+	respondWith := func(status int32) func(*server, *bootstrap.Invitation) {
 		return func(s *server, _ *bootstrap.Invitation) { s.status, s.times = status, 1000 }
 	}
 
 	for name, c := range map[string]struct {
-		spoil             func(*server, *bootstrap.Invitation)
-		want              string
-		final, seesSecret bool
+		setup                 func(*server, *bootstrap.Invitation)
+		want                  string
+		permanent, sendsToken bool
 	}{
-		"wrong pin": {spoil: func(_ *server, in *bootstrap.Invitation) { in.Pins = other.Pins() }, want: "does not have the hash that was given, but sha256:", final: true},
+		"wrong pin": {setup: func(_ *server, in *bootstrap.Invitation) { in.Pins = other.Pins() }, want: "does not match the given hash: it has sha256:", permanent: true},
 		"a server that lists the pinned CA beside its own": {
-			spoil: func(s *server, in *bootstrap.Invitation) {
+			setup: func(s *server, in *bootstrap.Invitation) {
 				s.info.CA, in.Pins = append(s.info.CA, other...), other.Pins()
 			}, want: "cannot be trusted",
 		},
-		"dead token":      {spoil: func(_ *server, in *bootstrap.Invitation) { in.Token = bootstrap.NewToken() }, want: "refuses the token", final: true, seesSecret: true},
-		"wrong signature": {spoil: func(s *server, _ *bootstrap.Invitation) { s.signer = bootstrap.NewToken() }, want: "no valid signature", seesSecret: true},
-		"unreachable":     {spoil: func(s *server, _ *bootstrap.Invitation) { s.Close() }, want: "cannot reach 127.0.0.1:"},
-		"no anonymous":    {spoil: answer(http.StatusUnauthorized), want: "worker.yaml", final: true},
-		"not prepared":    {spoil: answer(http.StatusForbidden), want: "keelson cluster prepare"},
-		"redirect":        {spoil: answer(http.StatusFound), want: "status 302"},
-		"not Kubernetes":  {spoil: answer(http.StatusOK), want: "not that of an API server"},
+		"invalid token":   {setup: func(_ *server, in *bootstrap.Invitation) { in.Token = bootstrap.NewToken() }, want: "refuses the token", permanent: true, sendsToken: true},
+		"wrong signature": {setup: func(s *server, _ *bootstrap.Invitation) { s.signer = bootstrap.NewToken() }, want: "no valid signature", sendsToken: true},
+		"unreachable":     {setup: func(s *server, _ *bootstrap.Invitation) { s.Close() }, want: "cannot reach 127.0.0.1:"},
+		"no anonymous":    {setup: respondWith(http.StatusUnauthorized), want: "worker.yaml", permanent: true},
+		"not prepared":    {setup: respondWith(http.StatusForbidden), want: "keelson cluster prepare"},
+		"redirect":        {setup: respondWith(http.StatusFound), want: "status 302"},
+		"not Kubernetes":  {setup: respondWith(http.StatusOK), want: "not from a Kubernetes API server"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 
 			s, in := newServer(t)
-			c.spoil(s, &in)
+			c.setup(s, &in)
 
 			_, reasons, err := discover(t, in, c.want)
 			require.ErrorContains(t, err, c.want)
 			assert.NotContains(t, err.Error(), in.Token.Reveal())
-			assert.Equal(t, c.final, len(reasons) == 0, "whether it gave up by itself")
-			assert.Equal(t, c.seesSecret, s.credentials.Load() > 0, "whether the token was sent")
+			assert.Equal(t, c.permanent, len(reasons) == 0, "whether the error was permanent")
+			assert.Equal(t, c.sendsToken, s.credentials.Load() > 0, "whether the token was sent")
 		})
 	}
 }

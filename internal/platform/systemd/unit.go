@@ -1,4 +1,4 @@
-// Package systemd stops, masks and restores the systemd unit that runs another tool's kubelet.
+// Package systemd stops, masks and restores kubelet.service, the unit that runs another tool's kubelet.
 package systemd
 
 import (
@@ -16,32 +16,40 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
-// Kubelet is the unit.
+// Kubelet is the unit's name.
 const Kubelet = "kubelet.service"
 
-// A mask takes the place of a unit that was installed by hand, which is then kept beside it.
+// The mask replaces any unit file that was installed by hand, so that file is first moved to backupFile.
 const (
-	maskFile  = "/etc/systemd/system/" + Kubelet
-	asideFile = maskFile + ".keelson-aside"
+	maskFile   = "/etc/systemd/system/" + Kubelet
+	backupFile = maskFile + ".keelson-aside"
 )
 
-func systemctl(ctx context.Context, args ...string) (string, error) {
-	var complaint bytes.Buffer
+// Unit controls kubelet.service.
+type Unit struct {
+	// Root is prepended to file paths. It is empty except in tests.
+	Root      string
+	Systemctl func(ctx context.Context, args ...string) (string, error)
+}
+
+// Systemctl runs systemctl and returns its output.
+func Systemctl(ctx context.Context, args ...string) (string, error) {
+	var stderr bytes.Buffer
 
 	command := exec.CommandContext(ctx, "systemctl", args...)
-	command.Stderr = &complaint
+	command.Stderr = &stderr
 
 	out, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("systemctl %s: %w: %s", strings.Join(args, " "), err, bytes.TrimSpace(complaint.Bytes()))
+		return "", fmt.Errorf("systemctl %s: %w: %s", strings.Join(args, " "), err, bytes.TrimSpace(stderr.Bytes()))
 	}
 
 	return strings.TrimSpace(string(out)), nil
 }
 
-// PID is that of the unit's kubelet, or 0 if none runs.
-func PID(ctx context.Context) (int, error) {
-	text, err := systemctl(ctx, "show", "--value", "--property=MainPID", Kubelet)
+// MainPID returns the PID of the unit's kubelet, or 0 if it is not running.
+func (u Unit) MainPID(ctx context.Context) (int, error) {
+	text, err := u.Systemctl(ctx, "show", "--value", "--property=MainPID", Kubelet)
 	if err != nil {
 		return 0, err
 	}
@@ -49,90 +57,93 @@ func PID(ctx context.Context) (int, error) {
 	return strconv.Atoi(text)
 }
 
-// Own reports whether systemd starts this process again at the next boot, and after a crash.
-func Own(ctx context.Context) (startsAtBoot, restarts bool) {
-	cgroups, _ := os.ReadFile("/proc/self/cgroup")
+// show returns "" if systemctl fails.
+func (u Unit) show(ctx context.Context, unit, properties string) string {
+	text, _ := u.Systemctl(ctx, "show", "--value", "--property="+properties, unit)
 
-	own := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/]+\.service)(?:/[^/.]*)?$`).FindSubmatch(cgroups)
-	if own == nil {
+	return text
+}
+
+// AgentRestarts reports whether systemd would start the calling process again after a reboot, and after a crash.
+func (u Unit) AgentRestarts(ctx context.Context) (afterReboot, afterCrash bool) {
+	cgroups, _ := os.ReadFile(u.Root + "/proc/self/cgroup")
+
+	match := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/]+\.service)(?:/[^/.]*)?$`).FindSubmatch(cgroups)
+	if match == nil {
 		return false, false
 	}
 
-	show := func(properties string) string {
-		text, _ := systemctl(ctx, "show", "--value", "--property="+properties, string(own[1]))
+	agent := string(match[1])
+	state := u.show(ctx, agent, "UnitFileState")
+	afterReboot = state == "enabled" || state != "enabled-runtime" && state != "transient" && u.show(ctx, agent, "WantedBy,RequiredBy") != ""
 
-		return text
-	}
-	state := show("UnitFileState")
-
-	return state == "enabled" || state != "enabled-runtime" && state != "transient" && show("WantedBy,RequiredBy") != "", show("Restart") != "no"
+	return afterReboot, u.show(ctx, agent, "Restart") != "no"
 }
 
-// Masked reports whether the unit is.
-func Masked() bool {
-	target, _ := os.Readlink(maskFile)
+// Masked reports whether the unit is masked in /etc.
+func (u Unit) Masked() bool {
+	target, _ := os.Readlink(u.Root + maskFile)
 
 	return target == os.DevNull
 }
 
-// Retire stops the unit and then masks it: once masked, it would be stopped with no regard for its KillMode.
-func Retire(ctx context.Context) error {
-	if _, err := systemctl(ctx, "stop", Kubelet); err != nil {
-		return err
-	}
-
-	if err := fsutil.Rename(maskFile, asideFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-
-	// The rename makes the link last.
-	const temporary = maskFile + ".keelson-new"
-
-	_ = os.Remove(temporary)
-
-	if err := errors.Join(os.Symlink(os.DevNull, temporary), fsutil.Rename(temporary, maskFile)); err != nil {
-		return fmt.Errorf("mask %s: %w", Kubelet, err)
-	}
-
-	_, err := systemctl(ctx, "daemon-reload")
-
-	return err
-}
-
-// HasOwnFile reports whether the unit is, or is linked from, the very file that a mask replaces.
-func HasOwnFile() bool {
-	_, err := os.Lstat(maskFile)
+// HasOwnFile reports whether a unit file or link exists at the path that the mask uses.
+func (u Unit) HasOwnFile() bool {
+	_, err := os.Lstat(u.Root + maskFile)
 
 	return err == nil
 }
 
-// Restore undoes as much of Retire as has happened, and starts the unit. `systemctl unmask` could also
-// take away the links that enable it.
-func Restore(ctx context.Context, hadOwnFile bool) error {
+// StopAndMask stops the unit before it masks it, because systemd ignores the KillMode of a masked unit.
+func (u Unit) StopAndMask(ctx context.Context) error {
+	if _, err := u.Systemctl(ctx, "stop", Kubelet); err != nil {
+		return err
+	}
+
+	if err := fsutil.Rename(u.Root+maskFile, u.Root+backupFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+
+	// The link is created under another name because fsutil.Rename makes it durable.
+	temporary := u.Root + maskFile + ".keelson-new"
+	_ = os.Remove(temporary)
+
+	if err := errors.Join(os.Symlink(os.DevNull, temporary), fsutil.Rename(temporary, u.Root+maskFile)); err != nil {
+		return fmt.Errorf("mask %s: %w", Kubelet, err)
+	}
+
+	_, err := u.Systemctl(ctx, "daemon-reload")
+
+	return err
+}
+
+// Restore undoes a complete or partial StopAndMask and starts the unit. It is safe to repeat.
+// It avoids `systemctl unmask`, which can also remove the links that enable the unit.
+func (u Unit) Restore(ctx context.Context, hadOwnFile bool) error {
 	var err error
 
 	switch {
-	case hadOwnFile && (Masked() || !HasOwnFile()):
-		err = fsutil.Rename(asideFile, maskFile)
-	case Masked():
-		err = fsutil.Remove(maskFile)
+	case hadOwnFile && (u.Masked() || !u.HasOwnFile()):
+		err = fsutil.Rename(u.Root+backupFile, u.Root+maskFile)
+	case u.Masked():
+		err = fsutil.Remove(u.Root + maskFile)
 	}
 
 	if err == nil {
-		_, err = systemctl(ctx, "daemon-reload")
+		_, err = u.Systemctl(ctx, "daemon-reload")
 	}
 
 	if err == nil {
-		_, err = systemctl(ctx, "start", Kubelet)
+		_, err = u.Systemctl(ctx, "start", Kubelet)
 	}
 
 	return err
 }
 
-// HowToUnmask is a command for an operator.
-func HowToUnmask() string {
-	if _, err := os.Lstat(asideFile); err == nil {
-		return "mv " + asideFile + " " + maskFile + " && systemctl daemon-reload"
+// UnmaskCommand returns the shell command that an operator can run to undo the mask.
+func (u Unit) UnmaskCommand() string {
+	if _, err := os.Lstat(u.Root + backupFile); err == nil {
+		return "mv " + backupFile + " " + maskFile + " && systemctl daemon-reload"
 	}
 
 	return "systemctl unmask " + Kubelet

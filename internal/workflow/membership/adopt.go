@@ -3,29 +3,25 @@ package membership
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/cosi-project/runtime/pkg/safe"
+	"go.uber.org/zap"
 
-	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
-	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/systemd"
+	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
-	"github.com/keelson-project/keelson/internal/workflow/membership/draft"
-	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/internal/workflow/membership/inspect"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
-	"github.com/keelson-project/keelson/resources/config"
-)
-
-const (
-	adoptedMark  = "Written by `keelson adopt`."
-	adoptedPatch = "00-adopted.yaml"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // AdoptRequest asks to take over the kubelet of kubelet.service.
@@ -34,238 +30,137 @@ type AdoptRequest struct {
 	DryRun bool
 }
 
-// Adopted is how an adoption ended. It holds secrets.
-type Adopted struct {
+// AdoptResult is the result of Adopt. It contains secrets.
+type AdoptResult struct {
 	Result
 
 	Difference *apply.Difference
-	// Files are those that a dry run would have written.
+	// Files are the files that a dry run would have written.
 	Files []machineconfig.Layer
 }
 
-// adoption is one call of Adopt.
-type adoption struct {
-	*Member
+// Adopter carries out one AdoptRequest, or rolls back an unfinished one.
+type Adopter struct {
+	*shared
 	AdoptRequest
-	Adopted
+	AdoptResult
 
 	progress Progress
-	old      *running
+	old      *inspect.Kubelet
 	wasReady bool
-	proposal proposal
+	// config is the generated config, with the patches that were already in the directory.
+	config  configdir.Files
+	journal journal
 }
 
-// Adopt takes the kubelet over, or leaves the host as it was. Once it has its turn, ctx has no bearing on it.
-func (m *Member) Adopt(ctx context.Context, request AdoptRequest, progress Progress) Adopted {
-	a := &adoption{Member: m, AdoptRequest: request, progress: progress}
+// journal is adoption.json, which holds what a rollback has to restore.
+type journal struct {
+	UnitHadOwnFile bool           `json:"unitHadOwnFile"`
+	Files          files.Snapshot `json:"files"`
+}
 
-	if err := m.exclusively(ctx, a.run); err != nil {
-		a.end(cmp.Or(a.Outcome, apply.Refused), err)
+func (a *Adopter) journalFile() string { return filepath.Join(a.StateDir, "adoption.json") }
+
+// Adopt takes over the kubelet, or leaves the host as it was. ctx only limits the wait for the lock.
+func (m *Member) Adopt(ctx context.Context, request AdoptRequest, progress Progress) AdoptResult {
+	a := &Adopter{shared: m.shared, AdoptRequest: request, progress: progress}
+
+	if err := m.withLock(ctx, a.run); err != nil {
+		a.Outcome, a.Message = cmp.Or(a.Outcome, apply.Refused), err.Error()
 	}
 
-	return a.Adopted
+	return a.AdoptResult
 }
 
-func (a *adoption) run(ctx context.Context) error {
-	base, patches, err := a.found()
+func (a *Adopter) run(ctx context.Context) error {
+	found, hasBase, err := a.readConfig()
+	last, _ := a.Supervisor.LastLaunch()
 
-	switch last := a.Supervisor.Last(); {
+	switch {
 	case err != nil:
 		return err
-	case base != nil && last != nil && last.Registers() && systemd.Masked():
+	case hasBase && last != nil && last.Registers() && a.Unit.Masked():
 		a.Outcome, a.Nodename = apply.Unchanged, last.Nodename()
 
 		return nil
-	case base != nil || last != nil:
-		return errors.New("keelsond has a config on this host already; see `keelson status`, or set it aside with `keelson reset`")
+	case hasBase || last != nil:
+		return errors.New("keelsond already has a config on this host; see `keelson status`, or back it up and remove it with `keelson reset`")
 	}
 
-	a.progress("inspect", "reading "+systemd.Kubelet+" and its Node")
+	a.config = found
 
-	if a.old, err = inspect(ctx); err != nil {
-		return err
-	}
-
-	a.Nodename = a.old.Name
-	a.warn(a.old.warnings...)
-
-	if err := a.propose(ctx, patches); err != nil {
-		return err
-	}
-
-	if err := a.check(ctx); err != nil || a.DryRun {
-		return err
-	}
-
-	return a.takeOver(ctx)
+	return a.runFrom(ctx, inspecting)
 }
 
-// askCluster completes what is known of the kubelet, with its own credential.
-func (a *adoption) askCluster(ctx context.Context) error {
-	api := bootstrap.NewAPI(a.old.endpoint, a.old.ca, a.old.pair)
-	defer api.Close()
+// step returns the work of a state, or nil for a final state.
+func (a *Adopter) step(state adoptState) func(context.Context) error {
+	removeJournal := func(context.Context) error { return fsutil.Remove(a.journalFile()) }
 
-	node, err := nodeNamed(ctx, api, a.old.Name)
+	return map[adoptState]func(context.Context) error{
+		inspecting:      a.inspect,
+		checking:        a.check,
+		writingJournal:  a.writeJournal,
+		stoppingUnit:    a.stopUnit,
+		copyingIdentity: func(context.Context) error { return a.files.TakeIdentity(a.old.Credential, time.Now()) },
+		applyingConfig:  a.applyConfig,
+		waitingForReady: a.waitForReady,
+		committing:      removeJournal,
+		clearingConfig:  a.clearConfig,
+		restoringUnit:   func(ctx context.Context) error { return a.Unit.Restore(ctx, a.journal.UnitHadOwnFile) },
+		endingRollback:  removeJournal,
+	}[state]
+}
+
+// runFrom runs steps until it reaches a final state.
+func (a *Adopter) runFrom(ctx context.Context, state adoptState) (failure error) {
+	for a.step(state) != nil {
+		err := a.step(state)(ctx)
+		if failure == nil {
+			failure = err
+		} else if err != nil {
+			failure = fmt.Errorf("%w\nThe rollback also failed: %w", failure, err)
+		}
+
+		switch state = state.next(err != nil, a.DryRun); state {
+		case clearingConfig:
+			a.Logger.Warn("the adoption failed", zap.Error(err))
+			a.progress("rollback", "starting "+systemd.Kubelet+" again")
+		case rolledBack:
+			a.Logger.Warn("the adoption was rolled back; " + systemd.Kubelet + " is running again")
+		case adopted:
+			a.Logger.Info("adopted the node " + a.Nodename + "; " + systemd.Kubelet + " is masked")
+		}
+	}
+
+	a.Outcome = apply.Outcome(state)
+
+	return failure
+}
+
+// rollBackUnfinished rolls back the adoption in the journal, if there is one. While that fails there may be
+// no kubelet running, so the error is published as a ControllerStatus.
+func (a *Adopter) rollBackUnfinished(ctx context.Context) error {
+	data, err := os.ReadFile(a.journalFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	} else if err = cmp.Or(err, json.Unmarshal(data, &a.journal)); err != nil {
+		err = fmt.Errorf("read %s: %w; make sure that exactly one kubelet is running, then remove the file", a.journalFile(), err)
+	} else {
+		err = a.runFrom(ctx, clearingConfig)
+	}
+
+	status := runtime.NewControllerStatus("config.Adoption", runtime.ControllerStatusSpec{})
 	if err == nil {
-		a.old.Network, err = networkOf(ctx, api)
+		_ = a.State.Destroy(ctx, status.Metadata()) // it usually does not exist
+
+		return nil
 	}
 
-	if err != nil {
-		return fmt.Errorf("%w; the kubelet has to be in touch with %s, for its successor to be judged", err, a.old.endpoint)
-	} else if node == nil {
-		return fmt.Errorf("the cluster has no Node %s; run `systemctl restart %s`, which registers it again", a.old.Name, systemd.Kubelet)
-	}
+	_ = safe.StateModify(ctx, a.State, status, func(status *runtime.ControllerStatus) error {
+		*status.TypedSpec() = runtime.ControllerStatusSpec{State: runtime.ControllerFailed, Message: "roll back the adoption: " + err.Error()}
 
-	a.wasReady, a.old.Addresses = isReady(node), addressesOf(node)
-	if len(a.old.Addresses) == 0 {
-		return fmt.Errorf("the Node %s has no InternalIP; start its kubelet with --node-ip", a.old.Name)
-	}
+		return nil
+	})
 
-	return nil
-}
-
-// addressesOf takes the first of each family, as the kubelet does.
-func addressesOf(node *corev1.Node) (addresses []netip.Addr) {
-	for _, listed := range node.Status.Addresses {
-		address, err := netip.ParseAddr(listed.Address)
-		if err == nil && listed.Type == corev1.NodeInternalIP && !slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Is4() == address.Is4() }) {
-			addresses = append(addresses, address)
-		}
-	}
-
-	return addresses
-}
-
-// propose makes the files. Patches that are in the directory already apply on top of them.
-func (a *adoption) propose(ctx context.Context, patches configdir.Files) error {
-	if err := checkStaticPods(a.old.Settings); err != nil {
-		return err
-	} else if err := a.askCluster(ctx); err != nil {
-		return err
-	}
-
-	addresses, err := a.Host.Addresses(ctx, "")
-	if err != nil {
-		return err
-	}
-
-	patch, err := a.old.Patch(addresses)
-	if err != nil {
-		return err
-	}
-
-	files := []machineconfig.Layer{
-		{Name: a.dir.Base(), Data: draft.Base(a.old.endpoint, a.old.ca.PEM()).YAML(adoptedMark)},
-		{Name: a.patchPath(adoptedPatch), Data: patch.YAML("The settings of " + systemd.Kubelet + ", as `keelson adopt` found them. Later patches override them.")},
-	}
-	a.proposal = proposal{files[0].Data, patches.With(configdir.Edit{Name: files[1].Name, Data: files[1].Data})}
-
-	if a.DryRun {
-		a.Files = files
-	}
-
-	return nil
-}
-
-func checkStaticPods(s draft.Settings) error {
-	effective, err := s.Effective()
-	if err != nil || effective.StaticPodPath == "" {
-		return err
-	}
-
-	dir := filepath.Clean(effective.StaticPodPath)
-
-	for _, name := range []string{"kube-apiserver.yaml", "etcd.yaml"} {
-		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
-			return fmt.Errorf("%s makes this a control plane, whose upgrades need kubeadm's own kubelet; adopt the workers, and leave this node to kubeadm", filepath.Join(dir, name))
-		}
-	}
-
-	// The setting may also name a single file.
-	info, err := os.Stat(dir)
-	if pods, _ := filepath.Glob(filepath.Join(dir, "[^.]*")); dir != kubelet.ManifestsDir && err == nil && (len(pods) > 0 || !info.IsDir()) {
-		return fmt.Errorf("the static pods in %s would be stopped; move them to %s, set staticPodPath to that, and restart %s", dir, kubelet.ManifestsDir, systemd.Kubelet)
-	}
-
-	return nil
-}
-
-// check finds all that can be found while the old kubelet still runs.
-func (a *adoption) check(ctx context.Context) error {
-	request := a.proposal.request(a.Author)
-	request.DryRun, request.IfRevision = true, new(uint64)
-
-	a.progress("check", "having the kubelet check the config")
-
-	event, err := a.submit(ctx, request, func(string, string) {})
-	if err != nil {
-		return err
-	} else if event.Outcome != apply.Planned {
-		return fmt.Errorf("%s\nChange that in the kubelet's own settings and restart it, or override it with a file in %s; --dry-run shows the config", event.Message, a.patchPath(""))
-	}
-
-	a.warn(event.Warnings...)
-
-	if err := a.compare(ctx); err != nil {
-		return err
-	}
-
-	const noBoot = "keelsond is not a service that starts at boot, so the next boot would have no kubelet; run it by `systemctl enable --now keelson`"
-
-	switch startsAtBoot, restarts := systemd.Own(ctx); {
-	case !startsAtBoot && !a.DryRun:
-		return errors.New(noBoot)
-	case !startsAtBoot:
-		a.warn(noBoot)
-	case !restarts:
-		a.warn("nothing restarts keelsond after a crash, and only keelsond restarts the kubelet; give its unit Restart=always")
-	}
-
-	if a.DryRun {
-		a.Outcome = apply.Planned
-	}
-
-	return nil
-}
-
-// compare refuses all that costs more than a restart. The change loop would hold that against the pods, but it knows none yet.
-func (a *adoption) compare(ctx context.Context) error {
-	loaded, err := a.load(a.proposal)
-	if err != nil {
-		return err
-	}
-
-	if loaded.Host.KubeletBinary != a.old.Binary {
-		return fmt.Errorf("a patch in %s names another kubelet than %s; apply that after the adoption", a.patchPath(""), a.old.Binary)
-	}
-
-	planned, err := a.planOn(ctx, loaded, config.Pin{Source: a.old.Binary, Binary: a.old.Binary, Version: a.old.Version})
-	if err = cmp.Or(err, planned.Unmet.Err()); err != nil {
-		return err
-	}
-
-	from, to, err := a.old.Beside(planned.Spec)
-	if err != nil {
-		return err
-	}
-
-	a.Difference = &apply.Difference{From: plan.Side{Config: loaded, Spec: from}, To: plan.Side{Config: loaded, Spec: to}}
-
-	_, costs := kubelet.Diff(from, to)
-	for _, cost := range costs {
-		if cost.Code != "restart" && cost.Code != "taints" {
-			return fmt.Errorf("with the patches in %s, the adoption %s; apply those afterwards", a.patchPath(""), cost.Message)
-		}
-	}
-
-	return nil
-}
-
-func (a *adoption) submit(ctx context.Context, request apply.Request, progress Progress) (apply.Event, error) {
-	events, err := a.Changes.Submit(ctx, request)
-	if err != nil {
-		return apply.Event{}, err
-	}
-
-	return follow(ctx, events, "", progress)
+	return err
 }

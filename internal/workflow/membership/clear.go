@@ -16,57 +16,54 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 )
 
-// asideLabel names the directories that things are set aside in.
-func asideLabel(cause string) string {
-	return cause + "-" + time.Now().UTC().Format("20060102T150405.000")
+// backupName returns the name of the backup directories for one reset or rollback.
+func backupName(prefix string) string {
+	return prefix + "-" + time.Now().UTC().Format("20060102T150405.000")
 }
 
-// clear takes the agent back to having no config. It sets aside the history, the base config and the
-// given paths of the config directory, and calls stopped while no kubelet runs. The record of the last
-// launch goes last, so a clear that was cut short is known by it, and can be repeated.
-func (m *Member) clear(ctx context.Context, label string, paths []string, stopped func() error) error {
-	return m.Changes.Clear(ctx, filepath.Join(m.StateDir, label), func() error {
-		if err := fsutil.SetAside(filepath.Join(m.ConfigDir, label), append(paths, m.dir.Base())...); err != nil {
+// clear returns the agent to having no config. It moves the revisions, the base config and the patches
+// to backup directories, and calls whileStopped when no kubelet is running. The last launch is
+// forgotten at the very end, so that an interrupted clear can be detected and repeated.
+func (s *shared) clear(ctx context.Context, backup, patches string, whileStopped func() error) error {
+	return s.Changes.Clear(ctx, filepath.Join(s.StateDir, backup), func() error {
+		if err := fsutil.MoveToBackup(filepath.Join(s.ConfigDir, backup), patches, s.dir.Base()); err != nil {
 			return err
 		}
 
-		// The second sweep is for what a controller was writing during the first.
-		for _, step := range []func(context.Context) error{m.stopKubelet, m.sweep, func(context.Context) error { return stopped() }, m.sweep} {
+		// The second deletion catches what a controller was writing during the first.
+		for _, step := range []func(context.Context) error{s.stopKubelet, s.deleteResources, func(context.Context) error { return whileStopped() }, s.deleteResources} {
 			if err := step(ctx); err != nil {
 				return err
 			}
 		}
 
-		return m.Supervisor.Send(ctx, service.Forget)
+		return s.Supervisor.Send(ctx, service.Forget)
 	})
 }
 
-func (m *Member) stopKubelet(ctx context.Context) error {
-	const patience = time.Minute
+func (s *shared) stopKubelet(ctx context.Context) error {
+	const timeout = time.Minute
 
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	if err := m.Supervisor.Send(limited, service.Stop); err != nil {
+	if err := s.Supervisor.Send(limited, service.Stop); err != nil {
 		return fmt.Errorf("stop the kubelet: %w; see `keelson status`", err)
-	}
-
-	gone := func(s nodestate.Snapshot) bool { return s.Service.PID == 0 }
-	if nodestate.Until(ctx, m.State, patience, gone); !gone(nodestate.Read(ctx, m.State)) {
-		return errors.New("the kubelet does not stop; see `keelson status`")
+	} else if !nodestate.Until(ctx, s.State, timeout, func(node nodestate.Snapshot) bool { return node.Service.PID == 0 }) {
+		return errors.New("the kubelet did not stop in time; see `keelson status`")
 	}
 
 	return nil
 }
 
-// sweep removes what came from a revision, in the order in which data flows. The controllers would keep
-// it for good, as they do whenever an input goes missing.
-func (m *Member) sweep(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // for another controller's finalizer
+// deleteResources deletes the resources derived from a revision. Their controllers would not:
+// a controller keeps its last output when an input disappears.
+func (s *shared) deleteResources(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // another controller may hold a finalizer
 	defer cancel()
 
-	for _, kind := range m.ClearOnReset {
-		list, err := m.State.List(ctx, kind)
+	for _, kind := range s.ClearOnReset {
+		list, err := s.State.List(ctx, kind)
 		if err != nil {
 			return err
 		}
@@ -76,8 +73,8 @@ func (m *Member) sweep(ctx context.Context) error {
 				continue
 			}
 
-			if err := m.State.TeardownAndDestroy(ctx, r.Metadata(), state.WithTeardownAndDestroyOwner(r.Metadata().Owner())); err != nil && !state.IsNotFoundError(err) {
-				return fmt.Errorf("withdraw %s: %w", resource.String(r), err)
+			if err := s.State.TeardownAndDestroy(ctx, r.Metadata(), state.WithTeardownAndDestroyOwner(r.Metadata().Owner())); err != nil && !state.IsNotFoundError(err) {
+				return fmt.Errorf("delete %s: %w", resource.String(r), err)
 			}
 		}
 	}

@@ -7,20 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
-	"github.com/keelson-project/keelson/internal/platform/systemd"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// JoinRequest is a join line.
+// JoinRequest asks to join a cluster with a bootstrap token.
 type JoinRequest struct {
 	bootstrap.Invitation
 
@@ -29,91 +33,100 @@ type JoinRequest struct {
 	WaitReady bool
 }
 
-// Joined is how a join ended.
-type Joined struct {
+// JoinResult is the result of Join.
+type JoinResult struct {
 	Result
 
 	Registered, Ready bool
 }
 
-// joining is one call of Join.
-type joining struct {
-	*Member
+// Joiner carries out one JoinRequest.
+type Joiner struct {
+	*shared
 	JoinRequest
-	Joined
+	JoinResult
 
 	progress Progress
-	// spentToken is set on a member whose certificate has expired, and that needs nothing but a new one.
-	spentToken string
+	// oldToken is set if the node has joined before, but its certificate has expired. Only the token is then replaced.
+	oldToken string
 }
 
-// Join returns when the node has registered or is Ready, or when ctx ends. It writes nothing
-// until the cluster has proved itself and the config has passed its checks.
-func (m *Member) Join(ctx context.Context, request JoinRequest, progress Progress) Joined {
-	j := &joining{Member: m, JoinRequest: request, progress: progress}
+// Join returns when the node has registered or is Ready, or when ctx ends. It writes nothing until
+// the cluster is verified and the config has passed preflight.
+func (m *Member) Join(ctx context.Context, request JoinRequest, progress Progress) JoinResult {
+	j := &Joiner{shared: m.shared, JoinRequest: request, progress: progress}
 
-	switch member, err := j.standing(ctx); {
-	case err != nil:
-		j.end(apply.Refused, err)
-	case member:
-		j.await(ctx, apply.Unchanged)
-	default:
-		if outcome, err := j.configure(ctx); err != nil {
-			j.end(outcome, err)
-		} else {
-			j.await(ctx, apply.Applied)
-		}
+	if err := j.run(ctx); err != nil {
+		j.Outcome, j.Message = cmp.Or(j.Outcome, apply.Refused), err.Error()
 	}
 
-	return j.Joined
+	return j.JoinResult
 }
 
-// kubeadmKubeconfig is there on a host that kubeadm has joined.
-const kubeadmKubeconfig = "/etc/kubernetes/kubelet.conf"
+func (j *Joiner) run(ctx context.Context) error {
+	joined, err := j.alreadyJoined(ctx)
+	if err != nil {
+		return err
+	} else if joined {
+		return j.waitForNode(ctx, apply.Unchanged)
+	}
 
-// standing reports whether the node is in this cluster already, or why it may not join. It goes by
-// the files, which are there before the controllers have started.
-func (j *joining) standing(ctx context.Context) (member bool, _ error) {
-	base, patches, err := j.found()
+	j.progress("discover", "fetching the CA and the cluster's settings from "+j.Endpoint)
+
+	if err := j.configure(ctx); err != nil {
+		return err
+	}
+
+	return j.waitForNode(ctx, apply.Applied)
+}
+
+// alreadyJoined reports whether the node is a working member of this cluster, or returns why it may
+// not join. It reads files, not resources, because the controllers may not have started yet.
+func (j *Joiner) alreadyJoined(ctx context.Context) (bool, error) {
+	found, hasBase, err := j.readConfig()
+	last, _ := j.Supervisor.LastLaunch()
+
 	if err != nil {
 		return false, err
+	} else if !j.hasClientCertificate(last) {
+		return false, j.checkHostUnused(ctx, found, hasBase)
 	}
 
-	if last := j.Supervisor.Last(); last != nil && last.Registers() {
-		ca, expires := bootstrap.ParseAuthorities(last.Secrets.CA), j.Supervisor.Files.Credentials(last).ClientExpires
-
-		switch {
-		case expires.IsZero():
-		case len(ca.Pinned(j.Pins)) == 0:
-			return false, fmt.Errorf("this node is in the cluster at %s, whose CA does not have the hash that was given, but %s; to move it, run `keelson reset` first",
-				last.Secrets.Endpoint, strings.Join(ca.Pins(), " and "))
-		case base == nil:
-			return false, fmt.Errorf("this node has been in the cluster, and %s is gone; run `keelson reset` first", j.dir.Base())
-		case expires.After(time.Now()):
-			j.noteUnusedPatches(patches)
-
-			return true, nil
-		case last.Secrets.BootstrapToken != "" && bytes.Contains(base, []byte(last.Secrets.BootstrapToken)):
-			j.noteUnusedPatches(patches)
-			j.spentToken = last.Secrets.BootstrapToken
-
-			return false, nil
-		default:
-			return false, errors.New("this node's certificate has expired, and config.yaml has no token to replace; set cluster.token with `keelson patch`")
-		}
+	switch ca, token := bootstrap.CABundle(certs.Parse([]byte(last.Secrets.CA))), last.Secrets.BootstrapToken; {
+	case len(ca.Pinned(j.Pins)) == 0:
+		return false, fmt.Errorf("this node is in the cluster at %s, whose CA does not match the given hash: it has %s; to move the node, run `keelson reset` first",
+			last.Secrets.Endpoint, strings.Join(ca.Pins(), " and "))
+	case !hasBase:
+		return false, fmt.Errorf("this node has joined before, but %s is missing; run `keelson reset` first", j.dir.Base())
+	case j.files.Credentials(last).ClientExpires.After(time.Now()):
+	case token != "" && bytes.Contains(found[0].Data, []byte(token)):
+		j.oldToken = token
+	default:
+		return false, errors.New("this node's certificate has expired, and config.yaml has no token to replace; set cluster.token with `keelson patch`")
 	}
 
-	return false, j.checkVacant(ctx, base)
+	if slices.ContainsFunc(j.Patches, func(given machineconfig.Layer) bool {
+		return !slices.ContainsFunc(found[1:], func(present machineconfig.Layer) bool { return bytes.Equal(present.Data, given.Data) })
+	}) {
+		j.warn("the node has joined before, so the patches are not applied; use `keelson patch`")
+	}
+
+	return j.oldToken == "", nil
 }
 
-// checkVacant is for a node that has not joined.
-func (j *joining) checkVacant(ctx context.Context, base []byte) error {
-	if base != nil && !bytes.HasPrefix(base, []byte("# "+joinedMark)) {
-		return fmt.Errorf("this node has a config of its own in %s; put the token in its cluster.token and run `keelson apply`, or run `keelson reset` first", j.dir.Base())
+// hasClientCertificate reports whether the last launch, which may be nil, has ever joined a cluster.
+func (s *shared) hasClientCertificate(last *launch.Launch) bool {
+	return last != nil && !s.files.Credentials(last).ClientExpires.IsZero()
+}
+
+// checkHostUnused refuses a host that has a config not written by a join, or that kubeadm is using.
+func (j *Joiner) checkHostUnused(ctx context.Context, found configdir.Files, hasBase bool) error {
+	if hasBase && !bytes.HasPrefix(found[0].Data, []byte("# "+joinHeader)) {
+		return fmt.Errorf("this node already has a config in %s; put the token in its cluster.token and run `keelson apply`, or run `keelson reset` first", j.dir.Base())
 	}
 
-	if _, err := os.Stat(kubeadmKubeconfig); err == nil {
-		if pid, _ := systemd.PID(ctx); pid != 0 {
+	if _, err := os.Stat(j.Root + "/etc/kubernetes/kubelet.conf"); err == nil {
+		if pid, _ := j.Unit.MainPID(ctx); pid != 0 {
 			return errors.New("kubeadm has joined this host, and its kubelet is running; take it over with `keelson adopt`, or run `kubeadm reset` first")
 		}
 	}
@@ -121,124 +134,130 @@ func (j *joining) checkVacant(ctx context.Context, base []byte) error {
 	return nil
 }
 
-func (j *joining) noteUnusedPatches(present configdir.Files) {
-	for _, patch := range j.Patches {
-		if !slices.ContainsFunc(present, func(p machineconfig.Layer) bool { return bytes.Equal(p.Data, patch.Data) }) {
-			j.warn("the node has joined before, so the patches are not applied; use `keelson patch`")
-
-			return
-		}
-	}
-}
-
-// configure gets the node a config. With an error, the outcome says whether that may have been written.
-func (j *joining) configure(ctx context.Context) (apply.Outcome, error) {
-	j.progress("discover", "asking "+j.Endpoint+" for its CA and its settings")
-
-	wait := func(reason string) { j.progress("wait", reason) }
-
-	cluster, err := bootstrap.Discover(ctx, j.Invitation, wait)
+// configure verifies the cluster, generates the config and submits it.
+func (j *Joiner) configure(ctx context.Context) error {
+	cluster, err := bootstrap.Discover(ctx, j.Invitation, func(reason string) { j.progress("wait", reason) })
 	if err != nil {
-		return apply.Refused, err
+		return err
 	}
 
-	defer cluster.API.Close()
+	defer cluster.Client.Close()
 
 	j.warn(cluster.Warnings...)
 
-	old, patches, err := j.found()
-	if err != nil {
-		return apply.Refused, err
-	} else if j.spentToken != "" {
-		return j.apply(ctx, proposal{bytes.ReplaceAll(old, []byte(j.spentToken), []byte(j.Token.Reveal())), patches}, false)
-	}
-
-	p, err := j.propose(ctx, cluster, patches, old != nil)
-	if err == nil {
-		err = j.checkName(ctx, cluster, p)
-	}
-
-	if err != nil {
-		return apply.Refused, err
-	}
-
-	return j.apply(ctx, p, old == nil && j.Supervisor.Last() == nil)
-}
-
-// checkName keeps a host from taking over the Node of another, whose kubelet would go on writing to it.
-func (j *joining) checkName(ctx context.Context, cluster *bootstrap.Cluster, p proposal) error {
-	loaded, err := j.load(p)
+	found, hasBase, err := j.readConfig()
 	if err != nil {
 		return err
 	}
 
-	planned, err := j.planOn(ctx, loaded, config.Pin{})
-	if l := (launch.Launch{Spec: planned.Spec}); !l.Registers() {
-		return errors.New("a patch sets skipNodeRegistration, so the node would never join; take that out")
-	} else if err == nil && len(planned.Unmet) == 0 && planned.Problems.Err() == nil {
-		j.Nodename = l.Nodename()
-	} else {
-		return nil // the change loop knows the kubelet's version, and has the last word
+	if j.oldToken != "" {
+		base := bytes.ReplaceAll(found.Get(j.dir.Base()).Data, []byte(j.oldToken), []byte(j.Token.Reveal()))
+
+		return j.submit(ctx, applyRequest(j.Author, found.With(configdir.Edit{Name: j.dir.Base(), Data: base})))
 	}
 
-	var taken bool
+	// A repeated join replaces the patches of the previous one. All other patches stay.
+	keep := func(name string) bool { return !hasBase || !isJoinPatch(name) }
+	kept := xslices.Filter(found, func(file machineconfig.Layer) bool { return keep(filepath.Base(file.Name)) })
 
-	err = j.retry(ctx, func() error {
-		node, err := nodeNamed(ctx, cluster.API, j.Nodename)
-		taken = node != nil && isReady(node) && !isThisHost(node)
+	generated, err := j.generateConfig(ctx, cluster, kept)
+	if err != nil {
+		return err
+	} else if err := j.checkName(ctx, cluster.Client, configdir.Files(kept).With(generated...)); err != nil {
+		return err
+	}
+
+	request := applyRequest(j.Author, configdir.Files(kept).With(generated...))
+	if last, _ := j.Supervisor.LastLaunch(); !hasBase && last == nil {
+		request.IfRevision = new(uint64)
+	}
+
+	return j.submit(ctx, request)
+}
+
+// checkName refuses a name that another Ready host is using: both kubelets would write to the same Node.
+func (j *Joiner) checkName(ctx context.Context, client bootstrap.Client, files configdir.Files) error {
+	loaded, err := load(files)
+	if err != nil {
+		return err
+	}
+
+	planned, err := j.plan(ctx, loaded, config.Pin{})
+	next := launch.Launch{Spec: planned.Spec}
+
+	if !next.Registers() {
+		return errors.New("a patch sets skipNodeRegistration, so the node would never join; remove that setting")
+	} else if cmp.Or(err, planned.Problems.Err()) != nil || len(planned.Unmet) > 0 {
+		return nil // the apply loop decides, because it knows the kubelet's version
+	}
+
+	var node *corev1.Node
+
+	j.Nodename = next.Nodename()
+
+	err = j.retry(ctx, func() (err error) {
+		node, err = findNode(ctx, client, j.Nodename)
 
 		return err
 	})
-	if taken {
-		return fmt.Errorf("another host is Ready as the Node %[1]s; give this one a name of its own with -p 'machine: {network: {hostname: NAME}}', "+
-			"or if that host is gone, run `kubectl delete node %[1]s`", j.Nodename)
+	if node != nil && isReady(node) && !isThisHost(j.Root, node.Status.NodeInfo) {
+		return fmt.Errorf("another host is Ready as the Node %[1]s; give this host a different name with -p 'machine: {network: {hostname: NAME}}', "+
+			"or if the other host is gone, run `kubectl delete node %[1]s`", j.Nodename)
 	}
 
 	return err
 }
 
-// retry gives the last error from before ctx ended.
-func (j *joining) retry(ctx context.Context, try func() error) (last error) {
-	for ; ; sleep(ctx, time.Second) {
-		err := try()
-		if err == nil {
-			return nil
-		} else if ctx.Err() != nil {
-			return cmp.Or(last, err)
-		}
+// isThisHost compares both IDs, because cloned machines share a machine ID and containers share a boot ID.
+func isThisHost(root string, info corev1.NodeSystemInfo) bool {
+	machineID, _ := os.ReadFile(root + "/etc/machine-id")
+	bootID, _ := os.ReadFile(root + "/proc/sys/kernel/random/boot_id")
 
-		last = fmt.Errorf("%w; check the API server's health", err)
-		j.progress("wait", last.Error())
-	}
+	return info.MachineID == string(bytes.TrimSpace(machineID)) && info.BootID == string(bytes.TrimSpace(bootID))
 }
 
-// apply leaves a first config to serve its probation by itself, since there is nothing to go back to.
-func (j *joining) apply(ctx context.Context, p proposal, first bool) (apply.Outcome, error) {
+// retry repeats a request to the API server until it succeeds or ctx ends.
+func (j *Joiner) retry(ctx context.Context, request func() error) error {
+	const remedy = "; check the API server's health"
+
+	if err := bootstrap.Retry(ctx, func(reason string) { j.progress("wait", reason+remedy) }, request); err != nil {
+		return fmt.Errorf("%w%s", err, remedy)
+	}
+
+	return nil
+}
+
+// submit waits for the outcome of the change. For a first config it waits only until the config is
+// active: there is no revision to roll back to, so probation cannot change the result.
+func (j *Joiner) submit(ctx context.Context, request apply.Request) error {
 	var events <-chan apply.Event
 
-	request, until := p.request(j.Author), ""
-	if first {
-		request.IfRevision, until = new(uint64), "try"
-	}
-
-	if err := j.exclusively(ctx, func(context.Context) (err error) {
+	if err := j.withLock(ctx, func(context.Context) (err error) {
 		if events, err = j.Changes.Submit(ctx, request); err != nil {
-			err = errors.New("another change was still under way; see `keelson status`, and try again")
+			return errors.New("another change is still in progress; see `keelson status` and try again")
 		}
 
-		return err
+		return nil
 	}); err != nil {
-		return apply.Refused, err
+		return err
 	}
 
-	doing := "starting on the config"
-
-	switch event, err := follow(ctx, events, until, func(step, message string) { doing = message; j.progress(step, message) }); {
-	case err != nil:
-		return apply.Pending, errors.New("it was still " + doing)
-	case event.Outcome == apply.Refused || event.Outcome == apply.RolledBack:
-		return apply.Refused, errors.New(event.Message)
-	default:
-		return apply.Applied, nil
+	untilStep, lastMessage := "", "starting to apply the config"
+	if request.IfRevision != nil {
+		untilStep = "try"
 	}
+
+	event, err := follow(ctx, events, untilStep, func(step, message string) {
+		lastMessage = message
+		j.progress(step, message)
+	})
+	if err != nil {
+		j.Outcome = apply.Pending // the config may have been written
+
+		return errors.New("the change has not finished; its last step was: " + lastMessage)
+	} else if event.Outcome == apply.Refused || event.Outcome == apply.RolledBack {
+		return errors.New(event.Message)
+	}
+
+	return nil
 }

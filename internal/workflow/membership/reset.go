@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,109 +11,82 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
-	"github.com/keelson-project/keelson/internal/platform/cri"
-	"github.com/keelson-project/keelson/internal/platform/systemd"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// ResetRequest asks to take the node out.
+// ResetRequest asks to remove the node from its cluster.
 type ResetRequest struct {
-	// Force leaves out the drain.
+	// Force skips the drain.
 	Force        bool
 	DrainTimeout time.Duration
 }
 
-// Left is how a reset ended.
-type Left struct {
+// ResetResult is the result of Reset.
+type ResetResult struct {
 	Result
 
+	// SetAside lists the backup directories. NextSteps lists what an administrator still has to do.
 	SetAside, NextSteps []string
 }
 
-// Reset drains the node, stops the kubelet and its pods, and sets config and identity aside. It touches
-// pods and identity only where a kubelet of this agent has run: otherwise they are another tool's.
-func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progress) (left Left) {
-	base, _, _ := m.found()
-	_, _, noRevision := m.Changes.PlanActive(ctx)
+// Resetter carries out one ResetRequest.
+type Resetter struct {
+	*shared
+	ResetRequest
+	ResetResult
 
-	configured := base != nil || noRevision == nil
-	if !configured && m.Supervisor.Last() == nil {
-		left.Outcome = apply.Unchanged
-
-		return left
-	}
-
-	if err := m.drain(ctx, request, configured, progress); err != nil {
-		left.end(apply.Refused, err)
-
-		return left
-	}
-
-	left.Outcome = apply.Refused
-
-	if err := m.exclusively(ctx, func(ctx context.Context) error { return m.leave(ctx, &left, progress) }); err != nil {
-		left.end(left.Outcome, err)
-	}
-
-	return left
+	progress Progress
 }
 
-// drain has nothing to do on a node that never joined, or whose config an earlier reset has taken.
-func (m *Member) drain(ctx context.Context, request ResetRequest, configured bool, progress Progress) error {
-	const force = "\n`keelson reset --force` does without a drain, and kills the pods"
+const forceHint = "\n`keelson reset --force` skips the drain and kills the pods"
 
-	switch last := m.Supervisor.Last(); {
-	case m.Supervisor.Paused():
-		return errors.New("the node is paused; run `keelson resume` first")
-	case request.Force || !configured || last == nil || m.Supervisor.Files.Credentials(last).ClientExpires.IsZero():
-		return nil
+// Reset drains the node, stops the kubelet and its pods, and moves the config and the identity to backup directories.
+// If this agent has never run a kubelet, the pods and the identity belong to another tool, and are not touched.
+func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progress) ResetResult {
+	r := &Resetter{shared: m.shared, ResetRequest: request, progress: progress}
+
+	if last, _ := r.Supervisor.LastLaunch(); last == nil && !r.hasConfig(ctx) {
+		r.Outcome = apply.Unchanged
+	} else if err := r.drain(ctx); err != nil {
+		r.Outcome, r.Message = apply.Refused, err.Error()
+	} else if err := r.withLock(ctx, r.run); err != nil {
+		r.Outcome, r.Message = cmp.Or(r.Outcome, apply.Refused), err.Error()
 	}
 
-	// An agent that has just started is still making contact.
-	nodestate.Until(ctx, m.State, 5*time.Second, func(s nodestate.Snapshot) bool { return s.Node.Nodename != "" && !s.Node.Stale })
-
-	switch s := nodestate.Read(ctx, m.State); {
-	case !s.Node.Stale && s.Node.Nodename != "" && s.Node.UID == "":
-		return nil // an administrator has deleted the Node, and its pods go with it
-	case s.Node.UID == "" || s.Node.Stale || s.Service.PID == 0:
-		return errors.New("the node cannot be drained, since its kubelet is not in touch with the cluster; see `keelson status`" + force)
-	}
-
-	if err := m.Cluster.Drain(ctx, request.DrainTimeout, func(text string) { progress("drain", text) }); err != nil {
-		return fmt.Errorf("%w%s", err, force)
-	}
-
-	return nil
+	return r.ResetResult
 }
 
-func (m *Member) leave(ctx context.Context, left *Left, progress Progress) error {
-	label, last := asideLabel("reset"), (*launch.Launch)(nil)
+func (r *Resetter) hasConfig(ctx context.Context) bool {
+	_, hasBase, _ := r.readConfig()
+	_, _, err := r.Changes.PlanActive(ctx)
 
-	progress("stop", "stopping the kubelet, and setting the config aside")
+	return hasBase || err == nil
+}
 
-	left.Outcome = apply.Pending
+func (r *Resetter) run(ctx context.Context) error {
+	backup := backupName("reset")
 
-	err := m.clear(ctx, label, []string{m.patchPath("")}, func() error {
-		if last = m.Supervisor.Last(); last == nil {
+	r.Outcome = apply.Pending
+	r.progress("stop", "stopping the kubelet and backing up the config")
+
+	var last *launch.Launch
+
+	err := r.clear(ctx, backup, r.patchPath(""), func() error {
+		if last, _ = r.Supervisor.LastLaunch(); last == nil {
 			return nil
 		}
 
-		progress("clear", "removing the pods, and setting the identity aside")
+		r.progress("clear", "removing the pods and backing up the node's identity")
+		r.removePods(ctx, last)
 
-		if err := cri.RemovePods(ctx, last.RuntimeEndpoint()); err != nil {
-			left.warn(fmt.Sprintf("pods may still run (%v); remove them with `crictl rmp --all --force`, or reboot", err))
-		} else if err := m.Supervisor.Files.UnmountVolumes(last); err != nil {
-			left.warn(fmt.Sprintf("volumes are still mounted (%v); unmount them before you remove %s", err, last.RootDir()))
-		}
-
-		return m.Supervisor.Files.Leave(label)
+		return r.files.Leave(backup)
 	})
 
-	for _, dir := range []string{m.ConfigDir, m.StateDir, kubelet.CertDir} {
-		if _, err := os.Stat(filepath.Join(dir, label)); err == nil {
-			left.SetAside = append(left.SetAside, filepath.Join(dir, label))
+	for _, dir := range []string{r.ConfigDir, r.StateDir, r.Root + kubelet.CertDir} {
+		if _, err := os.Stat(filepath.Join(dir, backup)); err == nil {
+			r.SetAside = append(r.SetAside, filepath.Join(dir, backup))
 		}
 	}
 
@@ -120,26 +94,61 @@ func (m *Member) leave(ctx context.Context, left *Left, progress Progress) error
 		return err
 	}
 
-	m.Logger.Info("the node is reset; what it had is in " + strings.Join(left.SetAside, ", "))
+	r.Logger.Info("the node was reset; its backups are in " + strings.Join(r.SetAside, ", "))
+	r.Outcome = apply.Applied
 
-	if left.Outcome = apply.Applied; last != nil {
-		left.Nodename, left.NextSteps = last.Nodename(), nextSteps(last)
+	if last != nil {
+		r.Nodename, r.NextSteps = last.Nodename(), r.nextSteps(last)
 	}
 
 	return nil
 }
 
-func nextSteps(last *launch.Launch) (steps []string) {
-	if last.Registers() {
-		steps = append(steps,
-			"Delete the Node, which a node may not do itself: kubectl delete node "+last.Nodename(),
-			"Before the host changes hands, delete what was set aside: a node's certificate cannot be revoked, and works until it expires.")
+// drain is skipped if the node never joined, or if an interrupted reset has already removed its config.
+func (r *Resetter) drain(ctx context.Context) error {
+	switch last, _ := r.Supervisor.LastLaunch(); {
+	case r.Supervisor.Paused():
+		return errors.New("the node is paused; run `keelson resume` first")
+	case r.Force || !r.hasConfig(ctx) || !r.hasClientCertificate(last):
+		return nil
 	}
 
-	steps = append(steps, "Remove the CNI plugin's config from /etc/cni/net.d, and reboot to clear its links and kube-proxy's rules, if the host is to join another cluster.")
+	// An agent that has just started may still be connecting.
+	connected := nodestate.Until(ctx, r.State, 5*time.Second, func(s nodestate.Snapshot) bool { return s.Node.Nodename != "" && !s.Node.Stale })
 
-	if systemd.Masked() {
-		steps = append(steps, "To use kubeadm here again: "+systemd.HowToUnmask()+" && kubeadm reset")
+	switch s := nodestate.Read(ctx, r.State); {
+	case connected && s.Node.Nodename != "" && s.Node.UID == "":
+		return nil // an administrator has deleted the Node, which deletes its pods too
+	case !connected || s.Service.PID == 0:
+		return errors.New("the node cannot be drained because its kubelet is not connected to the cluster; see `keelson status`" + forceHint)
+	}
+
+	if err := r.Cluster.Drain(ctx, r.DrainTimeout, func(text string) { r.progress("drain", text) }); err != nil {
+		return fmt.Errorf("%w%s", err, forceHint)
+	}
+
+	return nil
+}
+
+func (r *Resetter) removePods(ctx context.Context, last *launch.Launch) {
+	if err := r.RemovePods(ctx, last.RuntimeEndpoint()); err != nil {
+		r.warn(fmt.Sprintf("pods may still be running (%v); remove them with `crictl rmp --all --force`, or reboot", err))
+	} else if err := r.files.UnmountVolumes(last); err != nil {
+		r.warn(fmt.Sprintf("volumes are still mounted (%v); unmount them before you remove %s", err, last.RootDir()))
+	}
+}
+
+func (r *Resetter) nextSteps(last *launch.Launch) (steps []string) {
+	if last.Registers() {
+		steps = append(steps,
+			"Delete the Node, which a node is not allowed to do itself: kubectl delete node "+last.Nodename(),
+			"Delete the backup directories before you give the host to someone else: a node's certificate cannot be revoked, and works until it expires.")
+	}
+
+	steps = append(steps, "Before the host joins another cluster, remove the CNI config from /etc/cni/net.d, and reboot to clear network interfaces and kube-proxy's rules.")
+
+	if r.Unit.Masked() {
+		steps = append(steps, "To use kubeadm on this host again: "+r.Unit.UnmaskCommand()+" && kubeadm reset")
 	}
 
 	return steps

@@ -1,4 +1,4 @@
-# A token may ask for a node's client certificate, and the request is approved.
+# A token may request a node's client certificate, and the request is approved automatically.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: "keelson:request-certificate"}
@@ -11,14 +11,14 @@ metadata: {name: "keelson:approve-certificate"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:certificates.k8s.io:certificatesigningrequests:nodeclient"}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers:kubeadm:default-node-token"}]
 ---
-# A node may renew its own.
+# A node may renew its own certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: "keelson:renew-certificate"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient"}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}]
 ---
-# A joining host looks whether its name is taken, and for the service subnets.
+# A joining host checks whether its name is taken, and reads the service subnets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "keelson:join"}

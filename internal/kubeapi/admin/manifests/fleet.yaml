@@ -26,7 +26,7 @@ spec:
                 nodeSelector:
                   description: A label selector. An empty one selects every node that has opted in.
                   type: object
-                  # Were a mistyped field dropped, what is left would select every node. The nodes refuse it instead.
+                  # Pruning a mistyped field would leave a selector that matches every node. Keep it, so that nodes reject it.
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     matchLabels: {type: object, additionalProperties: {type: string}}
@@ -43,13 +43,13 @@ spec:
                   description: The text of a patch file, of up to 64 KiB. Every node can read it.
                   type: string
                 maxUnavailable:
-                  description: How many kubelets may be restarting at once, after the first has gone alone.
+                  description: How many kubelets may restart at the same time. Nodes update one at a time until one succeeds.
                   type: integer
                   format: int32
                   minimum: 1
                   default: 1
                 paused:
-                  description: No further node starts on it.
+                  description: Stop further nodes from starting to apply the patch.
                   type: boolean
                   default: false
                 drain:
@@ -68,7 +68,7 @@ metadata: {name: "keelson:read-patches"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "keelson:read-patches"}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}]
 ---
-# Nodes take turns and report here, and write nowhere else. Keep nothing else in it.
+# Nodes coordinate rollouts and report results in this namespace. Every node can write to it, so store nothing else here.
 apiVersion: v1
 kind: Namespace
 metadata: {name: keelson-system}

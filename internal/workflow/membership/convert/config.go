@@ -1,5 +1,5 @@
-// Package draft turns what other tools have written for a kubelet into a machine config. It does no I/O.
-package draft
+// Package convert converts kubelet settings from other tools, such as kubeadm, to a machine config. It does no I/O.
+package convert
 
 import (
 	"encoding/base64"
@@ -11,7 +11,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Config is the part of a machine config that gets written. What is zero is left out.
+// Config is the subset of a machine config that join and adopt write. Zero values are omitted.
 type Config struct {
 	Version string  `yaml:"version,omitempty"`
 	Machine Machine `yaml:"machine,omitempty"`
@@ -19,7 +19,7 @@ type Config struct {
 	Host    Host    `yaml:"-"`
 }
 
-// Machine is that section.
+// Machine is the machine section.
 type Machine struct {
 	Network struct {
 		Hostname string `yaml:"hostname,omitempty"`
@@ -27,7 +27,7 @@ type Machine struct {
 	Kubelet Kubelet `yaml:"kubelet,omitempty"`
 }
 
-// Kubelet is that section.
+// Kubelet is the machine.kubelet section.
 type Kubelet struct {
 	Image            string `yaml:"image,omitempty"`
 	RegisterWithFQDN bool   `yaml:"registerWithFQDN,omitempty"`
@@ -41,7 +41,7 @@ type Kubelet struct {
 	ExtraConfig               k8s.Document `yaml:"extraConfig,omitempty"`
 }
 
-// Cluster is that section.
+// Cluster is the cluster section.
 type Cluster struct {
 	ControlPlane struct {
 		Endpoint string `yaml:"endpoint,omitempty"`
@@ -53,7 +53,7 @@ type Cluster struct {
 	Network Network `yaml:"network,omitempty"`
 }
 
-// Network is that section.
+// Network is the cluster.network section.
 type Network struct {
 	DNSDomain      string   `yaml:"dnsDomain,omitempty"`
 	PodSubnets     []string `yaml:"podSubnets,omitempty"`
@@ -71,18 +71,18 @@ type Host struct {
 	StaticPodListURL string  `yaml:"staticPodListURL,omitempty"`
 }
 
-// Base is a config that reaches a cluster.
-func Base(endpoint, caPEM string) Config {
+// Base returns a base config with a cluster's endpoint and CA.
+func Base(endpoint string, caPEM []byte) Config {
 	c := Config{Version: "v1alpha1"}
-	c.Cluster.ControlPlane.Endpoint, c.Cluster.CA.Crt = endpoint, base64.StdEncoding.EncodeToString([]byte(caPEM))
+	c.Cluster.ControlPlane.Endpoint, c.Cluster.CA.Crt = endpoint, base64.StdEncoding.EncodeToString(caPEM)
 
 	return c
 }
 
-// YAML returns the config below a comment.
+// YAML encodes the config, with a comment as its first line.
 func (c Config) YAML(comment string) []byte {
 	dump := func(value any) string {
-		text := ensure.Value(yaml.Dump(value, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))) // strings, and what came from JSON
+		text := ensure.Value(yaml.Dump(value, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))) // strings and JSON values always encode
 
 		return strings.TrimPrefix(string(text), "{}\n")
 	}
@@ -95,7 +95,7 @@ func (c Config) YAML(comment string) []byte {
 	return []byte(text)
 }
 
-// NetworkOf reads kubeadm's ClusterConfiguration. What it cannot read is left at its default.
+// NetworkOf reads kubeadm's ClusterConfiguration. Fields that cannot be read keep their defaults.
 func NetworkOf(clusterConfiguration string) Network {
 	var file struct {
 		Networking struct {

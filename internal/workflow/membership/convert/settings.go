@@ -1,4 +1,4 @@
-package draft
+package convert
 
 import (
 	"cmp"
@@ -9,16 +9,15 @@ import (
 
 	"k8s.io/kubelet/config/v1beta1"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Flags holds each flag's values, under its name without dashes.
-type Flags map[string][]string
-
-// ReadFlags reads a kubelet's arguments. It takes none but flags, so a word with no dash is a flag's value.
-func ReadFlags(args []string) Flags {
-	flags := Flags{}
+// ReadFlags parses a kubelet's command line in any spelling that the kubelet accepts. The kubelet has
+// no positional arguments, so a word that does not start with a dash is the previous flag's value.
+func ReadFlags(args []string) flags.Set {
+	set := flags.Set{}
 
 	for i := 0; i < len(args); i++ {
 		name, value, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
@@ -34,26 +33,17 @@ func ReadFlags(args []string) Flags {
 		}
 
 		if name = strings.ReplaceAll(name, "_", "-"); name != "" {
-			flags[name] = append(flags[name], value)
+			set[name] = append(set[name], value)
 		}
 	}
 
-	return flags
+	return set
 }
 
-// Get returns the value in force, or "".
-func (f Flags) Get(name string) string {
-	if values := f[name]; len(values) > 0 {
-		return values[len(values)-1]
-	}
-
-	return ""
-}
-
-// Settings is all that one kubelet is given.
+// Settings is a kubelet's config file and flags.
 type Settings struct {
 	Fields Fields
-	Flags  Flags
+	Flags  flags.Set
 	// Version may be empty.
 	Version string
 }
@@ -70,16 +60,16 @@ func (s Settings) spec() k8s.KubeletSpecSpec {
 	return spec
 }
 
-// Effective is what the kubelet makes of them.
+// Effective merges the fields, the flags and the kubelet's defaults.
 func (s Settings) Effective() (*v1beta1.KubeletConfiguration, error) {
 	return kubelet.Effective(s.spec())
 }
 
-// The settings that Keelson fixes, or that have a place of their own in a machine config.
+// These settings stay out of extraConfig and extraArgs: Keelson enforces them, or the machine config has a field for them.
 const (
-	placedFields = `apiVersion kind port rotateCertificates authentication authorization protectKernelDefaults staticPodPath staticPodURL resolvConf
+	managedFields = `apiVersion kind port rotateCertificates authentication authorization protectKernelDefaults staticPodPath staticPodURL resolvConf
 		cgroupRoot systemCgroups kubeletCgroups containerRuntimeEndpoint seccompDefault clusterDNS clusterDomain`
-	placedFlags = `anonymous-auth authentication-token-webhook authorization-mode client-ca-file port rotate-certificates protect-kernel-defaults
+	managedFlags = `anonymous-auth authentication-token-webhook authorization-mode client-ca-file port rotate-certificates protect-kernel-defaults
 		pod-manifest-path manifest-url resolv-conf cgroup-root system-cgroups kubelet-cgroups container-runtime container-runtime-endpoint
 		seccomp-default cluster-dns cluster-domain`
 	fileFlags = "config config-dir cert-dir kubeconfig bootstrap-kubeconfig"
@@ -87,6 +77,7 @@ const (
 	defaultRuntime = "unix:///run/containerd/containerd.sock"
 )
 
+// without returns a copy of a map without some keys. Each argument may list several, separated by spaces.
 func without[M ~map[string]V, V any](entries M, names ...string) M {
 	kept := M{}
 	maps.Copy(kept, entries)
@@ -98,7 +89,7 @@ func without[M ~map[string]V, V any](entries M, names ...string) M {
 	return kept
 }
 
-// runtimeEndpoint gives containerd's usual socket one spelling.
+// runtimeEndpoint normalizes the endpoint, so that every spelling of containerd's default socket compares equal.
 func (s Settings) runtimeEndpoint(effective *v1beta1.KubeletConfiguration) string {
 	endpoint := cmp.Or(s.Flags.Get("container-runtime-endpoint"), effective.ContainerRuntimeEndpoint, defaultRuntime)
 	if endpoint = "unix://" + strings.TrimPrefix(endpoint, "unix://"); endpoint == strings.Replace(defaultRuntime, "/run", "/var/run", 1) {
@@ -108,8 +99,8 @@ func (s Settings) runtimeEndpoint(effective *v1beta1.KubeletConfiguration) strin
 	return endpoint
 }
 
-// place puts each setting where a machine config has it.
-func (s Settings) place(effective *v1beta1.KubeletConfiguration, network Network) Config {
+// toConfig maps each setting to its field in the machine config.
+func (s Settings) toConfig(effective *v1beta1.KubeletConfiguration, network Network) Config {
 	c := Config{Host: Host{SystemCgroups: effective.SystemCgroups, KubeletCgroups: effective.KubeletCgroups, StaticPodListURL: effective.StaticPodURL}}
 
 	if endpoint := s.runtimeEndpoint(effective); endpoint != defaultRuntime {
@@ -127,7 +118,7 @@ func (s Settings) place(effective *v1beta1.KubeletConfiguration, network Network
 		DefaultSeccomp:            effective.SeccompDefault != nil && *effective.SeccompDefault,
 		DisableManifestsDirectory: effective.StaticPodPath == "",
 		ExtraArgs:                 document(s.extraArgs()),
-		ExtraConfig:               document(without(s.Fields, placedFields)),
+		ExtraConfig:               document(without(s.Fields, managedFields)),
 	}
 
 	return c
@@ -136,22 +127,22 @@ func (s Settings) place(effective *v1beta1.KubeletConfiguration, network Network
 func (s Settings) extraArgs() map[string]any {
 	args := map[string]any{}
 
-	// These three are in protected sections, and free as flags.
+	// The cache TTLs are in protected sections of the config file, but may be set as flags.
 	var written v1beta1.KubeletConfiguration
 
 	_ = document(s.Fields).Decode(&written) // ReadFields has checked the types
 
-	for flag, lifetime := range map[string]fmt.Stringer{
+	for flag, ttl := range map[string]fmt.Stringer{
 		"authentication-token-webhook-cache-ttl":       written.Authentication.Webhook.CacheTTL.Duration,
 		"authorization-webhook-cache-authorized-ttl":   written.Authorization.Webhook.CacheAuthorizedTTL.Duration,
 		"authorization-webhook-cache-unauthorized-ttl": written.Authorization.Webhook.CacheUnauthorizedTTL.Duration,
 	} {
-		if lifetime.String() != "0s" {
-			args[flag] = lifetime.String()
+		if ttl.String() != "0s" {
+			args[flag] = ttl.String()
 		}
 	}
 
-	for name, values := range without(s.Flags, placedFlags, fileFlags) {
+	for name, values := range without(s.Flags, managedFlags, fileFlags) {
 		if args[name] = values; len(values) == 1 {
 			args[name] = values[0]
 		}

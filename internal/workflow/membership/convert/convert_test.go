@@ -1,6 +1,7 @@
-package draft_test
+package convert_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"os"
@@ -12,26 +13,32 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/test/testpki"
-	"github.com/keelson-project/keelson/internal/workflow/membership/draft"
+	"github.com/keelson-project/keelson/internal/workflow/membership/convert"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
 )
 
-// kubeadms is the config that kubeadm gives a kubelet, with drop-ins.
-func kubeadms(t *testing.T, dropIns ...string) draft.Fields {
+// kubeadmFields returns kubeadm's default kubelet config, merged with drop-ins.
+func kubeadmFields(t *testing.T, dropIns ...string) convert.Fields {
 	texts := []string{string(ensure.Value(os.ReadFile("testdata/kubeadm.yaml")))}
 	for _, text := range dropIns {
 		texts = append(texts, "{kind: KubeletConfiguration, "+text+"}")
 	}
 
-	fields, _, err := draft.ReadFields(texts...)
+	fields, _, err := convert.ReadFields(texts...)
 	require.NoError(t, err)
 
 	return fields
+}
+
+// kubeletConfig returns the same as the text of a cluster's kubelet-config.
+func kubeletConfig(t *testing.T, dropIns ...string) string {
+	return string(ensure.Value(json.Marshal(kubeadmFields(t, dropIns...))))
 }
 
 func addresses() []host.Address {
@@ -40,9 +47,9 @@ func addresses() []host.Address {
 	})
 }
 
-// planned holds that a patch is valid, with no warning.
-func planned(t *testing.T, patch draft.Config, version string) plan.Plan {
-	base := draft.Base("https://192.0.2.1:6443", testpki.NewCA("a").PEM+testpki.NewCA("b").PEM)
+// planned plans a patch, and requires that it has no errors or warnings.
+func planned(t *testing.T, patch convert.Config, version string) plan.Plan {
+	base := convert.Base("https://192.0.2.1:6443", []byte(testpki.NewCA("a").PEM+testpki.NewCA("b").PEM))
 	loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "base", Data: base.YAML("a")}, machineconfig.Layer{Name: "patch", Data: patch.YAML("b")})
 	require.Empty(t, problems)
 	assert.Equal(t, 2, strings.Count(loaded.Cluster.CA, "BEGIN"))
@@ -55,13 +62,13 @@ func planned(t *testing.T, patch draft.Config, version string) plan.Plan {
 	return p
 }
 
-func TestAClustersSettingsBecomeAShortPatch(t *testing.T) {
-	network := draft.NetworkOf("networking: {dnsDomain: example.test, podSubnet: '10.0.0.0/16,fd00::/56', serviceSubnet: 10.96.0.0/12}")
-	patch, refused, err := draft.ForCluster(kubeadms(t, "maxPods: 0, port: 1234, clusterDomain: null, resolvConf: /run/systemd/resolve/resolv.conf, "+
+func TestForCluster(t *testing.T) {
+	network := convert.NetworkOf("networking: {dnsDomain: example.test, podSubnet: '10.0.0.0/16,fd00::/56', serviceSubnet: 10.96.0.0/12}")
+	patch, warnings, err := convert.ForCluster(kubeletConfig(t, "maxPods: 0, port: 1234, clusterDomain: null, resolvConf: /run/systemd/resolve/resolv.conf, "+
 		"systemCgroups: /system.slice, authorization: {webhook: {cacheAuthorizedTTL: 1m}}, evictionSoft: {memory.available: 1Gi}, evictionSoftGracePeriod: {memory.available: 0s}"), network)
 	require.NoError(t, err)
 
-	assert.Equal(t, []string{"port"}, refused)
+	assert.Equal(t, []string{"ignoring protected fields in the cluster's kubelet settings: port"}, warnings)
 	assert.Equal(t, `# From the cluster.
 machine:
   kubelet:
@@ -91,43 +98,53 @@ kind: HostConfig
 systemCgroups: /system.slice
 `, string(patch.YAML("From the cluster.")))
 
-	plain, _, err := draft.ForCluster(kubeadms(t), draft.Network{})
+	plain, _, err := convert.ForCluster(kubeletConfig(t), convert.Network{})
 	require.NoError(t, err)
 	planned(t, plain, "1.25.3")
 
-	none, _, err := draft.ForCluster(nil, draft.Network{})
+	none, _, err := convert.ForCluster("", convert.Network{})
 	require.NoError(t, err)
 	assert.Equal(t, "# Nothing.\n", string(none.YAML("Nothing.")))
 }
 
-func TestWhatTheKubeletWouldIgnoreIsDropped(t *testing.T) {
-	fields, unknown, err := draft.ReadFields("{kind: KubeletConfiguration, MaxPods: 5, logging: {colour: true, verbosity: 2}}")
+func TestReadFieldsDropsUnknownFields(t *testing.T) {
+	fields, unknown, err := convert.ReadFields("{kind: KubeletConfiguration, MaxPods: 5, logging: {colour: true, verbosity: 2}}")
 	require.NoError(t, err)
 	assert.ElementsMatch(t, []string{"MaxPods", "logging.colour"}, unknown)
 	assert.Equal(t, "map[kind:KubeletConfiguration logging:map[verbosity:2]]", fmt.Sprint(fields))
 
 	for _, text := range []string{"", "[", "[]", "kind: Pod", "{kind: KubeletConfiguration, maxPods: many}"} {
-		_, _, err := draft.ReadFields(text)
+		_, _, err := convert.ReadFields(text)
 		assert.ErrorContains(t, err, "not a KubeletConfiguration", text)
 	}
 }
 
-func TestFlagsInEverySpelling(t *testing.T) {
-	assert.Equal(t, draft.Flags{
+func TestResolvePaths(t *testing.T) {
+	fields := kubeadmFields(t, "staticPodPath: pods, resolvConf: '', tlsCertFile: /tls.crt, authentication: {x509: {clientCAFile: ../ca.crt}}")
+	fields.ResolvePaths("/srv/kubelet")
+
+	effective, err := convert.Settings{Fields: fields}.Effective()
+	require.NoError(t, err)
+	assert.Equal(t, []string{"/srv/kubelet/pods", "", "/tls.crt", "/srv/ca.crt"},
+		[]string{effective.StaticPodPath, *effective.ResolverConfig, effective.TLSCertFile, effective.Authentication.X509.ClientCAFile})
+}
+
+func TestReadFlagsAcceptsEverySpelling(t *testing.T) {
+	assert.Equal(t, flags.Set{
 		"v": {"2", "3", "4"}, "root-dir": {"/srv/k"}, "fail-swap-on": {"true"}, "node-labels": {"a=b", ""}, "oom-score-adj": {"-900"}, "seccomp-default": {"true"},
-	}, draft.ReadFlags([]string{
+	}, convert.ReadFlags([]string{
 		"-v", "2", "-v=3", "-v4", "--root_dir", "/srv/k", "--fail-swap-on", "--node-labels=a=b", "--node-labels", "", "--oom-score-adj", "-900", "--seccomp-default",
 	}))
 }
 
-func TestAnAdoptedNodeStaysAsItIs(t *testing.T) {
+func TestNodePatchKeepsTheKubeletsSettings(t *testing.T) {
 	const usual = "--config=/c --kubeconfig=/k --bootstrap-kubeconfig=/b "
 
 	for name, c := range map[string]struct {
 		flags, dropIn, version, addresses string
 		differs                           []string
 	}{
-		"as kubeadm leaves it": {flags: "--container-runtime-endpoint=unix:///var/run/containerd/containerd.sock"},
+		"kubeadm defaults":     {flags: "--container-runtime-endpoint=unix:///var/run/containerd/containerd.sock"},
 		"old":                  {version: "1.25.3", flags: "--container-runtime=remote --container-runtime-endpoint=/run/other.sock"},
 		"dual stack":           {addresses: "2001:db8::20 192.0.2.20", flags: "--node-ip=2001:db8::20,192.0.2.20"},
 		"in the service range": {addresses: "10.100.0.5"},
@@ -135,11 +152,11 @@ func TestAnAdoptedNodeStaysAsItIs(t *testing.T) {
 			"--node-labels=a=b --register-with-taints=a=b:NoSchedule --fail-swap-on=false --logging-format=json --hostname-override=A.example"},
 		"tuned by file": {dropIn: "maxParallelImagePulls: 4, shutdownGracePeriod: 1m, systemReserved: {}, kubeReserved: {cpu: '1'}, cpuManagerPolicy: static, " +
 			"staticPodPath: '', cgroupDriver: null, authentication: {webhook: {cacheTTL: 9s}}"},
-		"open to all": {flags: "--anonymous-auth", dropIn: "port: 1234", differs: []string{"authentication.anonymous.enabled", "port"}},
+		"protected fields": {flags: "--anonymous-auth", dropIn: "port: 1234", differs: []string{"authentication.anonymous.enabled", "port"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := draft.Node{Name: "a.example", Binary: "/bin/kubelet", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.20")}}
-			n.Settings = draft.Settings{Fields: kubeadms(t, c.dropIn), Flags: draft.ReadFlags(strings.Fields(usual + c.flags)), Version: "1.34.3"}
+			n := convert.Node{Name: "a.example", Binary: "/bin/kubelet", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.20")}}
+			n.Settings = convert.Settings{Fields: kubeadmFields(t, c.dropIn), Flags: convert.ReadFlags(strings.Fields(usual + c.flags)), Version: "1.34.3"}
 
 			if c.version != "" {
 				n.Version = c.version
@@ -152,7 +169,7 @@ func TestAnAdoptedNodeStaysAsItIs(t *testing.T) {
 			patch, err := n.Patch(addresses())
 			require.NoError(t, err)
 
-			from, to, err := n.Beside(planned(t, patch, n.Version).Spec)
+			from, to, err := n.ComparableSpecs(planned(t, patch, n.Version).Spec)
 			require.NoError(t, err)
 
 			changes, costs := kubelet.Diff(from, to)

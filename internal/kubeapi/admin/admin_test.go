@@ -17,7 +17,7 @@ func parse(t *testing.T, text string) []Object {
 	return objects
 }
 
-func TestWhatOthersNeedComesFirst(t *testing.T) {
+func TestDependenciesAreAppliedFirst(t *testing.T) {
 	objects := parse(t, `---
 # only a comment
 ---
@@ -33,7 +33,7 @@ items:
 ---
 {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "space"}}
 `)
-	ordered := inOrder(objects)
+	ordered := sortForApply(objects)
 
 	assert.Equal(t, []string{"space", "crd", "widget", "lookalike", "hook"}, xslices.Map(ordered, Object.GetName))
 	assert.Empty(t, ordered[2].GetResourceVersion())
@@ -41,7 +41,7 @@ items:
 	assert.False(t, ordered[1].defines(ordered[3]))
 }
 
-func TestFaultsHaveAPlaceAndNoValue(t *testing.T) {
+func TestParseErrorsGiveTheLocationButNoValue(t *testing.T) {
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, "
 
 	for text, want := range map[string]string{
@@ -54,7 +54,7 @@ func TestFaultsHaveAPlaceAndNoValue(t *testing.T) {
 		"{apiVersion: v1, kind: A, metadata: {name: ../b}}":             "rename it",
 		"{apiVersion: v1, kind: A, metadata: {name: a, namespace: no}}": "put it in quotes",
 		"{apiVersion: v1, kind: List, items: [31337]}":                  "item 1: not a Kubernetes object",
-		secret + "stringData: {pin: 31337}}":                            "stringData.pin is not text",
+		secret + "stringData: {pin: 31337}}":                            "stringData.pin is not a string",
 		secret + "data: {pin: '31337'}}":                                "data.pin is not base64",
 		secret + "data: '31337'}":                                       "data is not a map",
 	} {
@@ -65,18 +65,18 @@ func TestFaultsHaveAPlaceAndNoValue(t *testing.T) {
 	}
 }
 
-func TestAnObjectIsGivenOnce(t *testing.T) {
+func TestDuplicateObjects(t *testing.T) {
 	const object = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n"
 
-	kept, err := distinct(parse(t, object+object))
+	kept, err := deduplicate(parse(t, object+object))
 	require.NoError(t, err)
 	assert.Len(t, kept, 1)
 
-	_, err = distinct(parse(t, object+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default}, data: {a: b}}"))
+	_, err = deduplicate(parse(t, object+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default}, data: {a: b}}"))
 	assert.EqualError(t, err, `manifest "m", document 2: the ConfigMap "a" differs from the one in manifest "m", document 1; keep one of them`)
 }
 
-func TestASecretsDiffShowsOnlyWhatChanges(t *testing.T) {
+func TestSecretDiffMarksChangedValues(t *testing.T) {
 	sides := parse(t, `{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {copy: old}}, stringData: {same: a, other: old}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {copy: old}}, stringData: {same: a, other: new}, data: {added: bmV3}}`)

@@ -1,4 +1,4 @@
-package draft
+package convert
 
 import (
 	"cmp"
@@ -8,29 +8,31 @@ import (
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
+	"k8s.io/kubelet/config/v1beta1"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Node is a kubelet that someone else has started.
+// Node describes a kubelet that another tool has started.
 type Node struct {
 	Settings
 
 	Name, Binary string
-	// Addresses are those that it has as a Node.
+	// Addresses are the InternalIPs of its Node.
 	Addresses []netip.Addr
 	Network   Network
 }
 
-// spelledOut writes down the kubelet's own defaults where Keelson has others, so that they stay in force.
-func (s Settings) spelledOut() Settings {
+// withExplicitDefaults sets the kubelet's own defaults wherever Keelson's differ, so that adoption does not change them.
+func (s Settings) withExplicitDefaults() Settings {
 	s.Fields = without(s.Fields)
-	inForce, _ := s.Effective()
 
-	if inForce == nil {
-		return s // the caller comes to that error too
+	effective, err := s.Effective()
+	if err != nil {
+		return s // the caller gets the same error from Effective
 	}
 
 	for field, d := range map[string]struct {
@@ -40,10 +42,10 @@ func (s Settings) spelledOut() Settings {
 		"cgroupDriver":                   {"cgroup-driver", "cgroupfs"},
 		"failSwapOn":                     {"fail-swap-on", true},
 		"oomScoreAdj":                    {"oom-score-adj", -999},
-		"serializeImagePulls":            {"serialize-image-pulls", inForce.MaxParallelImagePulls == nil || *inForce.MaxParallelImagePulls <= 1},
+		"serializeImagePulls":            {"serialize-image-pulls", effective.MaxParallelImagePulls == nil || *effective.MaxParallelImagePulls <= 1},
 		"shutdownGracePeriod":            {"", "0s"},
 		"streamingConnectionIdleTimeout": {"streaming-connection-idle-timeout", "4h0m0s"},
-		"systemReserved":                 {"system-reserved", map[string]any{"cpu": "0"}}, // an empty one would count as not set
+		"systemReserved":                 {"system-reserved", map[string]any{"cpu": "0"}}, // an empty map would count as unset
 		"tlsMinVersion":                  {"tls-min-version", "VersionTLS12"},
 	} {
 		if entries, isMap := s.Fields[field].(map[string]any); (s.Fields[field] == nil || isMap && len(entries) == 0) && s.Flags[d.flag] == nil {
@@ -51,7 +53,7 @@ func (s Settings) spelledOut() Settings {
 		}
 	}
 
-	if s.Fields["shutdownGracePeriodCriticalPods"] == nil && inForce.ShutdownGracePeriod.Duration > 0 {
+	if s.Fields["shutdownGracePeriodCriticalPods"] == nil && effective.ShutdownGracePeriod.Duration > 0 {
 		s.Fields["shutdownGracePeriodCriticalPods"] = "0s"
 	}
 
@@ -63,9 +65,9 @@ func (s Settings) spelledOut() Settings {
 	return s
 }
 
-// Patch keeps the node as it is, on a host with these addresses.
+// Patch returns the patch that keeps the node unchanged on a host with these addresses.
 func (n Node) Patch(addresses []host.Address) (Config, error) {
-	s := n.spelledOut()
+	s := n.withExplicitDefaults()
 	s.Flags = without(s.Flags, "hostname-override node-ip")
 
 	effective, err := s.Effective()
@@ -78,7 +80,7 @@ func (n Node) Patch(addresses []host.Address) (Config, error) {
 		s.Flags["node-ip"] = []string{n.nodeIP()}
 	}
 
-	c := s.place(effective, n.Network)
+	c := s.toConfig(effective, n.Network)
 	c.Host.KubeletBinary, c.Machine.Network.Hostname = n.Binary, n.Name
 	c.Machine.Kubelet.RegisterWithFQDN, c.Machine.Kubelet.NodeIP.ValidSubnets = strings.Contains(n.Name, "."), validSubnets
 
@@ -89,10 +91,10 @@ func (n Node) nodeIP() string {
 	return strings.Join(xslices.Map(n.Addresses, netip.Addr.String), ",")
 }
 
-// validSubnets names the addresses and, unless they were given by hand, their subnets for when DHCP
-// gives out others. It is false if Keelson would never choose one of them.
+// validSubnets lists the node's addresses. Unless --node-ip set them, it adds their subnets, in case DHCP
+// assigns other addresses. eligible is false if Keelson would never choose one of the addresses.
 func (n Node) validSubnets(found []host.Address) (_ []string, eligible bool) {
-	var exact, around []string
+	var exact, subnets []string
 
 	for _, address := range n.Addresses {
 		i := slices.IndexFunc(found, func(a host.Address) bool { return a.Prefix.Addr() == address })
@@ -100,33 +102,35 @@ func (n Node) validSubnets(found []host.Address) (_ []string, eligible bool) {
 			return nil, false
 		}
 
-		if exact = append(exact, address.String()); !found[i].Prefix.IsSingleIP() && n.Flags.Get("node-ip") != n.nodeIP() {
-			around = append(around, found[i].Prefix.Masked().String())
+		exact = append(exact, address.String())
+
+		if !found[i].Prefix.IsSingleIP() && n.Flags.Get("node-ip") != n.nodeIP() {
+			subnets = append(subnets, found[i].Prefix.Masked().String())
 		}
 	}
 
-	return append(exact, around...), true
+	return append(exact, subnets...), true
 }
 
 func (n Network) contains(address netip.Addr) bool {
-	or := func(subnets []string, usual string) []string {
-		if len(subnets) == 0 {
-			return []string{usual}
-		}
-
-		return subnets
+	if len(n.PodSubnets) == 0 {
+		n.PodSubnets = []string{"10.244.0.0/16"}
 	}
 
-	return slices.ContainsFunc(slices.Concat(or(n.PodSubnets, "10.244.0.0/16"), or(n.ServiceSubnets, "10.96.0.0/12")), func(text string) bool {
+	if len(n.ServiceSubnets) == 0 {
+		n.ServiceSubnets = []string{"10.96.0.0/12"}
+	}
+
+	return slices.ContainsFunc(slices.Concat(n.PodSubnets, n.ServiceSubnets), func(text string) bool {
 		subnet, _ := netip.ParsePrefix(text)
 
 		return subnet.Contains(address)
 	})
 }
 
-// Beside returns the running kubelet and its successor as two specs that differ only where their effects do.
-func (n Node) Beside(next k8s.KubeletSpecSpec) (from, to k8s.KubeletSpecSpec, _ error) {
-	s := n.spelledOut()
+// ComparableSpecs returns specs for the running kubelet and the next one that differ only where the kubelets would behave differently.
+func (n Node) ComparableSpecs(next k8s.KubeletSpecSpec) (from, to k8s.KubeletSpecSpec, _ error) {
+	s := n.withExplicitDefaults()
 	s.Flags = maps.Clone(s.Flags)
 	s.Flags["hostname-override"], s.Flags["node-ip"] = []string{n.Name}, []string{n.nodeIP()}
 	s.Flags["cert-dir"] = []string{cmp.Or(s.Flags.Get("cert-dir"), kubelet.CertDir)}
@@ -134,27 +138,30 @@ func (n Node) Beside(next k8s.KubeletSpecSpec) (from, to k8s.KubeletSpecSpec, _ 
 	from = s.spec()
 	from.Binary, from.ExpectedNodename = next.Binary, n.Name
 
-	from, err := inEffect(from)
+	from, err := normalize(from)
 	if err == nil {
-		to, err = inEffect(next)
+		to, err = normalize(next)
 	}
 
 	return from, to, err
 }
 
-func inEffect(spec k8s.KubeletSpecSpec) (k8s.KubeletSpecSpec, error) {
+func normalize(spec k8s.KubeletSpecSpec) (k8s.KubeletSpecSpec, error) {
 	effective, err := kubelet.Effective(spec)
 	if err != nil {
 		return spec, err
 	}
 
-	flags := ReadFlags(spec.Args)
-	effective.ContainerRuntimeEndpoint = Settings{Flags: flags}.runtimeEndpoint(effective)
+	args := flags.Parse(spec.Args)
+	effective.ContainerRuntimeEndpoint = Settings{Flags: args}.runtimeEndpoint(effective)
 	effective.CgroupRoot = cmp.Or(effective.CgroupRoot, "/")
 
-	// What these say is among the fields by now.
-	maps.DeleteFunc(flags, func(name string, _ []string) bool { return strings.HasSuffix(name, "-ttl") })
-	flat := Settings{Fields: withoutBlanks(fieldsOf(effective)), Flags: without(flags, placedFlags)}.spec()
+	fields := fieldsOf(effective)
+	removeZeroValues(fields, fieldsOf(v1beta1.KubeletConfiguration{}))
+
+	// The effective fields already include the values of these flags.
+	maps.DeleteFunc(args, func(name string, _ []string) bool { return strings.HasSuffix(name, "-ttl") })
+	flat := Settings{Fields: fields, Flags: without(args, managedFlags)}.spec()
 	spec.Config, spec.Args = flat.Config, flat.Args
 
 	return spec, nil

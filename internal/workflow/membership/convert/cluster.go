@@ -1,9 +1,10 @@
-package draft
+package convert
 
 import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/kubelet/config/v1beta1"
 
@@ -11,14 +12,20 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// ForCluster makes a patch of the settings that a cluster keeps for all its kubelets, which may be nil.
-// It also names those that Keelson does not allow.
-func ForCluster(fields Fields, network Network) (_ Config, refused []string, _ error) {
-	if fields == nil {
+// ForCluster converts a cluster's kubelet-config, which may be empty, to a patch. The warnings list what it omits.
+func ForCluster(kubeletConfig string, network Network) (_ Config, warnings []string, _ error) {
+	if kubeletConfig == "" {
 		return Config{Cluster: Cluster{Network: network}}, nil, nil
 	}
 
-	// kubeadm copies the driver and the resolver from the first control plane's host, and Keelson asks this one.
+	fields, unknown, err := ReadFields(kubeletConfig)
+	if err != nil {
+		return Config{}, nil, err
+	} else if len(unknown) > 0 {
+		warnings = append(warnings, "ignoring unknown fields in the cluster's kubelet settings: "+strings.Join(unknown, ", "))
+	}
+
+	// kubeadm copies the cgroup driver and resolvConf from the first control plane node. Keelson detects them on each host.
 	s := Settings{Fields: without(fields, "cgroupDriver")}
 
 	effective, err := s.Effective()
@@ -26,15 +33,20 @@ func ForCluster(fields Fields, network Network) (_ Config, refused []string, _ e
 		return Config{}, nil, err
 	}
 
-	c := s.place(effective, network)
+	c := s.toConfig(effective, network)
 	if file := c.Host.ResolvConf; file != nil && (*file == plan.DefaultResolvConf || *file == plan.UpstreamResolvConf) {
 		c.Host.ResolvConf = nil
 	}
 
-	return c, overruled(effective), nil
+	if protected := protectedFields(effective); len(protected) > 0 {
+		warnings = append(warnings, "ignoring protected fields in the cluster's kubelet settings: "+strings.Join(protected, ", "))
+	}
+
+	return c, warnings, nil
 }
 
-func overruled(c *v1beta1.KubeletConfiguration) []string {
+// protectedFields lists the fields that differ from a value that Keelson enforces.
+func protectedFields(c *v1beta1.KubeletConfiguration) []string {
 	is := func(value *bool, wanted bool) bool { return value != nil && *value == wanted }
 	other := func(name, usual string) bool { return name != "" && path.Clean(name) != usual }
 

@@ -1,4 +1,4 @@
-// Package admin does an administrator's part: it puts objects into a cluster, and makes tokens.
+// Package admin applies objects to a cluster and creates bootstrap tokens, with an administrator's kubeconfig.
 package admin
 
 import (
@@ -19,16 +19,16 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// Admin acts on a cluster. It knows no kind in advance, and so links no API group's types.
+// Admin is a cluster client. It uses unstructured objects only, to keep API types out of the binary.
 type Admin struct {
 	config *rest.Config
 	rest   *rest.RESTClient
 	warn   func(string)
-	// served holds the resources of each API version that has been asked for.
+	// served caches the discovered resources of each API version.
 	served map[string][]metav1.APIResource
 }
 
-// Connect finds a kubeconfig as kubectl does. Both names may be empty. The server's warnings go to warn.
+// Connect loads a kubeconfig as kubectl does. Both names may be empty. Server warnings are passed to warn.
 func Connect(ctx context.Context, kubeconfig, contextName string, warn func(string)) (*Admin, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
@@ -40,7 +40,7 @@ func Connect(ctx context.Context, kubeconfig, contextName string, warn func(stri
 
 	config, err := clientcmd.NewNonInteractiveClientConfig(*file, contextName, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("there is no kubeconfig that names a cluster; give an administrator's with --kubeconfig, or in KUBECONFIG")
+		return nil, errors.New("no kubeconfig with a cluster was found; pass an administrator's kubeconfig with --kubeconfig or KUBECONFIG")
 	} else if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w; check --kubeconfig and --context", err)
 	}
@@ -54,20 +54,20 @@ func Connect(ctx context.Context, kubeconfig, contextName string, warn func(stri
 	}
 
 	if err := client.Get().AbsPath("/api").MaxRetries(0).Do(ctx).Error(); err != nil {
-		return nil, fmt.Errorf("ask %s: %w; check the kubeconfig, and that the API server is up", config.Host, err)
+		return nil, fmt.Errorf("connect to %s: %w; check the kubeconfig, and that the API server is up", config.Host, err)
 	}
 
 	return &Admin{config: config, rest: client, warn: warn, served: map[string][]metav1.APIResource{}}, nil
 }
 
-// Client reaches any path of the API server.
+// Client returns a REST client for any path of the API server.
 func (a *Admin) Client() rest.Interface { return a.rest }
 
 type warner func(string)
 
 func (w warner) HandleWarningHeader(_ int, _, text string) { w(text) }
 
-// send decodes the answer, or returns the server's own words as the error.
+// send decodes the response, or returns the server's error. Numbers keep their full precision.
 func send(ctx context.Context, request *rest.Request, into any) error {
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil {
@@ -81,7 +81,7 @@ func send(ctx context.Context, request *rest.Request, into any) error {
 	return decoder.Decode(into)
 }
 
-// find leaves into alone if there is nothing at the path.
+// find leaves into unchanged if the object does not exist.
 func (a *Admin) find(ctx context.Context, path string, into any) error {
 	if err := send(ctx, a.rest.Get().AbsPath(path), into); !apierrors.IsNotFound(err) {
 		return err
@@ -92,8 +92,8 @@ func (a *Admin) find(ctx context.Context, path string, into any) error {
 
 var errUnknownKind = errors.New("the cluster has no such kind")
 
-// locate returns an object's path, and gives it a namespace exactly if its kind has one. It asks about
-// the object's own API version alone, so a broken aggregated API fails no object but its own.
+// locate returns an object's API path, and sets or clears its namespace to match its kind. It discovers
+// only the object's own API version, so that a broken aggregated API does not affect other objects.
 func (a *Admin) locate(ctx context.Context, o Object) (string, error) {
 	root := "/apis/" + o.GetAPIVersion()
 	if !strings.Contains(o.GetAPIVersion(), "/") {
@@ -114,15 +114,14 @@ func (a *Admin) locate(ctx context.Context, o Object) (string, error) {
 		}
 	}
 
-	if !resource.Namespaced {
+	if resource.Namespaced {
+		o.SetNamespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
+		root = path.Join(root, "namespaces", o.GetNamespace())
+	} else {
 		o.SetNamespace("")
-
-		return path.Join(root, resource.Name, o.GetName()), nil
 	}
 
-	o.SetNamespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
-
-	return path.Join(root, "namespaces", o.GetNamespace(), resource.Name, o.GetName()), nil
+	return path.Join(root, resource.Name, o.GetName()), nil
 }
 
 func (a *Admin) resourceOf(o Object) (metav1.APIResource, bool) {

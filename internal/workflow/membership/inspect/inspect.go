@@ -1,0 +1,171 @@
+// Package inspect reads the settings and credentials of a running kubelet from /proc and from its files.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
+	"github.com/keelson-project/keelson/internal/platform/systemd"
+	"github.com/keelson-project/keelson/internal/workflow/membership/convert"
+)
+
+// Kubelet is the running kubelet of kubelet.service.
+type Kubelet struct {
+	convert.Node
+
+	Endpoint string
+	CA       bootstrap.CABundle
+	// Credential is the client certificate and key in PEM. KeyPair is the same, parsed.
+	Credential []byte
+	KeyPair    tls.Certificate
+	Warnings   []string
+
+	procDir string
+	pid     int
+}
+
+// Read inspects a process. procDir is /proc except in tests.
+func Read(ctx context.Context, procDir string, pid int) (*Kubelet, error) {
+	k := &Kubelet{procDir: procDir, pid: pid}
+
+	if err := k.readProcess(ctx); err != nil {
+		return nil, err
+	} else if err := k.readConfig(); err != nil {
+		return nil, err
+	}
+
+	return k, k.readKubeconfig()
+}
+
+func (k *Kubelet) procFile(name string) string {
+	return fmt.Sprintf("%s/%d/%s", k.procDir, k.pid, name)
+}
+
+func (k *Kubelet) readProcess(ctx context.Context) error {
+	// procfs would drop an empty last argument, which can be a flag's value.
+	line, lineErr := os.ReadFile(k.procFile("cmdline"))
+	args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	binary, linkErr := os.Readlink(k.procFile("exe"))
+
+	switch err := cmp.Or(lineErr, linkErr); {
+	case err != nil:
+		return fmt.Errorf("%w; make sure that %s keeps running", err, systemd.Kubelet)
+	case !strings.HasPrefix(filepath.Base(args[0]), "kubelet"):
+		return fmt.Errorf("%s runs %s, which is not a kubelet; change the unit to exec the kubelet directly", systemd.Kubelet, binary)
+	case strings.HasSuffix(binary, " (deleted)"):
+		return fmt.Errorf("the kubelet's binary has been replaced since it started; run `systemctl restart %s` first", systemd.Kubelet)
+	}
+
+	// Prefer a symlink to its target, because a package upgrade repoints the link.
+	if target, _ := filepath.EvalSymlinks(args[0]); target == binary && filepath.IsAbs(args[0]) {
+		binary = args[0]
+	}
+
+	version, err := vet.Version(ctx, binary)
+	if err != nil {
+		return fmt.Errorf("%s does not work as a kubelet: %w", binary, err)
+	}
+
+	k.Binary, k.Version, k.Flags = binary, version, convert.ReadFlags(args[1:])
+
+	// The warning omits the value, because a proxy URL may contain a password.
+	environment, _ := os.ReadFile(k.procFile("environ"))
+	for entry := range strings.SplitSeq(string(environment), "\x00") {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasSuffix(strings.ToUpper(name), "_PROXY") && value != os.Getenv(name) {
+			k.Warnings = append(k.Warnings, fmt.Sprintf("%s sets %s, but the kubelet will inherit keelsond's environment; set it in keelsond's unit too", systemd.Kubelet, name))
+		}
+	}
+
+	return nil
+}
+
+// flagPath resolves a flag's path against the kubelet's working directory.
+func (k *Kubelet) flagPath(flag string) string {
+	dir, _ := os.Readlink(k.procFile("cwd"))
+
+	return resolve(dir, k.Flags.Get(flag))
+}
+
+func resolve(dir, name string) string {
+	if name == "" || filepath.IsAbs(name) {
+		return name
+	}
+
+	return filepath.Join(dir, name)
+}
+
+// readConfig reads the config file and its drop-ins. It rejects a file that changed after the
+// kubelet started, because the running pods have never been subject to those settings.
+func (k *Kubelet) readConfig() error {
+	names := []string{k.flagPath("config")}
+	if names[0] == "" || k.flagPath("kubeconfig") == "" {
+		return errors.New("the kubelet runs without --config or --kubeconfig, so kubeadm did not set it up; write its config by hand, starting from `keelson init`")
+	}
+
+	// The kubelet would not be running if it could not list its drop-ins.
+	_ = filepath.WalkDir(k.flagPath("config-dir"), func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && filepath.Ext(name) == ".conf" {
+			names = append(names, name)
+		}
+
+		return err
+	})
+
+	texts, started := make([]string, len(names)), k.startTime()
+
+	for i, name := range names {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			return fmt.Errorf("%w; restore the file and restart %s", err, systemd.Kubelet)
+		}
+
+		if info, err := os.Stat(name); err == nil && info.ModTime().After(started) && info.ModTime().Before(time.Now()) {
+			return fmt.Errorf("%s has changed since the kubelet read it; run `systemctl restart %s` first", name, systemd.Kubelet)
+		}
+
+		texts[i] = string(text)
+	}
+
+	fields, unknown, err := convert.ReadFields(texts...)
+	if err != nil {
+		return fmt.Errorf("read %s: %w; fix it and restart %s", strings.Join(names, ", "), err, systemd.Kubelet)
+	} else if len(unknown) > 0 {
+		k.Warnings = append(k.Warnings, "ignoring unknown fields in "+names[0]+": "+strings.Join(unknown, ", "))
+	}
+
+	fields.ResolvePaths(filepath.Dir(names[0]))
+	k.Fields = fields
+
+	return nil
+}
+
+// startTime returns a time just after the process started, or the current time if that is unknown.
+// procfs's own StartTime can be a second early, and kubeadm writes the config just before the start.
+func (k *Kubelet) startTime() time.Time {
+	const tick, slack = 10 * time.Millisecond, 100 * time.Millisecond
+
+	var uptime float64
+
+	proc, _ := procfs.NewFS(k.procDir)
+	process, _ := proc.Proc(k.pid)
+	stat, statErr := process.Stat() // fails if either call above did
+	text, _ := os.ReadFile(filepath.Join(k.procDir, "uptime"))
+
+	if _, err := fmt.Sscan(string(text), &uptime); err != nil || statErr != nil {
+		return time.Now()
+	}
+
+	return time.Now().Add(time.Duration(stat.Starttime)*tick - time.Duration(uptime*float64(time.Second)) + slack)
+}
