@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 
 	"github.com/keelson-project/keelson/internal/plan"
@@ -52,8 +53,10 @@ func follow(ctx context.Context, events <-chan apply.Event, untilStep string, pr
 		select {
 		case <-ctx.Done():
 			return apply.Event{}, ctx.Err()
-		case event := <-events:
-			if event.Outcome != apply.InProgress || event.Step == untilStep {
+		case event, open := <-events:
+			if !open {
+				return apply.Event{}, errors.New("the agent stopped before the change finished")
+			} else if event.Outcome != apply.InProgress || event.Step == untilStep {
 				return event, nil
 			}
 
