@@ -150,29 +150,28 @@ func (j *Joiner) configure(ctx context.Context) error {
 		return err
 	}
 
+	// A repeated join replaces the patches of the previous one, unless only the token is replaced. The
+	// apply loop reads the other patches itself, so that a change made in the meantime is not undone.
+	keep := func(name string) bool { return !hasBase || j.oldToken != "" || !isJoinPatch(name) }
+
 	if j.oldToken != "" {
 		base := bytes.ReplaceAll(found.Get(j.dir.Base()).Data, []byte(j.oldToken), []byte(j.Token.Reveal()))
 
-		return j.submit(ctx, applyRequest(j.Author, found.With(configdir.Edit{Name: j.dir.Base(), Data: base})))
+		return j.submit(ctx, configdir.Files{{Data: base}}, keep, false)
 	}
 
-	// A repeated join replaces the patches of the previous one. All other patches stay.
-	keep := func(name string) bool { return !hasBase || !isJoinPatch(name) }
-	kept := xslices.Filter(found, func(file machineconfig.Layer) bool { return keep(filepath.Base(file.Name)) })
+	var kept configdir.Files = xslices.Filter(found, func(file machineconfig.Layer) bool { return keep(filepath.Base(file.Name)) })
 
 	generated, err := j.generateConfig(ctx, cluster, kept)
 	if err != nil {
 		return err
-	} else if err := j.checkName(ctx, cluster.Client, configdir.Files(kept).With(generated...)); err != nil {
+	} else if err := j.checkName(ctx, cluster.Client, kept.With(generated...)); err != nil {
 		return err
 	}
 
-	request := applyRequest(j.Author, configdir.Files(kept).With(generated...))
-	if last, _ := j.Supervisor.LastLaunch(); !hasBase && last == nil {
-		request.IfRevision = new(uint64)
-	}
+	last, err := j.Supervisor.LastLaunch()
 
-	return j.submit(ctx, request)
+	return j.submit(ctx, configdir.Files{}.With(generated...), keep, !hasBase && last == nil && err == nil)
 }
 
 // checkName refuses a name that another Ready host is using: both kubelets would write to the same Node.
@@ -229,8 +228,15 @@ func (j *Joiner) retry(ctx context.Context, request func() error) error {
 
 // submit waits for the outcome of the change. For a first config it waits only until the config is
 // active: there is no revision to roll back to, so probation cannot change the result.
-func (j *Joiner) submit(ctx context.Context, request apply.Request) error {
+func (j *Joiner) submit(ctx context.Context, files configdir.Files, keep func(patch string) bool, first bool) error {
 	var events <-chan apply.Event
+
+	request, untilStep := applyRequest(j.Author, files), ""
+	request.Config.KeepFromDirectory = keep
+
+	if first {
+		request.IfRevision, untilStep = new(uint64), "try"
+	}
 
 	if err := j.withLock(ctx, func(context.Context) (err error) {
 		if events, err = j.Changes.Submit(ctx, request); err != nil {
@@ -242,10 +248,7 @@ func (j *Joiner) submit(ctx context.Context, request apply.Request) error {
 		return err
 	}
 
-	untilStep, lastMessage := "", "starting to apply the config"
-	if request.IfRevision != nil {
-		untilStep = "try"
-	}
+	lastMessage := "starting to apply the config"
 
 	event, err := follow(ctx, events, untilStep, func(step, message string) {
 		lastMessage = message
