@@ -63,5 +63,5 @@ func (a *Adopter) waitForReady(ctx context.Context) error {
 }
 
 func (a *Adopter) clearConfig(ctx context.Context) error {
-	return a.clear(ctx, backupName("adoption"), a.patchPath(adoptedPatch), func() error { return a.files.Restore(a.journal.Files) })
+	return a.clear(ctx, backupName("adoption"), a.patchPath(adoptedPatch), func() error { return nil }, func() error { return a.files.Restore(a.journal.Files) })
 }

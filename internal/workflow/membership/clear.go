@@ -21,11 +21,12 @@ func backupName(prefix string) string {
 	return prefix + "-" + time.Now().UTC().Format("20060102T150405.000")
 }
 
-// clear returns the agent to having no config. It moves the revisions, the base config and the patches
-// to backup directories, and calls whileStopped when no kubelet is running. The last launch is
-// forgotten at the very end, so that an interrupted clear can be detected and repeated.
-func (s *shared) clear(ctx context.Context, backup, patches string, whileStopped func() error) error {
-	return s.Changes.Clear(ctx, filepath.Join(s.StateDir, backup), func() error {
+// clear returns the agent to having no config. Once no other change can run, it calls before, and changes
+// nothing if that fails. It then moves the revisions, the base config and the patches to backup directories,
+// and calls whileStopped when no kubelet is running. The last launch is forgotten at the very end, so that
+// an interrupted clear can be detected and repeated.
+func (s *shared) clear(ctx context.Context, backup, patches string, before, whileStopped func() error) error {
+	return s.Changes.ClearIf(ctx, filepath.Join(s.StateDir, backup), before, func() error {
 		if err := fsutil.MoveToBackup(filepath.Join(s.ConfigDir, backup), patches, s.dir.Base()); err != nil {
 			return err
 		}

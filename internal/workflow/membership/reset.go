@@ -49,9 +49,7 @@ func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progr
 
 	if last, _ := r.Supervisor.LastLaunch(); last == nil && !r.hasConfig(ctx) {
 		r.Outcome = apply.Unchanged
-	} else if err := r.drain(ctx); err != nil {
-		r.Outcome, r.Message = apply.Refused, err.Error()
-	} else if err := r.withLock(ctx, r.run); err != nil {
+	} else if err := r.withLock(ctx, func(agent context.Context) error { return r.run(agent, ctx) }); err != nil {
 		r.Outcome, r.Message = cmp.Or(r.Outcome, apply.Refused), err.Error()
 	}
 
@@ -65,15 +63,15 @@ func (r *Resetter) hasConfig(ctx context.Context) bool {
 	return hasBase || err == nil
 }
 
-func (r *Resetter) run(ctx context.Context) error {
+// run can be cancelled through the client's context until the drain has finished, but not afterwards.
+func (r *Resetter) run(ctx, client context.Context) error {
 	backup := backupName("reset")
 
-	r.Outcome = apply.Pending
-	r.progress("stop", "stopping the kubelet and backing up the config")
+	r.progress("check", "checking that no other change is in progress")
 
 	var last *launch.Launch
 
-	err := r.clear(ctx, backup, r.patchPath(""), func() error {
+	err := r.clear(ctx, backup, r.patchPath(""), func() error { return r.prepare(client) }, func() error {
 		if last, _ = r.Supervisor.LastLaunch(); last == nil {
 			return nil
 		}
@@ -100,6 +98,20 @@ func (r *Resetter) run(ctx context.Context) error {
 	if last != nil {
 		r.Nodename, r.NextSteps = last.Nodename(), r.nextSteps(last)
 	}
+
+	return nil
+}
+
+// prepare runs when no other change can start, so nothing can refuse the reset after the node is drained.
+func (r *Resetter) prepare(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	} else if err := r.drain(ctx); err != nil {
+		return err
+	}
+
+	r.Outcome = apply.Pending
+	r.progress("stop", "stopping the kubelet and backing up the config")
 
 	return nil
 }
