@@ -74,9 +74,9 @@ func (m *Member) Adopt(ctx context.Context, request AdoptRequest, progress Progr
 
 func (a *Adopter) run(ctx context.Context) error {
 	found, hasBase, err := a.readConfig()
-	last, _ := a.Supervisor.LastLaunch()
+	last, lastErr := a.Supervisor.LastLaunch()
 
-	switch {
+	switch err := cmp.Or(err, lastErr); {
 	case err != nil:
 		return err
 	case hasBase && last != nil && last.Registers() && a.Unit.Masked():

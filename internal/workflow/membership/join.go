@@ -84,9 +84,9 @@ func (j *Joiner) run(ctx context.Context) error {
 // not join. It reads files, not resources, because the controllers may not have started yet.
 func (j *Joiner) alreadyJoined(ctx context.Context) (bool, error) {
 	found, hasBase, err := j.readConfig()
-	last, _ := j.Supervisor.LastLaunch()
+	last, lastErr := j.Supervisor.LastLaunch()
 
-	if err != nil {
+	if err := cmp.Or(err, lastErr); err != nil {
 		return false, err
 	} else if !j.hasClientCertificate(last) {
 		return false, j.checkHostUnused(ctx, found, hasBase)

@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // ResetRequest asks to remove the node from its cluster.
@@ -38,6 +39,8 @@ type Resetter struct {
 	ResetResult
 
 	progress Progress
+	// last says where the pods and volumes are. It is nil if that is unknown, or if no kubelet has run.
+	last *launch.Launch
 }
 
 const forceHint = "\n`keelson reset --force` skips the drain and kills the pods"
@@ -47,7 +50,7 @@ const forceHint = "\n`keelson reset --force` skips the drain and kills the pods"
 func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progress) ResetResult {
 	r := &Resetter{shared: m.shared, ResetRequest: request, progress: progress}
 
-	if last, _ := r.Supervisor.LastLaunch(); last == nil && !r.hasConfig(ctx) {
+	if last, err := r.Supervisor.LastLaunch(); last == nil && err == nil && !r.hasConfig(ctx) {
 		r.Outcome = apply.Unchanged
 	} else if err := r.withLock(ctx, func(agent context.Context) error { return r.run(agent, ctx) }); err != nil {
 		r.Outcome, r.Message = cmp.Or(r.Outcome, apply.Refused), err.Error()
@@ -69,18 +72,7 @@ func (r *Resetter) run(ctx, client context.Context) error {
 
 	r.progress("check", "checking that no other change is in progress")
 
-	var last *launch.Launch
-
-	err := r.clear(ctx, backup, r.patchPath(""), func() error { return r.prepare(client) }, func() error {
-		if last, _ = r.Supervisor.LastLaunch(); last == nil {
-			return nil
-		}
-
-		r.progress("clear", "removing the pods and backing up the node's identity")
-		r.removePods(ctx, last)
-
-		return r.files.Leave(backup)
-	})
+	err := r.clear(ctx, backup, r.patchPath(""), func() error { return r.prepare(client) }, func() error { return r.cleanHost(ctx, backup) })
 
 	for _, dir := range []string{r.ConfigDir, r.StateDir, r.Root + kubelet.CertDir} {
 		if _, err := os.Stat(filepath.Join(dir, backup)); err == nil {
@@ -95,8 +87,8 @@ func (r *Resetter) run(ctx, client context.Context) error {
 	r.Logger.Info("the node was reset; its backups are in " + strings.Join(r.SetAside, ", "))
 	r.Outcome = apply.Applied
 
-	if last != nil {
-		r.Nodename, r.NextSteps = last.Nodename(), r.nextSteps(last)
+	if r.last != nil {
+		r.Nodename, r.NextSteps = r.last.Nodename(), r.nextSteps()
 	}
 
 	return nil
@@ -110,6 +102,11 @@ func (r *Resetter) prepare(ctx context.Context) error {
 		return err
 	}
 
+	// cleanHost falls back on the active config if launch.json is unreadable.
+	if _, planned, err := r.Changes.PlanActive(ctx); err == nil {
+		r.last, _ = launch.New(planned.Spec, k8s.KubeletSecretsSpec{}, nil)
+	}
+
 	r.Outcome = apply.Pending
 	r.progress("stop", "stopping the kubelet and backing up the config")
 
@@ -118,9 +115,11 @@ func (r *Resetter) prepare(ctx context.Context) error {
 
 // drain is skipped if the node never joined, or if an interrupted reset has already removed its config.
 func (r *Resetter) drain(ctx context.Context) error {
-	switch last, _ := r.Supervisor.LastLaunch(); {
+	switch last, err := r.Supervisor.LastLaunch(); {
 	case r.Supervisor.Paused():
 		return errors.New("the node is paused; run `keelson resume` first")
+	case err != nil && !r.Force:
+		return fmt.Errorf("%w%s", err, forceHint)
 	case r.Force || !r.hasConfig(ctx) || !r.hasClientCertificate(last):
 		return nil
 	}
@@ -142,18 +141,36 @@ func (r *Resetter) drain(ctx context.Context) error {
 	return nil
 }
 
-func (r *Resetter) removePods(ctx context.Context, last *launch.Launch) {
-	if err := r.RemovePods(ctx, last.RuntimeEndpoint()); err != nil {
-		r.warn(fmt.Sprintf("pods may still be running (%v); remove them with `crictl rmp --all --force`, or reboot", err))
-	} else if err := r.files.UnmountVolumes(last); err != nil {
-		r.warn(fmt.Sprintf("volumes are still mounted (%v); unmount them before you remove %s", err, last.RootDir()))
+// cleanHost removes the pods and backs up the identity, if this agent has run a kubelet.
+func (r *Resetter) cleanHost(ctx context.Context, backup string) error {
+	last, err := r.Supervisor.LastLaunch()
+	if err == nil {
+		r.last = last
 	}
+
+	if err == nil && last == nil {
+		return nil
+	}
+
+	r.progress("clear", "removing the pods and backing up the node's identity")
+
+	if r.last != nil {
+		err = r.RemovePods(ctx, r.last.RuntimeEndpoint())
+	}
+
+	if err != nil {
+		r.warn(fmt.Sprintf("pods may still be running (%v); remove them with `crictl rmp --all --force`, or reboot", err))
+	} else if err := r.files.UnmountVolumes(r.last); err != nil {
+		r.warn(fmt.Sprintf("volumes are still mounted (%v); unmount them before you remove %s", err, r.last.RootDir()))
+	}
+
+	return r.files.Leave(backup)
 }
 
-func (r *Resetter) nextSteps(last *launch.Launch) (steps []string) {
-	if last.Registers() {
+func (r *Resetter) nextSteps() (steps []string) {
+	if r.last.Registers() {
 		steps = append(steps,
-			"Delete the Node, which a node is not allowed to do itself: kubectl delete node "+last.Nodename(),
+			"Delete the Node, which a node is not allowed to do itself: kubectl delete node "+r.last.Nodename(),
 			"Delete the backup directories before you give the host to someone else: a node's certificate cannot be revoked, and works until it expires.")
 	}
 
