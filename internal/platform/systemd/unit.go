@@ -87,6 +87,11 @@ func (u Unit) Masked() bool {
 	return target == os.DevNull
 }
 
+// CanStart is false if the unit is masked or its file is gone, even while it is still running.
+func (u Unit) CanStart(ctx context.Context) bool {
+	return !u.Masked() && u.show(ctx, Kubelet, "LoadState") == "loaded"
+}
+
 // HasOwnFile reports whether a unit file or link exists at the path that the mask uses.
 func (u Unit) HasOwnFile() bool {
 	_, err := os.Lstat(u.Root + maskFile)
@@ -120,19 +125,20 @@ func (u Unit) StopAndMask(ctx context.Context) error {
 // Restore undoes a complete or partial StopAndMask and starts the unit. It is safe to repeat.
 // It avoids `systemctl unmask`, which can also remove the links that enable the unit.
 func (u Unit) Restore(ctx context.Context, hadOwnFile bool) error {
-	var err error
-
-	switch {
-	case hadOwnFile && (u.Masked() || !u.HasOwnFile()):
-		err = fsutil.Rename(u.Root+backupFile, u.Root+maskFile)
-	case u.Masked():
-		err = fsutil.Remove(u.Root + maskFile)
+	if hadOwnFile && (u.Masked() || !u.HasOwnFile()) {
+		if err := fsutil.Rename(u.Root+backupFile, u.Root+maskFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 
-	if err == nil {
-		_, err = u.Systemctl(ctx, "daemon-reload")
+	// This also removes a mask that was there before StopAndMask, because the node needs a kubelet.
+	if u.Masked() {
+		if err := fsutil.Remove(u.Root + maskFile); err != nil {
+			return err
+		}
 	}
 
+	_, err := u.Systemctl(ctx, "daemon-reload")
 	if err == nil {
 		_, err = u.Systemctl(ctx, "start", Kubelet)
 	}

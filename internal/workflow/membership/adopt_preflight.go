@@ -30,6 +30,8 @@ func (a *Adopter) inspect(ctx context.Context) error {
 		return fmt.Errorf("%w; only a kubelet that systemd runs can be adopted", err)
 	} else if pid == 0 {
 		return fmt.Errorf("%s is not running; start it, or join this host with `keelson join`", systemd.Kubelet)
+	} else if !a.Unit.CanStart(ctx) {
+		return fmt.Errorf("%[1]s is masked or has no unit file, so a failed adoption could not start it again; run `systemctl unmask %[1]s`, or restore its file", systemd.Kubelet)
 	}
 
 	if a.old, err = inspect.Read(ctx, a.Root+"/proc", pid); err != nil {

@@ -61,6 +61,7 @@ type Drainer interface {
 type Unit interface {
 	MainPID(context.Context) (int, error)
 	AgentRestarts(context.Context) (afterReboot, afterCrash bool)
+	CanStart(context.Context) bool
 	Masked() bool
 	HasOwnFile() bool
 	StopAndMask(context.Context) error
