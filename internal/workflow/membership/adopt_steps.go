@@ -44,6 +44,7 @@ func (a *Adopter) applyConfig(ctx context.Context) error {
 func (a *Adopter) submit(ctx context.Context, dryRun bool, progress Progress) (apply.Event, error) {
 	request := applyRequest(a.Author, a.config)
 	request.IfRevision, request.DryRun = new(uint64), dryRun
+	request.Uninterruptible = !dryRun // an interrupted probation would roll the adoption back
 
 	events, err := a.Changes.Submit(ctx, request)
 	if err != nil {
