@@ -1,0 +1,393 @@
+package nodepatch_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/siderolabs/gen/ensure"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/controllers/nodepatch"
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
+)
+
+func TestMaxUnavailableHoldsUnderConflicts(t *testing.T) {
+	runFleet(t, 20, func(t *testing.T, f *fleet) {
+		f.setPatch("one", `"maxUnavailable": 3`)
+		f.advance(10 * time.Second)
+
+		restarts := f.takeRestarts()
+		require.Len(t, restarts, 20)
+		assert.Equal(t, []int{1, 1}, restarts[:2], "the first node must finish before a second starts")
+		assert.Equal(t, 3, slices.Max(restarts))
+		assert.Equal(t, 20, f.updated("one"))
+		assert.Empty(t, f.rollout().Slots)
+		assert.Positive(t, f.conflicts)
+
+		f.advance(time.Minute)
+		f.takeRequests()
+		f.advance(2 * time.Hour)
+		assert.Empty(t, f.takeRequests(), "an idle fleet only watches")
+	})
+}
+
+// A node must join the queue before it reads the rollout, and free its slot before it lists the queue.
+func TestOrderOfRequests(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		f.takeRequests()
+		f.setPatch("one")
+		f.advance(time.Minute)
+
+		assert.Equal(t, []string{
+			"PUT node.n00",                             // join the queue
+			"GET rollout.p", "GET p", "POST rollout.p", // take a slot
+			"GET rollout.p", "PUT rollout.p", // free it
+			"PUT node.n00",                    // leave the queue
+			"GET rollout.p", "GET configmaps", // look for a node to wake
+		}, f.takeRequests())
+	})
+}
+
+// Nodes of other releases read and write the same objects.
+func TestStoredFormat(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		f.setPatch("n00", `"maxUnavailable": 2`, `"drain": true`)
+		f.advance(restartTime / 2)
+
+		record := f.configMap("node.n00")
+		record.SetResourceVersion("")
+		assert.JSONEq(t, `{"apiVersion": "v1", "kind": "ConfigMap",
+			"metadata": {"name": "node.n00", "labels": {"waiting.keelson.dev/148de9c5a7a44d19": ""},
+				"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "n00", "uid": "uid-n00"}]},
+			"data": {"failures": "{}", "report": "{\"node\":\"n00\",\"revision\":1,\"kubelet\":\"1.34.3\",\"health\":\"healthy\",\"tasks\":[\"p\"]}"}}`,
+			string(ensure.Value(json.Marshal(record))))
+		assert.JSONEq(t, `{"patch": "p", "generation": "65a7ef151ee42dd5", "maxUnavailable": 2, "drain": true, "slots": {"n00": "2000-01-01T00:01:01Z"}, "turns": 1}`,
+			f.data("rollout.p", "rollout"))
+
+		f.advance(time.Second)
+		assert.JSONEq(t, `{"p": {"task": "65a7ef151ee42dd5 false", "reason": "the kubelet crashed"}}`, f.data("node.n00", "failures"))
+		assert.Contains(t, f.data("rollout.p", "rollout"), `"halt":{"node":"n00","reason":"the kubelet crashed"}`)
+		assert.Empty(t, f.configMap("node.n00").GetLabels())
+
+		f.setPatch("one")
+		f.advance(time.Second)
+		assert.Contains(t, f.data("node.n00", "report"), `"patches":{"p":{"digest":"7692c3ad3540bb80"}}`)
+		assert.Contains(t, f.data("rollout.p", "rollout"), `"proven":true`)
+	})
+}
+
+func TestFailureHaltsUntilResumed(t *testing.T) {
+	runFleet(t, 3, func(t *testing.T, f *fleet) {
+		f.setPatch("fails on n00 n01 n02", `"maxUnavailable": 3`)
+		f.advance(time.Hour)
+
+		halt := f.rollout().Halt
+		require.NotNil(t, halt)
+		assert.Equal(t, []int{1}, f.takeRestarts())
+
+		for _, n := range f.nodes {
+			require.Len(t, n.warnings, 1)
+			assert.Contains(t, n.warnings[0], "the kubelet crashed")
+			assert.Equal(t, n.name != halt.Node, strings.Contains(n.warnings[0], "halted by "+halt.Node), n.warnings[0])
+		}
+
+		var events []string
+
+		for key, event := range f.objects {
+			if path.Dir(key) == eventsPath {
+				events = append(events, event.Object["reason"].(string)+" "+event.Object["message"].(string))
+			}
+		}
+
+		assert.Equal(t, []string{"RolloutHalted " + halt.Node + ": the kubelet crashed"}, events)
+
+		f.resume(false)
+		f.advance(2 * time.Second)
+		assert.Equal(t, []int{1}, f.takeRestarts())
+		assert.NotEqual(t, halt.Node, f.rollout().Halt.Node, "a failed node does not retry")
+
+		f.setPatch("fixed")
+		f.advance(5 * time.Second)
+		assert.Equal(t, 3, f.updated("fixed"))
+	})
+}
+
+func TestResumeWithRetry(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		n := f.nodes[0]
+		n.edit(func() { n.applyErr = assert.AnError })
+		f.setPatch("one")
+		f.advance(time.Second)
+		n.edit(func() { n.applyErr = nil })
+
+		f.resume(false)
+		f.advance(time.Hour)
+		assert.Zero(t, f.updated("one"))
+
+		f.resume(true)
+		f.advance(time.Second)
+		assert.Equal(t, 1, f.updated("one"))
+	})
+}
+
+func TestRefusedPatchHaltsWithoutARestart(t *testing.T) {
+	runFleet(t, 3, func(t *testing.T, f *fleet) {
+		f.setPatch("invalid")
+		f.advance(time.Second)
+		assert.Equal(t, "the patch is invalid", f.rollout().Halt.Reason)
+		assert.Zero(t, f.rollout().Turns)
+		assert.Empty(t, f.takeRestarts())
+	})
+}
+
+// Each request of a rollout is lost in turn, before or after the server has executed it.
+func TestRolloutSurvivesALostRequestOrResponse(t *testing.T) {
+	for _, lost := range []fault{dropRequest, dropResponse} {
+		for nth := range 25 {
+			runFleet(t, 3, func(t *testing.T, f *fleet) {
+				count := 0
+
+				f.injectOnce(lost, func(request) bool { count++; return count > nth })
+				f.setPatch("one")
+				f.advance(2 * time.Minute)
+
+				require.Nil(t, f.inject, "request %d was never made", nth)
+				assert.Equal(t, []int{1, 1, 1}, f.takeRestarts(), "request %d", nth)
+				assert.Equal(t, 3, f.updated("one"), "request %d", nth)
+				assert.Empty(t, f.rollout().Slots, "request %d", nth)
+			})
+		}
+	}
+}
+
+func TestUnknownSlotIsFreedWhenItsTaskEnds(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		f.locked(func() {
+			// The write that takes the slot succeeds, and from then on the node is cut off.
+			f.inject = func(r request) fault {
+				if r.method != http.MethodPost {
+					return noFault
+				}
+
+				f.inject = func(request) fault { return dropRequest }
+
+				return dropResponse
+			}
+		})
+		f.setPatch("one")
+		f.advance(time.Second)
+		require.Len(t, f.rollout().Slots, 1)
+
+		f.deletePatch()
+		f.advance(time.Second)
+		f.locked(func() { f.inject = nil })
+		f.advance(10 * time.Second)
+		assert.Empty(t, f.rollout().Slots)
+		assert.Empty(t, f.takeRestarts())
+	})
+}
+
+func TestExpiredLeaseHaltsUntilTheNodeReturns(t *testing.T) {
+	runFleet(t, 3, func(t *testing.T, f *fleet) {
+		f.setPatch("one")
+		f.advance(restartTime / 2)
+
+		dead := f.slotHolder()
+		dead.stop()
+		f.advance(time.Hour)
+		assert.Zero(t, f.updated("one"))
+		assert.Equal(t, dead.name, new(f.rollout()).Halted(time.Now()).Node)
+
+		dead.start()
+		f.advance(5 * time.Second)
+		assert.Equal(t, 3, f.updated("one"))
+		assert.True(t, dead.applied[1].Resumed)
+	})
+}
+
+func TestLeaseIsRenewedDuringALongApply(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		f.locked(func() { f.nodes[0].applyTime = time.Hour })
+		f.setPatch("one")
+		f.advance(time.Second)
+		f.injectOnce(dropRequest, func(r request) bool { return r.method == http.MethodPut })
+
+		for range 100 {
+			f.advance(rollout.Lease / 10)
+			require.True(t, f.rollout().Slots["n00"].After(time.Now().Add(rollout.Lease*2/3)))
+		}
+	})
+}
+
+func TestRestartedAgentKeepsItsSlotWhileTheTaskRemains(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		f.setPatch("one")
+		f.advance(restartTime / 2)
+
+		n := f.slotHolder()
+		n.stop()
+		n.condition.Busy = "the kubelet is stopped"
+		n.start()
+		f.advance(time.Second)
+		assert.Len(t, f.rollout().Slots, 1)
+
+		n.stop()
+		f.deletePatch()
+		n.start()
+		f.advance(time.Second)
+		assert.Empty(t, f.rollout().Slots)
+	})
+}
+
+func TestWakeSkipsDeadNodes(t *testing.T) {
+	runFleet(t, 3, func(t *testing.T, f *fleet) {
+		f.setPatch("one")
+		f.advance(restartTime / 2)
+
+		holder := f.slotHolder()
+		for _, n := range f.nodes {
+			if n != holder {
+				n.stop()
+			}
+		}
+
+		queued := func() (count int) {
+			for _, n := range f.nodes {
+				count += len(f.configMap("node." + n.name).GetLabels())
+			}
+
+			return count
+		}
+
+		f.advance(9 * time.Second)
+		assert.Equal(t, 1, queued(), "one node is woken at a time")
+		f.advance(2 * time.Second)
+		assert.Zero(t, queued(), "the next is woken after 10 s")
+	})
+}
+
+func TestQueuedNodePollsIfNobodyWakesIt(t *testing.T) {
+	runFleet(t, 2, func(t *testing.T, f *fleet) {
+		f.locked(func() {
+			f.inject = func(r request) fault {
+				if r.name == "configmaps" {
+					return dropRequest
+				}
+
+				return noFault
+			}
+		})
+		f.setPatch("one")
+		f.advance(14 * time.Second)
+		assert.Equal(t, 1, f.updated("one"))
+		f.advance(33 * time.Second)
+		assert.Equal(t, 2, f.updated("one"))
+	})
+}
+
+func TestPatchWithoutARestartNeedsNoSlot(t *testing.T) {
+	runFleet(t, 5, func(t *testing.T, f *fleet) {
+		f.setPatch("no restart")
+		f.advance(restartTime + 200*time.Millisecond)
+		assert.Equal(t, 5, f.updated("no restart"))
+		assert.Zero(t, f.rollout().Turns)
+	})
+}
+
+func TestPausedPatchAndBusyNodeWait(t *testing.T) {
+	runFleet(t, 2, func(t *testing.T, f *fleet) {
+		busy := f.nodes[0]
+		busy.edit(func() { busy.condition.Busy = "the node is paused" })
+		f.setPatch("one", `"paused": true`)
+		f.advance(time.Hour)
+		assert.Zero(t, f.updated("one"))
+		assert.Equal(t, []string{"NodePatch/p is paused"}, busy.warnings)
+
+		f.setPatch("one")
+		f.advance(time.Hour)
+		assert.Equal(t, 1, f.updated("one"))
+		assert.Contains(t, busy.warnings[0], "the node is paused")
+
+		busy.edit(func() { busy.condition.Busy = "" })
+		f.advance(time.Second)
+		assert.Equal(t, 2, f.updated("one"))
+		assert.Empty(t, busy.warnings)
+	})
+}
+
+func TestBusyApplyFreesTheSlotAndBacksOff(t *testing.T) {
+	runFleet(t, 2, func(t *testing.T, f *fleet) {
+		for _, n := range f.nodes {
+			n.edit(func() { n.applyErr = nodepatch.ErrBusy })
+		}
+
+		f.setPatch("one")
+		f.advance(14 * time.Second)
+		assert.Equal(t, []int{1, 1}, f.takeRestarts(), "the nodes wake each other, but neither retries early")
+		assert.Empty(t, f.rollout().Slots)
+		assert.Nil(t, f.rollout().Halt)
+
+		for _, n := range f.nodes {
+			n.edit(func() { n.applyErr = nil })
+		}
+
+		f.advance(2 * time.Minute)
+		assert.Equal(t, 2, f.updated("one"))
+	})
+}
+
+func TestRemovalUsesTheLastSettings(t *testing.T) {
+	runFleet(t, 4, func(t *testing.T, f *fleet) {
+		f.setPatch("one", `"maxUnavailable": 3`)
+		f.advance(5 * time.Second)
+		f.setPatch("one", `"maxUnavailable": 1`, `"drain": true`)
+		f.advance(time.Second)
+		f.takeRestarts()
+
+		f.deletePatch()
+		f.advance(5 * time.Second)
+		assert.Equal(t, []int{1, 1, 1, 1}, f.takeRestarts())
+
+		for _, n := range f.nodes {
+			assert.True(t, n.applied[1].Remove && n.applied[1].Drain)
+		}
+	})
+}
+
+func TestStaleWatchDoesNotRevertTheRollout(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		f.setPatch("old")
+
+		// Edit the stored patch without a watch event.
+		f.locked(func() {
+			edited := f.objects[patchesPath+"/p"].DeepCopy()
+			edited.Object["spec"].(map[string]any)["patch"] = "new"
+			f.objects[patchesPath+"/p"] = edited
+		})
+		f.advance(time.Minute)
+		assert.Empty(t, f.takeRestarts())
+		assert.NotContains(t, f.takeRequests(), "POST rollout.p")
+	})
+}
+
+func TestHealthReportsAreRateLimited(t *testing.T) {
+	runFleet(t, 1, func(t *testing.T, f *fleet) {
+		n := f.nodes[0]
+		f.takeRequests()
+
+		for i := range 600 {
+			n.edit(func() { n.condition.Health = []string{"healthy", "unhealthy"}[i%2] })
+			f.advance(100 * time.Millisecond)
+		}
+
+		assert.InDelta(t, 12, len(f.takeRequests()), 1)
+		f.advance(5 * time.Second)
+		assert.Contains(t, f.data("node.n00", "report"), `"unhealthy"`)
+	})
+}
