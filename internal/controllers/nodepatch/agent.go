@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
@@ -127,9 +127,9 @@ func (a *Agent) Run(ctx context.Context, name string) {
 	var watches sync.WaitGroup
 	defer watches.Wait()
 
-	watches.Go(func() { nodeclient.Mirror(ctx, a.Client, rollout.PatchesPath, "", rollout.ParsePatch, a.seePatches) })
+	watches.Go(func() { apiclient.Mirror(ctx, a.Client, rollout.PatchesPath, "", rollout.ParsePatch, a.seePatches) })
 	watches.Go(func() {
-		nodeclient.Mirror(ctx, a.Client, rollout.RecordsPath, "metadata.name="+rollout.NodeRecordName(name), rollout.ParseNodeRecord, func(cards map[string]rollout.NodeRecord, err error) {
+		apiclient.Mirror(ctx, a.Client, rollout.RecordsPath, "metadata.name="+rollout.NodeRecordName(name), rollout.ParseNodeRecord, func(cards map[string]rollout.NodeRecord, err error) {
 			a.see(func(v *view) {
 				if v.recordErr = err; err == nil {
 					v.watched = cards[rollout.NodeRecordName(name)]
@@ -143,14 +143,14 @@ func (a *Agent) Run(ctx context.Context, name string) {
 		})
 	})
 
-	for failures := 0; ctx.Err() == nil; {
+	for backoff := (apiclient.Backoff{}); ctx.Err() == nil; {
 		var timer <-chan time.Time
 
 		due, err := a.step(ctx)
-		if failures++; err == nil {
-			failures = 0
+		if err == nil {
+			backoff.Failures = 0
 		} else {
-			due = time.Now().Add(nodeclient.Backoff(failures, err))
+			due = time.Now().Add(backoff.Next(err))
 		}
 
 		if !due.IsZero() {
@@ -180,7 +180,7 @@ func (a *Agent) seePatches(patches map[string]rollout.Patch, err error) {
 // Leave frees the node's slots, and says in the cluster that it has opted out. It tries until that
 // is done or ctx ends. Run must have returned.
 func (a *Agent) Leave(ctx context.Context, name string) {
-	for failures := 0; ; failures++ {
+	for backoff := (apiclient.Backoff{}); ; {
 		err := errNotYet
 		if client := a.Client(); client != nil {
 			err = rollout.Client{REST: client}.Leave(ctx, name)
@@ -193,7 +193,7 @@ func (a *Agent) Leave(ctx context.Context, name string) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(nodeclient.Backoff(failures, err)):
+		case <-time.After(backoff.Next(err)):
 		}
 	}
 }

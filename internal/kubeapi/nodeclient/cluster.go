@@ -1,120 +1,129 @@
-// Package nodeclient is the agent's edge towards the API server. With the kubelet's own credential it
-// watches the Node and its pods, keeps the Node's labels, drains it, and records Events.
+// Package nodeclient talks to the API server with the kubelet's credential. It watches the Node and
+// its pods, patches, cordons and drains the Node, and sends Events. internal/controllers/node drives it.
 package nodeclient
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/state"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// CertificateFile is where the kubelet keeps its client certificate, with the key.
+// CertificateFile is where the kubelet keeps its client certificate and key.
 const CertificateFile = kubelet.CertDir + "/kubelet-client-current.pem"
 
-// Cluster is this node's link to its cluster. Its methods may be called concurrently, and work
-// only while its controllers run.
+// Cluster is this node's connection to its cluster. It is safe for concurrent use, and works only while a Session runs.
 type Cluster struct {
-	// Redact, if set, takes the secrets out of an Event's message.
+	// Redact, if set, removes secrets from an Event's message.
 	Redact func(string) string
+	// Dial opens connections to the API server. Tests replace it.
+	Dial connrotation.DialFunc
 
 	state           state.State
 	certificateFile string
-	dial            connrotation.DialFunc
 
-	mutex   sync.Mutex
-	view    view
-	changed chan struct{} // closed and replaced with each new view or Event
-	outbox  []*event
+	mutex    sync.Mutex
+	snapshot Snapshot
+	changed  chan struct{} // closed and replaced on each update
 
-	// cordoning makes a look at holds and the write that follows from it one act.
-	cordoning sync.Mutex
-	holds     atomic.Int32
+	// cordonMutex makes reading holds and then patching the cordon one atomic step.
+	cordonMutex sync.Mutex
+	holds       atomic.Int32
 }
 
-// view is what is known of the cluster at one moment. What it points to is never changed.
-type view struct {
-	standalone bool
-	// name is empty before the first KubeletSpec, and for a standalone node.
-	name string
+// Snapshot is what is known of the cluster at one moment. The data that it points to must not be modified.
+type Snapshot struct {
+	Observed
+
+	Standalone bool
+	// Name and Endpoint are empty before the first KubeletSpec, and for a standalone node.
+	Name, Endpoint string
+	// Live is set while the Node and the pods are being watched. Otherwise Err says why not, or is
+	// nil during the first connection attempt.
+	Live bool
+	Err  error
+	// Events have not been sent yet. The oldest is first.
+	Events []*Event
+	// LeftAt is when the node last left a cluster.
+	LeftAt time.Time
+
 	// client is nil while there is no credential.
 	client *client
-	// live is set while the Node and the pods are being watched. If not, trouble says why, unless
-	// the first contact is still being made.
-	live    bool
-	trouble error
-
-	serverVersion string
-	node          *corev1.Node
-	pods          map[string]*pod
 }
 
-// New makes a Cluster. certificateFile is CertificateFile but in tests.
+// Observed is what the API server last reported. Node is nil if it is not registered.
+type Observed struct {
+	ServerVersion string
+	Node          *corev1.Node
+	Pods          map[string]*Pod
+}
+
+// New returns a Cluster. certificateFile is CertificateFile, except in tests.
 func New(st state.State, certificateFile string) *Cluster {
-	return &Cluster{state: st, certificateFile: certificateFile, dial: dialTCP, changed: make(chan struct{})}
+	return &Cluster{state: st, certificateFile: certificateFile, Dial: dialTCP, changed: make(chan struct{})}
 }
 
-// Controllers returns the controllers that do the work.
-func (c *Cluster) Controllers() []controller.Controller {
-	return []controller.Controller{c.statusController(), c.nodeController(), c.eventController()}
+// Snapshot returns the current snapshot.
+func (c *Cluster) Snapshot() Snapshot {
+	s, _ := c.subscribe()
+
+	return s
 }
 
-// look returns the view, and a channel that is closed once there is news.
-func (c *Cluster) look() (view, <-chan struct{}) {
+// subscribe also returns a channel that the next update closes.
+func (c *Cluster) subscribe() (Snapshot, <-chan struct{}) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 
-	return c.view, c.changed
+	return c.snapshot, c.changed
 }
 
-func (c *Cluster) update(change func(*view)) {
+func (c *Cluster) update(change func(*Snapshot)) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 
-	change(&c.view)
+	change(&c.snapshot)
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
 
-// notify wakes those who wait for news that is not in the view.
-func (c *Cluster) notify() { c.update(func(*view) {}) }
-
-// wakeOnNews is a controller's Watch.
-func (c *Cluster) wakeOnNews(ctx context.Context, wake func()) error {
+// Watch calls wake at once and after each update, until ctx ends. It fits reconcile.Controller.Watch.
+func (c *Cluster) Watch(ctx context.Context, wake func()) error {
 	for {
-		_, news := c.look()
+		_, changed := c.subscribe()
 
 		wake()
 
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-news:
+		case <-changed:
 		}
 	}
 }
 
-// usable says why no request can be made, if so.
-func (v view) usable() error {
-	switch {
-	case v.standalone:
-		return errors.New("this node is standalone, so it has no Node in any cluster")
-	case v.client == nil:
-		return errors.New("this node is not signed in to its cluster; see `keelson status`")
-	default:
-		return nil
+// Generic returns a client for objects of any kind that shares the node's connection, or nil while
+// there is no credential. A new credential replaces the client, so do not keep it.
+func (c *Cluster) Generic() rest.Interface {
+	if s := c.Snapshot(); s.client != nil {
+		return s.client.generic
 	}
+
+	return nil
 }
 
-// away words a failure to talk to the API server.
-func (v view) away(err error) error {
-	return fmt.Errorf("the API server at %s: %w", v.client.endpoint, plain(err))
+// HasClient reports whether the credential and the endpoint are usable.
+func (s Snapshot) HasClient() bool { return s.client != nil }
+
+func (s Snapshot) requestError(err error) error {
+	return fmt.Errorf("the API server at %s: %w", s.Endpoint, apiclient.Explain(err))
 }

@@ -16,19 +16,19 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// nodeStatus is the view as a resource.
-func (v view) nodeStatus() k8s.NodeStatusSpec {
-	spec := k8s.NodeStatusSpec{Nodename: v.name, Stale: !v.live, ServerVersion: v.serverVersion}
-	if v.trouble != nil {
-		spec.StaleReason = v.trouble.Error()
+// NodeStatus converts the snapshot to a resource spec.
+func (s Snapshot) NodeStatus() k8s.NodeStatusSpec {
+	spec := k8s.NodeStatusSpec{Nodename: s.Name, Stale: !s.Live, ServerVersion: s.ServerVersion}
+	if s.Err != nil {
+		spec.StaleReason = s.Err.Error()
 	}
 
-	node := v.node
+	node := s.Node
 	if node == nil {
 		return spec
 	}
 
-	spec.UID, spec.Unschedulable, spec.Labels, spec.Taints = string(node.UID), node.Spec.Unschedulable, maps.Clone(node.Labels), taintsOf(node)
+	spec.UID, spec.Unschedulable, spec.Labels = string(node.UID), node.Spec.Unschedulable, maps.Clone(node.Labels)
 	spec.Capacity, spec.Allocatable = quantities(node.Status.Capacity), quantities(node.Status.Allocatable)
 
 	for _, c := range node.Status.Conditions {
@@ -43,13 +43,11 @@ func (v view) nodeStatus() k8s.NodeStatusSpec {
 		spec.Addresses = append(spec.Addresses, k8s.NodeAddress{Type: string(address.Type), Address: address.Address})
 	}
 
-	return spec
-}
+	for _, t := range node.Spec.Taints {
+		spec.Taints = append(spec.Taints, k8s.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
+	}
 
-func taintsOf(node *corev1.Node) []k8s.Taint {
-	return xslices.Map(node.Spec.Taints, func(t corev1.Taint) k8s.Taint {
-		return k8s.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
-	})
+	return spec
 }
 
 func quantities(list corev1.ResourceList) map[string]string {
@@ -65,17 +63,18 @@ func quantities(list corev1.ResourceList) map[string]string {
 	return texts
 }
 
-// pod is all that is kept of a Pod.
-type pod struct {
+// Pod is the part of a Kubernetes Pod that the agent keeps in memory.
+type Pod struct {
 	k8s.PodStatusSpec
 
-	id string
-	// labels are copied on write, so the resource and its history share them.
-	labels resource.Labels
+	// ID is NAMESPACE/NAME.
+	ID string
+	// Labels are copied on write, so the resource and its history share them.
+	Labels resource.Labels
 }
 
-func podOf(from *corev1.Pod) *pod {
-	p := &pod{id: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
+func podOf(from *corev1.Pod) *Pod {
+	p := &Pod{ID: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
 		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
 		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec), RestartPolicy: string(from.Spec.RestartPolicy),
 		Requests: quantities(resourcehelper.PodRequests(from, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
@@ -85,7 +84,7 @@ func podOf(from *corev1.Pod) *pod {
 	}}
 	_, p.Mirror = from.Annotations[corev1.MirrorPodAnnotationKey]
 
-	p.labels.Do(func(own kvutils.TempKV) {
+	p.Labels.Do(func(own kvutils.TempKV) {
 		for key, value := range from.Labels {
 			own.Set(key, value)
 		}
@@ -106,8 +105,8 @@ func podOf(from *corev1.Pod) *pod {
 	return p
 }
 
-// nodeSelectors gives one selector for each way in which the Node's labels can suit a pod, and none
-// if any labels do.
+// nodeSelectors returns label selectors of which the Node must match at least one to run the pod.
+// It returns none if the pod accepts any labels.
 func nodeSelectors(spec *corev1.PodSpec) []string {
 	terms := [][]corev1.NodeSelectorRequirement{nil}
 
@@ -137,8 +136,8 @@ func nodeSelectors(spec *corev1.PodSpec) []string {
 	return selectors
 }
 
-// canMatch is false for an empty term, and for one that names another node: its name is the only
-// field that a node can be selected by.
+// canMatch is false for an empty term, and for one that names another node. The name is the only
+// field that matchFields supports.
 func canMatch(term corev1.NodeSelectorTerm, node string) bool {
 	return len(term.MatchExpressions)+len(term.MatchFields) > 0 && !slices.ContainsFunc(term.MatchFields, func(r corev1.NodeSelectorRequirement) bool {
 		return slices.Contains(r.Values, node) != (r.Operator == corev1.NodeSelectorOpIn)

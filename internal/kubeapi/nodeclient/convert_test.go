@@ -13,7 +13,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func parsePod(t *testing.T, text string) *pod {
+func parsePod(t *testing.T, text string) *Pod {
 	var p corev1.Pod
 
 	require.NoError(t, yaml.UnmarshalStrict([]byte(text), &p))
@@ -21,11 +21,11 @@ func parsePod(t *testing.T, text string) *pod {
 	return podOf(&p)
 }
 
-func TestWhatIsKeptOfAPod(t *testing.T) {
+func TestPodConversion(t *testing.T) {
 	var own resource.Labels
 
 	own.Set("app", "x")
-	assert.Equal(t, &pod{id: "ns/p", labels: own, PodStatusSpec: k8s.PodStatusSpec{
+	assert.Equal(t, &Pod{ID: "ns/p", Labels: own, PodStatusSpec: k8s.PodStatusSpec{
 		UID: "u", Phase: "Failed", Reason: "OutOfcpu", Message: "m", Ready: true, Restarts: 3, Terminating: true, Owner: "ReplicaSet/r", Mirror: true,
 		Requests: map[string]string{"cpu": "1110m", "memory": "3Gi"}, Sysctls: []string{"kernel.msgmax"},
 	}}, parsePod(t, `

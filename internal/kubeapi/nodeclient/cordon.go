@@ -16,66 +16,66 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// cordonAnnotation marks a cordon as the agent's, and says for whom it was set.
-const cordonAnnotation = "keelson.dev/cordoned-for"
+// CordonAnnotation marks a cordon that the agent has set. Its value is "change" or "operator".
+const CordonAnnotation = "keelson.dev/cordoned-for"
 
-// cordoner is whose a cordon is.
-type cordoner string
+// cordonOwner says who cordoned the Node.
+type cordonOwner string
 
 const (
-	nobody   cordoner = ""
-	change   cordoner = "change"
-	operator cordoner = "operator"
-	stranger cordoner = "stranger"
+	notCordoned   cordonOwner = ""
+	changeOwner   cordonOwner = "change"
+	operatorOwner cordonOwner = "operator"
+	externalOwner cordonOwner = "external" // anyone but this agent
 )
 
-func cordonerOf(node *corev1.Node) cordoner {
-	// The mark outlives a cordon that was lifted and set again while the agent was away.
-	setByAnother := slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+func cordonOwnerOf(node *corev1.Node) cordonOwner {
+	// The annotation is out of date if someone uncordoned and cordoned the Node while the agent was down.
+	setExternally := slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager != manager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:unschedulable"`)
 	})
 
-	switch mark := cordoner(node.Annotations[cordonAnnotation]); {
+	switch annotated := cordonOwner(node.Annotations[CordonAnnotation]); {
 	case !node.Spec.Unschedulable:
-		return nobody
-	case setByAnother || mark != change && mark != operator:
-		return stranger
+		return notCordoned
+	case setExternally || annotated != changeOwner && annotated != operatorOwner:
+		return externalOwner
 	default:
-		return mark
+		return annotated
 	}
 }
 
-// cordonPatch cordons for someone, or for nobody lifts the cordon.
-func cordonPatch(whose cordoner) *nodePatch {
-	p := newPatch()
-	if p.Spec.Unschedulable, p.Metadata.Annotations[cordonAnnotation] = new(whose != nobody), nil; whose != nobody {
-		p.Metadata.Annotations[cordonAnnotation] = new(string(whose))
+// cordonPatch cordons the Node for an owner, or uncordons it for notCordoned.
+func cordonPatch(owner cordonOwner) *MergePatch {
+	p := &MergePatch{}
+	p.Spec.Unschedulable, p.Metadata.Annotations = new(owner != notCordoned), map[string]*string{CordonAnnotation: nil}
+
+	if owner != notCordoned {
+		p.Metadata.Annotations[CordonAnnotation] = new(string(owner))
 	}
 
 	return p
 }
 
-// Hold keeps a cordon that DrainHeld sets in place, until all who hold it have released it. Nobody
-// holds one that an earlier process left behind, so that is lifted too.
+// Hold keeps a cordon that DrainHeld sets in place until every hold is released. Holds are kept in
+// memory, so a cordon that an earlier process left behind is removed too.
 func (c *Cluster) Hold() (release func()) {
 	c.holds.Add(1)
 
-	return sync.OnceFunc(func() {
-		c.holds.Add(-1)
-		c.notify()
-	})
+	return sync.OnceFunc(func() { c.update(func(*Snapshot) { c.holds.Add(-1) }) })
 }
 
-// leftover is the patch that removes a change's cordon that nobody holds, or a mark that is no longer true.
-func (c *Cluster) leftover(node *corev1.Node) *nodePatch {
-	_, marked := node.Annotations[cordonAnnotation]
+// StaleCordonPatch removes a change's cordon that has no hold, or an annotation that is out of date.
+// It is nil if the Node has neither.
+func (c *Cluster) StaleCordonPatch(node *corev1.Node) *MergePatch {
+	_, annotated := node.Annotations[CordonAnnotation]
+	p := cordonPatch(notCordoned)
 
-	switch whose := cordonerOf(node); {
-	case whose == change && c.holds.Load() == 0:
-		return cordonPatch(nobody)
-	case marked && (whose == nobody || whose == stranger):
-		p := newPatch()
-		p.Metadata.Annotations[cordonAnnotation] = nil
+	switch owner := cordonOwnerOf(node); {
+	case owner == changeOwner && c.holds.Load() == 0:
+		return p
+	case annotated && (owner == notCordoned || owner == externalOwner):
+		p.Spec.Unschedulable = nil
 
 		return p
 	default:
@@ -83,11 +83,12 @@ func (c *Cluster) leftover(node *corev1.Node) *nodePatch {
 	}
 }
 
-func (c *Cluster) amendCordon(ctx context.Context, v view, decide func(*corev1.Node) *nodePatch) error {
-	c.cordoning.Lock()
-	defer c.cordoning.Unlock()
+// PatchCordon is Snapshot.PatchNode for a patch that changes the cordon.
+func (c *Cluster) PatchCordon(ctx context.Context, s Snapshot, decide func(*corev1.Node) *MergePatch) error {
+	c.cordonMutex.Lock()
+	defer c.cordonMutex.Unlock()
 
-	return v.client.amend(ctx, v.name, decide)
+	return s.PatchNode(ctx, decide)
 }
 
 var errPaused = errors.New("the node is paused, so it changes nothing in the cluster; run `keelson resume` first")
@@ -98,51 +99,49 @@ func (c *Cluster) paused(ctx context.Context) bool {
 	return err == nil && service.TypedSpec().Paused
 }
 
-// command changes the cordon on someone's order. It returns whose the cordon was before, and the Node's name.
-func (c *Cluster) command(ctx context.Context, decide func(before cordoner) *nodePatch) (before cordoner, name string, err error) {
-	v, _ := c.look()
-	if err := v.usable(); err != nil {
-		return before, v.name, err
-	}
-
-	if c.paused(ctx) {
-		return before, v.name, errPaused
-	}
-
-	err = c.amendCordon(ctx, v, func(node *corev1.Node) *nodePatch {
-		before = cordonerOf(node)
-
-		return decide(before)
-	})
+// setCordon gives the cordon to owner if allowed accepts the previous owner. It returns that previous owner, and the Node's name.
+func (c *Cluster) setCordon(ctx context.Context, owner cordonOwner, allowed func(before cordonOwner) bool) (before cordonOwner, name string, err error) {
+	s := c.Snapshot()
 
 	switch {
-	case apierrors.IsNotFound(err):
-		err = fmt.Errorf("the cluster has no Node %s; see `keelson status`", v.name)
-	case err != nil:
-		err = fmt.Errorf("%w; see `keelson status`, and try again", v.away(err))
+	case s.Standalone:
+		return before, s.Name, errors.New("this node is standalone, so it has no Node in any cluster")
+	case s.client == nil:
+		return before, s.Name, errors.New("this node has no credential for its cluster; see `keelson status`")
+	case c.paused(ctx):
+		return before, s.Name, errPaused
 	}
 
-	return before, v.name, err
-}
-
-// cordon leaves a cordon that is there as it is, but that an operator takes over a change's.
-func (c *Cluster) cordon(ctx context.Context, whose cordoner, progress func(string)) (name string, err error) {
-	before, name, err := c.command(ctx, func(before cordoner) *nodePatch {
-		if before == nobody || before == change && whose == operator {
-			return cordonPatch(whose)
+	err = c.PatchCordon(ctx, s, func(node *corev1.Node) *MergePatch {
+		if before = cordonOwnerOf(node); !allowed(before) {
+			return nil
 		}
 
-		return nil
+		return cordonPatch(owner)
+	})
+	if apierrors.IsNotFound(err) {
+		err = fmt.Errorf("the cluster has no Node %s; see `keelson status`", s.Name)
+	} else if err != nil {
+		err = fmt.Errorf("%w; see `keelson status`, and try again", s.requestError(err))
+	}
+
+	return before, s.Name, err
+}
+
+// cordon keeps an existing cordon's owner, except that an operator takes over from a change.
+func (c *Cluster) cordon(ctx context.Context, owner cordonOwner, progress func(string)) (name string, err error) {
+	before, name, err := c.setCordon(ctx, owner, func(before cordonOwner) bool {
+		return before == notCordoned || before == changeOwner && owner == operatorOwner
 	})
 
 	switch {
 	case err != nil:
 		return name, err
-	case before == nobody:
-		c.Announce(false, "Cordoned", "Cordoned for a drain, on behalf of "+map[cordoner]string{change: "a change", operator: "an operator"}[whose])
+	case before == notCordoned:
+		c.Announce(false, "Cordoned", "Cordoned for a drain, on behalf of "+map[cordonOwner]string{changeOwner: "a change", operatorOwner: "an operator"}[owner])
 		progress("cordoned " + name)
-	case before == stranger:
-		progress(name + " was already cordoned by someone else, and stays so until they lift that")
+	case before == externalOwner:
+		progress(name + " was already cordoned by someone else, and stays cordoned until they uncordon it")
 	default:
 		progress(name + " was already cordoned")
 	}
@@ -150,28 +149,26 @@ func (c *Cluster) cordon(ctx context.Context, whose cordoner, progress func(stri
 	return name, nil
 }
 
-// Uncordon lifts a cordon that Drain has set. It is no error if there is none.
+// Uncordon removes a cordon that Drain has set. It succeeds if there is none.
 func (c *Cluster) Uncordon(ctx context.Context) error {
-	var lifted bool
+	var removed bool
 
-	before, name, err := c.command(ctx, func(before cordoner) *nodePatch {
-		if lifted = before == operator || before == change && c.holds.Load() == 0; lifted {
-			return cordonPatch(nobody)
-		}
+	before, name, err := c.setCordon(ctx, notCordoned, func(before cordonOwner) bool {
+		removed = before == operatorOwner || before == changeOwner && c.holds.Load() == 0
 
-		return nil
+		return removed
 	})
 
 	switch {
-	case err != nil || before == nobody:
+	case err != nil || before == notCordoned:
 		return err
-	case lifted:
+	case removed:
 		c.Announce(false, "Uncordoned", "Uncordoned on behalf of an operator")
 
 		return nil
-	case before == change:
-		return errors.New("a change has cordoned the Node, and lifts that when it ends; see `keelson status`")
+	case before == changeOwner:
+		return errors.New("a change has cordoned the Node, and will uncordon it when it ends; see `keelson status`")
 	default:
-		return fmt.Errorf("someone else has cordoned the Node, so it stays so; an administrator can lift that: kubectl uncordon %s", name)
+		return fmt.Errorf("someone else has cordoned the Node, so it stays cordoned; an administrator can run: kubectl uncordon %s", name)
 	}
 }

@@ -10,118 +10,93 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 )
 
-// access is all that a client is made from.
-type access struct{ name, endpoint, ca, credential string }
+// Session keeps a Cluster connected. Connect and Disconnect choose the client, and must not be called
+// concurrently. Run watches through that client.
+type Session struct {
+	Cluster *Cluster
 
-// errNoCredential marks what the kubelet has to mend, by getting a certificate.
-var errNoCredential = errors.New("the kubelet has no valid client certificate")
-
-// session keeps one client, and the watches on it, in line with the access that it is given.
-type session struct {
-	cluster *Cluster
-
-	access  access
-	expires time.Time
-	// stop ends the watches and closes the connections. It is nil while there is no client.
-	stop func()
+	config clientConfig
 }
 
-// use reads the kubelet's certificate, and starts over if it or anything else has changed.
-func (s *session) use(ctx context.Context, wanted access) {
-	text, err := os.ReadFile(s.cluster.certificateFile)
-	wanted.credential = string(text)
+// clientConfig is everything that a client is built from.
+type clientConfig struct{ name, endpoint, ca, certificate string }
 
-	if wanted == s.access && (s.stop == nil || time.Now().Before(s.expires)) {
+// Connect reads the kubelet's certificate, and replaces the client if that or an argument has changed.
+func (s *Session) Connect(name, endpoint, ca string) {
+	certificate, err := os.ReadFile(s.Cluster.certificateFile)
+	config := clientConfig{name, endpoint, ca, string(certificate)}
+
+	if current := s.Cluster.Snapshot().client; config == s.config && (current == nil || time.Now().Before(current.expires)) {
 		return
 	}
-
-	s.close()
 
 	var next *client
 
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w yet", errNoCredential)
+		err = fmt.Errorf("%w yet", apiclient.ErrNoCredential)
 	} else if err == nil {
-		next, s.expires, err = wanted.connect(s.cluster.dial)
+		next, err = config.newClient(s.Cluster.Dial)
 	}
 
-	// A rotated certificate changes nothing about what has been seen, so nothing goes stale for it.
-	rotated := err == nil && wanted.endpoint == s.access.endpoint && wanted.ca == s.access.ca
-	s.access = wanted
+	// A certificate rotation does not make the observed state stale.
+	rotated := err == nil && name == s.config.name && endpoint == s.config.endpoint && ca == s.config.ca
 
-	s.cluster.update(func(v *view) {
-		if v.name != wanted.name {
-			*v = view{name: wanted.name}
+	s.replaceClient(config, func(now *Snapshot) {
+		if now.Name != name {
+			now.Standalone, now.Name, now.Observed = false, name, Observed{}
 		}
 
-		v.client, v.live, v.trouble = next, v.live && rotated, err
+		now.client, now.Endpoint, now.Live, now.Err = next, endpoint, now.Live && rotated, err
 	})
+}
 
-	if err == nil {
-		s.start(ctx, next)
+// Disconnect is for a node that is standalone, or has no config. It drops the unsent Events of the
+// cluster that the node has left, which would otherwise go to the next cluster that it joins.
+func (s *Session) Disconnect(standalone bool) {
+	if before := s.Cluster.Snapshot(); before.Name != "" || before.Standalone != standalone {
+		s.replaceClient(clientConfig{}, func(now *Snapshot) { *now = Snapshot{Standalone: standalone, LeftAt: time.Now()} })
 	}
 }
 
-func (s *session) start(ctx context.Context, c *client) {
-	ctx, cancel := context.WithCancel(ctx)
-	watcher, done := newWatcher(s.cluster, c, s.access.name), make(chan struct{})
-
-	go func() {
-		defer close(done)
-		defer c.close()
-
-		watcher.run(ctx)
-	}()
-
-	s.stop = func() {
-		cancel()
-		<-done
+// replaceClient closes the old client's connections, so that every watch moves to the new client.
+func (s *Session) replaceClient(config clientConfig, change func(*Snapshot)) {
+	if old := s.Cluster.Snapshot().client; old != nil {
+		defer old.connections.CloseAll()
 	}
+
+	s.config = config
+	s.Cluster.update(change)
 }
 
-// leave is for a node that has no cluster.
-func (s *session) leave() {
-	s.close()
-	s.access = access{}
+// Run is Cluster.Watch, and also keeps the snapshot's Node and pods up to date. It can be run again after it returns.
+func (s *Session) Run(ctx context.Context, wake func()) error {
+	current := &watcher{}
+	defer func() { current.stop() }()
 
-	if v, _ := s.cluster.look(); !v.standalone {
-		s.cluster.update(func(v *view) { *v = view{standalone: true} })
-	}
+	return s.Cluster.Watch(ctx, func() {
+		if now := s.Cluster.Snapshot(); now.client != current.client {
+			current.stop()
+			current = startWatcher(ctx, s.Cluster, now.client, now.Name)
+		}
+
+		wake()
+	})
 }
 
-// forget is for a node that has no config.
-func (s *session) forget() {
-	s.close()
-	s.access = access{}
-
-	if v, _ := s.cluster.look(); v.name != "" || v.standalone {
-		s.cluster.update(func(v *view) { *v = view{} })
-	}
-}
-
-func (s *session) close() {
-	if s.stop != nil {
-		s.stop()
-		s.stop = nil
-	}
-}
-
-// connect also returns when the client's certificate expires. No connection is made yet.
-func (a access) connect(dial connrotation.DialFunc) (*client, time.Time, error) {
-	pair, err := tls.X509KeyPair([]byte(a.credential), []byte(a.credential))
-
-	switch {
+// newClient checks the certificate. It does not connect yet.
+func (c clientConfig) newClient(dial connrotation.DialFunc) (*client, error) {
+	switch pair, err := tls.X509KeyPair([]byte(c.certificate), []byte(c.certificate)); {
 	case err != nil:
-		return nil, time.Time{}, fmt.Errorf("%w: %w", errNoCredential, err)
-	case pair.Leaf.Subject.CommonName != "system:node:"+a.name:
-		return nil, time.Time{}, fmt.Errorf("%w for the name %s yet", errNoCredential, a.name)
+		return nil, fmt.Errorf("%w: %w", apiclient.ErrNoCredential, err)
+	case pair.Leaf.Subject.CommonName != "system:node:"+c.name:
+		return nil, fmt.Errorf("%w for the name %s yet", apiclient.ErrNoCredential, c.name)
 	case !time.Now().Before(pair.Leaf.NotAfter):
-		return nil, time.Time{}, fmt.Errorf("%w: the last expired on %s", errNoCredential, pair.Leaf.NotAfter.Format(time.DateTime))
+		return nil, fmt.Errorf("%w: the last expired on %s", apiclient.ErrNoCredential, pair.Leaf.NotAfter.Format(time.DateTime))
+	default:
+		return newClient(c.endpoint, c.ca, pair, dial)
 	}
-
-	c, err := newClient(a.endpoint, a.ca, pair, dial)
-
-	return c, pair.Leaf.NotAfter, err
 }

@@ -4,159 +4,157 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 )
 
-const (
-	// The delay after a failure doubles from the first to the last, with up to half as much again at random.
-	firstBackoff = 100 * time.Millisecond
-	lastBackoff  = 5 * time.Second
-	// stableAfter is how long the watches have to hold for the backoff to start over.
-	stableAfter = 10 * time.Second
-)
-
-// watcher keeps the view's Node and pods up to date, through one client.
+// watcher keeps the snapshot's Node and pods up to date through one client. Without a client it does nothing.
 type watcher struct {
 	cluster     *Cluster
 	client      *client
-	name        string
-	nodes, pods feed
+	nodes, pods *apiclient.ListWatch
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
-func newWatcher(cluster *Cluster, c *client, name string) *watcher {
-	return &watcher{
-		cluster: cluster, client: c, name: name,
-		nodes: feed{get: c.getter("nodes"), selector: "metadata.name=" + name},
-		pods:  podFeed(c, name, anyVersion),
+func startWatcher(ctx context.Context, cluster *Cluster, c *client, name string) *watcher {
+	const anyVersion = "0" // the server may answer from its cache
+
+	w := &watcher{cluster: cluster, client: c}
+	if c != nil {
+		w.nodes, w.pods = c.listWatch("nodes", "metadata.name="+name, ""), c.listWatch("pods", "spec.nodeName="+name, anyVersion)
+		ctx, w.cancel = context.WithCancel(ctx)
+		w.running.Go(func() { w.run(ctx) })
+	}
+
+	return w
+}
+
+func (w *watcher) stop() {
+	if w.client != nil {
+		w.cancel()
+		w.running.Wait()
+		w.client.connections.CloseAll()
+		w.update(func(s *Snapshot) { s.Live = false })
 	}
 }
 
-func podFeed(c *client, node, version string) feed {
-	return feed{get: c.getter("pods"), selector: "spec.nodeName=" + node, version: version}
+// update does nothing once the client has been replaced: the snapshot may describe another cluster by then.
+func (w *watcher) update(change func(*Snapshot)) {
+	w.cluster.update(func(s *Snapshot) {
+		if s.client == w.client {
+			change(s)
+		}
+	})
 }
 
 func (w *watcher) run(ctx context.Context) {
-	for failures := 0; ; failures++ {
+	for backoff := (apiclient.Backoff{}); ctx.Err() == nil; {
 		listed, err := w.list(ctx)
-		if began := time.Now(); err == nil {
-			if err = w.follow(ctx, listed); time.Since(began) >= stableAfter {
-				failures = 0
+		if err == nil {
+			started := time.Now()
+			err = w.watch(ctx, listed)
+
+			if time.Since(started) >= apiclient.StableAfter {
+				backoff.Failures = 0
 			}
 		}
 
-		if ctx.Err() != nil {
-			return
-		}
-
-		if expired(err) && failures == 0 {
-			continue // in the ordinary course of things: a new list makes up for it
-		}
-
-		w.cluster.update(func(v *view) { v.live, v.trouble = false, v.away(err) })
-
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(Backoff(failures, err)):
+		// One expired watch is routine: list again at once, and do not mark the snapshot as stale.
+		if delay := backoff.Next(err); ctx.Err() == nil && (!apiclient.IsExpired(err) || backoff.Failures > 1) {
+			w.update(func(s *Snapshot) { s.Live, s.Err = false, s.requestError(err) })
+			apiclient.Sleep(ctx, delay)
 		}
 	}
 }
 
-// Backoff is the delay after so many failures. It is never shorter than a busy server asks for, up to a minute.
-func Backoff(failures int, err error) time.Duration {
-	seconds, _ := apierrors.SuggestsClientDelay(err)
-
-	return wait.Jitter(max(min(firstBackoff<<min(failures, 16), lastBackoff), time.Duration(min(seconds, 60))*time.Second), 0.5)
-}
-
-// list returns what there is to see.
-func (w *watcher) list(ctx context.Context) (listed view, err error) {
-	if listed.serverVersion, err = w.client.serverVersion(ctx); err != nil {
+func (w *watcher) list(ctx context.Context) (listed Observed, err error) {
+	if listed.ServerVersion, err = w.client.serverVersion(ctx); err != nil {
 		return listed, err
 	}
 
 	var nodes corev1.NodeList
-	if err := w.nodes.list(ctx, &nodes); err != nil {
+	if err := w.nodes.List(ctx, &nodes); err != nil {
 		return listed, err
 	} else if len(nodes.Items) > 0 {
-		listed.node = &nodes.Items[0]
+		listed.Node = &nodes.Items[0]
 	}
 
-	listed.pods, err = listPods(ctx, &w.pods)
+	listed.Pods, err = listPods(ctx, w.pods)
 
 	return listed, err
 }
 
-func listPods(ctx context.Context, f *feed) (map[string]*pod, error) {
+func listPods(ctx context.Context, l *apiclient.ListWatch) (map[string]*Pod, error) {
 	var list corev1.PodList
-	if err := f.list(ctx, &list); err != nil {
+	if err := l.List(ctx, &list); err != nil {
 		return nil, err
 	}
 
-	pods := make(map[string]*pod, len(list.Items))
+	pods := make(map[string]*Pod, len(list.Items))
 
 	for i := range list.Items {
 		p := podOf(&list.Items[i])
-		pods[p.id] = p
+		pods[p.ID] = p
 	}
 
 	return pods, nil
 }
 
-// follow makes the lists the view once both watches are open, and only then applies their events.
-func (w *watcher) follow(ctx context.Context, listed view) error {
-	var (
-		open atomic.Int32
-		both = make(chan struct{})
-	)
+// watch publishes the lists once both watches are open, and only then applies their events.
+func (w *watcher) watch(ctx context.Context, listed Observed) error {
+	var open atomic.Int32
 
+	bothOpen := make(chan struct{})
 	group, ctx := errgroup.WithContext(ctx)
 	opened := func() error {
 		if open.Add(1) == 2 {
-			listed.name, listed.client, listed.live = w.name, w.client, true
-			w.cluster.update(func(v *view) { *v, listed = listed, view{} })
-			close(both)
+			w.update(func(s *Snapshot) { s.Observed, s.Live, s.Err = listed, true, nil })
+			listed = Observed{} // this closure lives as long as the watches, and must not keep old pods in memory
+
+			close(bothOpen)
 		}
 
 		select {
-		case <-both:
+		case <-bothOpen:
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 
-	group.Go(func() error { return w.nodes.follow(ctx, opened, w.apply) })
-	group.Go(func() error { return w.pods.follow(ctx, opened, w.apply) })
+	group.Go(func() error { return w.nodes.Watch(ctx, opened, w.handle) })
+	group.Go(func() error { return w.pods.Watch(ctx, opened, w.handle) })
 
 	return group.Wait()
 }
 
-func (w *watcher) apply(object runtime.Object, deleted bool) {
+func (w *watcher) handle(object runtime.Object, deleted bool) {
 	switch object := object.(type) {
 	case *corev1.Node:
 		if deleted {
 			object = nil
 		}
 
-		w.cluster.update(func(v *view) { v.node = object })
+		w.update(func(s *Snapshot) { s.Node = object })
 	case *corev1.Pod:
 		p := podOf(object)
-		if v, _ := w.cluster.look(); !deleted && reflect.DeepEqual(v.pods[p.id], p) {
+		if !deleted && reflect.DeepEqual(w.cluster.Snapshot().Pods[p.ID], p) {
 			return
 		}
 
-		w.cluster.update(func(v *view) {
-			v.pods = maps.Clone(v.pods)
-			if v.pods[p.id] = p; deleted {
-				delete(v.pods, p.id)
+		w.update(func(s *Snapshot) {
+			s.Pods = maps.Clone(s.Pods)
+			if s.Pods[p.ID] = p; deleted {
+				delete(s.Pods, p.ID)
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-package nodeclient
+package node
 
 import (
 	"context"
@@ -13,10 +13,20 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 func quiet(string) {}
+
+// cordon is "" for a schedulable Node, and otherwise includes the owner from the agent's annotation.
+func (a *agent) cordon() string {
+	if node := a.object(); node.Spec.Unschedulable {
+		return "cordoned " + node.Annotations[nodeclient.CordonAnnotation]
+	}
+
+	return ""
+}
 
 func budget(request, _ string) *apierrors.StatusError {
 	if !strings.Contains(request, "guarded/eviction") {
@@ -29,7 +39,7 @@ func budget(request, _ string) *apierrors.StatusError {
 	return err
 }
 
-func TestWhatADrainEvictsAndSays(t *testing.T) {
+func TestDrainEvictionsAndProgress(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		ownedBy := func(kind string) func(*corev1.Pod) {
 			return func(p *corev1.Pod) { p.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Controller: new(true)}} }
@@ -45,17 +55,17 @@ func TestWhatADrainEvictsAndSays(t *testing.T) {
 			a.api.putPod("stuck", func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.Now()) })
 		})
 
-		var said []string
+		var progress []string
 
 		began := time.Now()
-		require.EqualError(t, a.Drain(t.Context(), 0, func(line string) { said = append(said, line) }), "the drain did not finish in 5m0s:\n"+
-			"  ns/guarded: The disruption budget web needs 1\n  ns/stuck: it has not ended yet\n"+
-			"The Node stays cordoned. Run `keelson drain` to go on, or `keelson uncordon` to give up")
+		require.EqualError(t, a.Drain(t.Context(), 0, func(line string) { progress = append(progress, line) }), "the drain did not finish in 5m0s:\n"+
+			"  ns/guarded: The disruption budget web needs 1\n  ns/stuck: it is still terminating\n"+
+			"The Node stays cordoned. Run `keelson drain` to continue, or `keelson uncordon` to give up")
 		assert.Equal(t, 5*time.Minute, time.Since(began))
 		assert.Equal(t, []string{
 			"cordoned a", "evicting ns/bare, which has no controller to replace it",
-			"ns/guarded cannot go yet: The disruption budget web needs 1", "ns/bare is gone; 2 to go",
-		}, said)
+			"ns/guarded cannot be evicted yet: The disruption budget web needs 1", "ns/bare is gone; 2 to go",
+		}, progress)
 		assert.InDelta(t, 150, a.requests()["POST namespaces/ns/pods/guarded/eviction"], 1)
 
 		a.fault(nil)
@@ -66,7 +76,7 @@ func TestWhatADrainEvictsAndSays(t *testing.T) {
 	})
 }
 
-func TestADrainFindsAPodThatTheWatchHasYetToShow(t *testing.T) {
+func TestDrainFindsAPodThatTheWatchMissed(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		a.onServer(func() {
 			a.api.putPod("late", nil)
@@ -77,7 +87,7 @@ func TestADrainFindsAPodThatTheWatchHasYetToShow(t *testing.T) {
 	})
 }
 
-func TestWhatEndsADrain(t *testing.T) {
+func TestDrainInterruptions(t *testing.T) {
 	for want, meanwhile := range map[string]func(*agent, context.CancelFunc){
 		"context canceled":            func(_ *agent, cancel context.CancelFunc) { cancel() },
 		"uncordoned during the drain": func(a *agent, _ context.CancelFunc) { assert.NoError(a.t, a.Uncordon(a.t.Context())) },
@@ -112,7 +122,7 @@ func TestWhatEndsADrain(t *testing.T) {
 	}
 }
 
-func TestAChangesCordonLastsWhileItIsHeld(t *testing.T) {
+func TestChangeCordonStaysWhileHeld(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		first, second := a.Hold(), a.Hold()
 		require.NoError(t, a.DrainHeld(t.Context(), time.Minute, quiet))
@@ -120,13 +130,13 @@ func TestAChangesCordonLastsWhileItIsHeld(t *testing.T) {
 
 		first()
 		first()
-		assert.Equal(t, change, cordonerOf(a.object()))
+		assert.Equal(t, "cordoned change", a.cordon())
 
 		a.setDown(true)
 		second()
 		a.service(runtime.ServiceSpec{Paused: true})
 		a.setDown(false)
-		assert.Equal(t, change, cordonerOf(a.object()))
+		assert.Equal(t, "cordoned change", a.cordon())
 
 		a.service(runtime.ServiceSpec{})
 		assert.False(t, a.object().Spec.Unschedulable)
@@ -134,7 +144,7 @@ func TestAChangesCordonLastsWhileItIsHeld(t *testing.T) {
 	})
 }
 
-func TestAChangeLiftsNobodyElsesCordon(t *testing.T) {
+func TestChangeKeepsOtherOwnersCordons(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		drainHeld := func() func() {
 			release := a.Hold()
@@ -148,11 +158,11 @@ func TestAChangeLiftsNobodyElsesCordon(t *testing.T) {
 		require.NoError(t, a.Drain(t.Context(), time.Minute, quiet))
 		release()
 		drainHeld()()
-		assert.Equal(t, operator, cordonerOf(a.object()))
+		assert.Equal(t, "cordoned operator", a.cordon())
 
 		a.editNode(func(n *corev1.Node) { n.Spec.Unschedulable = false })
 		a.editNode(func(n *corev1.Node) { n.Spec.Unschedulable = true })
 		drainHeld()()
-		assert.Equal(t, stranger, cordonerOf(a.object()))
+		assert.Equal(t, "cordoned ", a.cordon())
 	})
 }

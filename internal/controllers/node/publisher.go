@@ -1,4 +1,4 @@
-package nodeclient
+package node
 
 import (
 	"context"
@@ -12,51 +12,52 @@ import (
 	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 const (
-	// Pods are written in batches with a breath in between, so that whoever watches them keeps up.
-	batchSize = 32
-	breath    = 5 * time.Millisecond
+	// Pods are written in batches with a pause in between, so that watchers can keep up.
+	batchSize  = 32
+	batchPause = 5 * time.Millisecond
 )
 
-// publisher writes a view as resources. They come from no revision, and carry none.
+// publisher writes a snapshot as resources. They are not derived from the config, so they have no revision.
 type publisher struct {
-	// pods is what has been written, so that one pod's news costs one write.
+	// pods is what has been written, so that a change to one pod costs one write.
 	pods map[string]publishedPod
 }
 
-// publishedPod is zero for a PodStatus that is to go.
+// publishedPod is zero while a PodStatus has yet to be written or deleted.
 type publishedPod struct {
-	pod   *pod
+	pod   *nodeclient.Pod
 	stale bool
 }
 
-// errHeld says that another controller's finalizer keeps a resource for now.
-var errHeld = errors.New("held by a finalizer")
+// errFinalizer means that a resource cannot be deleted until another controller removes its finalizer.
+var errFinalizer = errors.New("held by a finalizer")
 
-// publish says that the Node is stale before it touches the pods, and that it is live only after.
-func (p *publisher) publish(ctx context.Context, step *reconcile.Step, v view) error {
+// publish marks the Node as stale before it writes the pods, and as live only afterwards.
+func (p *publisher) publish(ctx context.Context, step *reconcile.Step, s nodeclient.Snapshot) error {
 	w := step.Runtime()
 	node := func() error {
-		status := k8s.NewNodeStatus(v.nodeStatus())
-		if v.name == "" {
+		status := k8s.NewNodeStatus(s.NodeStatus())
+		if s.Name == "" {
 			return remove(ctx, w, status.Metadata())
 		}
 
 		return put(ctx, w, status, resource.Labels{})
 	}
 
-	writes := []func() error{func() error { return p.publishPods(ctx, w, v) }, node}
-	if !v.live {
+	writes := []func() error{func() error { return p.publishPods(ctx, w, s) }, node}
+	if !s.Live {
 		slices.Reverse(writes)
 	}
 
 	for _, write := range writes {
-		if err := write(); errors.Is(err, errHeld) {
-			step.After(lookAgain)
+		if err := write(); errors.Is(err, errFinalizer) {
+			step.After(pollInterval)
 		} else if err != nil {
 			return err
 		}
@@ -65,38 +66,38 @@ func (p *publisher) publish(ctx context.Context, step *reconcile.Step, v view) e
 	return nil
 }
 
-func (p *publisher) publishPods(ctx context.Context, w controller.Writer, v view) error {
+func (p *publisher) publishPods(ctx context.Context, w controller.Writer, s nodeclient.Snapshot) error {
 	var outdated []string
 
 	for id := range p.pods {
-		if v.pods[id] == nil {
+		if s.Pods[id] == nil {
 			outdated = append(outdated, id)
 		}
 	}
 
-	for id, pod := range v.pods {
-		if p.pods[id] != (publishedPod{pod, !v.live}) {
+	for id, pod := range s.Pods {
+		if p.pods[id] != (publishedPod{pod, !s.Live}) {
 			outdated = append(outdated, id)
 		}
 	}
 
 	slices.Sort(outdated)
 
-	var held error
+	var blocked error
 
 	for i, id := range outdated {
 		if (i+1)%batchSize == 0 {
-			time.Sleep(breath)
+			time.Sleep(batchPause)
 		}
 
-		if err := p.publishPod(ctx, w, id, publishedPod{v.pods[id], !v.live}); errors.Is(err, errHeld) {
-			held = err
+		if err := p.publishPod(ctx, w, id, publishedPod{s.Pods[id], !s.Live}); errors.Is(err, errFinalizer) {
+			blocked = err
 		} else if err != nil {
 			return err
 		}
 	}
 
-	return held
+	return blocked
 }
 
 func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id string, wanted publishedPod) error {
@@ -114,7 +115,7 @@ func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id stri
 	status := k8s.NewPodStatus(id, wanted.pod.PodStatusSpec)
 	status.TypedSpec().Stale = wanted.stale
 
-	err := put(ctx, w, status, wanted.pod.labels)
+	err := put(ctx, w, status, wanted.pod.Labels)
 	if err == nil {
 		p.pods[id] = wanted
 	}
@@ -134,7 +135,7 @@ func put[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, w cont
 
 	err := write()
 
-	// It is back before its predecessor has gone.
+	// An earlier resource with this ID is still being deleted.
 	if state.IsPhaseConflictError(err) {
 		if err = remove(ctx, w, output.Metadata()); err == nil {
 			err = write()
@@ -153,7 +154,7 @@ func remove(ctx context.Context, w controller.Writer, output resource.Pointer) e
 			return err
 		}
 
-		return errHeld
+		return errFinalizer
 	default:
 		return err
 	}

@@ -1,4 +1,4 @@
-package nodeclient
+package node
 
 import (
 	"errors"
@@ -42,14 +42,14 @@ func TestEventsWaitForTheServer(t *testing.T) {
 		a.Advance(time.Minute)
 
 		events := a.events()
-		require.Len(t, events, outboxSize-1)
+		require.Len(t, events, 63, "the queue holds 64, and one was refused")
 		assert.Equal(t, "Normal Changed: 938", events[0])
 		assert.Equal(t, "Warning Long: "+strings.Repeat("€", 333)+"…", events[len(events)-1])
 		a.onServer(func() { assert.NotEqual(t, a.api.events[0].Name, a.api.events[1].Name) })
 	})
 }
 
-func TestTheKubeletsExitsAreToldOnceEach(t *testing.T) {
+func TestEachKubeletExitIsRecordedOnce(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		exit := &runtime.Exit{Time: time.Now(), Reason: "its spec changed"}
 
@@ -68,10 +68,29 @@ func TestTheKubeletsExitsAreToldOnceEach(t *testing.T) {
 		assert.Equal(t, []string{
 			"Normal KubeletRestarted: The kubelet was restarted: its spec changed",
 			"Normal KubeletStopped: The kubelet was stopped: an operator stopped it",
-			"Warning KubeletFailed: The kubelet failed, and is started again: exit code 1",
-			"Warning KubeletFailed: The kubelet failed, and is started again: exit code 1",
+			"Warning KubeletFailed: The kubelet failed, and will be restarted: exit code 1",
+			"Warning KubeletFailed: The kubelet failed, and will be restarted: exit code 1",
 			"Warning KubeletCrashLoop: The kubelet has failed 3 times in a row: exit code 1",
 			"Warning KubeletCrashLoop: The kubelet has failed 303 times in a row: exit code 1",
 		}, a.events())
+	})
+}
+
+func TestResetDropsQueuedEvents(t *testing.T) {
+	runJoined(t, func(t *testing.T, a *agent) {
+		exit := &runtime.Exit{Time: time.Now(), Reason: "stop requested"}
+
+		a.setDown(true)
+		a.Announce(true, "ConfigRefused", "for the old cluster")
+		a.service(runtime.ServiceSpec{State: runtime.ServiceWaiting, LastExit: exit})
+		a.Remove(specFor("a"))
+		a.setDown(false)
+
+		// The first revision is announced before its KubeletSpec exists.
+		a.Announce(false, "ConfigApplied", "for the new cluster")
+		a.Set(specFor("a"))
+		a.service(runtime.ServiceSpec{LastExit: exit})
+		a.Advance(time.Minute)
+		assert.Equal(t, []string{"Normal ConfigApplied: for the new cluster"}, a.events())
 	})
 }

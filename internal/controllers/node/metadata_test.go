@@ -1,4 +1,4 @@
-package nodeclient
+package node
 
 import (
 	"errors"
@@ -18,17 +18,17 @@ import (
 
 func TestOnlyWhatTheAgentSetIsRemoved(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
-		a.editNode(func(n *corev1.Node) { n.Labels["stranger"], n.Labels["born"] = "1", "1" })
-		a.wish(k8s.NodeMetadataID, "born=1", "rack=a", "kubernetes.io/hostname=other")
-		assert.JSONEq(t, `{"labels": {"born": "config", "rack": "config", "kubernetes.io/hostname": "config"}}`, a.object().Annotations[ledgerAnnotation])
+		a.editNode(func(n *corev1.Node) { n.Labels["external"], n.Labels["existing"] = "1", "1" })
+		a.setLabels(k8s.NodeMetadataID, "existing=1", "rack=a", "kubernetes.io/hostname=other")
+		assert.JSONEq(t, `{"labels": {"existing": "config", "rack": "config", "kubernetes.io/hostname": "config"}}`, a.object().Annotations[ownedAnnotation])
 
-		a.wish(k8s.NodeMetadataID)
-		assert.Equal(t, map[string]string{"stranger": "1", "kubernetes.io/hostname": "a"}, a.object().Labels)
+		a.setLabels(k8s.NodeMetadataID)
+		assert.Equal(t, map[string]string{"external": "1", "kubernetes.io/hostname": "a"}, a.object().Labels)
 		assert.Empty(t, a.object().Annotations)
 
-		a.editNode(func(n *corev1.Node) { n.Annotations[ledgerAnnotation] = `{"labels": {"stranger": "config", "x": 1}}` })
-		a.wish(k8s.NodeMetadataID, "rack=a")
-		assert.Subset(t, a.object().Labels, map[string]string{"stranger": "1", "rack": "a"}, "a damaged ledger")
+		a.editNode(func(n *corev1.Node) { n.Annotations[ownedAnnotation] = `{"labels": {"external": "config", "x": 1}}` })
+		a.setLabels(k8s.NodeMetadataID, "rack=a")
+		assert.Subset(t, a.object().Labels, map[string]string{"external": "1", "rack": "a"}, "a damaged annotation")
 	})
 }
 
@@ -41,20 +41,20 @@ func TestWhatCannotBeSetBlocksNothingElse(t *testing.T) {
 
 			return nil
 		})
-		a.wish(k8s.NodeMetadataID, "rack=a")
-		a.wish("b", "rack=b", "bad key=1", "banned=1", "fine=1", "kubernetes.io/os=plan9", "node-role.kubernetes.io/db=", "node.kubernetes.io/own=1")
+		a.setLabels(k8s.NodeMetadataID, "rack=a")
+		a.setLabels("b", "rack=b", "bad key=1", "banned=1", "fine=1", "kubernetes.io/os=plan9", "node-role.kubernetes.io/db=", "node.kubernetes.io/own=1")
 
 		assert.Equal(t, map[string]string{"rack": "a", "fine": "1", "node.kubernetes.io/own": "1"}, a.object().Labels)
-		kit.AssertStatus(a.Runtime, nodeController, runtime.ControllerReady, "")
-		assert.Equal(t, `nodemetadata/b: the label "bad key" has a key or value that Kubernetes does not allow, so it is left out; correct it
-nodemetadata/b: the label kubernetes.io/os is kept by the kubelet or the agent, so it is left out; remove it
+		kit.AssertStatus(a.Runtime, nodeControllerName, runtime.ControllerReady, "")
+		assert.Equal(t, `nodemetadata/b: the label "bad key" has a key or value that Kubernetes does not allow, so it is skipped; correct it
+nodemetadata/b: the label kubernetes.io/os is managed by the kubelet or the agent, so it is skipped; remove it
 nodemetadata/b: a node may not give itself the label node-role.kubernetes.io/db; an administrator can set it: kubectl label node a node-role.kubernetes.io/db= --overwrite
 nodemetadata/b: the label rack has another value in nodemetadata/config, which wins; set it in one place
-the API server refuses to change the label banned (nodes "a" is forbidden: by policy); an administrator can: kubectl label node a banned=1 --overwrite`, a.warnings())
+the API server refuses to change the label banned (nodes "a" is forbidden: by policy); an administrator can run: kubectl label node a banned=1 --overwrite`, a.warnings())
 
 		a.fault(nil)
 		a.editNode(func(n *corev1.Node) { n.Labels["node-role.kubernetes.io/db"] = "" })
-		a.Advance(refusalPause)
+		a.Advance(refusalRetryDelay)
 		assert.Contains(t, a.object().Labels, "banned")
 		assert.NotContains(t, a.warnings(), "kubectl")
 	})
@@ -73,15 +73,15 @@ func TestAConflictIsRetried(t *testing.T) {
 
 			return nil
 		})
-		a.wish(k8s.NodeMetadataID, "rack=a")
+		a.setLabels(k8s.NodeMetadataID, "rack=a")
 		assert.Equal(t, "a", a.object().Labels["rack"])
 		assert.Equal(t, 4, a.requests()["PATCH nodes/a"])
 	})
 }
 
-func TestAFightOverALabelIsSlowed(t *testing.T) {
+func TestWritesAreRateLimitedWhenALabelIsReverted(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
-		a.wish(k8s.NodeMetadataID, "rack=a")
+		a.setLabels(k8s.NodeMetadataID, "rack=a")
 
 		for range 600 {
 			a.editNode(func(n *corev1.Node) { delete(n.Labels, "rack") })
@@ -98,14 +98,14 @@ func TestAHostedControllerGetsTimeToStart(t *testing.T) {
 	run(t, func(t *testing.T, a *agent) {
 		a.editNode(func(n *corev1.Node) {
 			n.Labels = map[string]string{"slow": "1", "gone": "1", "old": "1"}
-			n.Annotations[ledgerAnnotation] = `{"labels": {"slow": "slow", "gone": "gone", "old": "config"}}`
+			n.Annotations[ownedAnnotation] = `{"labels": {"slow": "slow", "gone": "gone", "old": "config"}}`
 		})
 		a.certify("a")
-		a.Advance(sourcePatience / 2)
+		a.Advance(sourceGracePeriod / 2)
 		assert.Equal(t, map[string]string{"slow": "1", "gone": "1"}, a.object().Labels)
 
-		a.wish("slow", "slow=1")
-		a.Advance(sourcePatience / 2)
+		a.setLabels("slow", "slow=1")
+		a.Advance(sourceGracePeriod / 2)
 		assert.Equal(t, map[string]string{"slow": "1"}, a.object().Labels)
 
 		a.Remove(k8s.NewNodeMetadata("slow", k8s.NodeMetadataSpec{}))
@@ -116,9 +116,9 @@ func TestAHostedControllerGetsTimeToStart(t *testing.T) {
 func TestAdviceOnTaints(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		for _, step := range []struct{ wanted, present, advice string }{
-			{"x", "", "lacks the taint k=x:NoSchedule, and a registered node may not change its taints; an administrator can: kubectl taint node a k=x:NoSchedule --overwrite"},
+			{"x", "", "lacks the taint k=x:NoSchedule, and a registered node may not change its taints; an administrator can run: kubectl taint node a k=x:NoSchedule --overwrite"},
 			{"x", "x", ""},
-			{"x", "", ""}, // lifted on purpose
+			{"x", "", ""}, // removed on purpose
 			{"x", "x", ""},
 			{"y", "x", "kubectl taint node a k=y:NoSchedule --overwrite"},
 			{"y", "y", ""},

@@ -1,4 +1,4 @@
-package nodeclient
+package node
 
 import (
 	"context"
@@ -28,10 +28,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 )
 
-// server is an API server in memory, with one Node named "a". It lets time be faked, and brings on
-// the faults that a real one cannot be made to have.
+// server is an in-memory API server with one Node named "a". Unlike a real one, it works with fake
+// time and can inject faults.
 type server struct {
 	ca       string
 	listener *bufconn.Listener
@@ -41,11 +43,11 @@ type server struct {
 	pods     map[string]corev1.Pod
 	events   []corev1.Event
 	history  []watchEvent // the resource version is its length
-	news     chan struct{}
+	changed  chan struct{}
 	requests []string
 	down     bool
 	conns    map[net.Conn]bool
-	// fault may answer a request in the server's place. It runs under the mutex.
+	// fault may fail a request. It runs under the mutex.
 	fault func(request, body string) *apierrors.StatusError
 }
 
@@ -62,7 +64,7 @@ func newServer(t *testing.T) *server {
 
 	s := &server{
 		ca: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), listener: bufconn.Listen(1 << 20),
-		pods: map[string]corev1.Pod{}, news: make(chan struct{}), conns: map[net.Conn]bool{},
+		pods: map[string]corev1.Pod{}, changed: make(chan struct{}), conns: map[net.Conn]bool{},
 		node: corev1.Node{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
 			ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "uid-a", Labels: map[string]string{}, Annotations: map[string]string{}},
@@ -112,8 +114,8 @@ func (s *server) record(resource string, how watch.EventType, object metav1.Obje
 
 func (s *server) send(resource string, how watch.EventType, object any) {
 	s.history = append(s.history, watchEvent{resource, how, ensure.Value(json.Marshal(object))})
-	close(s.news)
-	s.news = make(chan struct{})
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 func (s *server) putPod(name string, edit func(*corev1.Pod)) {
@@ -205,7 +207,7 @@ func (s *server) answer(request, selector string, body []byte) any {
 }
 
 func (s *server) patch(body []byte) any {
-	var p nodePatch
+	var p nodeclient.MergePatch
 
 	if ensure.NoError(json.Unmarshal(body, &p)); p.Metadata.ResourceVersion != "" && p.Metadata.ResourceVersion != s.node.ResourceVersion {
 		return apierrors.NewConflict(corev1.Resource("nodes"), "a", errors.New("it has changed"))
@@ -236,11 +238,11 @@ func (s *server) watch(w http.ResponseWriter, r *http.Request, resource string) 
 
 	for {
 		var (
-			events []watchEvent
-			news   chan struct{}
+			events  []watchEvent
+			changed chan struct{}
 		)
 
-		s.with(func() { events, news, seen = slices.Clone(s.history[seen:]), s.news, len(s.history) })
+		s.with(func() { events, changed, seen = slices.Clone(s.history[seen:]), s.changed, len(s.history) })
 
 		for _, event := range events {
 			if event.resource == resource {
@@ -251,7 +253,7 @@ func (s *server) watch(w http.ResponseWriter, r *http.Request, resource string) 
 		_ = http.NewResponseController(w).Flush()
 
 		select {
-		case <-news:
+		case <-changed:
 		case <-timeout:
 			return
 		case <-r.Context().Done():

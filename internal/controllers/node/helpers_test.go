@@ -1,7 +1,9 @@
-package nodeclient
+package node
 
 import (
+	"context"
 	"crypto/tls"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,12 +14,16 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/internal/test/testpki"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -25,35 +31,67 @@ import (
 )
 
 const (
-	statusController = "k8s.NodeStatusController"
-	nodeController   = "k8s.NodeController"
+	statusControllerName = "k8s.NodeStatusController"
+	nodeControllerName   = "k8s.NodeController"
 )
 
 // agent is a Cluster with its controllers running.
 type agent struct {
 	*kit.Runtime
-	*Cluster
+	*nodeclient.Cluster
 
-	t   *testing.T
-	api *server
+	t               *testing.T
+	api             *server
+	certificateFile string
+	// crash makes the status controller fail, so that COSI restarts it.
+	crash chan struct{}
 }
 
-// run gives a test an agent whose node "a" has no certificate yet.
+// crashable is a controller that fails on request.
+type crashable struct {
+	controller.Controller
+
+	crash <-chan struct{}
+}
+
+func (c crashable) Run(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.Controller.Run(groupCtx, r, logger) })
+	group.Go(func() error {
+		select {
+		case <-c.crash:
+			return errors.New("crashed by the test")
+		case <-groupCtx.Done():
+			return nil
+		}
+	})
+
+	return group.Wait()
+}
+
+// run runs a test with an agent whose node "a" has no certificate yet.
 func run(t *testing.T, test func(*testing.T, *agent)) {
 	synctest.Test(t, func(t *testing.T) {
-		a := &agent{t: t, api: newServer(t), Cluster: New(nil, filepath.Join(t.TempDir(), "client.pem"))}
-		a.dial = a.api.dial
+		a := &agent{t: t, api: newServer(t), crash: make(chan struct{}), certificateFile: filepath.Join(t.TempDir(), "client.pem")}
 
-		a.Runtime = kit.Start(t, xslices.Map(a.Controllers(), func(c controller.Controller) kit.Controller { return c })...)
-		a.state = a.State()
+		// The Cluster needs the state before the runtime that creates it can start.
+		late := &struct{ state.State }{}
+		a.Cluster = nodeclient.New(late, a.certificateFile)
+		a.Dial = a.api.dial
+
+		controllers := Controllers(a.Cluster)
+		controllers[0] = crashable{controllers[0], a.crash}
+
+		a.Runtime = kit.Start(t, xslices.Map(controllers, func(c controller.Controller) kit.Controller { return c })...)
+		late.State = a.State()
 		a.Set(k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{Endpoint: "https://api.test", CA: a.api.ca}), specFor("a"))
 		a.service(runtime.ServiceSpec{})
-		a.wish(k8s.NodeMetadataID)
+		a.setLabels(k8s.NodeMetadataID)
 		test(t, a)
 	})
 }
 
-// runJoined gives it one that is in touch.
+// runJoined runs a test with an agent that is connected.
 func runJoined(t *testing.T, test func(*testing.T, *agent)) {
 	run(t, func(t *testing.T, a *agent) {
 		a.certify("a")
@@ -66,13 +104,13 @@ func specFor(name string) *k8s.KubeletSpec {
 	return k8s.NewKubeletSpec(k8s.KubeletSpecSpec{Args: []string{"--hostname-override=" + name, "--kubeconfig=/kubeconfig"}})
 }
 
-// writeCertificate writes one that lasts a day.
+// writeCertificate writes a certificate that is valid for a day.
 func (a *agent) writeCertificate(name string) {
 	certificate, key := testpki.NewCA("ca").Issue("system:node:"+name, time.Now().Add(24*time.Hour))
 	require.NoError(a.t, os.WriteFile(a.certificateFile, []byte(certificate+key), 0o600))
 }
 
-// certify also gives the agent a fifth of a second to find it.
+// certify writes a certificate, and waits until the agent has found it.
 func (a *agent) certify(name string) {
 	a.writeCertificate(name)
 	a.Advance(200 * time.Millisecond)
@@ -86,8 +124,8 @@ func (a *agent) service(spec runtime.ServiceSpec) {
 	a.Set(runtime.NewService(runtime.KubeletServiceID, spec))
 }
 
-// wish writes a NodeMetadata with labels, each as key=value.
-func (a *agent) wish(id string, labels ...string) {
+// setLabels writes a NodeMetadata with labels, each as key=value.
+func (a *agent) setLabels(id string, labels ...string) {
 	spec := k8s.NodeMetadataSpec{Labels: map[string]string{}}
 
 	for _, pair := range labels {
@@ -110,10 +148,10 @@ func (a *agent) pods() []*k8s.PodStatus {
 }
 
 func (a *agent) warnings() string {
-	return strings.Join(kit.Get[*runtime.ControllerStatus](a.Runtime, nodeController).TypedSpec().Warnings, "\n")
+	return strings.Join(kit.Get[*runtime.ControllerStatus](a.Runtime, nodeControllerName).TypedSpec().Warnings, "\n")
 }
 
-// onServer acts on the server, and lets the agent take that in.
+// onServer changes the server's state, and waits until the agent has reacted.
 func (a *agent) onServer(act func()) {
 	a.api.with(act)
 	a.Settle()
@@ -137,7 +175,7 @@ func (a *agent) fault(fault func(request, body string) *apierrors.StatusError) {
 	a.api.with(func() { a.api.fault = fault })
 }
 
-// setDown also cuts the connections.
+// setDown also closes the open connections.
 func (a *agent) setDown(down bool) {
 	a.onServer(func() {
 		if a.api.down = down; down {
@@ -146,10 +184,10 @@ func (a *agent) setDown(down bool) {
 			}
 		}
 	})
-	a.Advance(2 * lastBackoff)
+	a.Advance(10 * time.Second) // longer than the longest backoff
 }
 
-// requests counts those since the last call, by kind.
+// requests counts the requests since the last call, by method and path.
 func (a *agent) requests() map[string]int {
 	counts := map[string]int{}
 
@@ -164,7 +202,7 @@ func (a *agent) requests() map[string]int {
 	return counts
 }
 
-// events spells each as "Type Reason: message".
+// events formats each Event as "Type Reason: message".
 func (a *agent) events() (texts []string) {
 	a.Settle()
 	a.api.with(func() {

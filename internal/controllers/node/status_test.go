@@ -1,4 +1,4 @@
-package nodeclient
+package node
 
 import (
 	"context"
@@ -47,7 +47,8 @@ func TestTheNodeIsLiveOnlyOnceItsPodsArePublished(t *testing.T) {
 		assert.Equal(t, "1.34.3", a.status().ServerVersion)
 
 		a.setDown(true)
-		kit.AssertStatus(a.Runtime, statusController, runtime.ControllerWaiting, "the API server at https://api.test: connection refused")
+		kit.AssertStatus(a.Runtime, statusControllerName, runtime.ControllerWaiting, "the API server at https://api.test: connection refused")
+		assert.Equal(t, "APIServerUnreachable", kit.Get[*runtime.ControllerStatus](a.Runtime, statusControllerName).TypedSpec().Reason)
 		assert.Equal(t, "uid-a", a.status().UID)
 		assert.False(t, slices.ContainsFunc(a.pods(), func(p *k8s.PodStatus) bool { return !p.TypedSpec().Stale }))
 
@@ -58,7 +59,7 @@ func TestTheNodeIsLiveOnlyOnceItsPodsArePublished(t *testing.T) {
 	})
 }
 
-func TestANewNameShowsNothingOfTheOldNode(t *testing.T) {
+func TestRenameClearsTheOldNodesStatus(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		a.onServer(func() { a.api.putPod("p", nil) })
 		a.Set(specFor("B"))
@@ -68,11 +69,12 @@ func TestANewNameShowsNothingOfTheOldNode(t *testing.T) {
 
 		a.certify("b")
 		assert.Equal(t, k8s.NodeStatusSpec{Nodename: "b", ServerVersion: "1.34.3"}, a.status())
-		kit.AssertStatus(a.Runtime, statusController, runtime.ControllerWaiting, "to register the Node b")
+		kit.AssertStatus(a.Runtime, statusControllerName, runtime.ControllerWaiting, "to register the Node b")
+		assert.Equal(t, "NodeNotRegistered", kit.Get[*runtime.ControllerStatus](a.Runtime, statusControllerName).TypedSpec().Reason)
 
 		a.Set(k8s.NewKubeletSpec(k8s.KubeletSpecSpec{Args: []string{"--hostname-override=b"}}))
 		kit.AssertAbsent[*k8s.NodeStatus](a.Runtime, k8s.NodeStatusID)
-		kit.AssertStatus(a.Runtime, statusController, runtime.ControllerReady, "")
+		kit.AssertStatus(a.Runtime, statusControllerName, runtime.ControllerReady, "")
 		require.ErrorContains(t, a.Uncordon(t.Context()), "standalone")
 
 		a.Set(specFor("b"))
@@ -80,7 +82,7 @@ func TestANewNameShowsNothingOfTheOldNode(t *testing.T) {
 	})
 }
 
-func TestTheClientIsRebuiltWhenItsAccessChanges(t *testing.T) {
+func TestClientIsRebuiltWhenItsConfigChanges(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		a.onServer(func() { a.api.putPod("p", nil) })
 		a.requests()
@@ -101,7 +103,7 @@ func TestTheClientIsRebuiltWhenItsAccessChanges(t *testing.T) {
 
 func TestAnIdleNodeOnlyResumesItsWatches(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
-		a.wish(k8s.NodeMetadataID, "rack=a")
+		a.setLabels(k8s.NodeMetadataID, "rack=a")
 		a.requests()
 		a.Advance(time.Hour)
 
@@ -118,7 +120,7 @@ func TestAnIdleNodeOnlyResumesItsWatches(t *testing.T) {
 	})
 }
 
-func TestAnExpiredWatchIsMadeUpFor(t *testing.T) {
+func TestExpiredWatchListsAgain(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		a.onServer(func() { a.api.putPod("stays", nil); a.api.putPod("missed", nil) })
 		a.fault(func(request, _ string) *apierrors.StatusError {
@@ -137,7 +139,7 @@ func TestAnExpiredWatchIsMadeUpFor(t *testing.T) {
 	})
 }
 
-func TestAServerThatIsAwayOrBusyIsSpared(t *testing.T) {
+func TestBackoffForAnUnreachableOrBusyServer(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		a.setDown(true)
 		a.requests()
@@ -163,19 +165,19 @@ func TestAServerThatIsAwayOrBusyIsSpared(t *testing.T) {
 	})
 }
 
-func TestAnExpiredCertificateIsTheKubeletsToExplain(t *testing.T) {
+func TestExpiredCertificateWaitsOnTheService(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		a.Advance(24 * time.Hour)
 		a.service(runtime.ServiceSpec{Restarts: 1})
 		assert.Contains(t, a.status().StaleReason, "the last expired on")
-		assert.Equal(t, runtime.ServiceType, kit.Get[*runtime.ControllerStatus](a.Runtime, statusController).TypedSpec().Input)
+		assert.Equal(t, runtime.ServiceType, kit.Get[*runtime.ControllerStatus](a.Runtime, statusControllerName).TypedSpec().Input)
 
 		a.certify("a")
 		assert.False(t, a.status().Stale)
 	})
 }
 
-func TestAPodsLabelsFollowItAndFinalizersAreHonoured(t *testing.T) {
+func TestPodLabelsAndFinalizers(t *testing.T) {
 	runJoined(t, func(t *testing.T, a *agent) {
 		for _, labels := range []map[string]string{{"a": "1", "b": "2"}, {"b": "3"}} {
 			a.onServer(func() { a.api.putPod("p", func(p *corev1.Pod) { p.Labels = labels }) })
@@ -191,5 +193,18 @@ func TestAPodsLabelsFollowItAndFinalizersAreHonoured(t *testing.T) {
 		require.NoError(t, a.State().RemoveFinalizer(t.Context(), held, "other"))
 		a.Advance(time.Second)
 		assert.Equal(t, "second", a.pods()[0].TypedSpec().UID)
+	})
+}
+
+func TestWatchesResumeAfterAControllerRestart(t *testing.T) {
+	runJoined(t, func(t *testing.T, a *agent) {
+		a.AllowCrash(statusControllerName)
+		a.crash <- struct{}{}
+
+		a.Advance(time.Minute)
+		a.onServer(func() { a.api.putPod("p", nil) })
+		assert.Len(t, a.pods(), 1)
+		assert.False(t, a.status().Stale)
+		a.onServer(func() { assert.Len(t, a.api.conns, 1) })
 	})
 }

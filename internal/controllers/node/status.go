@@ -1,0 +1,95 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/controller"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
+)
+
+// pollInterval is for a missing certificate, or a finalizer. A certificate rotation needs no
+// polling: the Service has the certificate's expiry, so it changes too.
+const pollInterval = 100 * time.Millisecond
+
+// statusController keeps the node connected, and publishes the Node and its pods. It is the only
+// controller that reports an unreachable API server.
+type statusController struct {
+	session   nodeclient.Session
+	publisher publisher
+}
+
+func newStatusController(cluster *nodeclient.Cluster) controller.Controller {
+	c := &statusController{session: nodeclient.Session{Cluster: cluster}, publisher: publisher{pods: map[string]publishedPod{}}}
+
+	return &reconcile.Controller{
+		ID:    "k8s.NodeStatusController",
+		In:    []controller.Input{reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), reconcile.Input[*runtime.Service]()},
+		Out:   []controller.Output{reconcile.Output[*k8s.NodeStatus](), reconcile.Output[*k8s.PodStatus]()},
+		Step:  c.step,
+		Watch: c.session.Run,
+	}
+}
+
+func (c *statusController) step(ctx context.Context, step *reconcile.Step) error {
+	inputErr := c.connect(ctx, step)
+
+	s := c.session.Cluster.Snapshot()
+	if s.Name != "" && !s.HasClient() {
+		step.After(pollInterval)
+	}
+
+	return cmp.Or(c.publisher.publish(ctx, step, s), inputErr, connectionStatus(s, kubeletService(ctx, step)))
+}
+
+// connect keeps the current connection while the secrets are missing, or are of another revision than the spec.
+func (c *statusController) connect(ctx context.Context, step *reconcile.Step) error {
+	spec, err := reconcile.Get[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID)
+	if err != nil {
+		c.session.Disconnect(false) // only a reset deletes the spec
+
+		return err
+	}
+
+	secrets, err := reconcile.Get[*k8s.KubeletSecrets](ctx, step, k8s.KubeletSecretsID)
+	if err != nil {
+		return err
+	}
+
+	if l := (launch.Launch{Spec: *spec.TypedSpec()}); l.Registers() {
+		c.session.Connect(l.Nodename(), secrets.TypedSpec().Endpoint, secrets.TypedSpec().CA)
+	} else {
+		c.session.Disconnect(true)
+	}
+
+	return nil
+}
+
+// connectionStatus waits on the Service for anything that the kubelet has yet to do, because the Service reports the cause.
+func connectionStatus(s nodeclient.Snapshot, service runtime.ServiceSpec) error {
+	switch {
+	case s.Standalone || s.Live && s.Node != nil:
+		return nil
+	case errors.Is(s.Err, apiclient.ErrNoCredential):
+		return reconcile.WaitingOn(runtime.ServiceType, "a credential: %v", s.Err)
+	case !s.HasClient():
+		return s.Err
+	case s.Err != nil:
+		return reason.With(reason.APIServerUnreachable, reconcile.Waiting("%v", s.Err))
+	case !s.Live:
+		return reason.With(reason.APIServerUnreachable, reconcile.Waiting("the API server at %s to answer", s.Endpoint))
+	case !service.Healthy || service.Reason != "":
+		return reconcile.WaitingOn(runtime.ServiceType, "the kubelet to register the Node %s", s.Name)
+	default:
+		return reason.With(reason.NodeNotRegistered, reconcile.Waiting("the kubelet to register the Node %s; if that was deleted, run `keelson service restart`", s.Name))
+	}
+}
