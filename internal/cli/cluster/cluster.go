@@ -1,4 +1,4 @@
-// Package cluster has the commands for a cluster's administrator. They talk to the API server, and to no agent.
+// Package cluster has the commands for a cluster's administrator. They talk only to the API server.
 package cluster
 
 import (
@@ -14,7 +14,7 @@ import (
 func Commands(t *term.Term) []*cobra.Command {
 	command := &cobra.Command{
 		Use:   "cluster",
-		Short: "Prepare a cluster for Keelson's nodes, make tokens, and follow rollouts",
+		Short: "Prepare a cluster for Keelson's nodes, create tokens, and follow rollouts",
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return term.Usagef("a subcommand is missing") },
 	}
@@ -34,11 +34,11 @@ type connection struct {
 }
 
 func (c *connection) open(ctx context.Context) (*admin.Admin, error) {
-	said := map[string]bool{}
+	printed := map[string]bool{}
 
 	return admin.Connect(ctx, c.kubeconfig, c.context, func(warning string) {
-		if !said[warning] {
-			said[warning] = true
+		if !printed[warning] {
+			printed[warning] = true
 
 			c.t.Err.Line(term.Yellow, "Warning: "+warning)
 		}

@@ -17,9 +17,9 @@ import (
 func prepare(t *term.Term, c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "prepare",
-		Short: "Put in place what Keelson's nodes need, and a config's inline manifests",
-		Long: "Let bootstrap tokens join and nodes renew their certificates, and publish cluster-info. With -f, also apply that config's inline manifests.\n" +
-			"Nothing is deleted, and a second run changes nothing.",
+		Short: "Install what Keelson's nodes need, and apply a config's inline manifests",
+		Long: "Allow nodes to join with bootstrap tokens and to renew their certificates, publish cluster-info, and install the NodePatch resource.\n" +
+			"With -f, also apply that config's inline manifests. Nothing is deleted, and a second run changes nothing.",
 		Example: "  keelson cluster prepare --dry-run\n  keelson cluster prepare -f controlplane.yaml",
 		Args:    cobra.NoArgs,
 	}
@@ -28,16 +28,16 @@ func prepare(t *term.Term, c *connection) *cobra.Command {
 
 	flags := command.Flags()
 	file := flags.StringP("file", "f", "", "the `CONFIG` whose inline manifests to apply: a file, a config directory, or - for standard input")
-	endpoint := flags.String("endpoint", "", "the `HOST:PORT` at which nodes reach the API server (default: as in cluster-info, else the config, else the kubeconfig)")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "print what the server would change, and change nothing")
-	flags.BoolVar(&options.ForceConflicts, "force-conflicts", false, "take over fields that someone else has set")
+	endpoint := flags.String("endpoint", "", "the `HOST:PORT` at which nodes reach the API server (default: from cluster-info, the config or the kubeconfig, in that order)")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "print the changes without making them")
+	flags.BoolVar(&options.ForceConflicts, "force-conflicts", false, "take over fields that another field manager owns")
 	showSecrets, format := term.AddShowSecrets(command), term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if _, err := bootstrap.ParseEndpoint(*endpoint); err != nil && flags.Changed("endpoint") {
 			return term.Usagef("--endpoint: %w", err)
 		} else if *file == "" && flags.Changed("file") {
-			return term.Usagef("-f is empty; name a config, or leave it out")
+			return term.Usagef("-f is empty; name a config, or omit the flag")
 		}
 
 		inline, fallback, err := readManifests(t, *file)
@@ -90,13 +90,13 @@ func readManifests(t *term.Term, file string) ([]admin.Object, string, error) {
 
 	objects, err := admin.Parse(config.Cluster.InlineManifests...)
 	if err != nil {
-		return nil, "", fmt.Errorf("nothing was applied, since %s has faults:\n%w", file, err)
+		return nil, "", fmt.Errorf("nothing was applied, because %s has errors:\n%w", file, err)
 	}
 
 	return objects, config.Cluster.Endpoint, nil
 }
 
-// report prints results as they come, or as data at the end.
+// report prints each result as it arrives, or all of them as JSON or YAML at the end.
 type report struct {
 	t      *term.Term
 	format string
@@ -134,7 +134,7 @@ func (r *report) finish() error {
 
 	summary := "%d created, %d changed, %d unchanged."
 	if r.DryRun {
-		summary = "A dry run: %d would be created, %d changed, and %d stay as they are."
+		summary = "Dry run: %d would be created, %d changed, %d unchanged."
 	}
 
 	if r.format == term.Text {
@@ -144,7 +144,7 @@ func (r *report) finish() error {
 	}
 
 	if failed := counts[admin.Failed]; failed > 0 {
-		return fmt.Errorf("%d of %d objects failed; mend them, and run it again", failed, len(r.Objects))
+		return fmt.Errorf("%d of %d objects failed; fix them, and run the command again", failed, len(r.Objects))
 	}
 
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
@@ -20,17 +21,17 @@ func status(t *term.Term, c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [NODEPATCH]...",
 		Short: "Show each node's revision and health, and each rollout's progress",
-		Long: "Show each node's revision and health, and the progress of all rollouts or those named.\n" +
-			"The exit code is 1 if one is halted, or has failed on a node.",
+		Long: "Show each node's revision and health, and the progress of the named rollouts (default: all).\n" +
+			"The exit code is 1 if a rollout is halted or has failed on a node.",
 		Example: "  keelson cluster status\n  kubectl apply -f patch.yaml && keelson cluster status --wait --timeout 1h",
 	}
-	wait := command.Flags().Bool("wait", false, "go on until the rollouts are complete, or one halts or fails")
-	timeout := command.Flags().Duration("timeout", 0, "give up --wait after this long")
+	wait := command.Flags().Bool("wait", false, "wait until the rollouts are complete, or one halts or fails")
+	timeout := command.Flags().Duration("timeout", 0, "how long --wait waits (default: no limit)")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, names []string) error {
 		if *timeout < 0 || *timeout > 0 && !*wait {
-			return term.Usagef("--timeout goes with --wait, and is a positive duration such as 30m")
+			return term.Usagef("--timeout needs --wait, and must be a positive duration such as 30m")
 		}
 
 		admin, err := c.open(command.Context())
@@ -38,14 +39,14 @@ func status(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		w := watcher{board: rollout.Client{REST: admin.Client()}, names: names}
-		if err := w.look(command.Context()); err != nil {
+		w := watcher{client: rollout.Client{REST: admin.Client}, names: names}
+		if err := w.refresh(command.Context()); err != nil {
 			return err
 		}
 
 		var unfinished error
 		if *wait {
-			unfinished = w.await(command.Context(), t, *timeout)
+			unfinished = w.wait(command.Context(), t, *timeout)
 		}
 
 		if format.Name == term.Text {
@@ -54,7 +55,7 @@ func status(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		if w.any(rollout.Halted, rollout.Failed) {
+		if w.anyIn(rollout.Halted, rollout.Failed) {
 			return term.ErrReported
 		}
 
@@ -64,15 +65,15 @@ func status(t *term.Term, c *connection) *cobra.Command {
 	return command
 }
 
-// watcher follows some rollouts, or all.
+// watcher polls the named rollouts, or all of them.
 type watcher struct {
-	board  rollout.Client
+	client rollout.Client
 	names  []string
 	survey rollout.Survey
 }
 
-func (w *watcher) look(ctx context.Context) error {
-	records, err := w.board.Read(ctx)
+func (w *watcher) refresh(ctx context.Context) error {
+	records, err := w.client.Read(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,47 +90,45 @@ func (w *watcher) look(ctx context.Context) error {
 	return nil
 }
 
-func (w *watcher) any(states ...rollout.State) bool {
+func (w *watcher) anyIn(states ...rollout.State) bool {
 	return slices.ContainsFunc(w.survey.Rollouts, func(r rollout.RolloutSurvey) bool { return slices.Contains(states, r.State) })
 }
 
-// await outlasts an API server that is away, and looks less often where looking takes long.
-func (w *watcher) await(ctx context.Context, t *term.Term, timeout time.Duration) error {
+// wait keeps polling while the API server is unreachable, and polls less often if the requests are slow.
+func (w *watcher) wait(ctx context.Context, t *term.Term, timeout time.Duration) error {
 	progress, pause := term.Progress{Out: t.Err}, time.Duration(0)
 	defer progress.End()
 
 	if timeout > 0 {
 		var cancel context.CancelFunc
 
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not complete after %s; the rollout goes on", timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not complete after %s; the rollout continues", timeout))
 		defer cancel()
 	}
 
-	for err := error(nil); w.any(rollout.Applying, rollout.Paused) && !w.any(rollout.Halted); {
+	for err := error(nil); w.anyIn(rollout.Applying, rollout.Paused) && !w.anyIn(rollout.Halted); {
 		if err != nil {
 			progress.Show("waiting", err.Error())
 		} else {
-			progress.Count(w.tally())
+			progress.Count(w.count())
 		}
 
-		select {
-		case <-ctx.Done():
+		if !apiclient.Sleep(ctx, max(pause, 500*time.Millisecond)) {
 			return errors.Join(context.Cause(ctx), err)
-		case <-time.After(max(pause, 500*time.Millisecond)):
 		}
 
-		began := time.Now()
-		if err = w.look(ctx); ctx.Err() != nil {
+		started := time.Now()
+		if err = w.refresh(ctx); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 
-		pause = min(4*time.Since(began), 30*time.Second)
+		pause = min(4*time.Since(started), 30*time.Second)
 	}
 
 	return nil
 }
 
-func (w *watcher) tally() (done, all int) {
+func (w *watcher) count() (done, all int) {
 	for _, r := range w.survey.Rollouts {
 		done, all = done+r.Done+r.Failed, all+r.Nodes
 	}
@@ -153,7 +152,7 @@ func printSurvey(t *term.Term, survey rollout.Survey) {
 	t.Printf("")
 
 	if len(survey.Rollouts) == 0 {
-		t.Printf("There is no rollout.")
+		t.Printf("There are no rollouts.")
 
 		return
 	}
@@ -166,7 +165,7 @@ func printSurvey(t *term.Term, survey rollout.Survey) {
 	(&term.Table{Out: t.Out}).Print(rows...)
 
 	for _, r := range survey.Rollouts {
-		if text := trouble(r, survey.Nodes); text != "" {
+		if text := describeFailure(r, survey.Nodes); text != "" {
 			t.Printf("")
 			t.Out.Line(term.Red, text)
 		}
@@ -205,20 +204,20 @@ func describeRollout(r rollout.RolloutSurvey) string {
 	return strings.Join(notes, ", ")
 }
 
-// trouble gives the reason for a halt, or else that of the first failure.
-func trouble(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string {
+// describeFailure returns the reason for a halt, or else the first node's failure.
+func describeFailure(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string {
 	indented := func(reason string) string { return ":\n  " + strings.ReplaceAll(reason, "\n", "\n  ") + "\n" }
 
 	switch {
 	case r.Halt != nil && r.Halt.Node == "":
 		return r.Name + " is not valid" + indented(r.Halt.Reason) + "Edit the NodePatch."
 	case r.Halt != nil:
-		return fmt.Sprintf("%[1]s is halted by %s%sEdit the NodePatch, or run `keelson cluster resume %[1]s` to go on without that node.", r.Name, r.Halt.Node, indented(r.Halt.Reason))
+		return fmt.Sprintf("%[1]s is halted by %s%sEdit the NodePatch, or run `keelson cluster resume %[1]s` to continue without that node.", r.Name, r.Halt.Node, indented(r.Halt.Reason))
 	}
 
 	for _, node := range nodes {
 		if i := slices.IndexFunc(node.Patches, func(p rollout.Part) bool { return p.Name == r.Name && p.State == rollout.Failed }); i >= 0 {
-			return fmt.Sprintf("%[1]s has failed on %s%s`keelson cluster resume %[1]s --retry` tries again.", r.Name, node.Name, indented(node.Patches[i].Reason))
+			return fmt.Sprintf("%[1]s has failed on %s%sRun `keelson cluster resume %[1]s --retry` to try again.", r.Name, node.Name, indented(node.Patches[i].Reason))
 		}
 	}
 
@@ -228,20 +227,20 @@ func trouble(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string {
 func resume(t *term.Term, c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "resume NODEPATCH",
-		Short: "Let a halted rollout go on",
-		Long:  "Let a halted rollout go on, without the nodes that it has failed on or that have vanished. The next failure halts it again.",
+		Short: "Resume a halted rollout",
+		Long:  "Resume a halted rollout. It skips the nodes on which it failed, and frees the slots of nodes that have stopped responding. The next failure halts it again.",
 		Args:  cobra.ExactArgs(1),
 	}
-	retry := command.Flags().Bool("retry", false, "have the nodes that it has failed on try again")
+	retry := command.Flags().Bool("retry", false, "also retry the nodes on which it failed")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		admin, err := c.open(command.Context())
 		if err == nil {
-			err = rollout.Client{REST: admin.Client()}.Resume(command.Context(), args[0], *retry)
+			err = rollout.Client{REST: admin.Client}.Resume(command.Context(), args[0], *retry)
 		}
 
 		if err == nil {
-			t.Printf("The rollout of %s may go on; follow it with `keelson cluster status --wait`.", args[0])
+			t.Printf("The rollout of %s is resumed; follow it with `keelson cluster status --wait`.", args[0])
 		}
 
 		return err

@@ -21,12 +21,12 @@ type invitation struct {
 func token(t *term.Term, c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "token",
-		Short:   "Make a bootstrap token, and print the line that joins a host with it",
+		Short:   "Create a bootstrap token, and print the command that joins a host with it",
 		Example: "  keelson cluster token --ttl 1h",
 		Args:    cobra.NoArgs,
 	}
-	ttl := command.Flags().Duration("ttl", 24*time.Hour, "how long the token is valid; 0 for ever")
-	description := command.Flags().String("description", "made by keelson cluster token", "a `TEXT` to keep with the token")
+	ttl := command.Flags().Duration("ttl", 24*time.Hour, "how long the token is valid; 0 means that it never expires")
+	description := command.Flags().String("description", "made by keelson cluster token", "a `TEXT` to store with the token")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -49,16 +49,16 @@ func token(t *term.Term, c *connection) *cobra.Command {
 		}
 
 		if format.Name != term.Text {
-			return t.Value(format.Name, invitation{joinLine(in), in.Endpoint, in.Token.Reveal(), in.Pins, expires})
+			return t.Value(format.Name, invitation{joinCommand(in), in.Endpoint, in.Token.Reveal(), in.Pins, expires})
 		}
 
-		lasts := "never expires"
+		expiry := "never expires"
 		if *ttl > 0 {
-			lasts = "expires at " + expires.Format(time.RFC3339)
+			expiry = "expires at " + expires.Format(time.RFC3339)
 		}
 
-		t.Printf("%s", joinLine(in))
-		t.Notef("The token %s. To end it: kubectl -n kube-system delete secret bootstrap-token-%s", lasts, in.Token.ID)
+		t.Printf("%s", joinCommand(in))
+		t.Notef("The token %s. To revoke it: kubectl -n kube-system delete secret bootstrap-token-%s", expiry, in.Token.ID)
 
 		return nil
 	}
@@ -66,10 +66,10 @@ func token(t *term.Term, c *connection) *cobra.Command {
 	return command
 }
 
-func joinLine(in bootstrap.Invitation) string {
+func joinCommand(in bootstrap.Invitation) string {
 	endpoint := strings.TrimPrefix(in.Endpoint, "https://")
 
-	// An IPv6 address has brackets, which a shell would take for a pattern.
+	// An IPv6 address has brackets, which a shell would expand as a glob.
 	if strings.Trim(strings.ToLower(endpoint), "abcdefghijklmnopqrstuvwxyz0123456789.:-") != "" {
 		endpoint = "'" + strings.ReplaceAll(endpoint, "'", `'\''`) + "'"
 	}

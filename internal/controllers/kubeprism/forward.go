@@ -14,8 +14,8 @@ import (
 const (
 	// dialTimeout is shared among the endpoint's addresses, which are tried in turn.
 	dialTimeout = 10 * time.Second
-	// acceptPause lets a shortage of descriptors pass.
-	acceptPause = 100 * time.Millisecond
+	// acceptRetryDelay avoids a busy loop while the process is out of file descriptors.
+	acceptRetryDelay = 100 * time.Millisecond
 )
 
 // forwarder passes TCP through untouched, so TLS stays between the client and the API server.
@@ -24,7 +24,7 @@ type forwarder struct {
 
 	logger  *zap.Logger
 	cancel  context.CancelFunc
-	done    <-chan struct{}
+	ctx     context.Context
 	tasks   sync.WaitGroup
 	failing atomic.Bool
 }
@@ -37,7 +37,7 @@ func forward(ctx context.Context, r route, logger *zap.Logger) (*forwarder, erro
 	}
 
 	ctx, cancel := context.WithCancel(ctx)
-	f := &forwarder{route: r, logger: logger, cancel: cancel, done: ctx.Done()}
+	f := &forwarder{route: r, logger: logger, ctx: ctx, cancel: cancel}
 
 	f.tasks.Go(func() {
 		<-ctx.Done()
@@ -49,7 +49,7 @@ func forward(ctx context.Context, r route, logger *zap.Logger) (*forwarder, erro
 			if client, err := listener.Accept(); err == nil {
 				f.tasks.Go(func() { f.serve(ctx, client) })
 			} else if ctx.Err() == nil {
-				time.Sleep(acceptPause)
+				time.Sleep(acceptRetryDelay)
 			}
 		}
 	})
@@ -58,16 +58,7 @@ func forward(ctx context.Context, r route, logger *zap.Logger) (*forwarder, erro
 	return f, nil
 }
 
-func (f *forwarder) ended() bool {
-	select {
-	case <-f.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// stop cuts the open connections too, so that no watch stays on an endpoint that was given up.
+// stop also closes the open connections, so that no watch stays on the old endpoint.
 func (f *forwarder) stop() {
 	f.cancel()
 	f.tasks.Wait()
@@ -77,23 +68,23 @@ func (f *forwarder) serve(ctx context.Context, client net.Conn) {
 	defer func() { _ = client.Close() }()
 
 	server, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", f.to)
-	if was := f.failing.Swap(err != nil); err != nil {
-		if !was && ctx.Err() == nil {
+	if wasFailing := f.failing.Swap(err != nil); err != nil {
+		if !wasFailing && ctx.Err() == nil {
 			f.logger.Warn("KubePrism cannot reach the endpoint", zap.Error(err))
 		}
 
 		return
 	}
 
-	cut := func() { _, _ = client.Close(), server.Close() }
-	defer cut()
-	defer context.AfterFunc(ctx, cut)()
+	closeBoth := func() { _, _ = client.Close(), server.Close() }
+	defer closeBoth()
+	defer context.AfterFunc(ctx, closeBoth)()
 
-	// An orderly end is passed on in its own direction alone, since an answer may still be coming.
+	// EOF closes only its own direction, because a response may still be on its way.
 	pipe := func(to, from net.Conn) {
 		_, err := io.Copy(to, from)
 		if tcp, ok := to.(*net.TCPConn); err != nil || !ok || tcp.CloseWrite() != nil {
-			cut()
+			closeBoth()
 		}
 	}
 

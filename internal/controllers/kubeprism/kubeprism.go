@@ -1,4 +1,4 @@
-// Package kubeprism stands in for Talos's loopback proxy to the API server, which the CNI and
+// Package kubeprism replaces Talos's loopback proxy to the API server, which the CNI and
 // kube-proxy of a Talos cluster dial on every node.
 package kubeprism
 
@@ -25,7 +25,7 @@ import (
 // ControllerName is the ID of its ControllerStatus.
 const ControllerName = "k8s.KubePrismController"
 
-// Controller keeps the port forwarded for as long as the config asks for it.
+// Controller forwards the port while the config enables KubePrism.
 func Controller(configs *pipeline.ConfigReader) controller.Controller {
 	p := &prism{configs: configs}
 
@@ -38,7 +38,7 @@ type prism struct {
 	running *forwarder
 }
 
-// route is the zero value where there is nothing to forward.
+// route is zero if there is nothing to forward.
 type route struct{ from, to string }
 
 func routeOf(cluster machineconfig.Cluster) (route, error) {
@@ -48,13 +48,13 @@ func routeOf(cluster machineconfig.Cluster) (route, error) {
 	}
 
 	host, port := endpoint.Hostname(), cmp.Or(endpoint.Port(), "443")
-	own := strconv.Itoa(int(cluster.KubePrismPort))
+	listenPort := strconv.Itoa(int(cluster.KubePrismPort))
 
-	if address, _ := netip.ParseAddr(host); port == own && (host == "localhost" || host == "127.0.0.1" || address.IsUnspecified()) {
+	if address, _ := netip.ParseAddr(host); port == listenPort && (host == "localhost" || host == "127.0.0.1" || address.IsUnspecified()) {
 		return route{}, fmt.Errorf("the endpoint %s is KubePrism's own port; name the API server in cluster.controlPlane.endpoint, or turn machine.features.kubePrism off", cluster.Endpoint)
 	}
 
-	return route{net.JoinHostPort("127.0.0.1", own), net.JoinHostPort(host, port)}, nil
+	return route{net.JoinHostPort("127.0.0.1", listenPort), net.JoinHostPort(host, port)}, nil
 }
 
 func (p *prism) step(ctx context.Context, step *reconcile.Step) error {
@@ -67,7 +67,7 @@ func (p *prism) step(ctx context.Context, step *reconcile.Step) error {
 		}
 	}
 
-	if p.running != nil && (p.running.route != wanted || p.running.ended()) {
+	if p.running != nil && (p.running.route != wanted || p.running.ctx.Err() != nil) {
 		p.running.stop()
 		p.running = nil
 	}
@@ -79,7 +79,7 @@ func (p *prism) step(ctx context.Context, step *reconcile.Step) error {
 	if p.running, err = forward(ctx, wanted, step.Logger); errors.Is(err, syscall.EADDRINUSE) {
 		step.After(time.Second)
 
-		return reconcile.Waiting("%s to be free for KubePrism; stop the program that has it, or turn machine.features.kubePrism off", wanted.from)
+		return reconcile.Waiting("%s to be free for KubePrism; stop the program that uses it, or turn machine.features.kubePrism off", wanted.from)
 	}
 
 	return err

@@ -46,11 +46,11 @@ func listen(t *testing.T) net.Listener {
 }
 
 func TestForwarding(t *testing.T) {
-	server, vacant := listen(t), listen(t)
-	require.NoError(t, vacant.Close())
+	server, unused := listen(t), listen(t)
+	require.NoError(t, unused.Close())
 
 	core, logged := observer.New(zap.WarnLevel)
-	f, err := forward(t.Context(), route{vacant.Addr().String(), server.Addr().String()}, zap.New(core))
+	f, err := forward(t.Context(), route{unused.Addr().String(), server.Addr().String()}, zap.New(core))
 	require.NoError(t, err)
 
 	dial := func() *net.TCPConn {
@@ -73,19 +73,19 @@ func TestForwarding(t *testing.T) {
 		return string(text)
 	}
 
-	// An answer arrives after the client has finished its side.
-	client, far := dial(), accept()
+	// A response arrives after the client has closed its write side.
+	client, upstream := dial(), accept()
 	_, _ = io.WriteString(client, "question")
 	require.NoError(t, client.CloseWrite())
-	assert.Equal(t, "question", readAll(far))
+	assert.Equal(t, "question", readAll(upstream))
 
-	_, _ = io.WriteString(far, "answer")
-	require.NoError(t, far.Close())
+	_, _ = io.WriteString(upstream, "answer")
+	require.NoError(t, upstream.Close())
 	assert.Equal(t, "answer", readAll(client))
 
 	watch, _ := dial(), accept()
 
-	// With the server gone a client is turned away, and that is logged once.
+	// While the server is down, clients are disconnected, and that is logged once.
 	require.NoError(t, server.Close())
 	assert.Empty(t, readAll(dial())+readAll(dial()))
 	assert.Equal(t, 1, logged.Len())

@@ -1,22 +1,32 @@
-// Package nodepatch is a node's side of a rollout. It watches the NodePatches and its own card, and
-// nothing else: a rollout is read only when this node has a reason to think that its turn has come.
+// Package nodepatch is a node's side of a rollout. The node watches only the NodePatches and its own
+// node record. It reads a rollout when it has a new task, when it is woken, and on a slow poll.
 package nodepatch
 
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
-// Condition is the node as the fleet needs to know it.
+// Node is what an agent applies patches to.
+type Node interface {
+	// OptedIn may be called concurrently with the other methods.
+	OptedIn() bool
+	Condition(context.Context) Condition
+	// Preview is cheap, and changes nothing. An error means that the node refuses the patch.
+	Preview(context.Context, Work) (needsSlot bool, _ error)
+	// Apply returns when the outcome is known.
+	Apply(context.Context, Work) error
+}
+
+// ErrBusy means that the node cannot apply any change at the moment. It does not count as a failure of the patch.
+var ErrBusy = errors.New("the node is busy")
+
+// Condition is the node's current state.
 type Condition struct {
 	rollout.Report
 
@@ -25,132 +35,75 @@ type Condition struct {
 	Labels map[string]string
 }
 
-// Work is a task, with what is needed to carry it out.
+// Work is a task, with what the node needs to run it.
 type Work struct {
 	rollout.Task
 
-	// SelectedLabels are those that any NodePatch selects on, and OwnLabels those that this one does.
+	// SelectedLabels are the labels that any NodePatch selects on, and OwnLabels those that this one selects on.
 	SelectedLabels, OwnLabels []string
-	// HasSlot allows a restart of the kubelet. Resumed is set if an earlier agent took the slot.
+	// HasSlot allows a restart of the kubelet. Resumed is set if the node already held the slot.
 	HasSlot, Resumed bool
 }
 
-// ErrBusy is from a node that cannot take a change just now, through no fault of the patch.
-var ErrBusy = errors.New("the node is busy")
-
-// Node is what an agent acts on.
-type Node interface {
-	Condition(context.Context) Condition
-	// Preview is cheap, and changes nothing. An error is a refusal.
-	Preview(context.Context, Work) (needsSlot bool, _ error)
-	// Apply returns when the outcome is known.
-	Apply(context.Context, Work) error
+// Client is the part of rollout.Client that a node uses.
+type Client interface {
+	WatchPatches(ctx context.Context, handle func(map[string]rollout.Patch, error))
+	WatchNodeRecord(ctx context.Context, node string, handle func(rollout.NodeRecord, error))
+	Patch(ctx context.Context, name string) (rollout.Patch, error)
+	Rollout(ctx context.Context, patch string) (rollout.Rollout, error)
+	Update(ctx context.Context, patch string, maxAttempts int, edit func(*rollout.Rollout) error) (rollout.Rollout, error)
+	PutNodeRecord(ctx context.Context, record rollout.NodeRecord, nodeUID string) (rollout.NodeRecord, error)
+	WakeNext(ctx context.Context, r rollout.Rollout, self string) (found bool, err error)
+	AnnounceHalt(ctx context.Context, p rollout.Patch, halt rollout.Halt)
+	Leave(ctx context.Context, node string) error
 }
 
-// Agent takes one node's turns.
+// Agent runs one node's tasks, one at a time.
 type Agent struct {
-	Node Node
-	// Client returns the client of the moment, or nil.
-	Client func() rest.Interface
-	// Tell is given the agent's trouble, if it has any, and what the node waits for or has failed at.
-	Tell func(trouble error, notes []string)
+	node      Node
+	client    Client
+	setStatus func(err error, warnings []string)
+	triggered chan struct{}
+	cache     cache
 
-	once sync.Once
-	news chan struct{}
-
-	mutex sync.Mutex
-	view  view
-
-	// The rest is for Run's goroutine alone.
-	turns map[string]*turn
-	// owed has the results that the rollouts have yet to be told, and doubts the rollouts in which
-	// this node may hold a slot that it does not know of.
-	owed     map[string]rollout.Result
-	doubts   map[string]bool
-	failures map[string]rollout.Failure
-	// calls has the rollouts that this node has to pass a turn on in.
-	calls    map[string]call
-	reported time.Time
+	// Only Run's goroutine uses these. states is nil until the first pass.
+	states    map[string]*patchState
+	lastWrite time.Time
 }
 
-// view is what the two watches have seen.
-type view struct {
-	patches rollout.Patches
-	// lastSeen also has those that are gone, so that their removal keeps to their last pace.
-	lastSeen              rollout.Patches
-	watched, written      rollout.NodeRecord
-	patchesErr, recordErr error
+// NewAgent returns an agent that calls setStatus with its last error, and a warning for each unfinished task.
+func NewAgent(node Node, client Client, setStatus func(err error, warnings []string)) *Agent {
+	return &Agent{node: node, client: client, setStatus: setStatus, triggered: make(chan struct{}, 1), cache: newCache()}
 }
 
-var errNotYet = errors.New("the NodePatches have yet to be listed")
-
-// Wake has the agent look at its node again.
-func (a *Agent) Wake() {
+// Trigger makes the agent read its node's condition again.
+func (a *Agent) Trigger() {
 	select {
-	case a.wakes() <- struct{}{}:
+	case a.triggered <- struct{}{}:
 	default:
 	}
 }
 
-func (a *Agent) wakes() chan struct{} {
-	a.once.Do(func() { a.news = make(chan struct{}, 1) })
-
-	return a.news
-}
-
-func (a *Agent) see(change func(*view)) view {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-
-	change(&a.view)
-
-	return a.view
-}
-
-func (a *Agent) look() view { return a.see(func(*view) {}) }
-
-// newestNodeRecord gives the newer of the two: the watch lags behind the node's own writes.
-func (v view) newestNodeRecord() rollout.NodeRecord {
-	if v.written.Version > v.watched.Version {
-		return v.written
-	}
-
-	return v.watched
-}
-
-// Run serves a node of this name until ctx ends.
+// Run works for the node with this name until ctx ends. Call it only once.
 func (a *Agent) Run(ctx context.Context, name string) {
-	a.see(func(v *view) { *v = view{patchesErr: errNotYet, recordErr: errNotYet} })
-	a.turns, a.doubts = nil, nil
-	a.owed, a.failures, a.calls = map[string]rollout.Result{}, map[string]rollout.Failure{}, map[string]call{}
-
 	var watches sync.WaitGroup
 	defer watches.Wait()
 
-	watches.Go(func() { apiclient.Mirror(ctx, a.Client, rollout.PatchesPath, "", rollout.ParsePatch, a.seePatches) })
 	watches.Go(func() {
-		apiclient.Mirror(ctx, a.Client, rollout.RecordsPath, "metadata.name="+rollout.NodeRecordName(name), rollout.ParseNodeRecord, func(cards map[string]rollout.NodeRecord, err error) {
-			a.see(func(v *view) {
-				if v.recordErr = err; err == nil {
-					v.watched = cards[rollout.NodeRecordName(name)]
-				}
-
-				if err == nil && v.watched.Version == 0 {
-					v.written = rollout.NodeRecord{}
-				}
-			})
-			a.Wake()
-		})
+		a.client.WatchPatches(ctx, func(all map[string]rollout.Patch, err error) { a.cache.setPatches(all, err); a.Trigger() })
+	})
+	watches.Go(func() {
+		a.client.WatchNodeRecord(ctx, name, func(record rollout.NodeRecord, err error) { a.cache.setWatched(record, err); a.Trigger() })
 	})
 
 	for backoff := (apiclient.Backoff{}); ctx.Err() == nil; {
 		var timer <-chan time.Time
 
 		due, err := a.step(ctx)
-		if err == nil {
-			backoff.Failures = 0
-		} else {
+		if err != nil {
 			due = time.Now().Add(backoff.Next(err))
+		} else {
+			backoff.Failures = 0
 		}
 
 		if !due.IsZero() {
@@ -159,41 +112,8 @@ func (a *Agent) Run(ctx context.Context, name string) {
 
 		select {
 		case <-ctx.Done():
-		case <-a.wakes():
+		case <-a.triggered:
 		case <-timer:
-		}
-	}
-}
-
-func (a *Agent) seePatches(patches map[string]rollout.Patch, err error) {
-	a.see(func(v *view) {
-		v.patches, v.patchesErr = maps.Clone(patches), err
-
-		seen := rollout.Patches{}
-		maps.Copy(seen, v.lastSeen)
-		maps.Copy(seen, patches)
-		v.lastSeen = seen
-	})
-	a.Wake()
-}
-
-// Leave frees the node's slots, and says in the cluster that it has opted out. It tries until that
-// is done or ctx ends. Run must have returned.
-func (a *Agent) Leave(ctx context.Context, name string) {
-	for backoff := (apiclient.Backoff{}); ; {
-		err := errNotYet
-		if client := a.Client(); client != nil {
-			err = rollout.Client{REST: client}.Leave(ctx, name)
-		}
-
-		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			return
-		}
-
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(backoff.Next(err)):
 		}
 	}
 }

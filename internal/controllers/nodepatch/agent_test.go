@@ -141,7 +141,7 @@ func TestRefusedPatchHaltsWithoutARestart(t *testing.T) {
 		f.setPatch("invalid")
 		f.advance(time.Second)
 		assert.Equal(t, "the patch is invalid", f.rollout().Halt.Reason)
-		assert.Zero(t, f.rollout().Turns)
+		assert.Zero(t, f.rollout().SlotsTaken)
 		assert.Empty(t, f.takeRestarts())
 	})
 }
@@ -296,7 +296,7 @@ func TestPatchWithoutARestartNeedsNoSlot(t *testing.T) {
 		f.setPatch("no restart")
 		f.advance(restartTime + 200*time.Millisecond)
 		assert.Equal(t, 5, f.updated("no restart"))
-		assert.Zero(t, f.rollout().Turns)
+		assert.Zero(t, f.rollout().SlotsTaken)
 	})
 }
 
@@ -373,6 +373,20 @@ func TestStaleWatchDoesNotRevertTheRollout(t *testing.T) {
 		f.advance(time.Minute)
 		assert.Empty(t, f.takeRestarts())
 		assert.NotContains(t, f.takeRequests(), "POST rollout.p")
+	})
+}
+
+func TestNodeUsesItsOwnWriteWhileTheWatchLags(t *testing.T) {
+	runFleet(t, 0, func(t *testing.T, f *fleet) {
+		n := f.addNode()
+		n.watchLag = 5 * time.Second
+		n.start()
+		f.setPatch("one")
+		f.advance(n.watchLag + 2*restartTime)
+
+		assert.Equal(t, 1, f.updated("one"))
+		assert.Empty(t, f.configMap("node.n00").GetLabels())
+		assert.Zero(t, f.conflicts)
 	})
 }
 

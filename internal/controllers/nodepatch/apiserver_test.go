@@ -88,8 +88,10 @@ func (s *apiServer) store(key string, o *object) {
 	s.changed = make(chan struct{})
 }
 
-func (s *apiServer) client(user string) rest.Interface {
-	return ensure.Value(rest.UnversionedRESTClientFor(dynamic.ConfigFor(&rest.Config{Host: "http://api.test", Transport: transport{s, user}, QPS: -1})))
+func (s *apiServer) client(user string) func() rest.Interface {
+	client := ensure.Value(rest.UnversionedRESTClientFor(dynamic.ConfigFor(&rest.Config{Host: "http://api.test", Transport: transport{s, user}, QPS: -1})))
+
+	return func() rest.Interface { return client }
 }
 
 type transport struct {

@@ -7,125 +7,127 @@ import (
 	"sync"
 
 	"github.com/cosi-project/runtime/pkg/controller"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/siderolabs/gen/channel"
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// ClusterNode is a Node that can opt in to rollouts.
-type ClusterNode interface {
-	Node
-	OptedIn() bool
+type agentController struct {
+	node   Node
+	client Client
+	// names has the latest name to run an agent for, or "" for none.
+	names chan string
+
+	mutex    sync.Mutex
+	err      error
+	warnings []string
 }
 
-// keeper runs an Agent for as long as the node has opted in, and publishes what that tells.
-type keeper struct {
-	agent *Agent
-	node  ClusterNode
-	// wanted carries the name to run under, or "".
-	wanted chan string
-
-	mutex   sync.Mutex
-	trouble error
-	notes   []string
-}
-
-// Controller returns the controller that takes this node's part in rollouts.
-func Controller(node ClusterNode, client func() rest.Interface) controller.Controller {
-	k := &keeper{agent: &Agent{Node: node, Client: client}, node: node, wanted: make(chan string, 1)}
+// Controller runs an Agent while the node has opted in, and publishes its status. client returns nil while there is no credential.
+func Controller(node Node, client func() rest.Interface) controller.Controller {
+	c := &agentController{node: node, client: rollout.Client{REST: client}, names: make(chan string, 1)}
 
 	return &reconcile.Controller{
-		ID: "k8s.NodePatchController",
-		In: []controller.Input{
-			reconcile.Input[*k8s.NodeStatus](), reconcile.Input[*runtime.Service](), reconcile.Input[*config.Revision](),
-		},
-		Step:  k.step,
-		Watch: k.watch,
+		ID:    "k8s.NodePatchController",
+		In:    []controller.Input{reconcile.Input[*k8s.NodeStatus](), reconcile.Input[*runtime.Service](), reconcile.Input[*config.Revision]()},
+		Step:  c.step,
+		Watch: c.watch,
 	}
 }
 
-func (k *keeper) step(ctx context.Context, step *reconcile.Step) error {
+func (c *agentController) step(ctx context.Context, step *reconcile.Step) error {
 	status, found, err := reconcile.Peek[*k8s.NodeStatus](ctx, step, k8s.NodeStatusID)
 	if err != nil {
 		return err
 	}
 
 	var name string
-	if found && k.node.OptedIn() {
+	if found && c.node.OptedIn() {
 		name = status.TypedSpec().Nodename
 	}
 
-	select {
-	case <-k.wanted:
-	default:
-	}
+	channel.TryRecv(c.names) // replace a name that has not been read yet
+	c.names <- name
 
-	if k.wanted <- name; name == "" {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+
+	if name == "" {
 		return nil
 	}
 
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-
-	step.Warn(k.notes...)
+	step.Warn(c.warnings...)
 
 	switch {
-	case k.trouble == nil:
+	case c.err == nil:
 		return nil
 	case status.TypedSpec().Stale:
 		return reconcile.WaitingOn(k8s.NodeStatusType, "the API server")
-	case apierrors.IsNotFound(k.trouble) || apierrors.IsForbidden(k.trouble):
-		return reconcile.Waiting("an administrator to run `keelson cluster prepare`, since clusterPatches is set: %v", k.trouble)
+	case apiclient.IsNotPrepared(c.err):
+		return reconcile.Waiting("an administrator to run `keelson cluster prepare`, since clusterPatches is set: %v", c.err)
 	default:
-		return reconcile.Waiting("the cluster's patches: %v", k.trouble)
+		return reconcile.Waiting("the cluster's patches: %v", c.err)
 	}
 }
 
-func (k *keeper) watch(ctx context.Context, wake func()) error {
-	k.agent.Tell = func(trouble error, notes []string) {
-		k.mutex.Lock()
-		defer k.mutex.Unlock()
+func (c *agentController) watch(ctx context.Context, wake func()) error {
+	setStatus := func(err error, warnings []string) {
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
 
-		// Each step wakes the agent, so only news may ask for a step.
-		if fmt.Sprint(trouble) != fmt.Sprint(k.trouble) || !slices.Equal(notes, k.notes) {
-			k.trouble, k.notes = trouble, notes
+		// Each step triggers the agent, so a step for an unchanged status would loop forever.
+		if fmt.Sprint(err) != fmt.Sprint(c.err) || !slices.Equal(warnings, c.warnings) {
+			c.err, c.warnings = err, warnings
 
 			wake()
 		}
 	}
 
-	for left, name := "", ""; ctx.Err() == nil; {
-		left, name = name, k.serve(ctx, left, name)
+	for previous, name := "", ""; ctx.Err() == nil; {
+		previous, name = name, c.run(ctx, NewAgent(c.node, c.client, setStatus), previous, name)
 	}
 
 	return nil
 }
 
-// serve runs under one name, or else takes leave of the last, until another is wanted.
-func (k *keeper) serve(ctx context.Context, left, name string) (next string) {
-	running, stop := context.WithCancel(ctx)
+// run runs the agent until the name changes, and returns the new name. Without a name, it opts the previous one out.
+func (c *agentController) run(ctx context.Context, agent *Agent, previous, name string) string {
+	var running sync.WaitGroup
+	defer running.Wait()
 
-	var agent sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 
 	if name != "" {
-		agent.Go(func() { k.agent.Run(running, name) })
-	} else if left != "" {
-		agent.Go(func() { k.agent.Leave(running, left) })
+		running.Go(func() { agent.Run(ctx, name) })
+	} else if previous != "" {
+		running.Go(func() { c.leave(ctx, previous) })
 	}
 
-	for next = name; next == name && ctx.Err() == nil; k.agent.Wake() {
+	for {
 		select {
 		case <-ctx.Done():
-		case next = <-k.wanted:
+			return ""
+		case next := <-c.names:
+			if next != name {
+				return next
+			}
+
+			agent.Trigger()
 		}
 	}
+}
 
-	stop()
-	agent.Wait()
-
-	return next
+func (c *agentController) leave(ctx context.Context, name string) {
+	for backoff := (apiclient.Backoff{}); ; {
+		if err := c.client.Leave(ctx, name); err == nil || apiclient.IsNotPrepared(err) || !apiclient.Sleep(ctx, backoff.Next(err)) {
+			return
+		}
+	}
 }

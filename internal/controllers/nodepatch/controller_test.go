@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"k8s.io/client-go/rest"
 
 	"github.com/keelson-project/keelson/internal/controllers/nodepatch"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
@@ -16,8 +15,7 @@ import (
 const controllerName = "k8s.NodePatchController"
 
 func startController(n *fakeNode) *kit.Runtime {
-	client := n.client(n.name)
-	r := kit.Start(n.t, nodepatch.Controller(n, func() rest.Interface { return client }))
+	r := kit.Start(n.t, nodepatch.Controller(n, n.client(n.name)))
 	r.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{Nodename: n.name}))
 	r.Advance(time.Second)
 

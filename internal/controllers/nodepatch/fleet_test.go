@@ -17,7 +17,6 @@ import (
 	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/rest"
 
 	"github.com/keelson-project/keelson/internal/controllers/nodepatch"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
@@ -47,6 +46,7 @@ type fakeNode struct {
 	condition nodepatch.Condition
 	optedOut  bool
 	applyTime time.Duration
+	watchLag  time.Duration
 	// applyErr, if set, is the result of every Apply.
 	applyErr error
 	applied  []nodepatch.Work
@@ -78,16 +78,30 @@ func (f *fleet) addNode() *fakeNode {
 	return n
 }
 
+// laggingClient delays each event of the node record's watch.
+type laggingClient struct {
+	nodepatch.Client
+
+	lag time.Duration
+}
+
+func (c laggingClient) WatchNodeRecord(ctx context.Context, node string, handle func(rollout.NodeRecord, error)) {
+	c.Client.WatchNodeRecord(ctx, node, func(record rollout.NodeRecord, err error) {
+		time.Sleep(c.lag)
+		handle(record, err)
+	})
+}
+
 func (n *fakeNode) start() {
 	var running sync.WaitGroup
 
-	client := n.client(n.name)
-	agent := &nodepatch.Agent{Node: n, Client: func() rest.Interface { return client }, Tell: func(_ error, warnings []string) { n.locked(func() { n.warnings = warnings }) }}
+	client := laggingClient{rollout.Client{REST: n.client(n.name)}, n.watchLag}
+	agent := nodepatch.NewAgent(n, client, func(_ error, warnings []string) { n.locked(func() { n.warnings = warnings }) })
 	ctx, cancel := context.WithCancel(n.t.Context())
 
 	running.Go(func() { agent.Run(ctx, n.name) })
 
-	n.trigger, n.stop = agent.Wake, func() { cancel(); running.Wait() }
+	n.trigger, n.stop = agent.Trigger, func() { cancel(); running.Wait() }
 	n.t.Cleanup(n.stop)
 }
 
@@ -216,7 +230,7 @@ func (f *fleet) slotHolder() *fakeNode {
 	r := f.rollout()
 	require.Len(f.t, r.Slots, 1)
 
-	return f.nodes[slices.IndexFunc(f.nodes, func(n *fakeNode) bool { return r.Holds(n.name) })]
+	return f.nodes[slices.IndexFunc(f.nodes, func(n *fakeNode) bool { return r.HasSlot(n.name) })]
 }
 
 // updated counts the nodes that have this text of the patch.

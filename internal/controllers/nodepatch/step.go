@@ -9,163 +9,132 @@ import (
 	"time"
 
 	"github.com/siderolabs/gen/xslices"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
-const (
-	// A node that waits is called when its turn comes. In case its caller dies, it also looks by itself,
-	// ever more rarely: the longer a queue takes, the more nodes are in it to notice.
-	firstLook = 30 * time.Second
-	lastLook  = time.Hour
-	// callAgain is how long a node that was called has to take its slot.
-	callAgain = 10 * time.Second
-	// A kubelet in a crash loop must not flood the API server with news of its health.
-	healthInterval = 5 * time.Second
-)
+// healthInterval limits writes that change only the health, so that a crash loop does not flood the API server.
+const healthInterval = 5 * time.Second
 
-// turn is this node's place in one rollout.
-type turn struct {
-	task rollout.Task
-	// queued is set once the card has been seen to have it. If it then has not, the node was called.
-	queued, called bool
-	// notBefore holds even if the node is called.
-	due, notBefore time.Time
-	delay          time.Duration
-	note           string
-}
-
-// call is zero until it has been made once.
-type call struct {
-	due time.Time
-	// turns is the rollout's count when it was last made.
-	turns int
-}
-
-// pass is one look at the node and the cluster.
+// pass reads the inputs once, and takes at most one action.
 type pass struct {
 	*Agent
-	view
-
-	board rollout.Client
-	node  Condition
-	card  rollout.NodeRecord
-	tasks []rollout.Task
+	inputs
 }
 
-// step does all that is due, and returns when more will be.
+// step does everything that is due. It returns when the next action is due, or zero if none is.
 func (a *Agent) step(ctx context.Context) (due time.Time, err error) {
 	for more := true; more && err == nil && ctx.Err() == nil; {
-		p := pass{Agent: a, view: a.look(), board: rollout.Client{REST: a.Client()}, node: a.Node.Condition(ctx)}
+		p := pass{Agent: a}
 
-		if trouble := cmp.Or(p.patchesErr, p.recordErr); trouble != nil || p.board.REST == nil || p.node.UID == "" {
-			a.Tell(trouble, nil)
+		if p.inputs, err = a.cache.read(a.node.Condition(ctx)); err != nil || p.condition.UID == "" {
+			a.setStatus(err, nil)
 
-			return time.Time{}, nil
+			return time.Time{}, nil // the watches retry by themselves, and then trigger a step
 		}
 
-		p.card, p.tasks = p.newestNodeRecord(), p.patches.Tasks(p.node.Labels, p.node.Patches)
-		p.arrange()
+		p.syncStates()
 
-		more, due, err = p.act(ctx)
-
-		// Whoever has written the card first has also woken this node.
-		if rollout.Lost(err) {
-			a.Tell(nil, p.notes())
+		// A conflict on the node record is routine: the other write also triggers a step.
+		if more, due, err = p.act(ctx); rollout.IsConflict(err) {
+			a.setStatus(nil, p.warnings())
 		} else {
-			a.Tell(err, p.notes())
+			a.setStatus(err, p.warnings())
 		}
 	}
 
 	return due, err
 }
 
-func (p *pass) failure(t rollout.Task) string {
-	return cmp.Or(p.card.Failed(t), rollout.NodeRecord{Failures: p.failures}.Failed(t))
+func (p *pass) state(name string) *patchState {
+	p.states[name] = cmp.Or(p.states[name], &patchState{name: name})
+
+	return p.states[name]
 }
 
-// arrange gives a turn to each task that can be worked on.
-func (p *pass) arrange() {
-	// A task is on the card before a slot is taken for it, and until that slot is freed.
-	if p.doubts == nil {
-		p.doubts = map[string]bool{}
-		for _, name := range p.card.Report.Tasks {
-			p.doubts[name] = true
+// failure returns why a task has failed on this node, or "".
+func (p *pass) failure(task rollout.Task) string {
+	return cmp.Or(p.record.Failures[task.Name].For(task), p.state(task.Name).failure.For(task))
+}
+
+// openTask returns the task for a patch, unless there is none or it has failed.
+func (p *pass) openTask(name string) (rollout.Task, bool) {
+	for _, task := range p.tasks {
+		if task.Name == name {
+			return task, p.failure(task) == ""
 		}
 	}
 
-	p.keepPace()
+	return rollout.Task{}, false
+}
 
-	turns := map[string]*turn{}
+// syncStates sends each patch the events that follow from the inputs.
+func (p *pass) syncStates() {
+	// A task is in the node record from before its slot is taken until after that is freed. So an
+	// earlier agent can have left slots only for those tasks.
+	if p.states == nil {
+		p.states = map[string]*patchState{}
+		for _, name := range p.record.Report.Tasks {
+			p.state(name).slotUnknown = true
+		}
+	}
 
 	for _, task := range p.tasks {
-		if p.failure(task) != "" || task.Paused || p.node.Busy != "" {
-			continue
-		}
-
-		t := p.turns[task.Name]
-		if t == nil || t.task.Key() != task.Key() || t.task.MaxUnavailable != task.MaxUnavailable {
-			t = &turn{task: task}
-		} else if t.queued && !p.card.WaitsFor(task.Name) {
-			t.queued, t.called, t.due = false, true, t.notBefore
-		}
-
-		turns[task.Name] = t
+		p.state(task.Name)
 	}
 
-	p.turns = turns
-}
-
-func (p *pass) keepPace() {
-	for i, task := range p.tasks {
-		if last := p.lastSeen[task.Name]; task.Deleted {
-			p.tasks[i].MaxUnavailable, p.tasks[i].Drain = last.MaxUnavailable, last.Drain
+	for name, s := range p.states {
+		switch task, open := p.openTask(name); {
+		case task.Name == "" && s.pending == pending{}:
+			delete(p.states, name)
+		case !open || task.Paused || p.condition.Busy != "":
+			s.handle(noTask)
+		case s.phase == idle || s.task.Key() != task.Key() || s.task.MaxUnavailable != task.MaxUnavailable:
+			s.task = task
+			s.handle(newTask)
+		case !p.record.InQueue(name):
+			s.handle(labelMissing)
 		}
 	}
-
-	p.see(func(v *view) {
-		v.lastSeen = maps.Clone(v.lastSeen)
-		maps.DeleteFunc(v.lastSeen, func(name string, _ rollout.Patch) bool {
-			return p.node.Patches[name].Digest == "" && v.patches.Get(name).Deleted
-		})
-	})
 }
 
-// act does one thing that is due, and reports whether there may be more. The order makes the
-// protocol safe: a node joins a queue before it looks for room, and frees its slot before it looks
-// for a node to call, so one of the two always sees the other.
+// act takes the first action that is due, and reports whether there may be more. The protocol depends
+// on this order: a node joins a queue before it asks for a slot, and frees its slot before it looks
+// for a node to wake. So either the waiting node sees the free slot, or the other sees the waiting node.
 func (p *pass) act(ctx context.Context) (more bool, due time.Time, err error) {
-	for name, result := range p.owed {
-		return true, due, p.settle(ctx, name, result)
-	}
+	states := slices.SortedFunc(maps.Values(p.states), func(a, b *patchState) int { return cmp.Compare(a.name, b.name) })
 
-	// A slot that was taken for a task stays until that is done with: the kubelet may not be well.
-	for name := range p.doubts {
-		if !slices.ContainsFunc(p.tasks, func(t rollout.Task) bool { return t.Name == name && p.failure(t) == "" }) {
-			return true, due, p.settle(ctx, name, rollout.Result{})
+	for _, s := range states {
+		if s.result != nil {
+			return true, due, p.finish(ctx, s, *s.result)
 		}
 	}
 
-	if due, err = p.post(ctx); err != nil {
+	// The slot of an open task is kept, because the kubelet may still be unhealthy.
+	for _, s := range states {
+		if _, open := p.openTask(s.name); s.slotUnknown && !open {
+			return true, due, p.finish(ctx, s, rollout.Result{})
+		}
+	}
+
+	if due, err = p.writeRecord(ctx); err != nil {
 		return false, due, err
 	}
 
-	for name, next := range p.calls {
-		if !next.due.After(time.Now()) {
-			return true, due, p.callNext(ctx, name)
+	for _, s := range states {
+		if s.wake != nil {
+			if due = earliest(due, s.wake.due); !s.wake.due.After(time.Now()) {
+				return true, due, p.wakeNext(ctx, s)
+			}
 		}
-
-		due = earliest(due, next.due)
 	}
 
-	for _, name := range slices.Sorted(maps.Keys(p.turns)) {
-		t := p.turns[name]
-		if !t.due.After(time.Now()) {
-			return true, due, p.take(ctx, t)
+	for _, s := range states {
+		if s.phase != idle {
+			if due = earliest(due, s.due); !s.due.After(time.Now()) {
+				return true, due, p.attempt(ctx, s)
+			}
 		}
-
-		due = earliest(due, t.due)
 	}
 
 	return false, due, nil
@@ -179,76 +148,66 @@ func earliest(a, b time.Time) time.Time {
 	return a
 }
 
-// post writes the card if it is out of date, or returns when it will.
-func (p *pass) post(ctx context.Context) (due time.Time, err error) {
-	card := rollout.NodeRecord{Version: p.card.Version, Report: p.node.Report, Failures: map[string]rollout.Failure{}}
+// writeRecord updates the node record if it is out of date. If it delays the write, it returns when that is due.
+func (p *pass) writeRecord(ctx context.Context) (due time.Time, err error) {
+	record := rollout.NodeRecord{Version: p.record.Version, Report: p.condition.Report, Failures: map[string]rollout.Failure{}}
 
 	for _, task := range p.tasks {
-		card.Report.Tasks = append(card.Report.Tasks, task.Name)
+		record.Report.Tasks = append(record.Report.Tasks, task.Name)
 
 		if reason := p.failure(task); reason != "" {
-			card.Failures[task.Name] = rollout.Failure{Task: task.Key(), Reason: reason}
-		} else if t := p.turns[task.Name]; t != nil && !t.called {
-			card.Join(task.Name)
+			record.Failures[task.Name] = rollout.Failure{Task: task.Key(), Reason: reason}
+		} else if phase := p.states[task.Name].phase; phase == joining || phase == queued {
+			record.Enqueue(task.Name)
 		}
 	}
 
-	steady := card
-	steady.Report.Health = p.card.Report.Health
+	withOldHealth := record
+	withOldHealth.Report.Health = p.record.Report.Health
 
-	switch next := p.reported.Add(healthInterval); {
-	case card.Same(p.card):
-	case steady.Same(p.card) && time.Now().Before(next):
+	switch next := p.lastWrite.Add(healthInterval); {
+	case record.Equal(p.record):
+	case withOldHealth.Equal(p.record) && time.Now().Before(next):
 		due = next
 	default:
-		// After a lost race this is no card, and the watch has the last word.
-		card, err = p.board.Post(ctx, card, p.node.UID)
-		if p.see(func(v *view) { v.written = card }); err != nil {
+		// After an error the record is zero, so the next pass uses the one from the watch.
+		record, err = p.client.PutNodeRecord(ctx, record, p.condition.UID)
+		p.cache.setWritten(record)
+
+		if err != nil {
 			return due, fmt.Errorf("write the node's report: %w", err)
 		}
 
-		p.card, p.reported = card, time.Now()
+		p.record, p.lastWrite = record, time.Now()
 	}
 
-	// From here on it is the card that counts.
-	clear(p.failures)
-
-	for _, t := range p.turns {
-		t.queued = !t.called
+	// From now on only the record has the failures, so that an administrator can clear them.
+	for _, s := range p.states {
+		s.failure = rollout.Failure{}
+		s.handle(recordWritten)
 	}
 
 	return due, nil
 }
 
-// putOff leaves a turn in its queue.
-func (t *turn) putOff(note string) {
-	// One that was called in vain has to join the queue again, and then look once more.
-	if t.note = note; t.called {
-		t.called = false
-
-		return
-	}
-
-	t.delay = min(max(2*t.delay, firstLook), lastLook)
-	t.due = time.Now().Add(wait.Jitter(t.delay/2, 2))
-}
-
-func (p *pass) notes() []string {
+func (p *pass) warnings() []string {
 	return xslices.Map(p.tasks, func(task rollout.Task) string {
-		what := "NodePatch/" + task.Name
+		subject := "NodePatch/" + task.Name
 		if task.Remove {
-			what = "the removal of " + what
+			subject = "the removal of " + subject
 		}
 
-		switch t := p.turns[task.Name]; {
+		switch s := p.states[task.Name]; {
 		case p.failure(task) != "":
-			return what + " has failed here: " + p.failure(task)
+			return subject + " failed on this node: " + p.failure(task)
 		case task.Paused:
-			return what + " is paused"
-		case t == nil:
-			return what + " has to wait: " + p.node.Busy
+			return subject + " is paused"
+		case s.phase == idle:
+			return subject + " is waiting: " + p.condition.Busy
+		case s.halt != nil:
+			return fmt.Sprintf("%s is waiting: the rollout is halted by %s: %s", subject, s.halt.Node, s.halt.Reason)
 		default:
-			return what + " waits for its turn" + t.note
+			return subject + " is waiting for a rollout slot"
 		}
 	})
 }

@@ -20,10 +20,10 @@ import (
 type Node struct {
 	State   state.State
 	Changes *apply.Loop
-	// Redact takes secrets out of a text, since every node can read what this one reports.
+	// Redact removes secrets from error messages, because every node can read this node's record.
 	Redact func(string) string
 
-	// patches is worked out once for each revision.
+	// patches is computed once per revision.
 	revision uint64
 	patches  map[string]rollout.Held
 }

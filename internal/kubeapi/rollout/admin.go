@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"net/http"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
@@ -20,7 +22,7 @@ type Node struct {
 	Labels                map[string]string
 }
 
-// Records is all that the cluster has on the fleet.
+// Records is everything that the cluster stores about the fleet.
 type Records struct {
 	Patches     Patches
 	Nodes       []Node
@@ -28,108 +30,96 @@ type Records struct {
 	Rollouts    map[string]Rollout
 }
 
-// pages reads a list in parts.
-func pages[T any](ctx context.Context, request func() *rest.Request, each func(T)) error {
-	for next := ""; ; {
-		var (
-			data json.RawMessage
-			list struct{ Metadata metav1.ListMeta }
-			page T
-		)
+// page is one part of a list or of a table.
+type page struct {
+	metav1.Table
 
-		if err := call(ctx, request().Param("limit", "1000").Param("continue", next), nil, &data); err != nil {
-			return err
-		} else if err := errors.Join(json.Unmarshal(data, &list), json.Unmarshal(data, &page)); err != nil {
+	Items []json.RawMessage
+}
+
+func (c Client) list(ctx context.Context, path, accept string, each func(page)) error {
+	for next := ""; ; {
+		var p page
+		if err := c.do(ctx, http.MethodGet, path, nil, &p, func(r *rest.Request) { r.SetHeader("Accept", accept).Param("limit", "1000").Param("continue", next) }); err != nil {
 			return err
 		}
 
-		if each(page); list.Metadata.Continue == "" {
+		each(p)
+
+		if next = p.Continue; next == "" {
 			return nil
 		}
-
-		next = list.Metadata.Continue
 	}
 }
 
-// Read takes an administrator's rights.
-func (b Client) Read(ctx context.Context) (Records, error) {
+// Read needs an administrator's rights.
+func (c Client) Read(ctx context.Context) (Records, error) {
 	r := Records{Patches: Patches{}}
-	get := func(path string) func() *rest.Request {
-		return func() *rest.Request { return b.REST.Get().AbsPath(path) }
-	}
 
-	err := pages(ctx, get(PatchesPath), func(page struct{ Items []json.RawMessage }) {
-		for _, item := range page.Items {
-			p := ParsePatch(item)
-			r.Patches[p.Name] = p
-		}
-	})
-	if apierrors.IsNotFound(err) {
-		return r, errors.New("the cluster does not know NodePatches; run `keelson cluster prepare`")
+	if err := c.list(ctx, patchesPath, runtime.ContentTypeJSON, r.addPatches); apierrors.IsNotFound(err) {
+		return r, errors.New("the NodePatch resource is not installed in the cluster; run `keelson cluster prepare`")
 	} else if err != nil {
 		return r, fmt.Errorf("list the NodePatches: %w", err)
 	}
 
-	if err := b.readRecords(ctx, &r); err != nil {
+	if err := c.readConfigMaps(ctx, &r); err != nil {
 		return r, err
 	}
 
-	// A table is a small part of the Nodes' size.
-	table := func() *rest.Request {
-		return get("/api/v1/nodes")().SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
-	}
-
-	if err := pages(ctx, table, r.addNodes); err != nil {
+	// A table is much smaller than the Nodes themselves.
+	if err := c.list(ctx, "/api/v1/nodes", "application/json;as=Table;g=meta.k8s.io;v=v1", r.addNodes); err != nil {
 		return r, fmt.Errorf("list the Nodes: %w", err)
 	}
 
 	return r, nil
 }
 
-func (b Client) readRecords(ctx context.Context, r *Records) error {
+func (c Client) readConfigMaps(ctx context.Context, r *Records) error {
 	r.NodeRecords, r.Rollouts = map[string]NodeRecord{}, map[string]Rollout{}
 
-	if err := pages(ctx, func() *rest.Request { return b.REST.Get().AbsPath(RecordsPath) }, func(page struct{ Items []configMap }) { r.addRecords(page.Items) }); err != nil {
+	if err := c.list(ctx, configMapsPath, runtime.ContentTypeJSON, r.addConfigMaps); err != nil {
 		return fmt.Errorf("list the nodes' reports: %w", err)
 	}
 
 	return nil
 }
 
-func (r *Records) addRecords(items []configMap) {
-	for _, m := range items {
-		if card := m.card(); m.Metadata.Name == NodeRecordName(card.Report.Node) && !card.Report.Off {
-			r.NodeRecords[card.Report.Node] = card
-		} else if rollout := m.rollout(); m.Metadata.Name == recordName("rollout", rollout.Patch) {
+func (r *Records) addPatches(p page) {
+	for _, item := range p.Items {
+		patch := ParsePatch(item)
+		r.Patches[patch.Name] = patch
+	}
+}
+
+func (r *Records) addConfigMaps(p page) {
+	for _, item := range p.Items {
+		m := fromJSON[configMap](item)
+
+		if record := m.nodeRecord(); m.Metadata.Name == objectName("node", record.Report.Node) && !record.Report.OptedOut {
+			r.NodeRecords[record.Report.Node] = record
+		} else if rollout := m.rollout(); m.Metadata.Name == objectName("rollout", rollout.Patch) {
 			r.Rollouts[rollout.Patch] = rollout
 		}
 	}
 }
 
-func (r *Records) addNodes(table metav1.Table) {
-	for _, row := range table.Rows {
-		var object metav1.PartialObjectMetadata
-
-		_ = json.Unmarshal(row.Object.Raw, &object)
-
-		cell := func(name string) string {
-			if i := slices.IndexFunc(table.ColumnDefinitions, func(c metav1.TableColumnDefinition) bool { return strings.EqualFold(c.Name, name) }); i >= 0 && i < len(row.Cells) {
-				return fmt.Sprint(row.Cells[i])
-			}
-
-			return ""
+func (r *Records) addNodes(p page) {
+	for _, row := range p.Rows {
+		object, cells := fromJSON[metav1.PartialObjectMetadata](row.Object.Raw), map[string]string{}
+		for i := range min(len(p.ColumnDefinitions), len(row.Cells)) {
+			cells[strings.ToLower(p.ColumnDefinitions[i].Name)] = fmt.Sprint(row.Cells[i])
 		}
 
-		r.Nodes = append(r.Nodes, Node{object.Name, cell("Status"), strings.TrimPrefix(cell("Version"), "v"), object.Labels})
+		r.Nodes = append(r.Nodes, Node{object.Name, cells["status"], strings.TrimPrefix(cells["version"], "v"), object.Labels})
 	}
 }
 
-// Resume lets a halted rollout go on. The nodes that it has failed on stay as they are, unless retry is set.
-func (b Client) Resume(ctx context.Context, name string, retry bool) error {
-	const tries = 20
+// Resume continues a halted rollout. The nodes on which it failed are skipped, unless retry is set.
+func (c Client) Resume(ctx context.Context, name string, retry bool) error {
+	const maxAttempts = 20
 
 	var records Records
-	if err := b.readRecords(ctx, &records); err != nil {
+	if err := c.readConfigMaps(ctx, &records); err != nil {
 		return err
 	}
 
@@ -137,23 +127,25 @@ func (b Client) Resume(ctx context.Context, name string, retry bool) error {
 		return fmt.Errorf("there is no rollout of a NodePatch %q; `keelson cluster status` lists them", name)
 	}
 
-	rollout, err := b.Update(ctx, name, tries, func(r *Rollout) error { r.Resume(time.Now()); return nil })
+	rollout, err := c.Update(ctx, name, maxAttempts, func(r *Rollout) error { r.Resume(time.Now()); return nil })
 	if err != nil {
 		return err
 	}
 
-	for node, card := range records.NodeRecords {
-		if _, failed := card.Failures[name]; failed && retry {
-			delete(card.Failures, name)
+	asMergePatch := func(r *rest.Request) { r.SetHeader("Content-Type", string(types.MergePatchType)) }
 
-			edit := map[string]map[string]string{"data": {"failures": text(card.Failures)}}
-			if err := call(ctx, b.REST.Patch("application/merge-patch+json").AbsPath(RecordsPath, NodeRecordName(node)), edit, nil); err != nil {
-				return fmt.Errorf("have %s try again: %w", node, err)
+	for node, record := range records.NodeRecords {
+		if _, failed := record.Failures[name]; failed && retry {
+			delete(record.Failures, name)
+
+			patch := map[string]map[string]string{"data": {"failures": toJSON(record.Failures)}}
+			if err := c.do(ctx, http.MethodPatch, configMapsPath+"/"+objectName("node", node), patch, nil, asMergePatch); err != nil {
+				return fmt.Errorf("clear the failure of %s: %w", node, err)
 			}
 		}
 	}
 
-	_, err = b.CallNext(ctx, rollout, "")
+	_, err = c.WakeNext(ctx, rollout, "")
 
 	return err
 }

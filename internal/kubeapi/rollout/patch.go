@@ -1,6 +1,6 @@
-// Package rollout is what nodes and administrators share to roll a NodePatch out: the resource, the
-// records in the cluster, and the rules for taking turns. There is no server of ours; the API
-// server stores the records, and its compare-and-swap arbitrates. docs/fleets.md has the protocol.
+// Package rollout has what nodes and administrators share to roll out a NodePatch: the resource, the
+// ConfigMaps that hold its state, and the rules for slots. There is no coordinator: every write is a
+// compare-and-swap on the API server. docs/fleets.md describes the protocol.
 package rollout
 
 import (
@@ -8,38 +8,34 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// PatchesPath is where the API server has the NodePatches.
-const PatchesPath = "/apis/keelson.dev/v1alpha1/nodepatches"
+// maxPatchSize is small because every node watches every NodePatch, and stores it with each revision.
+const maxPatchSize = 64 << 10
 
-// largestPatch is small because every node watches every NodePatch, and stores it with each revision.
-const largestPatch = 64 << 10
-
-// Patch is a NodePatch, or the trace of one that has been deleted.
+// Patch is a NodePatch, or a placeholder for one that has been deleted.
 type Patch struct {
 	Name, UID string
-	// Generation changes with what nodes are to do, and not with the pace.
+	// Generation changes with the UID, the selector, the text and Drain, but not with MaxUnavailable or Paused.
 	Generation     string
 	Text           string
 	MaxUnavailable int
 	Paused, Drain  bool
 	Deleted        bool
-	// Fault is set if no node can take it.
-	Fault string
+	// Invalid, if set, says why no node can apply it.
+	Invalid string
 
 	selector labels.Selector
 }
 
-// Digest names a patch's text.
+// Digest identifies a patch's text.
 func Digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
 
-// Deleted stands for a NodePatch that is gone.
+// Deleted returns the placeholder for a deleted NodePatch.
 func Deleted(name string) Patch {
 	return Patch{Name: name, Generation: "deleted", Deleted: true, selector: labels.Nothing()}
 }
@@ -68,15 +64,15 @@ func ParsePatch(data []byte) Patch {
 
 	switch {
 	case err != nil:
-		p.Text, p.selector, p.Fault = "", nil, fmt.Sprintf("spec.nodeSelector: %v; write it with matchLabels or matchExpressions, or as {} for all nodes", err)
-	case len(p.Text) > largestPatch:
-		p.Text, p.Fault = "", fmt.Sprintf("spec.patch has %d bytes, and the limit is %d; make it smaller", len(p.Text), largestPatch)
+		p.Text, p.selector, p.Invalid = "", nil, fmt.Sprintf("spec.nodeSelector: %v; write it with matchLabels or matchExpressions, or as {} for all nodes", err)
+	case len(p.Text) > maxPatchSize:
+		p.Text, p.Invalid = "", fmt.Sprintf("spec.patch has %d bytes, and the limit is %d; make it smaller", len(p.Text), maxPatchSize)
 	}
 
 	return p
 }
 
-// parseSelector is strict: were a mistyped field dropped, what is left would select every node.
+// parseSelector rejects unknown fields: ignoring a mistyped one could select every node.
 func parseSelector(data []byte) (labels.Selector, error) {
 	var selector metav1.LabelSelector
 
@@ -90,7 +86,7 @@ func parseSelector(data []byte) (labels.Selector, error) {
 	return metav1.LabelSelectorAsSelector(&selector)
 }
 
-// Selects is true of every node for a selector that cannot be read, so that one of them reports it.
+// Selects matches a node's labels. An invalid selector matches every node, so that one of them reports the error.
 func (p Patch) Selects(node map[string]string) bool {
 	return p.selector == nil || p.selector.Matches(labels.Set(node))
 }
@@ -98,7 +94,7 @@ func (p Patch) Selects(node map[string]string) bool {
 // Patches holds NodePatches by name.
 type Patches map[string]Patch
 
-// Get also gives one that is gone.
+// Get returns a placeholder for an unknown name.
 func (all Patches) Get(name string) Patch {
 	if p, ok := all[name]; ok {
 		return p
@@ -107,50 +103,46 @@ func (all Patches) Get(name string) Patch {
 	return Deleted(name)
 }
 
-// SelectedLabels lists the labels that any of them selects on.
+// SelectedLabels lists the labels that any of the patches selects on.
 func (all Patches) SelectedLabels() []string {
-	keys := map[string]bool{}
+	keys := sets.New[string]()
 
 	for _, p := range all {
 		if p.selector != nil {
 			requirements, _ := p.selector.Requirements()
 			for _, requirement := range requirements {
-				keys[requirement.Key()] = true
+				keys.Insert(requirement.Key())
 			}
 		}
 	}
 
-	return slices.Sorted(maps.Keys(keys))
+	return sets.List(keys)
 }
 
-// Task is a node's part in a rollout: to take a patch, or to drop it.
+// Task is what a node must do for a NodePatch: apply it, or remove it.
 type Task struct {
 	Patch
 
 	Remove bool
 }
 
-// Key tells a task from the others that a NodePatch has set.
+// Key distinguishes a task from earlier and later tasks for the same NodePatch.
 func (t Task) Key() string { return fmt.Sprint(t.Generation, " ", t.Remove) }
 
 // Tasks lists, in name order, what a node with these labels has yet to do.
 func (all Patches) Tasks(node map[string]string, held map[string]Held) []Task {
 	var tasks []Task
 
-	for _, name := range names(all, held) {
+	for _, name := range sets.List(sets.KeySet(all).Union(sets.KeySet(held))) {
 		p := all.Get(name)
 
-		switch has, holds := held[name]; {
-		case p.Selects(node) && (p.Fault != "" || has.Digest != Digest(p.Text)):
+		switch current, applied := held[name]; {
+		case p.Selects(node) && (p.Invalid != "" || current.Digest != Digest(p.Text)):
 			tasks = append(tasks, Task{Patch: p})
-		case !p.Selects(node) && holds:
+		case !p.Selects(node) && applied:
 			tasks = append(tasks, Task{Patch: p, Remove: true})
 		}
 	}
 
 	return tasks
-}
-
-func names[A, B any](a map[string]A, b map[string]B) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
 }

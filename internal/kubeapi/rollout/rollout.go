@@ -1,101 +1,100 @@
 package rollout
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 )
 
-// Lease is how long a slot is held without word from its node. Nodes' clocks have to agree well within it.
+// Lease is how long a slot stays valid without a renewal. The nodes' clocks must differ by much less than this.
 const Lease = time.Minute
 
-// Rollout is the record of one NodePatch's turns.
+// Rollout is the shared state of one NodePatch. A node must hold one of its slots to restart its kubelet.
 type Rollout struct {
 	Patch      string `json:"patch"`
 	Generation string `json:"generation"`
-	// MaxUnavailable and Drain are the NodePatch's, and outlast it for its removal.
+	// MaxUnavailable and Drain are copied from the NodePatch, so that they still apply after it is deleted.
 	MaxUnavailable int  `json:"maxUnavailable"`
 	Drain          bool `json:"drain,omitempty"`
-	// Proven is set once a kubelet has restarted well. Until then there is one slot.
-	Proven bool `json:"proven,omitempty"`
-	// Slots has the nodes whose turn it is, and when each one's lease ends.
+	// CanaryPassed is set once one kubelet has restarted successfully. Until then there is only one slot.
+	CanaryPassed bool `json:"proven,omitempty"`
+	// Slots maps each node that holds a slot to the end of its lease.
 	Slots map[string]time.Time `json:"slots,omitempty"`
-	// Turns counts the slots that have been taken.
-	Turns int   `json:"turns,omitempty"`
-	Halt  *Halt `json:"halt,omitempty"`
+	// SlotsTaken counts how often a slot has been taken.
+	SlotsTaken int   `json:"turns,omitempty"`
+	Halt       *Halt `json:"halt,omitempty"`
 }
 
-// Halt is why a generation goes no further.
+// Halt says why a rollout has stopped.
 type Halt struct {
 	Node   string `json:"node"`
 	Reason string `json:"reason"`
 }
 
-// Follow brings the record up to a NodePatch. A new generation forgets the last one's failures,
-// but not the nodes that are still at work on it.
-func (r *Rollout) Follow(p Patch, now time.Time) {
+// Sync updates the rollout from its NodePatch. A new generation clears the halt, but nodes that are
+// still applying the old one keep their slots.
+func (r *Rollout) Sync(p Patch, now time.Time) {
 	if r.Generation != p.Generation {
-		r.Patch, r.Generation, r.Proven = p.Name, p.Generation, false
+		r.Patch, r.Generation, r.CanaryPassed = p.Name, p.Generation, false
 		r.Resume(now)
 	}
 
-	// A node may not have seen a deleted one's last pace.
+	// It is 0 for a deleted NodePatch whose last settings this node has not seen.
 	if p.MaxUnavailable > 0 {
 		r.MaxUnavailable, r.Drain = p.MaxUnavailable, p.Drain
 	}
 }
 
-// Resume lifts a halt, and frees the slots of nodes that have vanished.
+// Resume clears the halt, and frees the slots whose leases have expired.
 func (r *Rollout) Resume(now time.Time) {
 	r.Halt = nil
-	maps.DeleteFunc(r.Slots, func(_ string, ends time.Time) bool { return ends.Before(now) })
+	maps.DeleteFunc(r.Slots, func(_ string, expires time.Time) bool { return expires.Before(now) })
 }
 
-// Halted needs nobody to notice that a node has vanished: whoever reads the record sees it.
+// Halted returns the stored halt, or one for an expired lease. Every reader derives that one, so nobody has to write it.
 func (r *Rollout) Halted(now time.Time) *Halt {
 	for _, node := range slices.Sorted(maps.Keys(r.Slots)) {
-		if ends := r.Slots[node]; r.Halt == nil && ends.Before(now) {
-			return &Halt{node, fmt.Sprintf("it took a slot, and has been silent since %s", ends.Add(-Lease).UTC().Format(time.RFC3339))}
+		if expires := r.Slots[node]; r.Halt == nil && expires.Before(now) {
+			return &Halt{node, "it took a slot, and has not renewed its lease since " + expires.Add(-Lease).UTC().Format(time.RFC3339)}
 		}
 	}
 
 	return r.Halt
 }
 
-// HasRoom reports whether another node may restart its kubelet.
-func (r *Rollout) HasRoom(now time.Time) bool {
-	return r.Halted(now) == nil && (len(r.Slots) == 0 || r.Proven && len(r.Slots) < r.MaxUnavailable)
+// HasFreeSlot reports whether another node may restart its kubelet.
+func (r *Rollout) HasFreeSlot(now time.Time) bool {
+	return r.Halted(now) == nil && (len(r.Slots) == 0 || r.CanaryPassed && len(r.Slots) < r.MaxUnavailable)
 }
 
-// Holds reports whether it is a node's turn.
-func (r *Rollout) Holds(node string) bool {
-	_, holds := r.Slots[node]
+// HasSlot reports whether a node holds a slot.
+func (r *Rollout) HasSlot(node string) bool {
+	_, found := r.Slots[node]
 
-	return holds
+	return found
 }
 
-// Hold takes a slot, or renews its lease.
-func (r *Rollout) Hold(node string, now time.Time) {
+// TakeSlot gives a node a slot, or renews its lease.
+func (r *Rollout) TakeSlot(node string, now time.Time) {
 	if r.Slots == nil {
 		r.Slots = map[string]time.Time{}
 	}
 
-	if !r.Holds(node) {
-		r.Turns++
+	if !r.HasSlot(node) {
+		r.SlotsTaken++
 	}
 
 	r.Slots[node] = now.Add(Lease).UTC().Truncate(time.Second)
 }
 
-// Result is how a node's turn ended. The zero value gives a slot back unused.
+// Result is the outcome of a node's task. The zero value only frees the slot.
 type Result struct {
 	Generation string
 	Restarted  bool
 	Failure    string
 }
 
-// Finish ends a node's turn, and reports whether that halts the rollout.
+// Finish frees a node's slot and records its result. It reports whether that result halts the rollout.
 func (r *Rollout) Finish(node string, result Result) (halts bool) {
 	delete(r.Slots, node)
 
@@ -103,7 +102,7 @@ func (r *Rollout) Finish(node string, result Result) (halts bool) {
 		return false
 	}
 
-	r.Proven = r.Proven || result.Restarted && result.Failure == ""
+	r.CanaryPassed = r.CanaryPassed || result.Restarted && result.Failure == ""
 	if halts = result.Failure != "" && r.Halt == nil; halts {
 		r.Halt = &Halt{node, result.Failure}
 	}

@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// Survey is the fleet at one moment. Its JSON is what `keelson cluster status` prints.
+// Survey is the status of the fleet at one moment. Its JSON is what `keelson cluster status` prints.
 type Survey struct {
 	Nodes    []NodeSurvey    `json:"nodes"`
 	Rollouts []RolloutSurvey `json:"rollouts"`
 }
 
-// NodeSurvey is one Node. All but its name, status and kubelet are empty unless it has opted in.
+// NodeSurvey is the status of one Node. Revision, Health and Patches are empty unless it has opted in.
 type NodeSurvey struct {
 	Name     string `json:"name"`
 	Status   string `json:"status"`
@@ -24,35 +24,35 @@ type NodeSurvey struct {
 	Patches  []Part `json:"patches,omitempty"`
 }
 
-// Part is a node's part in a rollout.
+// Part is the status of one patch on one node.
 type Part struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Reason says why it has failed or has to wait.
+	// Reason says why it has failed or is waiting.
 	Reason string `json:"reason,omitempty"`
-	// NotInEffect names the settings that something later overrides.
+	// NotInEffect names the settings that a later patch overrides.
 	NotInEffect []string `json:"notInEffect,omitempty"`
 }
 
-// RolloutSurvey is one NodePatch, or the removal of one.
+// RolloutSurvey is the status of one NodePatch, or of its removal.
 type RolloutSurvey struct {
 	Name    string `json:"name"`
 	Deleted bool   `json:"deleted,omitempty"`
 	State   State  `json:"state"`
-	// Nodes counts those that have opted in, and that it selects or has yet to leave.
+	// Nodes counts the opted-in nodes that it selects, or that have yet to remove it.
 	Nodes       int `json:"nodes"`
 	Done        int `json:"done"`
 	Failed      int `json:"failed"`
 	NotInEffect int `json:"notInEffect"`
-	// NotOptedIn counts the Nodes that it selects in vain.
+	// NotOptedIn counts the Nodes that it selects but that have not opted in.
 	NotOptedIn int   `json:"notOptedIn"`
 	Halt       *Halt `json:"halt,omitempty"`
 }
 
-// State is a rollout's, or a part's.
+// State is the state of a rollout, or of a patch on one node.
 type State string
 
-// The states. The first three are those of a rollout alone, and Waiting is that of a part alone.
+// Halted, Paused and Complete are only for a rollout. Waiting and Applied are only for a node.
 const (
 	Halted   State = "halted"
 	Paused   State = "paused"
@@ -63,7 +63,7 @@ const (
 	Failed   State = "failed"
 )
 
-// Survey judges by the NodePatches as they are now, so that a node that has not heard of an edit yet is waiting.
+// Survey compares each node with the current NodePatches, so a node that has not seen an edit yet counts as waiting.
 func (r Records) Survey(now time.Time) Survey {
 	survey, totals := Survey{Nodes: []NodeSurvey{}, Rollouts: []RolloutSurvey{}}, map[string]*RolloutSurvey{}
 	total := func(name string) *RolloutSurvey {
@@ -77,10 +77,10 @@ func (r Records) Survey(now time.Time) Survey {
 	}
 
 	for _, node := range r.Nodes {
-		card, optedIn := r.NodeRecords[node.Name]
-		found := NodeSurvey{Name: node.Name, Status: node.Status, Kubelet: node.Kubelet, OptedIn: optedIn, Revision: card.Report.Revision, Health: card.Report.Health}
+		record, optedIn := r.NodeRecords[node.Name]
+		found := NodeSurvey{Name: node.Name, Status: node.Status, Kubelet: node.Kubelet, OptedIn: optedIn, Revision: record.Report.Revision, Health: record.Report.Health}
 
-		for _, part := range r.parts(node, card) {
+		for _, part := range r.parts(node, record) {
 			if !optedIn {
 				total(part.Name).NotOptedIn++
 			} else {
@@ -93,28 +93,29 @@ func (r Records) Survey(now time.Time) Survey {
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
-		survey.Rollouts = append(survey.Rollouts, totals[name].judge(r.Patches.Get(name), r.Rollouts[name], now))
+		survey.Rollouts = append(survey.Rollouts, totals[name].withState(r.Patches.Get(name), r.Rollouts[name], now))
 	}
 
 	return survey
 }
 
-func (r Records) parts(node Node, card NodeRecord) []Part {
+func (r Records) parts(node Node, record NodeRecord) []Part {
 	parts := map[string]Part{}
 
-	for name, held := range card.Report.Patches {
+	for name, held := range record.Report.Patches {
 		parts[name] = Part{Name: name, State: Applied, NotInEffect: held.Overridden}
 	}
 
-	for _, task := range r.Patches.Tasks(node.Labels, card.Report.Patches) {
-		if parts[task.Name] = (Part{Name: task.Name, State: Waiting, Reason: card.Report.Busy}); card.Failed(task) != "" {
-			parts[task.Name] = Part{Name: task.Name, State: Failed, Reason: card.Failed(task)}
+	for _, task := range r.Patches.Tasks(node.Labels, record.Report.Patches) {
+		parts[task.Name] = Part{Name: task.Name, State: Waiting, Reason: record.Report.Busy}
+		if reason := record.Failures[task.Name].For(task); reason != "" {
+			parts[task.Name] = Part{Name: task.Name, State: Failed, Reason: reason}
 		}
 	}
 
-	// It may be at work on a text that has been taken back since.
+	// A node with a slot may still be applying an edit that has since been reverted.
 	for name, rollout := range r.Rollouts {
-		if rollout.Holds(node.Name) {
+		if rollout.HasSlot(node.Name) {
 			parts[name] = Part{Name: name, State: Applying}
 		}
 	}
@@ -135,12 +136,12 @@ func (s *RolloutSurvey) add(part Part) {
 	}
 }
 
-func (s RolloutSurvey) judge(p Patch, rollout Rollout, now time.Time) RolloutSurvey {
+func (s RolloutSurvey) withState(p Patch, rollout Rollout, now time.Time) RolloutSurvey {
 	rollout.Slots = maps.Clone(rollout.Slots)
-	rollout.Follow(p, now)
+	rollout.Sync(p, now)
 
-	if s.Deleted, s.Halt = p.Deleted, rollout.Halted(now); p.Fault != "" {
-		s.Halt = &Halt{Reason: p.Fault}
+	if s.Deleted, s.Halt = p.Deleted, rollout.Halted(now); p.Invalid != "" {
+		s.Halt = &Halt{Reason: p.Invalid}
 	}
 
 	switch {

@@ -18,7 +18,7 @@ func parse(name, spec string) rollout.Patch {
 
 const inPool = `"nodeSelector": {"matchLabels": {"pool": "a"}}, `
 
-func TestAGenerationIsWhatNodesAreToDo(t *testing.T) {
+func TestGeneration(t *testing.T) {
 	first := parse("p", inPool+`"patch": "x"`)
 	assert.Equal(t, 1, first.MaxUnavailable)
 
@@ -48,50 +48,50 @@ func TestTasks(t *testing.T) {
 
 	var got []string
 	for _, task := range all.Tasks(map[string]string{"pool": "a"}, map[string]rollout.Held{"edited": x, "done": x, "left": x, "deleted": x, "mistyped": x}) {
-		got = append(got, fmt.Sprint(task.Name, " ", task.Remove, " ", task.Fault != ""))
+		got = append(got, fmt.Sprint(task.Name, " ", task.Remove, " ", task.Invalid != ""))
 	}
 
 	assert.Equal(t, []string{"deleted true false", "edited false false", "large false true", "left true false", "mistyped false true", "new false false"}, got)
 	assert.Equal(t, []string{"pool", "zone"}, all.SelectedLabels())
 }
 
-func TestTurns(t *testing.T) {
+func TestSlots(t *testing.T) {
 	var r rollout.Rollout
 
 	now, p := time.Now(), parse("p", inPool+`"patch": "x", "maxUnavailable": 2`)
-	r.Follow(p, now)
-	r.Hold("a", now)
-	assert.False(t, r.HasRoom(now), "the first goes alone")
+	r.Sync(p, now)
+	r.TakeSlot("a", now)
+	assert.False(t, r.HasFreeSlot(now), "the canary has the only slot")
 
 	r.Finish("a", rollout.Result{Generation: p.Generation})
-	r.Hold("a", now)
-	assert.False(t, r.HasRoom(now), "a slot that was given back proves nothing")
+	r.TakeSlot("a", now)
+	assert.False(t, r.HasFreeSlot(now), "an unused slot does not count as a canary")
 
 	r.Finish("a", rollout.Result{Generation: p.Generation, Restarted: true})
-	r.Hold("b", now)
-	assert.True(t, r.HasRoom(now))
+	r.TakeSlot("b", now)
+	assert.True(t, r.HasFreeSlot(now))
 
 	later := now.Add(rollout.Lease + time.Second)
 	assert.Equal(t, "b", r.Halted(later).Node)
-	assert.False(t, r.HasRoom(later))
+	assert.False(t, r.HasFreeSlot(later))
 
-	r.Hold("c", later)
+	r.TakeSlot("c", later)
 	assert.True(t, r.Finish("d", rollout.Result{Generation: p.Generation, Failure: "first"}))
 	assert.False(t, r.Finish("e", rollout.Result{Generation: p.Generation, Failure: "second"}))
 	assert.Equal(t, &rollout.Halt{Node: "d", Reason: "first"}, r.Halted(later))
 
-	t.Log("An edit forgets the failure and the vanished node, and waits for the one at work")
-	r.Follow(parse("p", inPool+`"patch": "y", "maxUnavailable": 2`), later)
+	t.Log("An edit clears the halt and the expired lease, and waits for the node that is still applying")
+	r.Sync(parse("p", inPool+`"patch": "y", "maxUnavailable": 2`), later)
 	assert.Nil(t, r.Halted(later))
-	assert.False(t, r.HasRoom(later))
-	assert.False(t, r.Finish("c", rollout.Result{Generation: p.Generation, Failure: "old news"}))
-	assert.True(t, r.HasRoom(later))
+	assert.False(t, r.HasFreeSlot(later))
+	assert.False(t, r.Finish("c", rollout.Result{Generation: p.Generation, Failure: "for the old generation"}))
+	assert.True(t, r.HasFreeSlot(later))
 
-	r.Follow(rollout.Deleted("p"), later)
+	r.Sync(rollout.Deleted("p"), later)
 	assert.Equal(t, 2, r.MaxUnavailable)
 }
 
-func TestASurveyGoesByThePatchAsItIsNow(t *testing.T) {
+func TestSurveyUsesTheCurrentPatch(t *testing.T) {
 	old, p := parse("p", inPool+`"patch": "x"`), parse("p", inPool+`"patch": "y"`)
 	pool := map[string]string{"pool": "a"}
 	has := func(text string) rollout.NodeRecord {
@@ -100,7 +100,7 @@ func TestASurveyGoesByThePatchAsItIsNow(t *testing.T) {
 
 	records := rollout.Records{
 		Patches:     rollout.Patches{"p": p},
-		Nodes:       []rollout.Node{{Name: "a", Labels: pool}, {Name: "b", Labels: pool}, {Name: "stranger", Labels: pool}},
+		Nodes:       []rollout.Node{{Name: "a", Labels: pool}, {Name: "b", Labels: pool}, {Name: "not-opted-in", Labels: pool}},
 		NodeRecords: map[string]rollout.NodeRecord{"a": has("y"), "b": has("x")},
 		Rollouts:    map[string]rollout.Rollout{"p": {Generation: old.Generation, Halt: &rollout.Halt{Node: "b"}}},
 	}

@@ -1,0 +1,117 @@
+package nodepatch
+
+import (
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
+)
+
+// phase is a node's position in one rollout.
+type phase int
+
+const (
+	idle     phase = iota // it has no task that can run
+	joining               // it must add the queue label to its record before it asks for a slot
+	queued                // its record has the label
+	woken                 // another node has removed the label, because a slot is free
+	applying              // it is applying or removing the patch
+)
+
+type event int
+
+const (
+	noTask        event = iota // the task is done, failed or paused, or the node is busy
+	newTask                    // a task can run, or it or its maxUnavailable has changed
+	recordWritten              // the node record is up to date
+	labelMissing               // the node record lacks the queue label
+	postponed                  // there was no free slot, or the rollout is halted or has changed
+	applyStarted
+	applyEnded // if the task remains afterwards, the node was busy
+)
+
+// timing says when the node next asks for a slot.
+type timing int
+
+const (
+	unchanged timing = iota
+	reset            // at once, with a new backoff
+	skipPoll         // at once, unless a cooldown is running
+	nextPoll         // after the next backoff delay, or when it is woken
+	cooldown         // after the next backoff delay, even if it is woken
+)
+
+func transition(from phase, e event) (phase, timing) {
+	switch {
+	case e == noTask:
+		return idle, reset
+	case e == newTask:
+		return joining, reset
+	case e == recordWritten && from == joining:
+		return queued, unchanged
+	case e == labelMissing && from == queued:
+		return woken, skipPoll
+	case e == postponed && from == queued:
+		return queued, nextPoll
+	case e == postponed && from == woken:
+		return joining, unchanged // it asks again once it is back in the queue, in case a slot was freed in between
+	case e == applyStarted && (from == queued || from == woken):
+		return applying, unchanged
+	case e == applyEnded && from == applying:
+		return joining, cooldown
+	default:
+		return from, unchanged
+	}
+}
+
+// patchState is everything that an agent remembers about one NodePatch.
+type patchState struct {
+	name  string
+	phase phase
+	task  rollout.Task
+	// halt is set if a halt postponed the last attempt.
+	halt             *rollout.Halt
+	due, cooldownEnd time.Time
+	poll             wait.Backoff
+
+	pending
+}
+
+// pending is work that must be done even after the task has ended.
+type pending struct {
+	// result has yet to be written to the rollout, and failure to the node record.
+	result  *rollout.Result
+	failure rollout.Failure
+	// slotUnknown is set if the node may hold a slot without knowing: a response was lost, or the agent restarted.
+	slotUnknown bool
+	// wake is set while this node is responsible for waking the next.
+	wake *wakeUp
+}
+
+// wakeUp is zero until a first node has been woken.
+type wakeUp struct {
+	due time.Time
+	// slotsTaken is the rollout's count at the last attempt.
+	slotsTaken int
+}
+
+func (s *patchState) handle(e event) {
+	var next timing
+
+	switch s.phase, next = transition(s.phase, e); next {
+	case reset:
+		// A queued node polls in case the node that should wake it dies. The mean delay doubles from
+		// 30 s to an hour: the longer a queue lasts, the more nodes are in it to notice a free slot.
+		s.poll = wait.Backoff{Duration: 15 * time.Second, Factor: 2, Jitter: 2, Cap: 30 * time.Minute, Steps: math.MaxInt}
+		s.due, s.cooldownEnd, s.halt = time.Time{}, time.Time{}, nil
+	case skipPoll:
+		s.due = s.cooldownEnd
+	case nextPoll:
+		s.due = time.Now().Add(s.poll.Step())
+	case cooldown:
+		s.due = time.Now().Add(s.poll.Step())
+		s.cooldownEnd = s.due
+	}
+}
