@@ -31,7 +31,7 @@ func newOperator(t testing.TB, r *rig.Rig) operator {
 	return o
 }
 
-// nodePatch applies one with kubectl. more is JSON, with a comma in front.
+// nodePatch applies a NodePatch with kubectl. more has further JSON members of its spec, each after a comma.
 func (o operator) nodePatch(name, selector, patch, more string) {
 	o.t.Helper()
 
@@ -46,7 +46,7 @@ const (
 	awaiting = "keelson cluster status --wait --timeout 110s"
 )
 
-// watchDowntime returns a function that gives the most kubelets that were down at once since it was last called.
+// watchDowntime returns a function that returns the largest number of kubelets that were down at once since it was last called.
 func watchDowntime(t *testing.T, nodes []*node) func() int {
 	asked := make(chan chan int)
 
@@ -110,14 +110,14 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 
 	mostDown := watchDowntime(t, nodes)
 
-	t.Log("A good patch reaches all, one at a time; a node's own setting has the last word")
+	t.Log("A good patch reaches all nodes, one at a time, and a node's own setting overrides it")
 	admin.nodePatch("pods", inPool, underKubelet("extraConfig: {maxPods: 42, imageGCHighThresholdPercent: 95}"), "")
 	assert.Regexp(t, `(?s)pods \(not in effect: imageGCHighThresholdPercent\).*pods +complete +3/3 +1 not in effect`, admin.sh(awaiting))
 	assert.Equal(t, []string{"42", "42", "42"}, each(maxPods))
 	assert.Equal(t, 1, mostDown())
 	assert.Contains(t, nodes[0].sh("keelson explain maxPods"), "NodePatch/pods:1:")
 
-	t.Log("What is invalid, oversized or forbidden changes no node")
+	t.Log("An invalid, oversized or forbidden patch changes no node")
 
 	before := revisions()
 
@@ -136,7 +136,7 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	admin.sh("kubectl delete nodepatch bad; " + awaiting)
 	assert.Equal(t, before, revisions())
 
-	t.Log("One that fails only at the start touches one node, which rolls back, and halts")
+	t.Log("A patch that fails only when the kubelet starts reaches one node, which rolls back and halts the rollout")
 	admin.nodePatch("pods", inPool, underKubelet(diesAtStart), `, "maxUnavailable": 3`)
 	assert.Regexp(t, `(?s)pods is halted by .*mkdir /proc/logs`, admin.fails(awaiting))
 
@@ -151,11 +151,11 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	assert.Equal(t, []string{"0", "0", "1"}, rolledBack())
 	assert.Equal(t, []string{"42", "42", "42"}, each(maxPods))
 
-	t.Log("Resumed, it goes on to the next")
+	t.Log("A resumed rollout continues with the next node")
 	assert.Contains(t, admin.fails("keelson cluster resume pods; "+awaiting), "2 failed")
 	assert.Equal(t, []string{"0", "1", "1"}, rolledBack())
 
-	t.Log("An edit lets it go on: an upgrade by image, through a restart of the API server")
+	t.Log("An edit clears the halt. It upgrades the kubelet by image while the API server restarts")
 	admin.nodePatch("pods", inPool, underKubelet("extraConfig: {maxPods: 43}, image: "+pushImage(nodes[0], "fleet", "1.34.3")), "")
 	admin.prints("keelson cluster status", "1/3")
 	admin.must(r.Cluster.StopAPIServer())
@@ -163,7 +163,7 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(admin.sh(awaiting), "1.34.3"))
 	assert.Equal(t, 1, mostDown())
 
-	t.Log("A node whose agent is killed in its turn holds up the rest, and halts the rollout until it is back")
+	t.Log("A node whose agent is killed while it holds a slot halts the rollout until it returns")
 	nodes[0].hostConfig("clusterPatches: true, probation: 5s")
 	nodes[0].apply()
 	nodes[1].sh("keelson pause")
@@ -173,13 +173,13 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	nodes[0].killAgent()
 	nodes[1].sh("keelson resume")
 	nodes[2].sh("keelson resume")
-	assert.Contains(t, admin.fails(awaiting), "raise is halted by "+nodes[0].Name+":\n  it took a slot, and has been silent")
+	assert.Contains(t, admin.fails(awaiting), "raise is halted by "+nodes[0].Name+":\n  it took a slot, and has not renewed its lease")
 	assert.Equal(t, "43 43", nodes[1].sh(maxPods)+" "+nodes[2].sh(maxPods))
 	nodes[0].start()
 	admin.prints("keelson cluster status raise", "complete   3/3")
 	assert.Equal(t, 1, mostDown())
 
-	t.Log("The manual's example works as it is")
+	t.Log("The manual's example works unchanged")
 
 	example, err := os.ReadFile("../../../examples/nodepatch.yaml")
 	admin.must(errors.Join(err, admin.WriteFile("/tmp/example.yaml", example, 0o600)))
@@ -193,7 +193,7 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	assert.Equal(t, []string{"43", "", "43"}, each(maxPods))
 	assert.Equal(t, 1, mostDown())
 
-	t.Log("A node boots the same with the API server away, and drops the patches when it opts out")
+	t.Log("A node boots with its patches while the API server is unreachable, and removes them when it opts out")
 	admin.must(r.Partition(admin.ctx(), nodes[2].Host))
 	admin.must(nodes[2].Reboot(admin.ctx()))
 	nodes[2].start()

@@ -53,7 +53,7 @@ func (n *node) labelled(selector string) {
 	})
 }
 
-// announced waits for an Event of the agent's on the Node, spelt "Type Reason: message".
+// announced waits for an Event from the agent about the Node, formatted as "Type Reason: message".
 func (n *node) announced(want string) {
 	n.t.Helper()
 	n.until(func() error {
@@ -75,7 +75,7 @@ func (n *node) announced(want string) {
 	})
 }
 
-// requests lists the agent's own to the API server.
+// requests lists the agent's requests to the API server.
 func (n *node) requests() []string {
 	n.t.Helper()
 
@@ -97,9 +97,9 @@ func TestTheNodesLabels(t *testing.T) {
 
 	n := newNode(t, sandbox.HostOptions{Name: "labels", Programs: []string{daemon}})
 
-	t.Log("A node is born with its labels and taints, and those that it may not have block nothing")
+	t.Log("A Node registers with its labels and taints, and forbidden labels do not block the others")
 
-	births, err := n.rig.Cluster.Core().Nodes().Watch(n.ctx(), metav1.ListOptions{FieldSelector: "metadata.name=" + n.Name, ResourceVersion: "0"})
+	registrations, err := n.rig.Cluster.Core().Nodes().Watch(n.ctx(), metav1.ListOptions{FieldSelector: "metadata.name=" + n.Name, ResourceVersion: "0"})
 	require.NoError(t, err)
 
 	n.write("patches/node.yaml", `machine:
@@ -109,30 +109,30 @@ func TestTheNodesLabels(t *testing.T) {
   kubelet: {extraArgs: {node-labels: flag=1}}`)
 
 	pid := n.join()
-	born, ok := (<-births.ResultChan()).Object.(*corev1.Node)
-	births.Stop()
+	registered, ok := (<-registrations.ResultChan()).Object.(*corev1.Node)
+	registrations.Stop()
 	require.True(t, ok)
-	assert.Subset(t, born.Labels, map[string]string{"example.com/rack": "a", "example.com/old": "", "flag": "1"})
-	assert.Contains(t, born.Spec.Taints, corev1.Taint{Key: "example.com/pool", Value: "batch", Effect: "NoSchedule"})
+	assert.Subset(t, registered.Labels, map[string]string{"example.com/rack": "a", "example.com/old": "", "flag": "1"})
+	assert.Contains(t, registered.Spec.Taints, corev1.Taint{Key: "example.com/pool", Value: "batch", Effect: "NoSchedule"})
 
 	status := n.sh("keelson status")
 	assert.Contains(t, status, "kubectl label node "+n.Name+" node-role.kubernetes.io/storage=")
 	assert.Contains(t, status, "kubectl label node "+n.Name+" app.kubernetes.io/part-of=shop")
 	assert.NotContains(t, status, "kubectl taint")
 
-	t.Log("A hosted controller adds its own")
+	t.Log("A hosted controller adds its own metadata")
 	n.labelled("example.com/scrape=true,!node-role.kubernetes.io/storage")
 	assert.Subset(t, n.object().Annotations, map[string]string{"example.com/note": "one: two", "example.com/scrape-url": "https://" + n.Address.String() + ":10250/metrics"})
 
-	t.Log("Labels are added, changed and removed live, and a stranger's stay")
-	n.administer(`{"metadata": {"labels": {"stranger": "yes"}, "annotations": {"stranger": "yes"}}}`)
+	t.Log("Labels are added, changed and removed live, and those set by others stay")
+	n.administer(`{"metadata": {"labels": {"external": "yes"}, "annotations": {"external": "yes"}}}`)
 	n.write("patches/node.yaml", `machine:
   nodeLabels: {example.com/rack: b, example.com/new: "1"}
   nodeTaints: {example.com/gpu: NoSchedule}
   kubelet: {extraArgs: {node-labels: flag=2}}`)
 	assert.Equal(t, pid, n.apply())
-	n.labelled("example.com/rack=b,example.com/new=1,!example.com/old,flag=2,stranger=yes,example.com/scrape=true")
-	assert.Contains(t, n.object().Annotations, "stranger")
+	n.labelled("example.com/rack=b,example.com/new=1,!example.com/old,flag=2,external=yes,example.com/scrape=true")
+	assert.Contains(t, n.object().Annotations, "external")
 	assert.NotContains(t, n.object().Annotations, "example.com/note")
 
 	t.Log("Taints need an administrator, and the advice ends once it is followed")
@@ -141,11 +141,11 @@ func TestTheNodesLabels(t *testing.T) {
 	n.administer(`{"spec": {"taints": [{"key": "example.com/gpu", "effect": "NoSchedule"}]}}`)
 	n.prints("keelson status | grep -c 'kubectl taint'", "0")
 
-	t.Log("What someone removes or changes comes back")
+	t.Log("A label that someone removes or changes is restored")
 	n.administer(`{"metadata": {"labels": {"example.com/rack": null, "flag": "other"}}}`)
 	n.labelled("example.com/rack=b,flag=2")
 
-	t.Log("But not while the node is paused")
+	t.Log("A paused node does not restore it")
 	n.sh("keelson pause")
 	n.prints("keelson get service kubelet -o jsonpath={.spec.paused}", "true")
 
@@ -157,7 +157,7 @@ func TestTheNodesLabels(t *testing.T) {
 	n.sh("keelson resume")
 	n.labelled("example.com/rack=b")
 
-	t.Log("An agent that starts finds nothing to write")
+	t.Log("A restarted agent has nothing to write")
 
 	writes = n.nodeWrites()
 	n.sh("systemctl restart %s", rig.Unit)
@@ -165,14 +165,14 @@ func TestTheNodesLabels(t *testing.T) {
 	n.prints("keelson get controllers k8s.NodeController", "ready")
 	assert.Equal(t, writes, n.nodeWrites())
 
-	t.Log("A Node that was deleted is missed, and comes back whole")
+	t.Log("A deleted Node is reported, and registers again with all its labels")
 	n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
 	n.firstLine("if that was deleted, run `keelson service restart`")
 	n.sh("keelson service restart")
 	n.ready(n.Name)
 	n.labelled("example.com/rack=b,example.com/scrape=true")
 
-	t.Log("Changes are on record, and restarts with their causes")
+	t.Log("Events record changes, and restarts with their causes")
 	n.announced("Normal ConfigApplied: revision 2")
 	n.announced("Normal KubeletRestarted: The kubelet was restarted: an operator")
 
@@ -182,6 +182,6 @@ func TestTheNodesLabels(t *testing.T) {
 		n.replaced(pid)
 	}
 
-	n.announced("Warning KubeletFailed: The kubelet failed, and is started again: signal 9")
+	n.announced("Warning KubeletFailed: The kubelet failed, and will be restarted: signal 9")
 	n.announced("Warning KubeletCrashLoop: The kubelet has failed 3 times in a row: signal 9")
 }

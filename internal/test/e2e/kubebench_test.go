@@ -16,7 +16,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// BenchmarkIdleRequests counts, in the API server's audit log, what the agent asks in 90 s on a node
+// BenchmarkIdleRequests counts, in the API server's audit log, the agent's requests in 90 s on a node
 // that has labels and a pod.
 func BenchmarkIdleRequests(b *testing.B) {
 	n := newNode(b, sandbox.HostOptions{Name: "idle"})
@@ -36,7 +36,7 @@ func BenchmarkIdleRequests(b *testing.B) {
 	b.ReportMetric(float64(len(idle)), "requests-while-idle")
 }
 
-// settledMemory is the agent's resident memory in MiB once it has been left alone for a while, and the most that it has had.
+// settledMemory is the agent's resident memory in MiB after it has been idle for a while, and its peak.
 func (n *node) settledMemory() (now, peak float64) {
 	time.Sleep(15 * time.Second)
 
@@ -46,16 +46,16 @@ func (n *node) settledMemory() (now, peak float64) {
 	return now, peak
 }
 
-// BenchmarkMemoryOfPods weighs an agent before and after 250 pods have arrived and each has changed
-// once, and weighs one that starts with them against one that starts with none. The kubelet is stopped,
-// so the pods cost no containers.
+// BenchmarkMemoryOfPods measures an agent's memory before and after 250 pods have arrived and each has changed
+// once, and compares an agent that starts with them to one that starts with none. The kubelet is stopped,
+// so the pods have no containers.
 func BenchmarkMemoryOfPods(b *testing.B) {
 	const count = 250
 
 	for b.Loop() {
 		n := newNode(b, sandbox.HostOptions{Name: "crowd"})
 		n.join()
-		time.Sleep(5 * time.Second) // until its first revision has proved itself, the agent is not idle
+		time.Sleep(5 * time.Second) // the agent is not idle until its first revision has passed probation
 		n.sh("keelson service stop")
 
 		restart := func() (now, peak float64) {
@@ -72,7 +72,7 @@ func BenchmarkMemoryOfPods(b *testing.B) {
 
 		arrived, arrivedPeak := n.settledMemory()
 
-		// The cluster soon misses the kubelet and marks each pod, which must not fall into the next weighing.
+		// The cluster soon notices the stopped kubelet and marks each pod as not ready. That must not happen during the next measurement.
 		n.prints("keelson get pods | grep -c 'Running *false'", strconv.Itoa(count))
 
 		listed, listedPeak := restart()
@@ -85,7 +85,7 @@ func BenchmarkMemoryOfPods(b *testing.B) {
 	}
 }
 
-// addRunningPod makes a pod like a Deployment's, and reports it running in the kubelet's place.
+// addRunningPod creates a pod like a Deployment's, and sets its status to running, as the kubelet would.
 func (n *node) addRunningPod(name string) {
 	pods, pod := n.rig.Cluster.Core().Pods("default"), n.appPod(name, "web")
 	pod.Labels["pod-template-hash"], pod.Labels["app.kubernetes.io/instance"], pod.Labels["app.kubernetes.io/version"] = "7c5ddbdf54", "shop", "1.2.3"

@@ -18,14 +18,14 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
-func TestTakingTurns(t *testing.T) {
+func TestRolloutProtocol(t *testing.T) {
 	t.Parallel()
 
 	const size = 24
 
-	s := newSwarm(t, size)
+	s := newSimulatedFleet(t, size)
 
-	t.Log("Nothing moves while it is paused. Then the first node goes alone, and the rest fill the slots")
+	t.Log("No node starts while the patch is paused. Then the canary updates alone, and the rest fill the slots")
 	s.nodePatch("p", inPool, "first", `, "maxUnavailable": 4, "paused": true`)
 	assert.Contains(t, s.fails("keelson cluster status --wait --timeout 1s"), "paused   0/24")
 	s.nodePatch("p", inPool, "first", `, "maxUnavailable": 4`)
@@ -42,46 +42,46 @@ func TestTakingTurns(t *testing.T) {
 	s.sh(awaiting)
 	assert.Empty(t, s.restarts())
 
-	t.Log("One node's failure halts all, and a resumed rollout goes on without it")
-	s.nodePatch("p", inPool, "drone-007", "")
-	assert.Contains(t, s.fails(awaiting), "p is halted by drone-007:\n  it is allergic")
+	t.Log("One node's failure halts the rollout, and it resumes without that node")
+	s.nodePatch("p", inPool, "sim-007", "")
+	assert.Contains(t, s.fails(awaiting), "p is halted by sim-007:\n  the kubelet crashed")
 	assert.Regexp(t, `p +failed +23/24`, s.fails("keelson cluster resume p; "+awaiting))
 	assert.Equal(t, slices.Repeat([]int{1}, size), s.restarts())
-	assert.Contains(t, s.fails("keelson cluster resume p --retry; "+awaiting), "p is halted by drone-007")
+	assert.Contains(t, s.fails("keelson cluster resume p --retry; "+awaiting), "p is halted by sim-007")
 	assert.Len(t, s.restarts(), 1)
 
-	t.Log("A node that dies in the queue is passed over")
-	s.nodePatch("q", inPool, strings.Join(slices.Collect(maps.Keys(s.drones)), " "), "")
+	t.Log("A node that dies in the queue is skipped")
+	s.nodePatch("q", inPool, strings.Join(slices.Collect(maps.Keys(s.nodes)), " "), "")
 	s.fails(awaiting + " q")
 	s.prints("echo $(kubectl -n keelson-system get configmaps --show-labels | grep -c waiting.keelson.dev) wait", "23 wait")
-	s.drones["drone-000"].stop()
+	s.nodes["sim-000"].stop()
 	s.sh("kubectl delete nodepatch p")
 	s.prints("keelson cluster status p", "applying   0/1 ")
 
 	s.checkRemovals()
-	s.checkRestartsOfAgents()
+	s.checkAgentRestarts()
 }
 
-// pool starts nodes that have a label of their own, and returns its selector.
-func (s *swarm) pool(name string, size int, first func(context.Context, nodepatch.Work) error) string {
+// pool starts nodes with their own pool label, and returns a selector for them.
+func (s *simulatedFleet) pool(name string, size int, beforeApply func(context.Context, nodepatch.Work) error) string {
 	for i := range size {
-		d := s.add(fmt.Sprint(name, "-", i), name)
-		d.first = first
-		d.start()
-		s.prints("keelson cluster status | grep ^"+d.condition.Node, "healthy")
+		n := s.add(fmt.Sprint(name, "-", i), name)
+		n.beforeApply = beforeApply
+		n.start()
+		s.prints("keelson cluster status | grep ^"+n.condition.Node, "healthy")
 	}
 
 	return fmt.Sprintf(`{"matchLabels": {"pool": %q}}`, name)
 }
 
-func (s *swarm) record(patch string) string {
+func (s *simulatedFleet) record(patch string) string {
 	return "kubectl -n keelson-system get configmap rollout." + patch + " -o jsonpath={.data.rollout}"
 }
 
-func (s *swarm) checkRemovals() {
+func (s *simulatedFleet) checkRemovals() {
 	var drained atomic.Int64
 
-	pool := s.pool("pace", 4, func(_ context.Context, work nodepatch.Work) error {
+	pool := s.pool("removal", 4, func(_ context.Context, work nodepatch.Work) error {
 		if work.Drain {
 			drained.Add(1)
 		}
@@ -89,7 +89,7 @@ func (s *swarm) checkRemovals() {
 		return nil
 	})
 
-	s.t.Log("A deletion keeps to the last pace, although no node had a task since that was set")
+	s.t.Log("A deletion uses the last maxUnavailable and drain, although no node has had a task since they were set")
 	s.nodePatch("r", pool, "one", `, "maxUnavailable": 3`)
 	s.sh(awaiting + " r")
 	s.nodePatch("r", pool, "one", `, "maxUnavailable": 1, "drain": true`)
@@ -98,7 +98,7 @@ func (s *swarm) checkRemovals() {
 	assert.Equal(s.t, []int{1, 1, 1, 1}, s.restarts())
 	assert.EqualValues(s.t, 4, drained.Load())
 
-	s.t.Log("Nodes that drop a patch do not vouch for its new text")
+	s.t.Log("A node that removes a patch is not a canary for its new text")
 	s.nodePatch("r", pool, "one", `, "maxUnavailable": 4`)
 	s.sh(awaiting + " r")
 	s.nodePatch("r", `{"matchLabels": {"pool": "none"}}`, "two", `, "maxUnavailable": 4`)
@@ -106,53 +106,53 @@ func (s *swarm) checkRemovals() {
 	assert.NotContains(s.t, s.sh("%s", s.record("r")), "proven")
 }
 
-func (s *swarm) checkRestartsOfAgents() {
-	atWork := make(chan struct{})
+func (s *simulatedFleet) checkAgentRestarts() {
+	applying := make(chan struct{})
 	pool := s.pool("dies", 1, func(ctx context.Context, work nodepatch.Work) error {
 		if work.Text == "one" {
 			return nil
 		}
 
-		atWork <- struct{}{}
+		applying <- struct{}{}
 
 		<-ctx.Done()
 
 		return nodepatch.ErrBusy
 	})
-	d := s.drones["dies-0"]
+	n := s.nodes["dies-0"]
 
 	s.nodePatch("s", pool, "one", "")
 	s.sh(awaiting + " s")
 	s.nodePatch("s", pool, "two", "")
-	<-atWork
+	<-applying
 
-	s.t.Log("A node that comes back with its kubelet stopped keeps its slot")
-	d.stop()
-	d.condition.Busy = "it is stopped"
-	d.start()
+	s.t.Log("A node that returns with its kubelet stopped keeps its slot")
+	n.stop()
+	n.condition.Busy = "it is stopped"
+	n.start()
 	s.prints("kubectl -n keelson-system get configmap node.dies-0 -o jsonpath={.data.report}", "it is stopped")
 	assert.Contains(s.t, s.sh("%s", s.record("s")), "dies-0")
 
 	s.t.Log("A revert is not complete until that slot is free, and the next agent frees it")
-	d.stop()
+	n.stop()
 	s.nodePatch("s", pool, "one", "")
 	assert.NotRegexp(s.t, "s +complete", s.sh("keelson cluster status s || true"))
-	d.start()
+	n.start()
 	s.prints("keelson cluster status s", "complete   1/1")
 }
 
-// BenchmarkFleet rolls one patch over a swarm, ten nodes at a time, and then leaves the swarm alone for as long as a lease.
+// BenchmarkFleet rolls out one patch, ten nodes at a time, and then counts the idle fleet's requests for the length of a lease.
 func BenchmarkFleet(b *testing.B) {
 	for _, size := range []int{50, 500} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			s := newSwarm(b, size)
-			requests, events, began := s.requests.Load(), s.events.Load(), time.Now()
+			s := newSimulatedFleet(b, size)
+			requests, events, started := s.requests.Load(), s.events.Load(), time.Now()
 
 			s.nodePatch("p", inPool, "first", `, "maxUnavailable": 10`)
 			s.sh(awaiting)
-			b.ReportMetric(time.Since(began).Seconds(), "rollout-s")
+			b.ReportMetric(time.Since(started).Seconds(), "rollout-s")
 
-			// The last calls are followed up within this time.
+			// The last wake-ups are checked within this time.
 			time.Sleep(15 * time.Second)
 			b.ReportMetric(float64(s.requests.Load()-requests)/float64(size), "requests/node")
 			b.ReportMetric(float64(s.events.Load()-events)/float64(size), "events/node")
