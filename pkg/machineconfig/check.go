@@ -10,23 +10,23 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/spell"
 )
 
-const hintTemplate = "Keelson expands nothing: render the file first"
+const hintTemplate = "Keelson does not expand templates: render the file first"
 
 var template = regexp.MustCompile(`\$\{[^}]+\}|\{\{.*\}\}`)
 
-// checker holds the merged documents against their shapes.
+// checker checks the keys and types of the merged documents against their shapes.
 type checker struct {
 	*reporter
 
 	unused []string
 }
 
-func (c *checker) checkStream(documents *node) {
+func (c *checker) checkDocuments(documents *node) {
 	for _, document := range documents.all() {
 		kind := document.get("kind").value()
 
 		switch s := documentShapes()[kind]; {
-		case c.misfit(document, kind, s != nil):
+		case c.rejectDocument(document, kind, s != nil):
 			document.invalid = true
 		case s == nil:
 			c.unused = append(c.unused, rootPath(kind).String())
@@ -37,7 +37,7 @@ func (c *checker) checkStream(documents *node) {
 
 	if len(c.unused) > 0 {
 		slices.Sort(c.unused)
-		c.add(SeverityNote, codeUnused, Position{}, nil, "settings for Talos that are unused here: "+shortList(slices.Compact(c.unused)), "")
+		c.add(SeverityNote, codeUnused, Position{}, nil, "Talos settings that are unused here: "+shortList(slices.Compact(c.unused)), "")
 	}
 }
 
@@ -51,11 +51,11 @@ func shortList(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-// misfit reports a document that is neither one of ours nor plausibly another of Talos's.
-func (c *checker) misfit(document *node, kind string, known bool) bool {
+// rejectDocument reports a document that is neither supported nor likely to be another Talos document.
+func (c *checker) rejectDocument(document *node, kind string, known bool) bool {
 	version, at := document.get("apiVersion"), document.get("kind").position()
 
-	switch meant, near := nearKind(kind); {
+	switch suggestion, near := nearKind(kind); {
 	case kind == "" && (version != nil || document.get("kind") != nil):
 		c.fail(codeMissing, document.position(), nil, "this document has no kind", `add one; the main document has "version: v1alpha1", and no apiVersion`)
 	case kind == "":
@@ -65,9 +65,9 @@ func (c *checker) misfit(document *node, kind string, known bool) bool {
 	case known && version == nil:
 		c.fail(codeMissing, at, rootPath(kind), "apiVersion is missing", `add "apiVersion: `+documentShapes()[kind].child("apiVersion").enum[0]+`"`)
 	case !known && isKubernetesObject(kind, version.value()):
-		c.fail(codeUnknownKind, at, nil, quote(kind)+" is a Kubernetes object, not part of a machine config", homeOfObject(kind))
+		c.fail(codeUnknownKind, at, nil, quote(kind)+" is a Kubernetes object, not part of a machine config", kubernetesObjectHint(kind))
 	case near:
-		c.fail(codeUnknownKind, at, nil, "unknown kind "+quote(kind), fmt.Sprintf("did you mean %q?", meant))
+		c.fail(codeUnknownKind, at, nil, "unknown kind "+quote(kind), fmt.Sprintf("did you mean %q?", suggestion))
 	case !known && version.value() == keelsonVersion:
 		c.fail(codeUnknownKind, at, nil, "unknown kind "+quote(kind), keelsonVersion+" has only HostConfig")
 	default:
@@ -81,10 +81,10 @@ func (c *checker) check(n *node, s *shape, at path) {
 	switch {
 	case s.form == formUnused:
 		c.unused = append(c.unused, withoutIndexes(at).String())
-	case !s.verbatim && c.isTemplate(n, n.text, n.position(), at):
-	case !fits(n, s.form):
+	case !s.templatesAllowed && c.isTemplate(n, n.text, n.position(), at):
+	case !hasForm(n, s.form):
 		c.wrongType(n, s, at)
-	case s.form == formFree && !s.verbatim:
+	case s.form == formFree && !s.templatesAllowed:
 		c.checkFree(n, at)
 	case s.form == formObject:
 		c.checkObject(n, s, at)
@@ -131,18 +131,18 @@ func (c *checker) checkObject(n *node, s *shape, at path) {
 			return
 		}
 
-		switch meant, near := spell.Closest(child.key, s.keys()); {
+		switch suggestion, near := spell.Closest(child.key, s.keys()); {
 		case near:
-			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", didYouMean(child.key, meant))
-		case s.open && !isOurs(child.key):
+			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", didYouMean(child.key, suggestion))
+		case s.open && !isMisindented(child.key):
 			c.unused = append(c.unused, withoutIndexes(childAt).String())
 		default:
-			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", homeOfKey(child.key, s))
+			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", unknownKeyHint(child.key, s))
 		}
 	})
 }
 
-func fits(n *node, f form) bool {
+func hasForm(n *node, f form) bool {
 	switch f {
 	case formText:
 		return n.isScalar()
@@ -170,7 +170,7 @@ func (c *checker) wrongType(n *node, s *shape, at path) {
 	case formText:
 		want, hint = "text", `put it in quotes if it holds ": " or starts with a bracket`
 	case formArg:
-		want, hint = "a value or a list of values", "extraArgs holds flags, such as max-pods: 50; "+homeOfKey(n.key, nil)
+		want, hint = "a value or a list of values", "extraArgs holds flags, such as max-pods: 50; "+unknownKeyHint(n.key, nil)
 	case formList:
 		want, hint = "a list", `start each item with "- ", or put the value in [brackets]`
 	case formBool:
@@ -181,10 +181,10 @@ func (c *checker) wrongType(n *node, s *shape, at path) {
 	}
 
 	n.invalid = true
-	c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+n.describe(), hint)
+	c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+describe(n), hint)
 }
 
-func (n *node) describe() string {
+func describe(n *node) string {
 	if n.kind == kindNumber || n.kind == kindBool {
 		return shorten(n.text)
 	}
@@ -192,7 +192,7 @@ func (n *node) describe() string {
 	return n.kind.String()
 }
 
-// boolean also takes YAML 1.1's yes, no, on and off, as Talos does.
+// boolean also accepts YAML 1.1's yes, no, on and off, as Talos does.
 func (n *node) boolean() (value, ok bool) {
 	if !n.is(kindBool) && (!n.is(kindText) || !n.plain) {
 		return false, false

@@ -1,16 +1,25 @@
-// Package machineconfig loads a machine config in Talos Linux's format: it applies patches,
-// checks the result, and knows the file, line and column of every value.
+// Package machineconfig loads a machine config in Talos Linux's format. It applies patches,
+// validates the result, and records the file, line and column of every value.
+//
+// Load works in four steps:
+//
+//  1. Parse each layer into a tree (text.go, parse.go, limits.go).
+//  2. Merge the trees in order (documents.go, merge.go, jsonpatch.go).
+//  3. Check keys and types (check.go) against the list of settings (settings.go).
+//  4. Decode the values into a Config (decode.go, values.go).
+//
+// hostconfig.go holds everything about the HostConfig document.
 package machineconfig
 
 import (
 	"net/netip"
-	"time"
+
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Config is a merged config with its defaults filled in. Make one with Load.
-// It may be read from several goroutines.
+// Config is a merged config with its defaults filled in. Load creates it. It is safe for concurrent reads.
 type Config struct {
 	Kubelet    Kubelet
 	Node       Node
@@ -18,7 +27,7 @@ type Config struct {
 	Host       Host
 	StaticPods []StaticPod
 
-	view settings
+	view view
 }
 
 // Kubelet holds the settings for the kubelet itself.
@@ -51,7 +60,7 @@ type Node struct {
 // Cluster describes the cluster to join.
 type Cluster struct {
 	Endpoint string
-	// CA is a PEM bundle: the issuing authority, then the accepted ones.
+	// CA is a PEM bundle: the issuing CA, followed by the accepted CAs.
 	CA                    string
 	Token                 string
 	DNSDomain             string
@@ -69,44 +78,27 @@ type InlineManifest struct {
 	Contents string
 }
 
-// Host is the HostConfig document.
-type Host struct {
-	KubeletBinary   string
-	RuntimeEndpoint string
-	// Mode is "auto", "metal" or "container".
-	Mode string
-	// ResolvConf is nil when the choice is left to the agent.
-	ResolvConf               *string
-	CgroupRoot               string
-	SystemCgroups            string
-	KubeletCgroups           string
-	StaticPodListURL         string
-	CredentialProviderBinDir string
-	Probation                time.Duration
-	ClusterPatches           bool
-}
-
-// StaticPod is a pod for the kubelet to run by itself.
+// StaticPod is a pod that the kubelet runs without the API server.
 type StaticPod struct {
 	Namespace string
 	Name      string
 	Manifest  k8s.Document
 }
 
-// Load applies the patches to the base in order, and checks the result. It reports all the
-// problems it can at once. The config is nil if a layer could not be applied; after other errors
-// it lacks the settings at fault, and is good for nothing but finding more problems.
+// Load applies the patches to the base in order, and validates the result. It reports as many problems as it can. The
+// config is nil if a layer could not be applied. After any other error, the config lacks the invalid settings, and must
+// be used only to find more problems.
 func Load(base Layer, patches ...Layer) (*Config, Problems) {
 	r := &reporter{}
-	if !r.allowsPatches(len(patches), base.Name) {
+	if !checkPatchCount(r, len(patches), base.Name) {
 		return nil, r.problems
 	}
 
-	s := stream{parser: parser{reporter: r}, documents: &node{kind: kindMap}}
+	s := patcher{merger: merger{r}, parser: parser{reporter: r}, documents: &node{kind: kindMap}}
 	s.apply(base, true)
 
 	for _, patch := range patches {
-		if s.spent.excess() == "" {
+		if s.parser.total.exceededLimit() == "" {
 			s.apply(patch, false)
 		}
 	}
@@ -115,20 +107,14 @@ func Load(base Layer, patches ...Layer) (*Config, Problems) {
 		return nil, r.problems
 	}
 
-	(&checker{reporter: r}).checkStream(s.documents)
-	config := decoder{r, r.unify(s.documents)}.config()
+	(&checker{reporter: r}).checkDocuments(s.documents)
+	config := decoder{r, newView(r, s.documents)}.config()
 	r.problems.Sort(append([]Layer{base}, patches...))
 
 	return config, r.problems
 }
 
-// YAML returns the merged config, secrets included. Loading it gives the same settings.
+// YAML returns the merged config, including its secrets. Loading it gives the same settings.
 func (c *Config) YAML() ([]byte, error) {
-	var documents []*node
-
-	for _, document := range c.view.documents.all() {
-		documents = append(documents, document)
-	}
-
-	return emit(documents)
+	return emit(xslices.Filter(c.view.documents.children, func(document *node) bool { return document.kind != kindNull }))
 }

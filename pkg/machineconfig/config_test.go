@@ -21,7 +21,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// exported drops what Config keeps for origins.
+// exported returns only the exported fields of a Config.
 func exported(c *machineconfig.Config) machineconfig.Config {
 	return machineconfig.Config{Kubelet: c.Kubelet, Node: c.Node, Cluster: c.Cluster, Host: c.Host, StaticPods: c.StaticPods}
 }
@@ -85,7 +85,7 @@ func TestHostConfig(t *testing.T) {
   systemCgroups: /y, kubeletCgroups: /c, staticPodListURL: "https://pods.example", credentialProviderBinDir: /p, probation: 0s, clusterPatches: true}`).Host)
 }
 
-func TestAFileAsPeopleSaveItEqualsACleanOne(t *testing.T) {
+func TestEncodingAndLayoutDoNotChangeTheResult(t *testing.T) {
 	const clean = "machine:\n  nodeLabels: {a: \"1.10\", b: \"true\"}\n  nodeAnnotations: {c: \"😀/\"}\n  kubelet:\n    registerWithFQDN: true\n    extraConfig: {maxPods: 1000}\n"
 
 	wide := func(order binary.AppendByteOrder, text string) string {

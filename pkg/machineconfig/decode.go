@@ -5,24 +5,24 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/siderolabs/gen/xslices"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// decoder reads checked settings into a Config. Values of the wrong shape read as absent.
+// decoder reads checked settings into a Config. A value of the wrong type is treated as absent.
 type decoder struct {
 	*reporter
-	settings
+	view
 }
 
 func (d decoder) config() *Config {
-	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: d.host(), StaticPods: d.staticPods(), view: d.settings}
+	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: decodeHost(d), StaticPods: d.staticPods(), view: d.view}
 
 	if image := d.at("machine.kubelet.image"); config.Host.KubeletBinary != "" && config.Kubelet.Image != "" {
-		d.add(SeverityWarning, codeImageIgnored, image.position(), image.spelt, "the image is not run, because HostConfig.kubeletBinary is set", "remove one of the two")
+		d.add(SeverityWarning, codeImageIgnored, image.position(), image.keyPath, "the image is not run, because HostConfig.kubeletBinary is set", "remove one of the two")
 	}
 
 	return config
@@ -30,9 +30,11 @@ func (d decoder) config() *Config {
 
 func (d decoder) kubelet() Kubelet {
 	k := Kubelet{
-		Image:                               parsed(d, d.at("machine.kubelet.image"), parseImage),
-		ClusterDNS:                          parsedItems(d, d.at("machine.kubelet.clusterDNS"), validAs(parseAddress)),
+		Image:                               parseValue(d, d.at("machine.kubelet.image"), parseImage),
+		ClusterDNS:                          xslices.Map(parseValues(d, d.at("machine.kubelet.clusterDNS").items(), parseAddress), netip.Addr.String),
+		ExtraArgs:                           xslices.ToMap(d.at("machine.kubelet.extraArgs").items(), decodeArg),
 		ExtraConfig:                         d.at("machine.kubelet.extraConfig").document(),
+		ExtraMounts:                         xslices.Map(d.at("machine.kubelet.extraMounts").items(), d.mount),
 		CredentialProviderConfig:            d.at("machine.kubelet.credentialProviderConfig").document(),
 		DefaultRuntimeSeccompProfileEnabled: d.isOn("machine.kubelet.defaultRuntimeSeccompProfileEnabled"),
 		DisableManifestsDirectory:           len(d.ofKind("KubeletConfig")) > 0,
@@ -43,59 +45,52 @@ func (d decoder) kubelet() Kubelet {
 		k.DisableManifestsDirectory = value
 	}
 
-	k.ExtraArgs = entries(d.at("machine.kubelet.extraArgs"), func(arg setting) []string {
-		if arg.isScalar() {
-			return []string{arg.text}
-		}
-
-		return arg.texts()
-	})
-
-	for _, mount := range d.at("machine.kubelet.extraMounts").items() {
-		k.ExtraMounts = append(k.ExtraMounts, k8s.Mount{
-			Source:      d.required(mount, "source"),
-			Destination: parsed(d, d.present(mount, "destination"), parseAbsolutePath),
-			Type:        mount.get("type").value(),
-			Options:     mount.child("options").texts(),
-			UIDMappings: idMappings(mount.child("uidMappings")),
-			GIDMappings: idMappings(mount.child("gidMappings")),
-		})
-	}
-
 	return k
 }
 
-func idMappings(list setting) []k8s.IDMapping {
-	var mappings []k8s.IDMapping
-
-	for _, item := range list.items() {
-		var m k8s.IDMapping
-
-		m.ContainerID, _ = item.get("containerID").count()
-		m.HostID, _ = item.get("hostID").count()
-		m.Size, _ = item.get("size").count()
-		mappings = append(mappings, m)
+func decodeArg(arg setting) (name string, values []string) {
+	if arg.isScalar() {
+		return arg.key, []string{arg.text}
 	}
 
-	return mappings
+	return arg.key, arg.texts()
+}
+
+func (d decoder) mount(mount setting) k8s.Mount {
+	return k8s.Mount{
+		Source:      d.required(mount, "source").value(),
+		Destination: parseValue(d, d.required(mount, "destination"), parseAbsolutePath),
+		Type:        mount.get("type").value(),
+		Options:     mount.child("options").texts(),
+		UIDMappings: xslices.Map(mount.child("uidMappings").items(), decodeIDMapping),
+		GIDMappings: xslices.Map(mount.child("gidMappings").items(), decodeIDMapping),
+	}
+}
+
+func decodeIDMapping(item setting) (m k8s.IDMapping) {
+	m.ContainerID, _ = item.get("containerID").count()
+	m.HostID, _ = item.get("hostID").count()
+	m.Size, _ = item.get("size").count()
+
+	return m
 }
 
 func (d decoder) node() Node {
-	asTyped := func(s setting) string { return s.text }
+	keyAndText := func(s setting) (string, string) { return s.key, s.text }
 	n := Node{
 		ControlPlane:     slices.Contains([]string{"controlplane", "init"}, d.at("machine.type").value()),
 		Hostname:         d.at("machine.network.hostname").value(),
 		RegisterWithFQDN: d.isOn("machine.kubelet.registerWithFQDN"),
 		SkipRegistration: d.isOn("machine.kubelet.skipNodeRegistration"),
-		ValidSubnets:     parsedItems(d, d.at("machine.kubelet.nodeIP.validSubnets"), parseSubnetFilter),
+		ValidSubnets:     parseValues(d, d.at("machine.kubelet.nodeIP.validSubnets").items(), parseSubnetFilter),
 		VIPs:             d.vips(),
-		Labels:           entries(d.at("machine.nodeLabels"), asTyped),
-		Annotations:      entries(d.at("machine.nodeAnnotations"), asTyped),
+		Labels:           xslices.ToMap(d.at("machine.nodeLabels").items(), keyAndText),
+		Annotations:      xslices.ToMap(d.at("machine.nodeAnnotations").items(), keyAndText),
 	}
 
 	for _, annotation := range d.at("machine.nodeAnnotations").items() {
 		if len(validation.IsQualifiedName(strings.ToLower(annotation.key))) > 0 {
-			d.fail(codeBadValue, annotation.keyAt.position(), annotation.spelt, "this is not valid as an annotation's key", "write a name such as example.com/rack")
+			d.fail(codeBadValue, annotation.keyAt.position(), annotation.keyPath, "this is not a valid annotation key", "write a name such as example.com/rack")
 		}
 	}
 
@@ -126,45 +121,37 @@ func (d decoder) vips() []netip.Addr {
 		given = append(given, document.child("name"))
 	}
 
-	var vips []netip.Addr
-
-	for _, s := range given {
-		if vip := parsed(d, s, parseAddress); vip.IsValid() {
-			vips = append(vips, vip)
-		}
-	}
-
-	return vips
+	return parseValues(d, given, parseAddress)
 }
 
 func (d decoder) cluster() Cluster {
 	c := Cluster{
-		Endpoint:              parsed(d, d.at("cluster.controlPlane.endpoint"), parseEndpoint),
-		CA:                    d.authorities(),
-		Token:                 parsed(d, d.at("cluster.token"), parseToken),
-		DNSDomain:             cmp.Or(parsed(d, d.at("cluster.network.dnsDomain"), parseDomain), "cluster.local"),
+		Endpoint:              parseValue(d, d.at("cluster.controlPlane.endpoint"), parseEndpoint),
+		CA:                    d.caBundle(),
+		Token:                 parseValue(d, d.at("cluster.token"), parseToken),
+		DNSDomain:             cmp.Or(parseValue(d, d.at("cluster.network.dnsDomain"), parseDomain), "cluster.local"),
 		PodSubnets:            d.subnets("cluster.network.podSubnets", parseSubnet, "10.244.0.0/16"),
 		ServiceSubnets:        d.subnets("cluster.network.serviceSubnets", parseServiceSubnet, "10.96.0.0/12"),
 		ExternalCloudProvider: d.isOn("cluster.externalCloudProvider.enabled"),
 	}
 
-	port := parsed(d, d.at("machine.features.kubePrism.port"), parsePort)
+	port := parseValue(d, d.at("machine.features.kubePrism.port"), parsePort)
 	if d.isOn("machine.features.kubePrism.enabled") || len(d.ofKind("KubePrismConfig")) > 0 {
 		c.KubePrismPort = cmp.Or(port, 7445)
 	}
 
 	for _, manifest := range d.at("cluster.inlineManifests").items() {
-		c.InlineManifests = append(c.InlineManifests, InlineManifest{d.required(manifest, "name"), manifest.get("contents").value()})
+		c.InlineManifests = append(c.InlineManifests, InlineManifest{d.required(manifest, "name").value(), manifest.get("contents").value()})
 	}
 
 	for _, manifest := range d.ofKind("KubeInlineManifestConfig") {
-		c.InlineManifests = append(c.InlineManifests, InlineManifest{d.required(manifest, "name"), manifest.get("manifest").value()})
+		c.InlineManifests = append(c.InlineManifests, InlineManifest{d.required(manifest, "name").value(), manifest.get("manifest").value()})
 	}
 
 	return c
 }
 
-func (d decoder) authorities() string {
+func (d decoder) caBundle() string {
 	given := []setting{d.at("cluster.ca.crt")}
 
 	for _, accepted := range d.at("cluster.acceptedCAs").items() {
@@ -173,49 +160,18 @@ func (d decoder) authorities() string {
 
 	main, other := d.at("cluster.acceptedCAs"), d.at("KubeAPIServerCAConfig.acceptedCAs")
 	if !main.isEmpty() && !other.isEmpty() {
-		d.twoSpellings(other, main)
+		reportTwoSpellings(d.reporter, other, main)
 	}
 
-	var bundle strings.Builder
-	for _, s := range append(given, other.items()...) {
-		bundle.WriteString(parsed(d, s, parseCertificates))
-	}
-
-	return bundle.String()
+	return strings.Join(parseValues(d, append(given, other.items()...), parseCertificates), "")
 }
 
 func (d decoder) subnets(dotted string, parse func(string) (netip.Prefix, error), fallback string) []netip.Prefix {
-	if subnets := parsedItems(d, d.at(dotted), parse); len(subnets) > 0 {
+	if subnets := parseValues(d, d.at(dotted).items(), parse); len(subnets) > 0 {
 		return subnets
 	}
 
 	return []netip.Prefix{netip.MustParsePrefix(fallback)}
-}
-
-func (d decoder) host() Host {
-	absolute := func(key string) string { return parsed(d, d.at("HostConfig."+key), parseAbsolutePath) }
-	h := Host{
-		KubeletBinary:            absolute("kubeletBinary"),
-		RuntimeEndpoint:          cmp.Or(parsed(d, d.at("HostConfig.runtimeEndpoint"), parseSocket), "unix:///run/containerd/containerd.sock"),
-		Mode:                     cmp.Or(d.at("HostConfig.mode").value(), "auto"),
-		CgroupRoot:               cmp.Or(absolute("cgroupRoot"), "/"),
-		SystemCgroups:            absolute("systemCgroups"),
-		KubeletCgroups:           absolute("kubeletCgroups"),
-		StaticPodListURL:         parsed(d, d.at("HostConfig.staticPodListURL"), parseWebURL),
-		CredentialProviderBinDir: cmp.Or(absolute("credentialProviderBinDir"), "/usr/local/lib/kubelet/credentialproviders"),
-		Probation:                10 * time.Second,
-		ClusterPatches:           d.isOn("HostConfig.clusterPatches"),
-	}
-
-	if d.at("HostConfig.resolvConf").isScalar() {
-		h.ResolvConf = new(absolute("resolvConf"))
-	}
-
-	if probation := d.at("HostConfig.probation"); probation.value() != "" {
-		h.Probation = parsed(d, probation, parseDuration)
-	}
-
-	return h
 }
 
 func (d decoder) isOn(dotted string) bool {
@@ -224,20 +180,18 @@ func (d decoder) isOn(dotted string) bool {
 	return value
 }
 
-// present returns a map's child, and reports it if it is missing.
-func (d decoder) present(parent setting, key string) setting {
+// required returns a map's child, and reports an error if it is missing.
+func (d decoder) required(parent setting, key string) setting {
 	child := parent.child(key)
 	if child.node == nil || !child.invalid && child.isEmpty() {
-		d.fail(codeMissing, parent.position(), parent.spelt, key+" is missing", "add it")
+		d.fail(codeMissing, parent.position(), parent.keyPath, key+" is missing", "add it")
 	}
 
 	return child
 }
 
-func (d decoder) required(parent setting, key string) string { return d.present(parent, key).value() }
-
-// parsed reads a scalar that need not be set. A parser's error is the remedy.
-func parsed[T any](d decoder, s setting, parse func(string) (T, error)) T {
+// parseValue parses an optional scalar. The parser's error becomes the problem's hint.
+func parseValue[T any](d decoder, s setting, parse func(string) (T, error)) T {
 	var value T
 
 	if s.value() == "" {
@@ -250,23 +204,21 @@ func parsed[T any](d decoder, s setting, parse func(string) (T, error)) T {
 	}
 
 	message := quote(s.text) + " is not valid"
-	if unsafeToQuote(s.spelt, s.text) {
+	if unsafeToQuote(s.keyPath, s.text) {
 		message = "the value is not valid"
 	}
 
-	d.fail(codeBadValue, s.position(), s.spelt, message, err.Error())
+	d.fail(codeBadValue, s.position(), s.keyPath, message, err.Error())
 
 	return value
 }
 
-func parsedItems[T comparable](d decoder, list setting, parse func(string) (T, error)) []T {
-	var (
-		values []T
-		zero   T
-	)
+// parseValues parses several scalars, and omits those that are unset or invalid.
+func parseValues[T comparable](d decoder, items []setting, parse func(string) (T, error)) (values []T) {
+	var zero T
 
-	for _, item := range list.items() {
-		if value := parsed(d, item, parse); value != zero {
+	for _, item := range items {
+		if value := parseValue(d, item, parse); value != zero {
 			values = append(values, value)
 		}
 	}
@@ -274,27 +226,8 @@ func parsedItems[T comparable](d decoder, list setting, parse func(string) (T, e
 	return values
 }
 
-func entries[T any](m setting, read func(setting) T) map[string]T {
-	items := m.items()
-	if len(items) == 0 {
-		return nil
-	}
-
-	values := make(map[string]T, len(items))
-	for _, item := range items {
-		values[item.key] = read(item)
-	}
-
-	return values
-}
-
 func (s setting) texts() []string {
-	var texts []string
-	for _, item := range s.items() {
-		texts = append(texts, item.text)
-	}
-
-	return texts
+	return xslices.Map(s.items(), func(item setting) string { return item.text })
 }
 
 func (s setting) document() k8s.Document {

@@ -2,10 +2,12 @@ package machineconfig
 
 import "slices"
 
-// stream is the config as patched so far: a map from each document's identity to the document.
-type stream struct {
-	parser
+// patcher applies layers to the config, one at a time.
+type patcher struct {
+	merger
 
+	parser parser
+	// documents is the config so far: a map from each document's identity to the document.
 	documents *node
 }
 
@@ -20,9 +22,9 @@ func identify(document *node) string {
 	return document.get("kind").value() + "/" + document.get("name").value()
 }
 
-// apply merges a layer into the stream. The base is a patch like any other, applied to nothing.
-func (s *stream) apply(layer Layer, isBase bool) {
-	documents, ok := s.parse(layer)
+// apply merges one layer. The base is treated as a patch on an empty config.
+func (p *patcher) apply(layer Layer, isBase bool) {
+	documents, ok := p.parser.parse(layer)
 	if !ok {
 		return
 	}
@@ -32,33 +34,33 @@ func (s *stream) apply(layer Layer, isBase bool) {
 	for _, document := range documents {
 		switch id := identify(document); {
 		case document.kind == kindList && !isBase:
-			s.applyJSONPatch(document)
+			p.applyJSONPatch(document)
 		case document.kind != kindMap:
-			s.fail(codeWrongType, document.position(), nil, "a document must be a map, not "+document.kind.String(),
-				`start it with "machine:" or "kind:", and mind the space after each colon`)
+			p.fail(codeWrongType, document.position(), nil, "a document must be a map, not "+document.kind.String(),
+				`start it with "machine:" or "kind:", and put a space after each colon`)
 		case seen[id] != nil && (isBase || id != mainDocument):
-			s.fail(codeDuplicate, document.position(), nil, "this file has the same document at "+seen[id].position().String(), "join the two, or move one to a patch")
-		case document.says(directiveDelete):
-			s.deleteDocument(id, document)
+			p.fail(codeDuplicate, document.position(), nil, "this file has the same document at "+seen[id].position().String(), "merge the two, or move one to a patch")
+		case document.hasDirective(directiveDelete):
+			p.deleteDocument(id, document)
 		default:
 			seen[id], document.key = document, id
 			kind := document.get("kind").value()
-			s.mergeChild(s.documents, document, documentShapes()[kind], rootPath(kind))
+			p.mergeChild(p.documents, document, documentShapes()[kind], rootPath(kind))
 		}
 	}
 }
 
-func (s *stream) deleteDocument(id string, document *node) {
+func (p *patcher) deleteDocument(id string, document *node) {
 	document.key = id
 	document.children = slices.DeleteFunc(document.children, func(child *node) bool {
 		return slices.Contains([]string{"apiVersion", "version", "kind", "name"}, child.key)
 	})
 	document.index = nil
 
-	s.mergeChild(s.documents, document, nil, nil)
+	p.mergeChild(p.documents, document, nil, nil)
 }
 
-// rootPath is what the key paths in a document of this kind start with.
+// rootPath returns the prefix of all key paths in a document of this kind.
 func rootPath(kind string) path {
 	if kind == "" {
 		return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// plainData gives the value as maps, slices and scalars, without the entries that are invalid.
+// plainData returns the value as maps, slices and scalars, without invalid entries.
 func (n *node) plainData() any {
 	switch n.kind {
 	case kindMap:
@@ -43,7 +43,7 @@ func (n *node) plainData() any {
 	}
 }
 
-// jsonNumber keeps a number's spelling where JSON allows it. What JSON cannot hold stays text.
+// jsonNumber keeps a number as written if that is valid JSON. A number that JSON cannot represent stays a string.
 func jsonNumber(text string) any {
 	if _, err := json.Marshal(json.Number(text)); err == nil && text != "" {
 		return json.Number(text)
@@ -63,7 +63,7 @@ func jsonNumber(text string) any {
 }
 
 func toDocument(data any) k8s.Document {
-	document, _ := k8s.NewDocument(data) // plainData gives nothing that JSON cannot hold
+	document, _ := k8s.NewDocument(data) // plainData is always valid JSON
 
 	return document
 }
@@ -72,7 +72,7 @@ func emit(documents []*node) ([]byte, error) {
 	var out bytes.Buffer
 
 	for i, document := range documents {
-		text, err := yaml.Dump(document.toYAML(), yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+		text, err := yaml.Dump(toYAML(document), yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +87,7 @@ func emit(documents []*node) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-func (n *node) toYAML() *yaml.Node {
+func toYAML(n *node) *yaml.Node {
 	switch n.kind {
 	case kindMap, kindList:
 		y := &yaml.Node{Kind: yaml.SequenceNode}
@@ -100,7 +100,7 @@ func (n *node) toYAML() *yaml.Node {
 				y.Content = append(y.Content, yamlText(child.key, false))
 			}
 
-			y.Content = append(y.Content, child.toYAML())
+			y.Content = append(y.Content, toYAML(child))
 		}
 
 		return y
@@ -111,8 +111,8 @@ func (n *node) toYAML() *yaml.Node {
 	}
 }
 
-// yamlText leaves the style to the encoder, except where that would change the meaning: a quoted
-// "yes" or "<<", and lines whose leading space a block would lose.
+// yamlText lets the encoder choose the style, but forces quotes where the meaning would change: for a quoted "yes", for
+// "<<", and for text whose leading space a block scalar would lose.
 func yamlText(text string, plain bool) *yaml.Node {
 	y := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 	_, readsAsBool := (&node{kind: kindText, plain: true, text: text}).boolean()

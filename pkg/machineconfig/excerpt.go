@@ -9,8 +9,8 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
-// Excerpts returns the source line of each problem, or "" where it has none. Unless showSecrets is
-// set, secrets are overwritten with as many asterisks, so that columns stay true.
+// Excerpts returns the source line of each problem, or "" if it has none. Unless showSecrets is set, each character of
+// a secret is replaced by an asterisk, so that columns stay correct.
 func (ps Problems) Excerpts(layers []Layer, showSecrets bool) []string {
 	excerpts := make([]string, len(ps))
 
@@ -37,7 +37,7 @@ func (ps Problems) Excerpts(layers []Layer, showSecrets bool) []string {
 	return excerpts
 }
 
-// span is a stretch of source from a key or scalar to the next one.
+// span is the source text from one key or scalar to the next.
 type span struct {
 	mark
 
@@ -46,7 +46,6 @@ type span struct {
 
 func (ps Problems) maskLines(layer Layer, lines []string) {
 	documents, ok := (&parser{reporter: &reporter{}}).parse(layer)
-
 	if !ok {
 		for i, line := range lines {
 			lines[i] = maskValues(line)
@@ -71,7 +70,7 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 			}
 		}
 
-		// A comment may hold the secret that was there before.
+		// A comment may hold an earlier value of the secret.
 		code, comment, commented := strings.Cut(string(characters), " #")
 		if lines[i] = maskFromFirstSecret(code); commented {
 			lines[i] += " #" + asterisks(comment)
@@ -117,7 +116,8 @@ func (s suspects) includes(n *node) bool {
 	})
 }
 
-// spansOf lists a layer's spans in order. Where an anchor is used as a secret, that one comes last.
+// spansOf lists a layer's spans in order. An anchored value has one span for each use. The secret ones sort last, so
+// that they take precedence.
 func spansOf(documents []*node, suspect suspects) []span {
 	var (
 		spans []span
@@ -129,7 +129,7 @@ func spansOf(documents []*node, suspect suspects) []span {
 		spans = append(spans, span{mark: n.keyAt})
 
 		if n.isScalar() {
-			spans = append(spans, span{n.at, unknown && mayBeSecret(n) || hide(n, at) != n.text})
+			spans = append(spans, span{n.at, unknown && mayBeSecret(n) || maskedText(n, at) != n.text})
 		}
 
 		for _, child := range n.children {
@@ -158,8 +158,7 @@ func spansOf(documents []*node, suspect suspects) []span {
 	return spans
 }
 
-// visitOperation goes by an RFC 6902 operation's path to tell what its value is. Members that are
-// not understood are suspect.
+// visitOperation masks an RFC 6902 operation's value according to its path. Unknown members are suspect.
 func visitOperation(operation *node, suspect suspects, visit func(n *node, at path, unknown bool)) {
 	pointer := operation.get("path")
 
@@ -179,10 +178,10 @@ func visitOperation(operation *node, suspect suspects, visit func(n *node, at pa
 	}
 }
 
-// mayBeSecret spares what is too short to be one, as in "MaxPods: 50".
+// mayBeSecret is false for short numbers and booleans, as in "MaxPods: 50".
 func mayBeSecret(n *node) bool { return n.kind == kindText || len(n.text) > 5 }
 
-// maskValues is for a line that could not be parsed: it keeps the keys and the punctuation.
+// maskValues masks a line of a file that could not be parsed. It keeps only keys and punctuation.
 func maskValues(line string) string {
 	var out strings.Builder
 

@@ -113,7 +113,7 @@ func TestSecretsAreRecognizedByTheirForm(t *testing.T) {
 		require.NoError(t, err)
 		assert.NotContains(t, string(masked), "hunter2")
 
-		// Keys are not masked as values are, so only the form can reveal this secret.
+		// A key has no secret path, so it is masked only by its form.
 		patch := `"` + text + `": 1`
 		problems := allProblems(t, patch)
 		excerpt := problems.Excerpts(layers("", patch), false)[0]

@@ -11,7 +11,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// FuzzLoad holds that nothing panics, and that what is accepted loads again as the same settings.
+// FuzzLoad checks that nothing panics, and that the YAML of an accepted config loads as the same settings.
 func FuzzLoad(f *testing.F) {
 	seeds := append(secretConfigs(), "", "a: &a {b: 1}\nc: {<<: *a}", "\xff\xfea\x00", "debug: [{a: 1, $patch: delete}, {$patch: replace}]",
 		"[{op: move, from: /machine, path: /debug}, {op: add, path: /debug/a, value: [1]}, {op: copy, from: /debug, path: /debug/a/-}]")

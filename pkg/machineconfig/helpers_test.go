@@ -43,7 +43,7 @@ func merged(t require.TestingT, texts ...string) string {
 	return string(text)
 }
 
-// documents decodes a stream, so that it can be compared whatever its layout.
+// documents decodes a YAML stream, so that comparisons ignore its layout.
 func documents(t *testing.T, stream string) []any {
 	var all []any
 

@@ -3,35 +3,35 @@ package machineconfig
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
 
-	kubeletconfig "k8s.io/kubelet/config/v1beta1"
-
+	kubeletshape "github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/internal/spell"
 )
 
-func didYouMean(typed, meant string) string {
-	if strings.EqualFold(typed, meant) {
-		return fmt.Sprintf("letter case matters: did you mean %q?", meant)
+func didYouMean(typed, suggestion string) string {
+	if strings.EqualFold(typed, suggestion) {
+		return fmt.Sprintf("letter case matters: did you mean %q?", suggestion)
 	}
 
-	return fmt.Sprintf("did you mean %q?", meant)
+	return fmt.Sprintf("did you mean %q?", suggestion)
 }
 
-// homes maps each key that is read to the place that it most likely belongs in.
-var homes = sync.OnceValue(func() map[string]string {
-	homes := map[string]string{}
+// keyLocations maps each supported key to a description of where it most likely belongs.
+var keyLocations = sync.OnceValue(func() map[string]string {
+	locations := map[string]string{}
 
-	for field := range reflect.TypeFor[kubeletconfig.KubeletConfiguration]().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		homes[name] = "under machine.kubelet.extraConfig"
+	for name := range kubeletshape.Config().Fields {
+		locations[name] = "under machine.kubelet.extraConfig"
 	}
 
+	delete(locations, "apiVersion")
+	delete(locations, "kind")
+
 	for _, field := range hostShape().fields {
-		homes[field.key] = "in a HostConfig document"
+		locations[field.key] = "in a HostConfig document"
 	}
 
 	// Deeper settings first, so that the shallowest one of a name wins.
@@ -43,28 +43,28 @@ var homes = sync.OnceValue(func() map[string]string {
 		}
 
 		for _, field := range s.fields {
-			if homes[field.key] = "under " + at.String(); len(at) == 0 {
-				homes[field.key] = "at the top of the main document"
+			locations[field.key] = "under " + at.String()
+			if len(at) == 0 {
+				locations[field.key] = "at the top of the main document"
 			}
 		}
 	}
 
 	visit(documentShapes()[""], nil)
-	delete(homes, "")
 
-	return homes
+	return locations
 })
 
-// isOurs reports whether a key among Talos's other settings has surely been indented too far.
-func isOurs(key string) bool {
+// isMisindented reports whether a key is certainly indented too far when it appears among unused Talos settings.
+func isMisindented(key string) bool {
 	return slices.Contains([]string{"kubelet", "extraConfig", "extraArgs", "nodeIP", "nodeLabels", "nodeAnnotations", "nodeTaints", "pods"}, key)
 }
 
-// homeOfKey says where a key that is unknown in s belongs.
-func homeOfKey(key string, s *shape) string {
+// unknownKeyHint says where a key that is unknown in s belongs.
+func unknownKeyHint(key string, s *shape) string {
 	switch {
-	case homes()[key] != "":
-		return key + " belongs " + homes()[key]
+	case keyLocations()[key] != "":
+		return key + " belongs " + keyLocations()[key]
 	case s == nil:
 		return "check the indentation"
 	case strings.ContainsAny(key, ":=."):
@@ -82,9 +82,9 @@ func homeOfKey(key string, s *shape) string {
 	return "the keys here are " + strings.Join(read, ", ")
 }
 
-// nearKind returns the kind of which this is a misspelling.
+// nearKind returns the known kind that this one is a misspelling of.
 func nearKind(kind string) (string, bool) {
-	// Talos has a KubeAPIServerConfig, two letters from KubeAPIServerCAConfig.
+	// KubeAPIServerConfig is a real Talos kind, only two letters from KubeAPIServerCAConfig.
 	if documentShapes()[kind] != nil || kind == "KubeAPIServerConfig" {
 		return "", false
 	}
@@ -98,16 +98,16 @@ func nearKind(kind string) (string, bool) {
 		return kinds[i], true
 	}
 
-	meant, ok := spell.Closest(kind, kinds)
+	suggestion, ok := spell.Closest(kind, kinds)
 
-	return meant, ok && spell.Distance(kind, meant) <= 2
+	return suggestion, ok && spell.Distance(kind, suggestion) <= 2
 }
 
 func isKubernetesObject(kind, apiVersion string) bool {
 	return kind == "KubeletConfiguration" || apiVersion == "v1" || strings.Contains(apiVersion, "/") && apiVersion != keelsonVersion
 }
 
-func homeOfObject(kind string) string {
+func kubernetesObjectHint(kind string) string {
 	switch kind {
 	case "KubeletConfiguration":
 		return "put its fields under machine.kubelet.extraConfig"

@@ -13,42 +13,42 @@ import (
 // patchFailure says why an operation failed, and how to fix it.
 type patchFailure struct{ message, hint string }
 
-// applyJSONPatch runs RFC 6902 on the main document. It works on the tree itself, since a
-// library would go through JSON and lose the origins.
-func (s *stream) applyJSONPatch(operations *node) {
-	if s.documents.get(mainDocument) == nil {
-		s.documents.put(&node{kind: kindMap, key: mainDocument, at: operations.at})
+// applyJSONPatch applies RFC 6902 operations to the main document. It edits the tree directly, because a library would
+// convert it to JSON and lose the positions.
+func (p *patcher) applyJSONPatch(operations *node) {
+	if p.documents.get(mainDocument) == nil {
+		p.documents.put(&node{kind: kindMap, key: mainDocument, at: operations.at})
 	}
 
 	for _, operation := range operations.all() {
-		if failure := s.applyOperation(operation); failure != nil {
-			s.fail(codeJSONPatch, cmp.Or(operation.get("path"), operation).position(), nil, failure.message, failure.hint)
+		if failure := p.applyOperation(operation); failure != nil {
+			p.fail(codeJSONPatch, cmp.Or(operation.get("path"), operation).position(), nil, failure.message, failure.hint)
 
 			return // later operations may depend on this one
 		}
 	}
 }
 
-func (s *stream) applyOperation(operation *node) *patchFailure {
+func (p *patcher) applyOperation(operation *node) *patchFailure {
 	name, known := operation.get("op").value(), []string{"add", "remove", "replace", "move", "copy", "test"}
 	if !slices.Contains(known, name) {
 		return &patchFailure{"a patch that is a list must hold RFC 6902 operations", `set "op" to one of ` + strings.Join(known, ", ")}
 	}
 
-	target, failure := s.locate(operation, "path")
+	target, failure := p.locate(operation, "path")
 	if failure != nil {
 		return failure
 	}
 
 	if name == "move" || name == "copy" {
-		return s.transfer(operation, target, name == "move")
+		return p.transfer(operation, target, name == "move")
 	}
 
 	if name != "add" && target.value() == nil {
 		return target.absent()
 	}
 
-	switch value := operation.slot("value"); {
+	switch value := operation.entry("value"); {
 	case name == "remove":
 		target.remove()
 	case value == nil:
@@ -56,14 +56,14 @@ func (s *stream) applyOperation(operation *node) *patchFailure {
 	case name == "test" && toDocument(target.value().plainData()) != toDocument(value.plainData()):
 		return &patchFailure{fmt.Sprintf("the test of %s failed", target), "the config has another value there"}
 	case name != "test":
-		return s.place(value, target, name == "replace")
+		return p.place(value, target, name == "replace")
 	}
 
 	return nil
 }
 
-func (s *stream) transfer(operation *node, target pointer, move bool) *patchFailure {
-	source, failure := s.locate(operation, "from")
+func (p *patcher) transfer(operation *node, target pointer, move bool) *patchFailure {
+	source, failure := p.locate(operation, "from")
 	if failure != nil {
 		return failure
 	}
@@ -79,37 +79,37 @@ func (s *stream) transfer(operation *node, target pointer, move bool) *patchFail
 			return &patchFailure{fmt.Sprintf("%s cannot be moved into itself", source), "use copy"}
 		}
 
-		// The removal may shift the list items on the way to the target.
+		// The removal may have shifted list indexes in the target's path.
 		source.remove()
 
-		if target, failure = s.locate(operation, "path"); failure != nil {
+		if target, failure = p.locate(operation, "path"); failure != nil {
 			return failure
 		}
 	}
 
-	return s.place(value, target, false)
+	return p.place(value, target, false)
 }
 
-func (s *stream) place(value *node, target pointer, replace bool) *patchFailure {
-	size := value.measure()
+func (p *patcher) place(value *node, target pointer, replace bool) *patchFailure {
+	size := sizeOf(value)
 	size.depth += len(target.keys)
 
-	if excess := s.spend(size); excess != "" {
-		return &patchFailure{excess, "make it flatter or smaller"}
+	if exceeded := p.parser.addToTotal(size); exceeded != "" {
+		return &patchFailure{exceeded, "make it flatter or smaller"}
 	}
 
 	if value.kind == kindNull {
-		s.add(SeverityNote, codeNoEffect, target.at.position(), nil, "a null value changes nothing", "use the remove operation")
+		p.add(SeverityNote, codeNoEffect, target.at.position(), nil, "a null value changes nothing", "use the remove operation")
 
 		return nil
 	}
 
-	// Unlike a merge, the operation says that there is to be a value here, even if nulls are all it holds.
-	value = cmp.Or(s.resolve(value, nil, target.keys), value.shell())
+	// Unlike a merge, the operation creates the value even if it holds only nulls.
+	value = cmp.Or(p.resolve(value, nil, target.keys), value.emptyCopy())
 
 	if replace {
 		value.key, value.keyAt = target.value().key, target.value().keyAt
-		target.value().become(value)
+		target.value().replaceWith(value)
 
 		return nil
 	}
@@ -117,14 +117,14 @@ func (s *stream) place(value *node, target pointer, replace bool) *patchFailure 
 	return target.insert(value)
 }
 
-// pointer is a place whose parent exists.
+// pointer is a resolved JSON pointer. Its parent exists, but its value may not.
 type pointer struct {
 	keys   path
 	parent *node
 	at     mark
 }
 
-func (s *stream) locate(operation *node, member string) (pointer, *patchFailure) {
+func (p *patcher) locate(operation *node, member string) (pointer, *patchFailure) {
 	text := operation.get(member)
 	if !strings.HasPrefix(text.value(), "/") {
 		return pointer{}, &patchFailure{fmt.Sprintf("%q must be a JSON pointer", member), "write it as /machine/kubelet/image"}
@@ -135,19 +135,19 @@ func (s *stream) locate(operation *node, member string) (pointer, *patchFailure)
 		keys[i] = strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~")
 	}
 
-	p := pointer{keys: keys[:1], parent: s.documents.get(mainDocument), at: text.at}
+	ptr := pointer{keys: keys[:1], parent: p.documents.get(mainDocument), at: text.at}
 
-	for ; ; p.parent, p.keys = p.value(), keys[:len(p.keys)+1] {
-		if p.parent.is(kindList) {
-			p.parent.index = nil // its items' fingerprints are about to change
+	for ; ; ptr.parent, ptr.keys = ptr.value(), keys[:len(ptr.keys)+1] {
+		if ptr.parent.is(kindList) {
+			ptr.parent.index = nil // its items' fingerprints are about to change
 		}
 
-		if len(p.keys) == len(keys) {
-			return p, nil
+		if len(ptr.keys) == len(keys) {
+			return ptr, nil
 		}
 
-		if next := p.value(); next == nil || next.isScalar() {
-			return p, p.absent()
+		if next := ptr.value(); next == nil || next.isScalar() {
+			return ptr, ptr.absent()
 		}
 	}
 }
@@ -165,8 +165,8 @@ func (p pointer) absent() *patchFailure {
 	}
 
 	hint := `add that first, write "/" in a key as "~1", or use a merge patch`
-	if meant, ok := spell.Closest(p.key(), siblings); ok && meant != p.key() {
-		hint = "did you mean " + quote(meant) + "?"
+	if suggestion, ok := spell.Closest(p.key(), siblings); ok && suggestion != p.key() {
+		hint = "did you mean " + quote(suggestion) + "?"
 	}
 
 	return &patchFailure{"the config has nothing at " + p.String(), hint}

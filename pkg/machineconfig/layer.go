@@ -12,9 +12,9 @@ import (
 	"unicode/utf8"
 )
 
-// Layer is the base config or one patch, as its author saved it.
+// Layer is the base config or one patch, as raw file content.
 type Layer struct {
-	// Name stands for the layer in positions; usually it is a file's path. With none, there are no positions.
+	// Name identifies the layer in positions, and is usually a file path. A layer without a name has no positions.
 	Name string `json:"name"`
 	Data []byte `json:"data"`
 }
@@ -26,10 +26,10 @@ func Read(name string, r io.Reader) (Layer, error) {
 	return Layer{Name: name, Data: data}, err
 }
 
-// ReadDir reads a config directory: config.yaml, then the patches in patches/.
-// With no config.yaml it returns no layers, and no error unless the file is there under another name.
+// ReadDir reads a config directory: config.yaml, then the patches in patches/. If config.yaml is missing it returns no
+// layers, and reports an error only if it finds a similar name, such as config.yml.
 func ReadDir(dir string) ([]Layer, Problems) {
-	var r reporter
+	var r dirReader
 
 	base := filepath.Join(dir, "config.yaml")
 
@@ -43,29 +43,37 @@ func ReadDir(dir string) ([]Layer, Problems) {
 		return nil, r.problems
 	}
 
-	layers := r.readFile(base, nil)
-	patches := filepath.Join(dir, "patches")
+	r.readFile(base)
 
+	patches := filepath.Join(dir, "patches")
 	if _, err := os.Lstat(patches); !errors.Is(err, fs.ErrNotExist) {
-		layers = r.readPatches(patches, layers)
+		r.readPatches(patches)
 	}
 
-	return layers, r.problems
+	return r.layers, r.problems
 }
 
 // ReadPatches reads a directory's *.yaml, *.yml and *.json files in name order.
 func ReadPatches(dir string) ([]Layer, Problems) {
-	var r reporter
+	var r dirReader
 
-	layers := r.readPatches(dir, nil)
-	if len(layers) == 0 && r.errors == 0 {
+	r.readPatches(dir)
+
+	if len(r.layers) == 0 && r.errors == 0 {
 		r.add(SeverityNote, codeNoEffect, Position{File: dir}, nil, "there are no patches in this directory", "")
 	}
 
-	return layers, r.problems
+	return r.layers, r.problems
 }
 
-func (r *reporter) readPatches(dir string, layers []Layer) []Layer {
+// dirReader collects the layers and problems of a directory.
+type dirReader struct {
+	reporter
+
+	layers []Layer
+}
+
+func (r *dirReader) readPatches(dir string) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		r.unreadable(dir, err)
@@ -87,18 +95,14 @@ func (r *reporter) readPatches(dir string, layers []Layer) []Layer {
 		}
 	}
 
-	if !r.allowsPatches(len(names), dir) {
-		return layers
+	if checkPatchCount(&r.reporter, len(names), dir) {
+		for _, name := range names {
+			r.readFile(name)
+		}
 	}
-
-	for _, name := range names {
-		layers = r.readFile(name, layers)
-	}
-
-	return layers
 }
 
-func (r *reporter) allowsPatches(count int, where string) bool {
+func checkPatchCount(r *reporter, count int, where string) bool {
 	if count > maxPatches {
 		r.fail(codeLimit, Position{File: where}, nil, fmt.Sprintf("%d patches are over the limit of 1,000", count), "combine some of them")
 	}
@@ -106,32 +110,31 @@ func (r *reporter) allowsPatches(count int, where string) bool {
 	return count <= maxPatches
 }
 
-func (r *reporter) readFile(name string, layers []Layer) []Layer {
-	// Opening a pipe would block the daemon for good.
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		r.unreadable(name, errors.New("not a regular file"))
+func (r *dirReader) readFile(name string) {
+	if layer, err := readRegularFile(name); err != nil {
+		r.unreadable(name, err)
+	} else {
+		r.layers = append(r.layers, layer)
+	}
+}
 
-		return layers
+func readRegularFile(name string) (Layer, error) {
+	// Opening a pipe would block the daemon forever.
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return Layer{}, errors.New("not a regular file")
 	}
 
 	file, err := os.Open(name)
 	if err != nil {
-		r.unreadable(name, err)
-
-		return layers
+		return Layer{}, err
 	}
 
 	defer func() { _ = file.Close() }()
 
-	layer, err := Read(name, file)
-	if err != nil {
-		r.unreadable(name, err)
-	}
-
-	return append(layers, layer)
+	return Read(name, file)
 }
 
-func (r *reporter) unreadable(name string, err error) {
+func (r *dirReader) unreadable(name string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

@@ -1,10 +1,6 @@
 package machineconfig
 
-import (
-	"strings"
-
-	"go.yaml.in/yaml/v4"
-)
+import "go.yaml.in/yaml/v4"
 
 // The limits on input.
 const (
@@ -19,15 +15,15 @@ const (
 	tooRepeated  = "over the limit of 16 MiB of text that aliases and copies repeat"
 )
 
-// extent is the size of a value. Its counts stop just past the limits, so that they cannot overflow.
-type extent struct{ nodes, depth, bytes int }
+// treeSize is the size of a value. Its counts saturate just past the limits, so that they cannot overflow.
+type treeSize struct{ nodes, depth, bytes int }
 
-func (e extent) holding(child extent) extent {
-	return extent{min(e.nodes+child.nodes, maxNodes+1), max(e.depth, child.depth+1), min(e.bytes+child.bytes, maxRepeated+1)}
+func (e treeSize) withChild(child treeSize) treeSize {
+	return treeSize{min(e.nodes+child.nodes, maxNodes+1), max(e.depth, child.depth+1), min(e.bytes+child.bytes, maxRepeated+1)}
 }
 
-// excess names the limit that the extent is over, if any.
-func (e extent) excess() string {
+// exceededLimit returns the message for the first limit that is exceeded, or "".
+func (e treeSize) exceededLimit() string {
 	switch {
 	case e.depth > maxDepth:
 		return tooDeep
@@ -40,15 +36,15 @@ func (e extent) excess() string {
 	}
 }
 
-// spend counts a value against the limits, and names the one that it goes over.
-func (p *parser) spend(size extent) string {
-	p.spent = extent{p.spent.nodes + size.nodes, max(p.spent.depth, size.depth), p.spent.bytes + size.bytes}
+// addToTotal counts a value against the limits, and returns the message for one that is now exceeded.
+func (p *parser) addToTotal(size treeSize) string {
+	p.total = treeSize{p.total.nodes + size.nodes, max(p.total.depth, size.depth), p.total.bytes + size.bytes}
 
-	return p.spent.excess()
+	return p.total.exceededLimit()
 }
 
-// admit holds a document against the limits before anything is expanded.
-func (p *parser) admit(root *yaml.Node) bool {
+// checkLimits checks a document against the limits before any alias is expanded.
+func (p *parser) checkLimits(root *yaml.Node) bool {
 	var written int
 
 	size := p.measure(root, &written)
@@ -56,29 +52,29 @@ func (p *parser) admit(root *yaml.Node) bool {
 		size.bytes -= written
 	}
 
-	excess := p.spend(size)
-	if excess != "" {
-		p.fail(codeLimit, p.mark(root).position(), nil, excess, "make it flatter or smaller, and look at what its aliases repeat")
+	exceeded := p.addToTotal(size)
+	if exceeded != "" {
+		p.fail(codeLimit, p.mark(root).position(), nil, exceeded, "make it flatter or smaller, and check what its aliases repeat")
 	}
 
-	return excess == ""
+	return exceeded == ""
 }
 
-// measure adds the bytes that are no repeats to written.
-func (p *parser) measure(y *yaml.Node, written *int) extent {
+// measure returns a value's expanded size. It adds the bytes that appear literally in the file to written.
+func (p *parser) measure(y *yaml.Node, written *int) treeSize {
 	if y.Kind == yaml.AliasNode {
 		if size, complete := p.anchored[y.Alias]; complete {
 			return size
 		}
 
-		return extent{depth: maxDepth + 1} // inside its own anchor
+		return treeSize{depth: maxDepth + 1} // the alias is inside its own anchor
 	}
 
-	size := extent{nodes: 1, bytes: len(y.Value)}
+	size := treeSize{nodes: 1, bytes: len(y.Value)}
 	*written += size.bytes
 
 	for _, child := range y.Content {
-		size = size.holding(p.measure(child, written))
+		size = size.withChild(p.measure(child, written))
 	}
 
 	if y.Anchor != "" {
@@ -88,107 +84,16 @@ func (p *parser) measure(y *yaml.Node, written *int) extent {
 	return size
 }
 
-// checkDensity refuses a file by its punctuation, since the parser would need some hundred
-// megabytes to count a million nodes.
-func (p *parser) checkDensity(name, text string) bool {
-	// No byte makes more than two nodes.
-	if room := maxNodes - p.spent.nodes; 2*len(text) <= room || estimateNodes(text) <= room {
+// checkNodeEstimate rejects a file before it is parsed, because the parser would need hundreds of megabytes to reach
+// the node limit.
+func (p *parser) checkNodeEstimate(name, text string) bool {
+	// One byte creates at most two nodes.
+	if room := maxNodes - p.total.nodes; 2*len(text) <= room || estimateNodes(text) <= room {
 		return true
 	}
 
-	p.spent.nodes = maxNodes + 1
+	p.total.nodes = maxNodes + 1
 	p.fail(codeLimit, Position{File: name}, nil, tooManyNodes, "make the config smaller")
 
 	return false
-}
-
-// estimator counts the nodes that YAML's punctuation implies, passing over strings and comments.
-type estimator struct {
-	nodes int
-	// flow holds the brackets that are open.
-	flow  []byte
-	quote byte
-	// inWord is set inside a scalar with no quotes, where punctuation means less.
-	inWord bool
-}
-
-func estimateNodes(text string) int {
-	var e estimator
-
-	blockIndent := -1 // of the line that began a block scalar
-
-	for line := range strings.Lines(text) {
-		content := strings.TrimLeft(line, " ")
-		if indent := len(line) - len(content); blockIndent < 0 || indent <= blockIndent && content != "\n" {
-			if blockIndent = -1; e.line(content + "\n") {
-				blockIndent = indent
-			}
-		}
-	}
-
-	return e.nodes
-}
-
-func isOneOf(c byte, set string) bool { return strings.IndexByte(set, c) >= 0 }
-
-// line reports whether a block scalar follows.
-func (e *estimator) line(text string) bool {
-	e.inWord = false
-
-	for i := 0; i < len(text)-1; i++ {
-		switch c := text[i]; {
-		case e.quote == '"' && c == '\\':
-			i++
-		case e.quote == c:
-			e.quote = 0
-		case e.quote != 0, c <= ' ':
-		case c == '#' && (i == 0 || text[i-1] <= ' '):
-			return false
-		case isOneOf(c, "|>") && !e.inWord:
-			return true
-		case e.bracket(c):
-			e.inWord = false
-		default:
-			e.inWord = !e.indicator(c, text[i+1] <= ' ')
-		}
-	}
-
-	return false
-}
-
-// bracket reports whether c opens, separates or closes a flow collection.
-func (e *estimator) bracket(c byte) bool {
-	switch inFlow := len(e.flow) > 0; {
-	case isOneOf(c, "[{") && !e.inWord:
-		e.flow = append(e.flow, c)
-	case isOneOf(c, "]}") && inFlow:
-		e.flow = e.flow[:len(e.flow)-1]
-
-		return true
-	case c != ',' || !inFlow:
-		return false
-	}
-
-	// An entry begins: in a map, that is a key and a value.
-	if e.nodes++; e.flow[len(e.flow)-1] == '{' {
-		e.nodes++
-	}
-
-	return true
-}
-
-// indicator reports whether c is any other punctuation, rather than part of a word.
-func (e *estimator) indicator(c byte, spaced bool) bool {
-	switch {
-	case c == ':' && spaced && (len(e.flow) == 0 || e.flow[len(e.flow)-1] == '['), c == '?' && spaced && !e.inWord:
-		e.nodes += 2
-	case c == '-' && spaced && !e.inWord:
-		e.nodes++
-	case isOneOf(c, `"'`) && !e.inWord:
-		e.quote = c
-	default:
-		return c == ':' && (spaced || !e.inWord)
-	}
-
-	return true
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Mask returns YAML or JSON text as YAML with its secrets hidden. It suits a config as well as what
-// derives from one, such as a KubeletSpec. For a part of either, keys says where the part sits.
+// Mask converts YAML or JSON to YAML with its secrets hidden. It accepts a config, or a value derived from one, such as
+// a KubeletSpec. If the text is only a part of such a value, keys is its key path.
 func Mask(text []byte, keys ...string) ([]byte, error) {
 	documents, err := parseMasked(string(text), keys)
 	if err != nil {
@@ -20,7 +20,8 @@ func Mask(text []byte, keys ...string) ([]byte, error) {
 	return emit(documents)
 }
 
-// MaskValue is Mask from JSON to JSON. It hides a value whole if that sits in a secret place, or cannot be read.
+// MaskValue is like Mask, but returns JSON. It hides the whole value if the key path is secret or the value cannot be
+// parsed.
 func MaskValue(value k8s.Document, keys ...string) k8s.Document {
 	switch documents, err := parseMasked(string(value), keys); {
 	case err == nil && len(documents) == 0:
@@ -37,34 +38,30 @@ func parseMasked(text string, at path) ([]*node, error) {
 	documents, _ := p.parseText("text", text)
 
 	for _, document := range documents {
-		document.visitScalars(at, func(n *node, at path) {
-			if hidden := hide(n, at); hidden != n.text {
-				n.kind, n.text = kindText, hidden
-			}
-		})
+		maskTree(document, at)
 	}
 
 	return documents, p.problems.Err()
 }
 
-func (n *node) visitScalars(at path, visit func(*node, path)) {
-	if n.isScalar() {
-		visit(n, at)
+func maskTree(n *node, at path) {
+	if hidden := maskedText(n, at); hidden != n.text {
+		n.kind, n.text = kindText, hidden
 	}
 
 	for _, child := range n.all() {
 		if n.kind == kindMap {
-			child.visitScalars(at.with(child.key), visit)
+			maskTree(child, at.with(child.key))
 		} else {
-			child.visitScalars(at, visit)
+			maskTree(child, at)
 		}
 	}
 }
 
-// hide returns a scalar's text as it may be shown.
-func hide(n *node, at path) string {
+// maskedText returns a node's text with any secret hidden.
+func maskedText(n *node, at path) string {
 	switch {
-	case n.text == "" || n.kind == kindBool:
+	case n.text == "" || !n.isScalar() || n.kind == kindBool:
 		return n.text
 	case isSecret(at) || strings.Contains(n.text, "PRIVATE KEY"):
 		return mask.Hidden
@@ -73,13 +70,13 @@ func hide(n *node, at path) string {
 	}
 }
 
-// isSecret goes by the keys' names rather than by a list of settings, so that it also covers the
-// parts of a Talos config that are not read here.
+// isSecret decides by key names instead of a list of settings, so that it also covers the Talos settings that Keelson
+// does not read.
 func isSecret(at path) bool {
 	for i, key := range at {
 		switch key {
 		case "nodeLabels", "labels", "nodeAnnotations", "annotations", "nodeTaints", "taints", "registerWithTaints", "featureGates":
-			return false // their keys are the user's own words
+			return false // the user chooses the keys below these
 		case "pod", "manifest", "content", "contents", "env", "environment", "auth":
 			return true
 		}

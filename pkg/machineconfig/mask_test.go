@@ -43,7 +43,7 @@ func TestMaskHidesSecretsOnly(t *testing.T) {
 	assert.YAMLEq(t, public, string(text))
 }
 
-func TestProblemsAndExcerptsHoldNoSecret(t *testing.T) {
+func TestProblemsAndExcerptsContainNoSecret(t *testing.T) {
 	broken := []string{
 		"cluster: {tokn: hunter2}", "cluster:\n  token hunter2", "cluster: {token: *hunter2}", "cluster:\n  token: a: hunter2: b", "cluster: {token: [hunter2]}",
 		"{colour: 1, debug: &a hunter2, cluster: {secret: *a}}", "cluster: {token: '${hunter2}'}", "cluster: {token:abcdef.hunter2hunter2hu}",

@@ -1,8 +1,11 @@
 package machineconfig
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/siderolabs/gen/xslices"
 )
 
 // directive is the value of a $patch key.
@@ -13,37 +16,33 @@ const (
 	directiveReplace directive = "replace"
 )
 
-// isDirectiveKey also takes $$patch, which is how talhelper's users escape it.
+// isDirectiveKey also accepts $$patch, the escaped form that talhelper's users write.
 func isDirectiveKey(key string) bool { return key == "$patch" || key == "$$patch" }
 
-func (n *node) directive() *node {
-	if d := n.slot("$patch"); d != nil {
-		return d
-	}
-
-	return n.slot("$$patch")
+func (n *node) hasDirective(d directive) bool {
+	return directive(cmp.Or(n.entry("$patch"), n.entry("$$patch")).value()) == d
 }
 
-func (n *node) says(d directive) bool { return directive(n.directive().value()) == d }
-
-// data returns a map's children but for the directive.
-func (n *node) data() []*node {
+func withoutDirective(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(n.children), func(child *node) bool { return isDirectiveKey(child.key) })
 }
 
+// merger applies strategic merge patches.
+type merger struct{ *reporter }
+
 // mergeChild applies one entry of a patch to a map.
-func (r *reporter) mergeChild(parent, patch *node, s *shape, at path) {
+func (m merger) mergeChild(parent, patch *node, s *shape, at path) {
 	target := parent.get(patch.key)
 
 	switch {
 	case patch.kind == kindNull:
-	case patch.says(directiveDelete):
-		r.deleteKey(target, patch, at)
+	case patch.hasDirective(directiveDelete):
+		m.deleteKey(target, patch, at)
 	case target.is(patch.kind) && !patch.isScalar() && !replaces(patch, s):
-		r.mergeInto(target, patch, s, at)
+		m.mergeInto(target, patch, s, at)
 		patch.merged, target.merged = target.merged, patch
 	default:
-		if fresh := r.resolve(patch, s, at); fresh != nil {
+		if fresh := m.resolve(patch, s, at); fresh != nil {
 			parent.put(fresh)
 		}
 	}
@@ -54,22 +53,24 @@ func replaces(patch *node, s *shape) bool {
 		return s != nil && s.replaced && !slices.ContainsFunc(patch.children, isDeletion) || isReplaceMarker(patch.get("0"))
 	}
 
-	return s != nil && s.replaced || patch.says(directiveReplace)
+	return s != nil && s.replaced || patch.hasDirective(directiveReplace)
 }
 
-func isDeletion(item *node) bool { return item.says(directiveDelete) }
+func isDeletion(item *node) bool { return item.hasDirective(directiveDelete) }
 
-func isReplaceMarker(item *node) bool { return item.says(directiveReplace) && len(item.children) == 1 }
+func isReplaceMarker(item *node) bool {
+	return item.hasDirective(directiveReplace) && len(item.children) == 1
+}
 
-// resolve applies a patch to nothing, which leaves its data without nulls and directives. It returns
-// nil if there were only those: {} and [] have meanings of their own, and must not appear by accident.
-func (r *reporter) resolve(patch *node, s *shape, at path) *node {
-	fresh := patch.shell()
+// resolve returns a patch's data without nulls and directives. It returns nil if nothing else is there, because {} and
+// [] are meaningful values and must not appear by accident.
+func (m merger) resolve(patch *node, s *shape, at path) *node {
+	fresh := patch.emptyCopy()
 	if patch.isScalar() {
 		return fresh
 	}
 
-	r.mergeInto(fresh, patch, s, at)
+	m.mergeInto(fresh, patch, s, at)
 
 	if len(fresh.children) == 0 && len(patch.children) > 0 && !replaces(patch, nil) {
 		return nil
@@ -78,9 +79,9 @@ func (r *reporter) resolve(patch *node, s *shape, at path) *node {
 	return fresh
 }
 
-func (r *reporter) mergeInto(target, patch *node, s *shape, at path) {
+func (m merger) mergeInto(target, patch *node, s *shape, at path) {
 	if patch.kind == kindList {
-		r.mergeList(target, patch, s, at)
+		m.mergeList(target, patch, s, at)
 
 		return
 	}
@@ -88,20 +89,20 @@ func (r *reporter) mergeInto(target, patch *node, s *shape, at path) {
 	for _, child := range patch.children {
 		switch {
 		case isDirectiveKey(child.key):
-			r.checkDirective(child, at)
+			m.checkDirective(child, at)
 		case child.kind == kindNull && s != nil && s.form == formMap:
-			r.add(SeverityNote, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
+			m.add(SeverityNote, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
 		case child.kind == kindNull && s != nil && s.form == formObject && !s.open && s.child(child.key) == nil:
-			r.add(SeverityWarning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
+			m.add(SeverityWarning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
 		default:
-			respell(child, target, patch, s)
-			r.mergeChild(target, child, s.child(child.key), at.with(child.key))
+			matchFlagSpelling(child, target, patch, s)
+			m.mergeChild(target, child, s.child(child.key), at.with(child.key))
 		}
 	}
 }
 
-// respell makes a flag meet the one that an earlier layer spelt with "_" for "-", or the reverse.
-func respell(flag, target, patch *node, s *shape) {
+// matchFlagSpelling renames a flag to match an earlier layer that wrote "_" for "-", or the reverse.
+func matchFlagSpelling(flag, target, patch *node, s *shape) {
 	if item := s.child(""); item == nil || item.form != formArg || target.get(flag.key) != nil {
 		return
 	}
@@ -113,63 +114,63 @@ func respell(flag, target, patch *node, s *shape) {
 	}
 }
 
-func (r *reporter) mergeList(target, patch *node, s *shape, at path) {
+func (m merger) mergeList(target, patch *node, s *shape, at path) {
 	var added, deletions []*node
 
 	for i, item := range patch.all() {
 		switch {
 		case isReplaceMarker(item) && i > 0:
-			r.fail(codeDirective, item.position(), at, "$patch: replace must be the list's first item", "move it to the top")
+			m.fail(codeDirective, item.position(), at, "$patch: replace must be the list's first item", "move it to the top")
 		case isReplaceMarker(item):
-		case isDeletion(item) && len(item.data()) != 1:
-			r.fail(codeDirective, item.position(), at, "$patch: delete in a list needs exactly one key to match", "write it as {name: old, $patch: delete}")
+		case isDeletion(item) && len(withoutDirective(item)) != 1:
+			m.fail(codeDirective, item.position(), at, "$patch: delete in a list needs exactly one key to match", "write it as {name: old, $patch: delete}")
 		case isDeletion(item):
-			deletions = append(deletions, item.data()[0])
+			deletions = append(deletions, withoutDirective(item)[0])
 		default:
-			if fresh := r.resolve(item, s.child(""), at.at(i)); fresh != nil {
+			if fresh := m.resolve(item, s.child(""), at.at(i)); fresh != nil {
 				added = append(added, fresh)
 			}
 		}
 	}
 
-	r.deleteItems(target, deletions, added, at)
+	m.deleteItems(target, deletions, added, at)
 	appendNew(target, added)
 }
 
-// deleteItems spares what the same patch adds, so that applying it twice equals applying it once.
-func (r *reporter) deleteItems(list *node, deletions, added []*node, at path) {
+// deleteItems keeps the items that the same patch adds, so that the patch is idempotent.
+func (m merger) deleteItems(list *node, deletions, added []*node, at path) {
 	if len(deletions) == 0 {
 		return
 	}
 
-	spared, matched := fingerprints(added), map[string]bool{}
+	kept, matched := fingerprints(added), map[string]bool{}
 	for _, match := range deletions {
 		matched[match.key+match.fingerprint()] = false
 	}
 
 	list.index = nil
 	list.children = slices.DeleteFunc(list.children, func(item *node) bool {
-		doomed := false
+		selected := false
 
 		for _, entry := range item.all() {
 			id := entry.key + entry.fingerprint()
 			if _, wanted := matched[id]; wanted && item.kind == kindMap {
-				matched[id], doomed = true, true
+				matched[id], selected = true, true
 			}
 		}
 
-		return doomed && spared[item.fingerprint()] == nil
+		return selected && kept[item.fingerprint()] == nil
 	})
 
 	for _, match := range deletions {
 		if !matched[match.key+match.fingerprint()] {
-			r.add(SeverityNote, codeNoEffect, match.position(), at, "no item has this "+quote(match.key)+", so none is deleted", "")
+			m.add(SeverityNote, codeNoEffect, match.position(), at, "no item has this "+quote(match.key)+", so none is deleted", "")
 		}
 	}
 }
 
-// appendNew skips the items that the list had before. Repeats within one patch stay:
-// in a command line they matter.
+// appendNew skips items that the list already has. It keeps repeats within one patch, because they matter in a command
+// line.
 func appendNew(list *node, items []*node) {
 	if len(list.children) == 0 {
 		list.children, list.index = items, nil
@@ -189,27 +190,22 @@ func appendNew(list *node, items []*node) {
 }
 
 func fingerprints(items []*node) map[string]*node {
-	index := make(map[string]*node, len(items))
-	for _, item := range items {
-		index[item.fingerprint()] = item
-	}
-
-	return index
+	return xslices.ToMap(items, func(item *node) (string, *node) { return item.fingerprint(), item })
 }
 
-func (r *reporter) checkDirective(n *node, at path) {
+func (m merger) checkDirective(n *node, at path) {
 	if d := directive(n.value()); d != directiveDelete && d != directiveReplace {
-		r.fail(codeDirective, n.position(), at, "unknown directive "+quote(n.text), "$patch is either delete or replace")
+		m.fail(codeDirective, n.position(), at, "unknown directive "+quote(n.text), "$patch is either delete or replace")
 	}
 }
 
-func (r *reporter) deleteKey(target, patch *node, at path) {
-	switch rest := patch.data(); {
+func (m merger) deleteKey(target, patch *node, at path) {
+	switch rest := withoutDirective(patch); {
 	case len(rest) > 0:
-		r.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",
+		m.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",
 			"put {$patch: delete} under the key to remove, or use $patch: replace")
 	case target == nil:
-		r.add(SeverityNote, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
+		m.add(SeverityNote, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
 	default:
 		target.remove()
 	}

@@ -19,20 +19,20 @@ func TestPatchRules(t *testing.T) {
 	)
 
 	for name, c := range map[string]struct{ base, patch, want string }{
-		"maps merge at any depth": {kubelet("extraConfig: {a: {b: 1, c: 2}}"), kubelet("extraConfig: {a: {c: 3, d: 4}}"), kubelet("extraConfig: {a: {b: 1, c: 3, d: 4}}")},
-		"lists append":            {kubelet("clusterDNS: [10.0.0.1]"), kubelet("clusterDNS: [10.0.0.2]"), kubelet("clusterDNS: [10.0.0.1, 10.0.0.2]")},
-		"an item is added once":   {kubelet("extraMounts: [" + mountA + "]"), kubelet("extraMounts: [{destination: '/a', source: /a}]"), kubelet("extraMounts: [" + mountA + "]")},
-		"a list's own repeats":    {"{}", kubelet("extraConfig: {args: [-v, -v]}"), kubelet("extraConfig: {args: [-v, -v]}")},
+		"maps merge at any depth":   {kubelet("extraConfig: {a: {b: 1, c: 2}}"), kubelet("extraConfig: {a: {c: 3, d: 4}}"), kubelet("extraConfig: {a: {b: 1, c: 3, d: 4}}")},
+		"lists append":              {kubelet("clusterDNS: [10.0.0.1]"), kubelet("clusterDNS: [10.0.0.2]"), kubelet("clusterDNS: [10.0.0.1, 10.0.0.2]")},
+		"an item is added once":     {kubelet("extraMounts: [" + mountA + "]"), kubelet("extraMounts: [{destination: '/a', source: /a}]"), kubelet("extraMounts: [" + mountA + "]")},
+		"repeats in one patch stay": {"{}", kubelet("extraConfig: {args: [-v, -v]}"), kubelet("extraConfig: {args: [-v, -v]}")},
 		"subnets are replaced": {
 			"cluster: {network: {podSubnets: [10.1.0.0/16], serviceSubnets: [10.2.0.0/16]}}",
 			"cluster: {network: {podSubnets: [10.3.0.0/16], serviceSubnets: [10.4.0.0/16]}}",
 			"cluster: {network: {podSubnets: [10.3.0.0/16], serviceSubnets: [10.4.0.0/16]}}",
 		},
-		"a flag's list is replaced":  {kubelet("extraArgs: {a: [x, z]}"), kubelet("extraArgs: {a: [w]}"), kubelet("extraArgs: {a: [w]}")},
-		"_ equals - in flags":        {kubelet("extraArgs: {a-b: 1, c_d: 1}"), kubelet("extraArgs: {a_b: 2, c-d: {$patch: delete}}"), kubelet("extraArgs: {a-b: 2}")},
-		"RFC 6902 with only nulls":   {"debug: {a: 1}", "[{op: replace, path: /debug, value: {a: null}}]", "debug: {}"},
-		"a provider config is whole": {provider + "configuration: {a: 1}}", provider + "configuration: {b: 2}}", provider + "configuration: {b: 2}}"},
-		"a pod is whole": {
+		"a flag's list is replaced":     {kubelet("extraArgs: {a: [x, z]}"), kubelet("extraArgs: {a: [w]}"), kubelet("extraArgs: {a: [w]}")},
+		"_ equals - in flags":           {kubelet("extraArgs: {a-b: 1, c_d: 1}"), kubelet("extraArgs: {a_b: 2, c-d: {$patch: delete}}"), kubelet("extraArgs: {a-b: 2}")},
+		"RFC 6902 with only nulls":      {"debug: {a: 1}", "[{op: replace, path: /debug, value: {a: null}}]", "debug: {}"},
+		"a provider config is replaced": {provider + "configuration: {a: 1}}", provider + "configuration: {b: 2}}", provider + "configuration: {b: 2}}"},
+		"a pod is replaced": {
 			pod + "name: a, pod: {spec: {hostPID: true, containers: [{name: a}]}}}", pod + "name: a, pod: {spec: {containers: [{name: b}]}}}",
 			pod + "name: a, pod: {spec: {containers: [{name: b}]}}}",
 		},
@@ -75,7 +75,7 @@ func TestAnItemEditedByRFC6902CanBeAddedAgain(t *testing.T) {
 	assert.Equal(t, documents(t, "debug: [{a: 3}, {b: 2}, {a: 1}]"), documents(t, got))
 }
 
-// anyValue draws from few keys and scalars, so that a patch often meets its base.
+// anyValue draws from a small set of keys and scalars, so that a patch often overlaps its base.
 func anyValue(depth int, directives bool) *rapid.Generator[any] {
 	scalar := rapid.SampledFrom([]any{0, 1, 1.5, "", "x", "1.10", "yes", "<<", " a\nb", "a\n\n", "\ta", "null", true, false, nil})
 	if depth == 0 {

@@ -36,13 +36,13 @@ func (m mark) position() Position {
 	return Position{File: *m.file, Line: int(m.line), Column: int(m.column)}
 }
 
-// node is a YAML value that knows where it was written. Aliases are expanded into copies, so
-// patches change a tree in place, at a cost that depends on the patch alone.
+// node is a YAML value with its position. Aliases are expanded into copies, so a patch can change the tree in place, in
+// a time that depends only on the size of the patch.
 type node struct {
 	kind kind
 	// plain is set on a scalar written without quotes.
 	plain bool
-	// invalid is set once an error has been reported, so that no second one follows from it.
+	// invalid is set once an error has been reported for the node, to prevent follow-up errors.
 	invalid bool
 
 	key       string // in the parent, if that is a map
@@ -52,8 +52,8 @@ type node struct {
 	children []*node
 	// index finds a large map's children by key, and a list's by fingerprint. Reads never change it.
 	index map[string]*node
-	// overrode is the value that was here before.
-	overrode *node
+	// previous is the value that this one replaced.
+	previous *node
 	// merged chains the patches that were merged into this list or map, newest first.
 	merged *node
 }
@@ -62,7 +62,7 @@ func (n *node) is(k kind) bool { return n != nil && n.kind == k }
 
 func (n *node) isScalar() bool { return n != nil && n.kind >= kindText && n.kind <= kindBool }
 
-// isEmpty is true of an absent value, "", [] and {}.
+// isEmpty reports whether the value is absent, "", [] or {}.
 func (n *node) isEmpty() bool {
 	for range n.all() {
 		return false
@@ -71,7 +71,7 @@ func (n *node) isEmpty() bool {
 	return !n.isScalar() || n.text == ""
 }
 
-// position is that of a scalar itself, and that of the key of a list or map.
+// position returns the position of a scalar, or of the key of a list or map.
 func (n *node) position() Position {
 	switch {
 	case n == nil:
@@ -98,8 +98,8 @@ func (n *node) all() iter.Seq2[int, *node] {
 	}
 }
 
-// slot returns a map's child, even a null one.
-func (n *node) slot(key string) *node {
+// entry returns a map's child, even if it is null.
+func (n *node) entry(key string) *node {
 	if !n.is(kindMap) {
 		return nil
 	}
@@ -121,7 +121,7 @@ func (n *node) get(keys ...string) *node {
 		if i, err := strconv.Atoi(key); n.is(kindList) && err == nil && i >= 0 && i < len(n.children) {
 			n = n.children[i]
 		} else {
-			n = n.slot(key)
+			n = n.entry(key)
 		}
 	}
 
@@ -132,7 +132,7 @@ func (n *node) get(keys ...string) *node {
 	return n
 }
 
-// value is a scalar's text without the space around it, or "" if n is no valid scalar.
+// value returns a scalar's trimmed text, or "" if n is not a valid scalar.
 func (n *node) value() string {
 	if !n.isScalar() || n.invalid {
 		return ""
@@ -141,10 +141,10 @@ func (n *node) value() string {
 	return strings.TrimSpace(n.text)
 }
 
-// put sets a map's child under the child's key, and remembers what it overrides.
+// put adds a child to a map under the child's key. A replaced value stays in the child's history.
 func (n *node) put(child *node) {
-	if old := n.slot(child.key); old != nil {
-		old.become(child)
+	if old := n.entry(child.key); old != nil {
+		old.replaceWith(child)
 
 		return
 	}
@@ -161,30 +161,30 @@ func (n *node) put(child *node) {
 	}
 }
 
-func (n *node) become(other *node) {
+func (n *node) replaceWith(other *node) {
 	before := *n
 	*n = *other
-	n.overrode = &before
+	n.previous = &before
 }
 
-// remove leaves a null in a map child's place, which keeps the map's index valid.
-func (n *node) remove() { n.become(&node{key: n.key}) }
+// remove replaces a map's child with null, which keeps the map's index valid.
+func (n *node) remove() { n.replaceWith(&node{key: n.key}) }
 
-// shell is n without its content or history.
-func (n *node) shell() *node {
+// emptyCopy returns n without its children or history.
+func (n *node) emptyCopy() *node {
 	return &node{kind: n.kind, plain: n.plain, key: n.key, text: n.text, keyAt: n.keyAt, at: n.at}
 }
 
-func (n *node) measure() extent {
-	size := extent{nodes: 1, bytes: len(n.key) + len(n.text)}
+func sizeOf(n *node) treeSize {
+	size := treeSize{nodes: 1, bytes: len(n.key) + len(n.text)}
 	for _, child := range n.children {
-		size = size.holding(child.measure())
+		size = size.withChild(sizeOf(child))
 	}
 
 	return size
 }
 
-// fingerprint is equal for values that are, whatever their key order and quoting.
+// fingerprint is the same for equal values, regardless of key order and quoting.
 func (n *node) fingerprint() string {
 	if n.isScalar() {
 		return strconv.Quote(n.text)

@@ -9,23 +9,23 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// parser turns layers into trees. The limits hold for all layers together.
+// parser turns layers into trees. The size limits apply to all layers together.
 type parser struct {
 	*reporter
 
-	// spent is the extent of all layers so far; its bytes are only those that aliases and copies repeat.
-	spent    extent
+	// total is the size of all layers so far. Its bytes count only the text that aliases and copies repeat.
+	total    treeSize
 	file     *string
 	lines    []string
 	bareTags map[mark]bool
-	// decoded holds the characters of one line, which may be the whole file.
+	// decoded caches the characters of one line, because a line may be as long as the whole file.
 	decoded     []rune
 	decodedLine int
-	// anchored remembers the extent of each anchored value, so that measuring never expands an alias.
-	anchored map[*yaml.Node]extent
+	// anchored caches the size of each anchored value, so that measuring never expands an alias.
+	anchored map[*yaml.Node]treeSize
 }
 
-// parse returns a layer's documents, leaving out the empty ones. It is false after an error.
+// parse returns a layer's non-empty documents, and false if it reported an error.
 func (p *parser) parse(layer Layer) ([]*node, bool) {
 	if len(layer.Data) > maxFileSize {
 		p.fail(codeLimit, Position{File: layer.Name}, nil, "the file is over the limit of 4 MiB", "split it into patches")
@@ -34,7 +34,7 @@ func (p *parser) parse(layer Layer) ([]*node, bool) {
 	}
 
 	text := toText(layer.Data)
-	if !p.checkCharacters(layer.Name, text) {
+	if !checkCharacters(p.reporter, layer.Name, text) {
 		return nil, false
 	}
 
@@ -42,14 +42,14 @@ func (p *parser) parse(layer Layer) ([]*node, bool) {
 }
 
 func (p *parser) parseText(name, text string) ([]*node, bool) {
-	if !p.checkDensity(name, text) {
+	if !p.checkNodeEstimate(name, text) {
 		return nil, false
 	}
 
-	p.file, p.lines, p.anchored = &name, strings.Split(text, "\n"), map[*yaml.Node]extent{}
+	p.file, p.lines, p.anchored = &name, strings.Split(text, "\n"), map[*yaml.Node]treeSize{}
 	p.bareTags, p.decodedLine = p.findBareTags(), 0
 	errorsBefore := p.errors
-	decoder := yaml.NewDecoder(strings.NewReader(forParser(text)))
+	decoder := yaml.NewDecoder(strings.NewReader(adaptForParser(text)))
 
 	var documents []*node
 
@@ -64,7 +64,7 @@ func (p *parser) parseText(name, text string) ([]*node, bool) {
 			return nil, false
 		}
 
-		if !p.admit(document.Content[0]) {
+		if !p.checkLimits(document.Content[0]) {
 			return nil, false
 		}
 
@@ -89,7 +89,7 @@ func (p *parser) convert(y *yaml.Node) *node {
 	n := &node{at: p.mark(y)}
 
 	switch {
-	case p.hasForeignTag(y):
+	case p.hasUnsupportedTag(y):
 		p.fail(codeSyntax, n.position(), nil, `a value that starts with "!" is a YAML tag, and none is supported`, `put the value in quotes, as in "!10.0.0.0/8"`)
 	case isBareTemplate(y):
 		n.kind, n.text = kindText, "{{ "+y.Content[0].Content[0].Value+" }}"
@@ -126,13 +126,13 @@ func scalarKind(y *yaml.Node) kind {
 	}
 }
 
-// hasForeignTag catches "!10.0.0.0/8" and "! 10.0.0.0/8" written without quotes: YAML reads
-// the first as no value and the second as its opposite.
-func (p *parser) hasForeignTag(y *yaml.Node) bool {
+// hasUnsupportedTag detects "!10.0.0.0/8" and "! 10.0.0.0/8" written without quotes. YAML reads the first as an empty
+// value, and the second as the subnet without its "!".
+func (p *parser) hasUnsupportedTag(y *yaml.Node) bool {
 	return p.bareTags[p.mark(y)] || y.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(y.ShortTag(), "!!")
 }
 
-// findBareTags looks in the source, since the parser keeps no trace of a "!" by itself.
+// findBareTags searches the source text, because the parser drops a lone "!".
 func (p *parser) findBareTags() map[mark]bool {
 	found := map[mark]bool{}
 
@@ -149,7 +149,7 @@ func (p *parser) findBareTags() map[mark]bool {
 	return found
 }
 
-// isBareTemplate recognises {{ x }} without quotes, which YAML reads as a map whose key is a map.
+// isBareTemplate recognizes {{ x }} without quotes, which YAML reads as a map whose key is a map.
 func isBareTemplate(y *yaml.Node) bool {
 	return y.Kind == yaml.MappingNode && y.Style&yaml.FlowStyle != 0 && len(y.Content) == 2 &&
 		y.Content[0].Kind == yaml.MappingNode && len(y.Content[0].Content) > 0
@@ -162,7 +162,7 @@ func (p *parser) convertEntries(y *yaml.Node, n *node) {
 		key, value := dealias(y.Content[i]), p.convert(y.Content[i+1])
 		value.key, value.keyAt = key.Value, p.mark(y.Content[i])
 
-		switch first := n.slot(value.key); {
+		switch first := n.entry(value.key); {
 		case key.Kind != yaml.ScalarNode:
 			p.fail(codeSyntax, value.keyAt.position(), nil, "a key must be text", "if this is a template, render it first")
 		case key.ShortTag() == "!!merge" && value.kind == kindList:
@@ -179,10 +179,10 @@ func (p *parser) convertEntries(y *yaml.Node, n *node) {
 		}
 	}
 
-	p.fillFrom(merged, n)
+	p.applyMergeKeys(merged, n)
 }
 
-// followsColon tells {a: } from {a}: the parser puts the empty value of the first at its colon.
+// followsColon distinguishes {a: } from {a}. The parser puts the empty value of the first at its colon.
 func (p *parser) followsColon(y *yaml.Node) bool {
 	if y.Kind != yaml.ScalarNode || y.Anchor != "" || y.Style != 0 || y.Line < 1 || y.Line > len(p.lines) {
 		return true
@@ -200,8 +200,8 @@ func (p *parser) followsColon(y *yaml.Node) bool {
 	return len(before) == 0 || before[len(before)-1] == ':'
 }
 
-// fillFrom applies merge keys: the map's own keys win, then the earlier source's.
-func (p *parser) fillFrom(sources []*node, n *node) {
+// applyMergeKeys applies "<<". The map's own keys take precedence, then those of earlier sources.
+func (p *parser) applyMergeKeys(sources []*node, n *node) {
 	for _, source := range sources {
 		if source.kind != kindMap {
 			p.fail(codeSyntax, source.position(), nil, `"<<" takes a map or a list of maps`, "point it at an anchor on a map")
@@ -210,7 +210,7 @@ func (p *parser) fillFrom(sources []*node, n *node) {
 		}
 
 		for _, child := range source.children {
-			if n.slot(child.key) == nil {
+			if n.entry(child.key) == nil {
 				n.put(child)
 			}
 		}

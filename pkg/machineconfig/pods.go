@@ -20,7 +20,7 @@ func (d decoder) staticPods() []StaticPod {
 		id := [2]string{pod.Namespace, pod.Name}
 
 		if first, twice := seen[id]; ok && twice {
-			d.fail(codeDuplicate, given.position(), given.spelt,
+			d.fail(codeDuplicate, given.position(), given.keyPath,
 				"a static pod named "+quote(pod.Name)+" is already at "+first.position().String(), "rename one, or replace the list with $patch: replace")
 		} else if ok {
 			seen[id], pods = given, append(pods, pod)
@@ -32,8 +32,8 @@ func (d decoder) staticPods() []StaticPod {
 	}
 
 	for _, document := range d.ofKind("KubeStaticPodConfig") {
-		if given := d.present(document, "pod"); given.is(kindMap) && !given.isEmpty() {
-			add(given, d.required(document, "name"))
+		if given := d.required(document, "pod"); given.is(kindMap) && !given.isEmpty() {
+			add(given, d.required(document, "name").value())
 		}
 	}
 
@@ -49,13 +49,13 @@ func (d decoder) staticPod(given setting, defaultName string) (StaticPod, bool) 
 
 	// Both become part of a file name.
 	if len(validation.IsDNS1123Subdomain(pod.Name)) > 0 || len(validation.IsDNS1123Label(pod.Namespace)) > 0 || len(pod.Name) > 150 {
-		d.fail(codeBadValue, given.position(), metadata.spelt, "a static pod needs a valid name and namespace", `use up to 150 lower-case letters, digits and "-"`)
+		d.fail(codeBadValue, given.position(), metadata.keyPath, "a static pod needs a valid name and namespace", `use up to 150 lower-case letters, digits and "-"`)
 
 		return pod, false
 	}
 
 	if cmp.Or(given.get("kind").value(), "Pod") != "Pod" || cmp.Or(given.get("apiVersion").value(), "v1") != "v1" {
-		d.fail(codeBadValue, given.position(), given.spelt, "a static pod must have apiVersion v1 and kind Pod", "other objects go to the cluster, with kubectl")
+		d.fail(codeBadValue, given.position(), given.keyPath, "a static pod must have apiVersion v1 and kind Pod", "apply other objects to the cluster with kubectl")
 
 		return pod, false
 	}
@@ -74,7 +74,7 @@ func (d decoder) staticPod(given setting, defaultName string) (StaticPod, bool) 
 	return pod, d.checkPod(given, []byte(pod.Manifest))
 }
 
-// checkPod only warns of unknown keys, since the kubelet may be newer than our Pod type.
+// checkPod decodes the pod. Unknown keys are only warnings, because the kubelet may be newer than our Pod type.
 func (d decoder) checkPod(given setting, manifest []byte) bool {
 	var pod corev1.Pod
 
@@ -83,9 +83,9 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			at := cmp.Or(findMismatch(given, parsePath(mismatch.Field), mismatch.Value), &given)
 			hint := map[reflect.Kind]string{reflect.String: "put it in quotes", reflect.Bool: "write true or false"}[mismatch.Type.Kind()]
-			d.fail(codeWrongType, at.position(), at.spelt, "in a Pod, this must be of the type "+mismatch.Type.String(), cmp.Or(hint, "mind its quotes, dashes and indentation"))
+			d.fail(codeWrongType, at.position(), at.keyPath, "in a Pod, this must be of the type "+mismatch.Type.String(), cmp.Or(hint, "check its quotes, dashes and indentation"))
 		} else {
-			d.fail(codeWrongType, given.position(), given.spelt, "the kubelet could not read this pod", "check its quantities and times")
+			d.fail(codeWrongType, given.position(), given.keyPath, "the kubelet could not read this pod", "check its quantities and times")
 		}
 
 		return false
@@ -100,18 +100,18 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 				}
 			}
 
-			d.add(SeverityWarning, codeUnknownKey, at.keyAt.position(), at.spelt, "a Pod has no such key, so the kubelet ignores it", "check its spelling and indentation")
+			d.add(SeverityWarning, codeUnknownKey, at.keyAt.position(), at.keyPath, "a Pod has no such key, so the kubelet ignores it", "check its spelling and indentation")
 		}
 	}
 
 	if len(pod.Spec.Containers) == 0 {
-		d.fail(codeMissing, given.position(), given.spelt, "the pod has no containers", "add spec.containers")
+		d.fail(codeMissing, given.position(), given.keyPath, "the pod has no containers", "add spec.containers")
 	}
 
 	return len(pod.Spec.Containers) > 0
 }
 
-// findMismatch finds the value that JSON's decoder means, whose path has no list indexes or map keys.
+// findMismatch finds the value that a JSON type error refers to. The error's path omits list indexes and map keys.
 func findMismatch(at setting, keys path, jsonType string) *setting {
 	kinds := map[string]kind{"string": kindText, "number": kindNumber, "bool": kindBool, "array": kindList, "object": kindMap}
 

@@ -11,14 +11,14 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
-// Position is a place in a layer. Line and Column count characters from 1, and are 0 when unknown.
+// Position is a location in a layer. Line and Column start at 1, and are 0 if unknown. Column counts characters.
 type Position struct {
 	File   string `json:"file,omitempty"`
 	Line   int    `json:"line,omitempty"`
 	Column int    `json:"column,omitempty"`
 }
 
-// String gives file:line:column, or as much of it as is known.
+// String returns file:line:column, or only the file if the line is unknown.
 func (p Position) String() string {
 	file := p.File
 	if strings.ContainsFunc(file, unicode.IsControl) {
@@ -38,17 +38,17 @@ type Severity string
 // The severities.
 const (
 	SeverityError   Severity = "error"   // the config cannot be used
-	SeverityWarning Severity = "warning" // it can, but probably does not do what was meant
+	SeverityWarning Severity = "warning" // the config is usable, but probably does not do what was intended
 	SeverityNote    Severity = "note"
 )
 
-// Problem is something to tell the author of a config. It holds no secret.
+// Problem is an error, warning or note about a config. It never contains a secret.
 type Problem struct {
 	Severity Severity `json:"severity"`
 	// Code names the kind of problem, and is stable across releases.
 	Code string `json:"code"`
 	Position
-	// Field is the key path as the author spelt it.
+	// Field is the key path as the user wrote it.
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`
@@ -60,7 +60,7 @@ func (p Problem) String() string { return report.Line(p.Position.String(), p.Fie
 // Problems is a list of problems.
 type Problems []Problem
 
-// Lines gives the problems of one severity, a line each.
+// Lines returns one line for each problem of the given severity.
 func (ps Problems) Lines(severity Severity) []string {
 	var lines []string
 
@@ -76,7 +76,7 @@ func (ps Problems) Lines(severity Severity) []string {
 // Err returns the errors, one per line. It returns nil if there are only warnings and notes.
 func (ps Problems) Err() error { return report.Err(ps.Lines(SeverityError)) }
 
-// Sort puts the problems in reading order: by layer, line and column. Those with no place come last.
+// Sort orders the problems by layer, line and column. Problems without a position come last.
 func (ps Problems) Sort(layers []Layer) {
 	rank := make(map[string]int, len(layers))
 	for i, layer := range layers {
@@ -112,10 +112,10 @@ const (
 	codeImageIgnored = "image-ignored"
 )
 
-// maxProblems keeps the report on a file of garbage readable, and small enough to serve.
+// maxProblems keeps the report for a badly broken file readable, and small enough for the API.
 const maxProblems = 200
 
-// report collects problems.
+// reporter collects problems. Errors and other problems are each limited to maxProblems.
 type reporter struct {
 	problems Problems
 	errors   int
@@ -157,7 +157,7 @@ func (p path) with(key string) path { return append(slices.Clip(p), key) }
 
 func (p path) at(index int) path { return p.with(strconv.Itoa(index)) }
 
-// String writes a.b[0]["c.d"].
+// String formats the path as a.b[0]["c.d"].
 func (p path) String() string {
 	var text strings.Builder
 

@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-func TestEachFaultGetsOneErrorWithPlaceAndRemedy(t *testing.T) {
+func TestEachMistakeGetsOneErrorWithPositionAndHint(t *testing.T) {
 	const (
 		host = "apiVersion: keelson.dev/v1alpha1\nkind: HostConfig\n"
 		pod  = "{metadata: {name: a}, spec: {containers: [{name: a}]}}"
@@ -107,7 +107,7 @@ func TestASemicolonInAPointerStaysInTheMessage(t *testing.T) {
 	assert.Equal(t, `the config has nothing at "/a; b"`, problems[0].Message)
 }
 
-func TestAllErrorsComeAtOnceInReadingOrder(t *testing.T) {
+func TestAllErrorsAreReportedInFileOrder(t *testing.T) {
 	_, problems := load("machine:\n  type: boss\n  colour: red", "cluster: {token: x}\nmachine: {kubelet: {imge: a}}")
 
 	var places []string
@@ -161,7 +161,7 @@ func overLimits() map[string][]string {
 	}
 }
 
-func TestLimitsAreRefusedByNameInLittleMemory(t *testing.T) {
+func TestOversizedInputIsRejectedWithBoundedMemory(t *testing.T) {
 	for name, texts := range overLimits() {
 		t.Run(name, func(t *testing.T) {
 			var before, after runtime.MemStats
@@ -178,12 +178,12 @@ func TestLimitsAreRefusedByNameInLittleMemory(t *testing.T) {
 	}
 }
 
-func TestPunctuationInsideTextCountsForNothing(t *testing.T) {
+func TestTheNodeEstimateIgnoresPunctuationInStrings(t *testing.T) {
 	commas := strings.Repeat("1,", 600_000)
 	mustLoad(t, "debug:\n  a: |\n    ["+commas+"\n  b: '["+commas+"'\n  c: x["+commas+"\n")
 }
 
-func TestAFloodOfErrorsIsCut(t *testing.T) {
+func TestTheNumberOfErrorsIsLimited(t *testing.T) {
 	var flood strings.Builder
 	for i := range 1000 {
 		fmt.Fprintf(&flood, "key%d: 1\n", i)

@@ -43,7 +43,7 @@ func Schema(kubeletFields k8s.Document) (k8s.Document, error) {
 		"definitions": schema{
 			"kubeletFields": patchable(fields),
 			"directive":     schema{"enum": []directive{directiveDelete, directiveReplace}},
-			// A patch may say this in place of any value.
+			// A patch may use null or a directive in place of any value.
 			"noValue": schema{"type": []string{"null", "object"}, "anyOf": []schema{{"required": []string{"$patch"}}, {"required": []string{"$$patch"}}}},
 		},
 	})
@@ -55,7 +55,7 @@ const directiveKey = `^\$\$?patch$`
 
 func directives() schema { return schema{directiveKey: reference("directive")} }
 
-// patchable lets a patch use its directives anywhere in what a schema describes.
+// patchable allows patch directives at every level of a schema.
 func patchable(s map[string]any) schema {
 	descend := func(holder map[string]any, key string) {
 		if inner, ok := holder[key].(map[string]any); ok {
@@ -93,7 +93,7 @@ func orNoValue(s schema, description any) schema {
 
 func (s *shape) schema() schema {
 	if s.form == formUnused {
-		return schema{"description": "A setting for Talos, unused here."}
+		return schema{"description": "A Talos setting that Keelson does not use."}
 	}
 
 	return orNoValue(s.valueSchema(), s.doc)

@@ -8,19 +8,19 @@ import (
 	kubeletshape "github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
-// form is what a setting has to look like.
+// form is the type of value that a setting takes.
 type form uint8
 
 const (
 	formObject form = iota // a map with known keys
-	formMap                // a map with keys of the user's
+	formMap                // a map with keys that the user chooses
 	formList
-	formText // any scalar, taken as typed
+	formText // any scalar, read as it was written
 	formBool
 	formCount
 	formArg    // a scalar, or a list of them
 	formFree   // a map that is checked elsewhere
-	formUnused // one of Talos's settings that mean nothing here
+	formUnused // a Talos setting that Keelson does not use
 )
 
 // shape describes a setting. The checks, the merge and the JSON Schema all follow from it.
@@ -31,19 +31,19 @@ type shape struct {
 	fields []*shape // of an object
 	item   *shape   // of a map or list
 	enum   []string
-	// open is set on an object that also holds settings of Talos's, under keys not listed.
+	// open is set on an object that may also hold unlisted Talos settings.
 	open bool
-	// replaced is set on a value that a patch replaces whole.
+	// replaced is set on a value that a patch replaces instead of merging.
 	replaced bool
-	// verbatim is set where ${X} and {{ x }} may be meant as they are.
-	verbatim bool
+	// templatesAllowed is set where ${X} and {{ x }} may be intended literally.
+	templatesAllowed bool
 	// alias is the path in the main document of the same setting.
 	alias string
 	// kubeletFile describes the content of a setting that becomes one of the kubelet's files.
 	kubeletFile func() *kubeletshape.Shape
 }
 
-// child is the shape of a key, or of any item. It is nil where nothing is known.
+// child returns the shape of a key or item, or nil if it is unknown.
 func (s *shape) child(key string) *shape {
 	switch {
 	case s == nil:
@@ -119,8 +119,8 @@ func (s *shape) replace() *shape {
 	return s
 }
 
-func (s *shape) asWritten() *shape {
-	s.verbatim = true
+func (s *shape) allowTemplates() *shape {
+	s.templatesAllowed = true
 
 	return s
 }

@@ -12,7 +12,7 @@ import (
 
 var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 
-// syntaxError reports the parser's error at its place, naming the likely cause.
+// syntaxError reports the YAML parser's error with its position and likely cause.
 func (p *parser) syntaxError(err error) {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -25,7 +25,7 @@ func (p *parser) syntaxError(err error) {
 	}
 
 	if match := unknownAnchor.FindStringSubmatch(message); match != nil {
-		// The name stays out of the message: it may be a password that starts with "*".
+		// The message omits the name, which may be a password that starts with "*".
 		at, _ = p.find("*"+match[1], 1, len(p.lines))
 		p.fail(codeSyntax, at, nil, "this alias has no anchor before it in this file", `define the anchor, or put a value that starts with "*" in quotes`)
 
@@ -38,26 +38,26 @@ func (p *parser) syntaxError(err error) {
 		return
 	}
 
-	p.blame(at, cmp.Or(cause.ContextMark.Line, at.Line), message)
+	p.reportCommonMistake(at, cmp.Or(cause.ContextMark.Line, at.Line), message)
 }
 
-// blame looks for a usual suspect where the construct broke, and where it began.
-func (p *parser) blame(at Position, from int, message string) {
-	for _, suspect := range []struct{ text, code, message, hint string }{
+// reportCommonMistake looks for a common mistake near the error, and on the line where the broken construct begins.
+func (p *parser) reportCommonMistake(at Position, from int, message string) {
+	for _, mistake := range []struct{ text, code, message, hint string }{
 		{"\t", codeSyntax, "a tab is used for indentation", "indent with spaces"},
 		{"\u00a0", codeSyntax, "a no-break space is used for a space", "retype the spaces on this line"},
 		{"<<<<<<<", codeSyntax, "a merge conflict is not resolved", "keep one side, and remove the markers"},
-		{"```", codeSyntax, "a Markdown fence came along with the text", "remove the lines that start with ```"},
+		{"```", codeSyntax, "the text includes a Markdown fence", "remove the lines that start with ```"},
 		{"//", codeSyntax, "YAML and JSON have no // comments", "start a comment with #"},
 		{"{{", codeTemplate, "a template was left unexpanded", hintTemplate},
 		{"{%", codeTemplate, "a template was left unexpanded", hintTemplate},
 		{"${", codeTemplate, "a template was left unexpanded", hintTemplate},
 	} {
 		for _, line := range []int{at.Line, at.Line - 1, at.Line - 2, from} {
-			found, ok := p.find(suspect.text, line, line)
-			// These two are harmless further into a line.
-			if ok && (suspect.text != "\t" && suspect.text != "//" || strings.TrimLeft(string([]rune(p.lines[line-1])[:found.Column-1]), " \t-") == "") {
-				p.fail(suspect.code, found, nil, suspect.message, suspect.hint)
+			found, ok := p.find(mistake.text, line, line)
+			// A tab or "//" is a mistake only at the start of a line.
+			if ok && (mistake.text != "\t" && mistake.text != "//" || strings.TrimLeft(string([]rune(p.lines[line-1])[:found.Column-1]), " \t-") == "") {
+				p.fail(mistake.code, found, nil, mistake.message, mistake.hint)
 
 				return
 			}
@@ -66,13 +66,13 @@ func (p *parser) blame(at Position, from int, message string) {
 
 	hint := `check the indentation, the brackets and the space after each colon, and quote a value that holds ": " or starts with punctuation`
 	if from < at.Line {
-		hint = "the part that is broken begins on line " + strconv.Itoa(from) + "; " + hint
+		hint = "the invalid part begins on line " + strconv.Itoa(from) + "; " + hint
 	}
 
 	p.fail(codeSyntax, at, nil, "not valid YAML: "+message, hint)
 }
 
-// find returns the first place of text in the given lines.
+// find returns the first position of text in the given lines.
 func (p *parser) find(text string, from, to int) (Position, bool) {
 	for line := max(from, 1); line <= min(to, len(p.lines)); line++ {
 		if before, _, ok := strings.Cut(p.lines[line-1], text); ok {

@@ -39,8 +39,8 @@ func decoderWithoutBOM(data []byte) transform.Transformer {
 	}
 }
 
-// checkCharacters reports the first character that YAML forbids; the parser would give no line for it.
-func (r *reporter) checkCharacters(name, text string) bool {
+// checkCharacters reports the first character that YAML forbids. The parser's own error has no line number.
+func checkCharacters(r *reporter, name, text string) bool {
 	at := Position{File: name, Line: 1}
 
 	for i, c := range text {
@@ -63,7 +63,7 @@ func (r *reporter) checkCharacters(name, text string) bool {
 	return true
 }
 
-// isLineSeparator is true of the two characters that end a line for the parser but not in an editor.
+// isLineSeparator matches the two characters that end a line for the parser but not in an editor.
 func isLineSeparator(c rune) bool { return c == '\u2028' || c == '\u2029' }
 
 var (
@@ -71,9 +71,9 @@ var (
 	jsonOnly   = regexp.MustCompile(`\\(?:/|u[dD][89abAB])`)
 )
 
-// forParser rewrites what is valid but that the parser lacks: the %YAML 1.2 directive, and JSON's
-// escapes for "/" and for surrogate pairs. Every value stays at its line and column.
-func forParser(text string) string {
+// adaptForParser rewrites valid input that the parser does not support: the %YAML 1.2 directive, and JSON's escapes for
+// "/" and for surrogate pairs. Every value keeps its line and column.
+func adaptForParser(text string) string {
 	if rest, ok := strings.CutPrefix(text, "%YAML 1.2"); ok {
 		return "%YAML 1.1" + rest
 	}

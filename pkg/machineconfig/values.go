@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -17,15 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// The parsers of single values. Each error says what to write instead, and never repeats the value.
-
-func validAs[T fmt.Stringer](parse func(string) (T, error)) func(string) (string, error) {
-	return func(text string) (string, error) {
-		value, err := parse(text)
-
-		return value.String(), err
-	}
-}
+// These functions parse single values. Each error says what to write instead, and never repeats the value.
 
 func parseAddress(text string) (netip.Addr, error) {
 	address, err := netip.ParseAddr(text)
@@ -48,7 +39,7 @@ func parseSubnet(text string) (netip.Prefix, error) {
 func parseServiceSubnet(text string) (netip.Prefix, error) {
 	subnet, err := parseSubnet(text)
 	if err == nil && subnet.Addr().BitLen()-subnet.Bits() < 4 {
-		err = errors.New("use a subnet of at least 16 addresses: the tenth is the cluster's DNS")
+		err = errors.New("use a subnet of at least 16 addresses: the tenth is the cluster's DNS address")
 	}
 
 	return subnet, err
@@ -156,7 +147,8 @@ func parseToken(text string) (string, error) {
 	return text, nil
 }
 
-// parseCertificates takes PEM or base64 of it, and returns PEM.
+// parseCertificates accepts PEM or base64 of PEM, and returns PEM. Unlike certs.Parse, it rejects keys and keeps
+// duplicates: a different bundle would restart the kubelet.
 func parseCertificates(text string) (string, error) {
 	data := []byte(text)
 	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), "")); err == nil {
@@ -167,7 +159,7 @@ func parseCertificates(text string) (string, error) {
 
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return "", errors.New("it holds something other than certificates; give the CA's certificate, never its key")
+			return "", errors.New("it contains something other than certificates; give the CA's certificate, never its key")
 		}
 
 		bundle = append(bundle, pem.EncodeToMemory(block)...)

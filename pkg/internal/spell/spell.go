@@ -1,10 +1,10 @@
-// Package spell finds the word that someone meant to type.
+// Package spell suggests corrections for misspelled words.
 package spell
 
 import "strings"
 
-// Closest returns the known word nearest to word, if one is near enough to be a slip.
-// Letter case costs nothing. Ties go to the word that sorts first.
+// Closest returns the known word nearest to word, if it is near enough to be a typo. It ignores letter case. In a tie,
+// it returns the word that sorts first.
 func Closest(word string, known []string) (string, bool) {
 	limit := min(max(len(word)/4, 1), 3)
 	best, nearest := "", limit+1
@@ -22,7 +22,7 @@ func Closest(word string, known []string) (string, bool) {
 	return best, best != ""
 }
 
-// Distance counts the insertions, deletions, substitutions and swaps of neighbours
+// Distance counts the insertions, deletions, substitutions and swaps of adjacent characters
 // that turn a into b, ignoring letter case.
 func Distance(a, b string) int {
 	a, b = strings.ToLower(a), strings.ToLower(b)

@@ -1,0 +1,72 @@
+package machineconfig
+
+import (
+	"cmp"
+	"time"
+)
+
+// To add a HostConfig setting, add a field to Host, describe its key in hostShape, and read it in
+// decodeHost. Type checks, merging, hints and the JSON Schema follow from the shape. If the kubelet
+// needs the value, pass it on in HostProfile, in internal/plan.
+
+// Host is the HostConfig document.
+type Host struct {
+	KubeletBinary   string
+	RuntimeEndpoint string
+	// Mode is "auto", "metal" or "container".
+	Mode string
+	// ResolvConf is nil if the agent should choose the file.
+	ResolvConf               *string
+	CgroupRoot               string
+	SystemCgroups            string
+	KubeletCgroups           string
+	StaticPodListURL         string
+	CredentialProviderBinDir string
+	Probation                time.Duration
+	ClusterPatches           bool
+}
+
+func hostShape() *shape {
+	return object("HostConfig",
+		text("kubeletBinary", "The kubelet to run. Default, with no image: the one on PATH."),
+		text("runtimeEndpoint", "The container runtime's socket. Default: containerd's."),
+		text("mode", "Whether kernel tunables may be set. Default: auto.", "auto", "metal", "container"),
+		text("resolvConf", "The resolver file that pods inherit."),
+		text("cgroupRoot", "The parent cgroup of all pods. Default: /."),
+		text("systemCgroups", "A cgroup that the kubelet moves system processes into."),
+		text("kubeletCgroups", "A cgroup that the kubelet moves itself into."),
+		text("staticPodListURL", "A URL to fetch static pods from."),
+		text("credentialProviderBinDir", "Where credential providers are installed."),
+		text("probation", "How long the kubelet must stay healthy after a change. Default: 10s."),
+		boolean("clusterPatches", "Applies NodePatches from the cluster."),
+	)
+}
+
+func decodeHost(d decoder) Host {
+	at := func(key string) setting { return d.at("HostConfig." + key) }
+	absolute := func(key string) string { return parseValue(d, at(key), parseAbsolutePath) }
+
+	h := Host{
+		KubeletBinary:            absolute("kubeletBinary"),
+		RuntimeEndpoint:          cmp.Or(parseValue(d, at("runtimeEndpoint"), parseSocket), "unix:///run/containerd/containerd.sock"),
+		Mode:                     cmp.Or(at("mode").value(), "auto"),
+		CgroupRoot:               cmp.Or(absolute("cgroupRoot"), "/"),
+		SystemCgroups:            absolute("systemCgroups"),
+		KubeletCgroups:           absolute("kubeletCgroups"),
+		StaticPodListURL:         parseValue(d, at("staticPodListURL"), parseWebURL),
+		CredentialProviderBinDir: cmp.Or(absolute("credentialProviderBinDir"), "/usr/local/lib/kubelet/credentialproviders"),
+		Probation:                10 * time.Second,
+		ClusterPatches:           d.isOn("HostConfig.clusterPatches"),
+	}
+
+	// For these two, an explicit "" or 0s differs from the default.
+	if at("resolvConf").isScalar() {
+		h.ResolvConf = new(absolute("resolvConf"))
+	}
+
+	if at("probation").value() != "" {
+		h.Probation = parseValue(d, at("probation"), parseDuration)
+	}
+
+	return h
+}
