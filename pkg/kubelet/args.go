@@ -20,11 +20,11 @@ func validFlagName(name string) bool {
 	return name != "" && name[0] >= 'a' && name[0] <= 'z' && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }
 
-// refusedFlags maps each flag that extraArgs may never hold to the remedy.
-func refusedFlags() map[string]string {
+// forbiddenFlags maps each flag that extraArgs may not set to a hint.
+func forbiddenFlags() map[string]string {
 	const (
 		fields   = "put the settings in machine.kubelet.extraConfig"
-		identity = "remove it; cluster.controlPlane.endpoint, cluster.ca and cluster.token say how the node joins"
+		identity = "remove it; cluster.controlPlane.endpoint, cluster.ca and cluster.token configure how the node joins"
 	)
 
 	return map[string]string{
@@ -40,18 +40,18 @@ func refusedFlags() map[string]string {
 	}
 }
 
-func (b *builder) loadFlags() {
+func loadFlags(b *builder) {
 	b.Flags = map[string]setting.Flag{}
-	refused := refusedFlags()
+	forbidden := forbiddenFlags()
 
 	for _, key := range slices.Sorted(maps.Keys(b.in.Config.ExtraArgs)) {
 		name, path, values := flagName(key), report.Kubelet("extraArgs", key), b.in.Config.ExtraArgs[key].Values
 
 		switch other, taken := b.Flags[name]; {
 		case !validFlagName(name):
-			b.refuseFlagName(key, path)
-		case refused[name] != "":
-			b.report.Errorf(report.Protected, path, "this flag cannot be set under Keelson").Hint = refused[name]
+			rejectFlagName(b, key, path)
+		case forbidden[name] != "":
+			b.report.Errorf(report.Protected, path, "Keelson does not allow this flag").Hint = forbidden[name]
 		case taken:
 			b.report.Errorf(report.DuplicateFlag, path, "is the same flag as %q", other.Path[len(other.Path)-1]).
 				Hintf("keep one spelling")
@@ -61,8 +61,8 @@ func (b *builder) loadFlags() {
 	}
 }
 
-func (b *builder) refuseFlagName(key string, path []string) {
-	finding := b.report.Errorf(report.BadFlagName, path, "a flag's name has only lower-case letters, digits, - and _, and starts with a letter")
+func rejectFlagName(b *builder, key string, path []string) {
+	finding := b.report.Errorf(report.BadFlagName, path, "a flag name must start with a letter, and contain only lower-case letters, digits, - and _")
 
 	switch {
 	case strings.HasPrefix(key, "-"):
@@ -76,65 +76,65 @@ func (b *builder) refuseFlagName(key string, path []string) {
 	}
 }
 
-// setFlag gives the kubelet a flag, unless the user did.
-func (b *builder) setFlag(o offer) {
-	value, _ := o.value.(string)
+// setFlag sets a flag, unless the user has set it.
+func (b *builder) setFlag(item candidate) {
+	value, _ := item.value.(string)
 	if value == "" {
 		return
 	}
 
-	b.offers = append(b.offers, o)
+	b.candidates = append(b.candidates, item)
 
-	if name := strings.TrimPrefix(o.key, "--"); b.Flags[name].Values == nil {
-		b.Flags[name] = setting.Flag{Values: []string{value}, Path: o.path}
+	if name := strings.TrimPrefix(item.key, "--"); b.Flags[name].Values == nil {
+		b.Flags[name] = setting.Flag{Values: []string{value}, Path: item.path}
 	}
 }
 
-func (b *builder) addFlags() {
+func addFlags(b *builder) {
 	c := b.in.Config
 
-	b.setFlag(offer{"--config", ConfigPath, nil, reasonAlways})
-	b.setFlag(offer{"--cert-dir", CertDir, nil, reasonAlways})
-	b.setFlag(offer{"--hostname-override", b.in.Nodename, nil, "the node's name"})
+	b.setFlag(candidate{"--config", ConfigPath, nil, reasonAlways})
+	b.setFlag(candidate{"--cert-dir", CertDir, nil, reasonAlways})
+	b.setFlag(candidate{"--hostname-override", b.in.Nodename, nil, "the node's name"})
 
 	if !c.SkipNodeRegistration {
-		b.setFlag(offer{"--bootstrap-kubeconfig", BootstrapKubeconfigPath, nil, reasonAlways})
-		b.setFlag(offer{"--kubeconfig", KubeconfigPath, nil, reasonAlways})
+		b.setFlag(candidate{"--bootstrap-kubeconfig", BootstrapKubeconfigPath, nil, reasonAlways})
+		b.setFlag(candidate{"--kubeconfig", KubeconfigPath, nil, reasonAlways})
 	}
 
 	if c.CloudProviderExternal {
-		b.setFlag(offer{"--cloud-provider", "external", []string{"cluster", "externalCloudProvider", "enabled"}, reasonDefault})
+		b.setFlag(candidate{"--cloud-provider", "external", []string{"cluster", "externalCloudProvider", "enabled"}, reasonDefault})
 	}
 
-	b.setFlag(offer{"--node-ip", strings.Join(xslices.Map(b.nodeIPs(), netip.Addr.String), ","), nil, "the node's addresses"})
+	b.setFlag(candidate{"--node-ip", strings.Join(xslices.Map(nodeIPs(b), netip.Addr.String), ","), nil, "the node's addresses"})
 
 	if len(b.providers) > 0 {
-		b.setProviderFlag("image-credential-provider-bin-dir", b.in.Profile.CredentialProviderBinDir,
+		setProviderFlag(b, "image-credential-provider-bin-dir", b.in.Profile.CredentialProviderBinDir,
 			hostConfig("credentialProviderBinDir"), "set credentialProviderBinDir in HostConfig instead")
-		b.setProviderFlag("image-credential-provider-config", CredentialProviderConfigPath,
+		setProviderFlag(b, "image-credential-provider-config", CredentialProviderConfigPath,
 			report.Kubelet("credentialProviderConfig"), "remove either this flag or machine.kubelet.credentialProviderConfig")
 	}
 }
 
-// nodeIPs gives up the second address where a pair would stop the kubelet.
-func (b *builder) nodeIPs() []netip.Addr {
+// nodeIPs drops the second address if the kubelet would reject two.
+func nodeIPs(b *builder) []netip.Addr {
 	ips := b.in.NodeIPs
-	if len(ips) < 2 || OverridesNodeIP(b.in.Config) || b.TakesTwoNodeIPs() {
+	if len(ips) < 2 || OverridesNodeIP(b.in.Config) || b.AllowsTwoNodeIPs() {
 		return ips
 	}
 
 	b.report.Warnf(report.SingleNodeIP, b.Flag("cloud-provider").Path,
-		"kubelet %s takes only one node IP with this cloud provider, so it gets %s and not %s", b.Release, ips[0], ips[1]).
+		"kubelet %s accepts only one node IP with this cloud provider, so it gets %s and not %s", b.Release, ips[0], ips[1]).
 		Hintf("use kubelet 1.29 or later, with an external cloud provider")
 
 	return ips[:1]
 }
 
-func (b *builder) setProviderFlag(name, value string, path []string, hint string) {
+func setProviderFlag(b *builder, name, value string, path []string, hint string) {
 	if v := b.Flag(name); v.Set() && v.Text() != value {
 		b.report.Errorf(report.Protected, v.Path, "Keelson sets this flag while a credential provider is configured").Hint = hint
 	}
 
 	delete(b.Flags, name)
-	b.setFlag(offer{"--" + name, value, path, reasonAlways})
+	b.setFlag(candidate{"--" + name, value, path, reasonAlways})
 }

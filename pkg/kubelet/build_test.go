@@ -67,7 +67,7 @@ func TestSettings(t *testing.T) {
 		"one node IP where two are fatal": {
 			[]edit{externalCloud, dualStack, version("1.26.0")}, want{"--node-ip": "192.0.2.20"},
 		},
-		"provider flags are free without a provider": {
+		"provider flags are allowed without a provider": {
 			[]edit{arg("image-credential-provider-config", "/p.yaml"), arg("image-credential-provider-bin-dir", "/p")},
 			want{"--image-credential-provider-config": "/p.yaml"},
 		},
@@ -76,11 +76,11 @@ func TestSettings(t *testing.T) {
 			want{"--node-labels": "a=1,b=2,c=3"},
 		},
 		"only restricted labels": {[]edit{labels(want{"node-role.kubernetes.io/x": ""})}, want{"--node-labels": "absent"}},
-		"taints join the field by key": {
+		"taints merge into the field by key": {
 			[]edit{pool, config(`{"registerWithTaints":[{"key":"pool","effect":"NoExecute"}]}`)},
 			want{"registerWithTaints": `[{"effect":"NoExecute","key":"pool"},{"effect":"NoExecute","key":"gpu"}]`},
 		},
-		"taints join the flag": {
+		"taints merge into the flag": {
 			[]edit{pool, arg("register-with-taints", "x:NoSchedule")},
 			want{"--register-with-taints": "x:NoSchedule,pool=batch:NoSchedule,gpu:NoExecute", "registerWithTaints": "absent"},
 		},
@@ -88,8 +88,8 @@ func TestSettings(t *testing.T) {
 			[]edit{version(""), image("registry.example/kubelet:v1.26.1")},
 			want{"--container-runtime-endpoint": "unix:///run/containerd/containerd.sock", "containerRuntimeEndpoint": "absent"},
 		},
-		"the binary beats the tag":    {[]edit{image("registry.example/kubelet:v1.26.1")}, want{"--container-runtime-endpoint": "absent"}},
-		"an unread tag is the newest": {[]edit{version(""), image("kubelet:edge")}, want{"--container-runtime-endpoint": "absent"}},
+		"the binary's version overrides the tag": {[]edit{image("registry.example/kubelet:v1.26.1")}, want{"--container-runtime-endpoint": "absent"}},
+		"an unparsable tag means the newest":     {[]edit{version(""), image("kubelet:edge")}, want{"--container-runtime-endpoint": "absent"}},
 		"standalone keeps a CA": {
 			[]edit{standalone}, want{"authentication.x509.clientCAFile": `"/etc/kubernetes/pki/ca.crt"`},
 		},
@@ -108,7 +108,7 @@ func TestSettings(t *testing.T) {
 				"logging.format": `"json"`, "streamingConnectionIdleTimeout": `"5m0s"`, "tlsMinVersion": `"VersionTLS13"`,
 			},
 		},
-		"the user beats defaults": {
+		"the user overrides defaults": {
 			[]edit{everything, config(`{"failSwapOn":true,"cgroupDriver":"cgroupfs","systemReserved":{"cpu":"1"},"logging":{"verbosity":3}}`)},
 			want{"failSwapOn": "true", "cgroupDriver": `"cgroupfs"`, "systemReserved": `{"cpu":"1"}`, "logging": `{"format":"json","verbosity":3}`},
 		},
@@ -130,11 +130,11 @@ func TestSettings(t *testing.T) {
 		"shutdown's gate off": {[]edit{arg("feature-gates", "GracefulNodeShutdown=false")}, want{total: "absent", critical: "absent"}},
 		"vmodule needs text":  {[]edit{arg("vmodule", "kubelet=4")}, want{"logging.format": `"text"`}},
 		"json's gate off":     {[]edit{config(`{"featureGates":{"LoggingBetaOptions":false}}`)}, want{"logging.format": `"text"`}},
-		"the quota gate joins": {
+		"the quota gate is added": {
 			[]edit{quota, config(`{"featureGates":{"MemoryQoS":true}}`)},
 			want{"featureGates": `{"LocalStorageCapacityIsolationFSQuotaMonitoring":true,"MemoryQoS":true}`},
 		},
-		"the quota gate yields": {
+		"the user overrides the quota gate": {
 			[]edit{quota, config(`{"featureGates":{"LocalStorageCapacityIsolationFSQuotaMonitoring":false}}`)},
 			want{"featureGates.LocalStorageCapacityIsolationFSQuotaMonitoring": "false"},
 		},
@@ -178,7 +178,7 @@ func TestEssence(t *testing.T) {
 
 	spec := valid(t, labels(map[string]string{"rack": "b"}))
 	kubelet.Essence(spec)
-	assert.Equal(t, "rack=b", lookup(t, spec, "--node-labels"), "the argument is left alone")
+	assert.Equal(t, "rack=b", lookup(t, spec, "--node-labels"), "the argument is not modified")
 }
 
 func BenchmarkBuild(b *testing.B) {

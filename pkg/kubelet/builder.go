@@ -21,20 +21,20 @@ type builder struct {
 	in     Inputs
 	report report.Report
 
-	// config and origins are what Settings.Config reads.
+	// config and origins are the mutable data behind Settings.Config.
 	config    map[string]any
 	origins   setting.Origins
 	providers map[string]any
-	// offers holds all that the agent had for a field or flag, used or not, for Explain.
-	offers []offer
+	// candidates holds every value that the agent had for a field or flag, used or not. Explain lists them.
+	candidates []candidate
 }
 
-// offer is a value that the agent has for a setting.
-type offer struct {
+// candidate is a possible value for a setting.
+type candidate struct {
 	// key is a dotted config field, or a flag with its dashes.
 	key   string
 	value any
-	// path is the machine config key that the value follows from, or nil.
+	// path is the machine config key that the value comes from, or nil.
 	path   []string
 	reason string
 }
@@ -49,24 +49,25 @@ func newBuilder(in Inputs) *builder {
 	b.Release = release.Of(in.Profile.KubeletVersion, in.Config.Image)
 	b.config = shape.Config().Load(in.Config.ExtraConfig, report.Kubelet("extraConfig"), &b.report)
 	b.Config = setting.Root(b.config, report.Kubelet("extraConfig"), b.origins)
-	b.loadFlags()
-	b.loadProviders()
+	loadFlags(b)
+	loadProviders(b)
 
 	return b
 }
 
 func build(in Inputs) *builder {
 	b := newBuilder(in)
-	b.protect()
-	b.addDefaults()
-	b.addFlags()
+	addProtectedFields(b)
+	addDefaults(b)
+	addFlags(b)
 
-	// The rules see the user's own labels and taints. The node's are checked as they join them.
+	// The rules check the labels and taints in extraArgs and extraConfig. The next two steps check machine.nodeLabels
+	// and machine.nodeTaints as they add them.
 	rules.Check(&b.report, b.Settings, setting.Root(b.providers, report.Kubelet("credentialProviderConfig"), nil))
-	b.addTaints()
-	b.addLabels()
-	b.checkDriver()
-	b.checkRelease()
+	addTaints(b)
+	addLabels(b)
+	checkCgroupDriver(b)
+	checkRelease(b)
 
 	return b
 }
@@ -99,9 +100,9 @@ func (b *builder) spec() k8s.KubeletSpecSpec {
 	return spec.DeepCopy()
 }
 
-// set writes an offer into the config.
-func (b *builder) set(o offer) {
-	keys := strings.Split(o.key, ".")
+// set writes a value into the config, and creates missing sections.
+func (b *builder) set(c candidate) {
+	keys := strings.Split(c.key, ".")
 	section := b.config
 
 	for i, key := range keys[:len(keys)-1] {
@@ -118,11 +119,11 @@ func (b *builder) set(o offer) {
 		section = inner
 	}
 
-	section[keys[len(keys)-1]] = o.value
-	b.origins[o.key] = o.path
+	section[keys[len(keys)-1]] = c.value
+	b.origins[c.key] = c.path
 }
 
-func (b *builder) loadProviders() {
+func loadProviders(b *builder) {
 	b.providers = shape.Providers().Load(b.in.Config.CredentialProviderConfig, report.Kubelet("credentialProviderConfig"), &b.report)
 	if len(b.providers) == 0 {
 		return
@@ -137,15 +138,16 @@ func (b *builder) loadProviders() {
 	b.providers = header
 }
 
-func (b *builder) checkDriver() {
+func checkCgroupDriver(b *builder) {
 	if v, runtime := b.Get("cgroupDriver"), b.in.Profile.CgroupDriver; v.Set() && runtime != "" && v.Text() != runtime {
-		b.report.Warnf(report.DriverMismatch, v.Path, "the container runtime uses %s, and pods need the two to agree", runtime).
-			Hintf("remove it to follow the runtime")
+		b.report.Warnf(report.DriverMismatch, v.Path, "the container runtime uses %s, and the kubelet must use the same cgroup driver", runtime).
+			Hintf("remove it to use the runtime's driver")
 	}
 }
 
-// checkRelease admits what the tables cannot know about a kubelet outside their range.
-func (b *builder) checkRelease() {
+// checkRelease handles a kubelet outside the range of the tables. An older one gets a warning. For a newer one, errors
+// about unknown names and values become warnings.
+func checkRelease(b *builder) {
 	if b.Release.Minor < release.Oldest {
 		path := report.Kubelet("image")
 		if b.in.Profile.KubeletBinary != "" || b.in.Config.Image == "" {
@@ -167,7 +169,7 @@ func (b *builder) checkRelease() {
 
 func hostConfig(key string) []string { return []string{"HostConfig", key} }
 
-// pathIf returns path where the setting it names is in use.
+// pathIf returns path if the setting is in use, and nil otherwise.
 func pathIf(used bool, path []string) []string {
 	if !used {
 		return nil

@@ -15,7 +15,7 @@ import (
 
 // Cost is a consequence of changing a running kubelet's spec.
 type Cost struct {
-	// Code is a stable word for the kind of cost, such as "restart".
+	// Code names the kind of cost, such as "restart". It is stable across releases.
 	Code string
 	// Message continues "This change ...".
 	Message string
@@ -37,11 +37,11 @@ func costsOf(t transition) []Cost {
 		{"cpus-stay-pinned", choose(t.from.Get("cpuManagerPolicy").Text() == "static" && t.differs("cpuManagerPolicy"),
 			"leaves running containers pinned to their CPUs until they are recreated", "")},
 		{"memory-manager-state", t.memoryState()},
-		{"less-room", t.lessRoom()},
+		{"less-room", t.reducedResources()},
 		{"earlier-eviction", t.earlierEviction()},
 		{"label-removed", t.labelsRemoved()},
 		{"taints", choose(t.differs("registerWithTaints"),
-			"does not reach a registered Node: only an administrator can change its taints", "")},
+			"does not update the taints of a registered Node; only an administrator can change them", "")},
 	}, func(c Cost) bool { return c.Message == "" })
 }
 
@@ -87,7 +87,7 @@ func (t transition) podsRestart() string {
 		moved = append(moved, "root-dir")
 	}
 
-	return listing("restarts every pod, for another ", moved)
+	return listing("restarts every pod, because it changes ", moved)
 }
 
 func (t transition) version() string {
@@ -95,11 +95,11 @@ func (t transition) version() string {
 		return ""
 	}
 
-	// 1.31 changed how the kubelet tells that a container is up to date.
+	// 1.31 changed the hash that the kubelet uses to detect an outdated container.
 	const newHash = 31
 
 	return "changes the kubelet's version, which recreates static pods" +
-		choose((t.from.Release.Minor < newHash) != (t.to.Release.Minor < newHash), " and, across 1.31, restarts all others", "")
+		choose((t.from.Release.Minor < newHash) != (t.to.Release.Minor < newHash), " and, because it crosses 1.31, restarts all other pods", "")
 }
 
 func (t transition) cpuState() string {
@@ -124,7 +124,7 @@ func (t transition) memoryState() string {
 		"resets the memory manager's state; drain the node first", "")
 }
 
-func (t transition) lessRoom() string {
+func (t transition) reducedResources() string {
 	var less []string
 
 	perCore, before := t.to.Get("podsPerCore").Int(), t.from.Get("podsPerCore").Int()
@@ -139,7 +139,7 @@ func (t transition) lessRoom() string {
 		}
 	}
 
-	return listing("fails any running pod that no longer fits, as it leaves less of: ", less)
+	return listing("fails any running pod that no longer fits, because it reduces these resources: ", less)
 }
 
 func (t transition) earlierEviction() string {
@@ -147,7 +147,7 @@ func (t transition) earlierEviction() string {
 		return !raised(t.from.HardThreshold(signal).Text(), t.to.HardThreshold(signal).Text())
 	})
 
-	return listing("evicts pods at once if the host is already past the new threshold for ", signals)
+	return listing("evicts pods immediately if the host is already past the new threshold for ", signals)
 }
 
 // raised reports whether a threshold may be reached sooner than before.
@@ -157,12 +157,12 @@ func raised(from, to string) bool {
 		return !off(to)
 	}
 
-	from, fromIsShare := strings.CutSuffix(from, "%")
-	to, toIsShare := strings.CutSuffix(to, "%")
+	from, fromIsPercent := strings.CutSuffix(from, "%")
+	to, toIsPercent := strings.CutSuffix(to, "%")
 	before, _ := shape.ParseQuantity(from)
 	after, _ := shape.ParseQuantity(to)
 
-	return fromIsShare != toIsShare || after.Cmp(before) > 0
+	return fromIsPercent != toIsPercent || after.Cmp(before) > 0
 }
 
 func (t transition) labelsRemoved() string {
@@ -171,7 +171,7 @@ func (t transition) labelsRemoved() string {
 
 	maps.DeleteFunc(before, func(key string, v setting.Value) bool { return after.Key(key).Raw == v.Raw })
 
-	return listing("fails, at the kubelet's next start, any pod that selects on the old label ", slices.Sorted(maps.Keys(before)))
+	return listing("fails any pod, at the kubelet's next start, that selects on the old label ", slices.Sorted(maps.Keys(before)))
 }
 
 // listing returns the message for a cost that has causes, or "" if there are none.

@@ -9,9 +9,9 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-// addDefaults sets what the user did not. Defaults go in the file and never in flags, which
-// would beat the user's own fields.
-func (b *builder) addDefaults() {
+// addDefaults sets the fields that the user left unset. Defaults go in the file, because flags would override the
+// user's own fields.
+func addDefaults(b *builder) {
 	c := b.in.Config
 
 	// Gates come first, since other defaults depend on them.
@@ -23,7 +23,7 @@ func (b *builder) addDefaults() {
 	b.setDefault("address", "0.0.0.0", nil)
 	b.setDefault("oomScoreAdj", json.Number("-450"), nil)
 	b.setDefault("tlsMinVersion", "VersionTLS13", nil)
-	b.setDefault("logging.format", choose(b.needsTextLog(), "text", "json"), nil)
+	b.setDefault("logging.format", choose(needsTextLog(b), "text", "json"), nil)
 	b.setDefault("clusterDomain", c.ClusterDomain, []string{"cluster", "network", "dnsDomain"})
 	b.setDefault("clusterDNS", setting.List(c.ClusterDNS), report.Kubelet("clusterDNS"))
 	b.setDefault("serializeImagePulls", false, nil)
@@ -36,8 +36,8 @@ func (b *builder) addDefaults() {
 		"pid":               "100",
 		"ephemeral-storage": "256Mi",
 	}, nil)
-	b.addShutdownDefaults()
-	b.mergeEvictionDefaults()
+	addShutdownDefaults(b)
+	mergeEvictionDefaults(b)
 }
 
 func (b *builder) setDefault(field string, value any, path []string) {
@@ -45,11 +45,11 @@ func (b *builder) setDefault(field string, value any, path []string) {
 		return
 	}
 
-	o := offer{key: field, value: value, path: path, reason: reasonDefault}
-	b.offers = append(b.offers, o)
+	item := candidate{key: field, value: value, path: path, reason: reasonDefault}
+	b.candidates = append(b.candidates, item)
 
 	if v := b.Written(field); v.Raw == nil || emptyMeansUnset(field) && setting.IsZero(v) {
-		b.set(o)
+		b.set(item)
 	}
 }
 
@@ -61,13 +61,13 @@ func emptyMeansUnset(field string) bool {
 }
 
 // needsTextLog reports whether the user asked for something that JSON logging would refuse or ignore.
-func (b *builder) needsTextLog() bool {
+func needsTextLog(b *builder) bool {
 	return b.TextLogSetting().Set() || b.GateOff("LoggingBetaOptions") ||
 		b.Flag("log-text-split-stream").Bool() || !b.Get("logging.options.text.infoBufferSize").Empty()
 }
 
-// addShutdownDefaults stands back wherever the kubelet would refuse the two periods.
-func (b *builder) addShutdownDefaults() {
+// addShutdownDefaults sets the two grace periods, unless the kubelet would reject them.
+func addShutdownDefaults(b *builder) {
 	if b.GateOff("GracefulNodeShutdown") || !b.Get("shutdownGracePeriodByPodPriority").Empty() {
 		return
 	}
@@ -78,15 +78,15 @@ func (b *builder) addShutdownDefaults() {
 	critical := min(10*time.Second, max(total.Duration(), 0))
 
 	if critical >= time.Second && critical == total.Duration() && !b.Written("shutdownGracePeriodCriticalPods").Set() {
-		b.report.Warnf(report.Ignored, total.Path, "critical pods get all of this by default, so the others get no time to stop").
+		b.report.Warnf(report.Ignored, total.Path, "critical pods get this whole period by default, so other pods get no time to stop").
 			Hintf("set shutdownGracePeriodCriticalPods to less, or this to more than 10s")
 	}
 
 	b.setDefault("shutdownGracePeriodCriticalPods", critical.String(), nil)
 }
 
-// mergeEvictionDefaults does the work of mergeDefaultEvictionSettings for a kubelet too old to know it.
-func (b *builder) mergeEvictionDefaults() {
+// mergeEvictionDefaults emulates mergeDefaultEvictionSettings for a kubelet that does not have that field.
+func mergeEvictionDefaults(b *builder) {
 	const field = "mergeDefaultEvictionSettings"
 
 	merge := b.Written(field)

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -12,17 +15,17 @@ import (
 
 // Change is one difference between two specs.
 type Change struct {
-	// Key names the setting for a reader: "--max-pods", "evictionHard.memory.available", "image".
+	// Key is the setting's display name: "--max-pods", "evictionHard.memory.available", "image".
 	Key string
-	// Path is its place in the spec: args, max-pods; or config, evictionHard, memory.available.
+	// Path is its key path in the spec, such as [args max-pods] or [config evictionHard memory.available].
 	Path []string
-	// From and To are JSON, with any secret in the clear, or empty where the setting is absent.
-	// A flag is a string, or a list if it is repeated.
+	// From and To are JSON, with secrets unmasked. They are empty if the setting is absent. A flag is a string, or a
+	// list if it is repeated.
 	From, To k8s.Document
 }
 
-// Diff returns what differs between two specs, ordered by path, and what going from one to
-// the other would cost. Maps are compared by key, and lists whole. Awaits is not compared.
+// Diff returns the differences between two specs, ordered by path, and the costs of the change. It compares maps key by
+// key, and lists as a whole. It ignores Awaits.
 func Diff(from, to k8s.KubeletSpecSpec) (changes []Change, costs []Cost) {
 	changes = compare(nil, treeOf(from), treeOf(to))
 	if len(changes) == 0 {
@@ -38,7 +41,7 @@ func compare(path []string, from, to any) []Change {
 	fromEntries, fromIsMap := from.(map[string]any)
 	toEntries, toIsMap := to.(map[string]any)
 
-	// An empty map has no keys to show its coming or going, and yet may mean something.
+	// An empty map is compared as a value below, because adding or removing it may have an effect.
 	if (fromIsMap || from == nil) && (toIsMap || to == nil) && len(fromEntries)+len(toEntries) > 0 {
 		var changes []Change
 
@@ -84,13 +87,14 @@ func optional(value any) k8s.Document {
 func treeOf(spec k8s.KubeletSpecSpec) map[string]any {
 	args := map[string]any{}
 
-	for name, flag := range flagsOf(spec) {
-		if args[name] = flag.Values; len(flag.Values) == 1 {
-			args[name] = flag.Values[0]
+	for name, values := range flags.Parse(spec.Args) {
+		args[name] = values
+		if len(values) == 1 {
+			args[name] = values[0]
 		}
 	}
 
-	return withoutEmpty(map[string]any{
+	tree := map[string]any{
 		"args":                     args,
 		"binary":                   spec.Binary,
 		"config":                   decoded(spec.Config),
@@ -99,34 +103,20 @@ func treeOf(spec k8s.KubeletSpecSpec) map[string]any {
 		"extraMounts":              mountsOf(spec.ExtraMounts),
 		"image":                    spec.Image,
 		"version":                  spec.Version,
-	})
+	}
+	maps.DeleteFunc(tree, func(_ string, value any) bool { return setting.Value{Raw: value}.Empty() })
+
+	return tree
 }
 
-func mountsOf(mounts []k8s.Mount) []any {
-	ids := func(mappings []k8s.IDMapping) (list []any) {
-		for _, m := range mappings {
-			list = append(list, map[string]any{"containerID": m.ContainerID, "hostID": m.HostID, "size": m.Size})
-		}
-
-		return list
-	}
-
-	var list []any
-
-	for _, m := range mounts {
-		list = append(list, withoutEmpty(map[string]any{
-			"source": m.Source, "destination": m.Destination, "type": m.Type, "options": setting.List(m.Options),
-			"uidMappings": ids(m.UIDMappings), "gidMappings": ids(m.GIDMappings),
-		}))
+// mountsOf converts mounts to plain data under their YAML keys, which cannot fail.
+func mountsOf(mounts []k8s.Mount) (list []any) {
+	if len(mounts) > 0 {
+		text, _ := yaml.Marshal(mounts)
+		_ = yaml.Unmarshal(text, &list)
 	}
 
 	return list
-}
-
-func withoutEmpty(entries map[string]any) map[string]any {
-	maps.DeleteFunc(entries, func(_ string, value any) bool { return setting.Value{Raw: value}.Empty() })
-
-	return entries
 }
 
 // decoded returns a document's object. A spec's documents are always objects, or empty.
@@ -138,21 +128,11 @@ func decoded(doc k8s.Document) map[string]any {
 	return tree
 }
 
-func flagsOf(spec k8s.KubeletSpecSpec) map[string]setting.Flag {
-	flags := map[string]setting.Flag{}
-
-	for _, arg := range spec.Args {
-		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		flags[name] = setting.Flag{Values: append(flags[name].Values, value)}
-	}
-
-	return flags
-}
-
 func settingsOf(spec k8s.KubeletSpecSpec) setting.Settings {
-	return setting.Settings{
-		Release: release.Of(spec.Version, spec.Image),
-		Config:  setting.Root(decoded(spec.Config), nil, nil),
-		Flags:   flagsOf(spec),
+	given := map[string]setting.Flag{}
+	for name, values := range flags.Parse(spec.Args) {
+		given[name] = setting.Flag{Values: values}
 	}
+
+	return setting.Settings{Release: release.Of(spec.Version, spec.Image), Config: setting.Root(decoded(spec.Config), nil, nil), Flags: given}
 }

@@ -2,7 +2,6 @@ package kubelet
 
 import (
 	"fmt"
-	"maps"
 
 	"k8s.io/kubelet/config/v1beta1"
 
@@ -11,25 +10,16 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Effective returns the settings that a kubelet ends up with from a spec: its config, overridden
-// by its flags, over those of the kubelet's own defaults that Keelson knows.
+// Effective returns the settings that a kubelet runs with for a spec. Flags override the config file, which overrides
+// the kubelet defaults that Keelson knows.
 func Effective(spec k8s.KubeletSpecSpec) (*v1beta1.KubeletConfiguration, error) {
 	if err := spec.Config.Decode(new(map[string]any)); err != nil {
 		return nil, fmt.Errorf("read the spec's config: %w", err)
 	}
 
 	given := settingsOf(spec)
-	fields := inForce(given, shape.Config(), "")
-
-	// Unlike other flags, --feature-gates adds to its field.
-	gates := map[string]any{}
-
-	for _, source := range []setting.Value{given.InFile("featureGates"), given.Flag("feature-gates")} {
-		entries, _ := source.Raw.(map[string]any)
-		maps.Copy(gates, entries)
-	}
-
-	fields["featureGates"] = gates
+	fields := effectiveFields(given, shape.Config(), "")
+	fields["featureGates"] = given.Gates()
 
 	var effective v1beta1.KubeletConfiguration
 	if err := document(fields).Decode(&effective); err != nil {
@@ -39,12 +29,12 @@ func Effective(spec k8s.KubeletSpecSpec) (*v1beta1.KubeletConfiguration, error) 
 	return &effective, nil
 }
 
-func inForce(given setting.Settings, section *shape.Shape, prefix string) map[string]any {
+func effectiveFields(given setting.Settings, section *shape.Shape, prefix string) map[string]any {
 	fields := map[string]any{}
 
 	for name, field := range section.Fields {
 		if field.Kind == shape.Section {
-			if inner := inForce(given, field, prefix+name+"."); len(inner) > 0 {
+			if inner := effectiveFields(given, field, prefix+name+"."); len(inner) > 0 {
 				fields[name] = inner
 			}
 		} else if value := given.Get(prefix + name); value.Set() {

@@ -11,7 +11,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func TestEffectiveLaysFlagsOverTheFileOverDefaults(t *testing.T) {
+func TestEffectivePrefersFlagsThenFileThenDefaults(t *testing.T) {
 	got, err := kubelet.Effective(k8s.KubeletSpecSpec{
 		Version: "1.34.3",
 		Config:  `{"maxPods":50,"podsPerCore":3,"featureGates":{"A":true,"B":true},"logging":{"format":"json"},"kubeReserved":{"cpu":"1"}}`,

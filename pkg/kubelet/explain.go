@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/siderolabs/gen/xslices"
+
 	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/internal/spell"
@@ -17,19 +19,18 @@ import (
 type Explanation struct {
 	// Key is the dotted config field, or the flag with its dashes.
 	Key string
-	// Sources starts with the one in force, followed by those that it overrides or merges.
-	// It is empty if nothing sets the key and no default is known.
+	// Sources starts with the effective source, followed by those that it overrides or merges. It is empty if nothing
+	// sets the key and no default is known.
 	Sources []Source
 }
 
 // Source is one origin of a setting.
 type Source struct {
-	// Value is JSON, with any secret in the clear. It is null where a map was replaced by
-	// one without the key.
+	// Value is JSON, with secrets unmasked. It is null if this source replaced a map with one that lacks the key.
 	Value k8s.Document
-	// Path is the machine config key that set the value or that it follows from, or nil.
+	// Path is the machine config key that the value comes from, or nil.
 	Path []string
-	// Reason names the origin for a reader, such as "extraArgs" or "the kubelet's default".
+	// Reason describes the source for display, such as "extraArgs" or "the kubelet's default".
 	Reason string
 }
 
@@ -59,18 +60,18 @@ func Explain(in Inputs, key string) (Explanation, error) {
 	return Explanation{Key: "--" + name, Sources: sourcesOf(e.flag(name))}, nil
 }
 
-// explainer compares the finished settings with the user's own.
+// explainer compares the final settings with the user's own.
 type explainer struct {
 	final, user *builder
 }
 
-// splitField parts a key into a config field and, where that is a map, one of its keys.
+// splitField splits a key into a config field and, if that field is a map, one of its keys.
 func splitField(key string) (field, entry string, ok bool) {
 	if shape.Config().Field(key) != nil {
 		return key, "", true
 	}
 
-	// All maps are at the top, and their keys may hold dots.
+	// All map fields are top-level, and their keys may contain dots.
 	field, entry, _ = strings.Cut(key, ".")
 	s := shape.Config().Field(field)
 
@@ -90,17 +91,17 @@ func (e explainer) unknown(key string) error {
 	return fmt.Errorf("the kubelet has no field or flag %q; name a field such as maxPods, or a flag such as --node-ip", key)
 }
 
-func (e explainer) flag(name string) []offer {
-	offers := slices.Concat(from(e.user.Flag(name), "extraArgs"), e.offers("--"+name))
+func (e explainer) flag(name string) []candidate {
+	candidates := slices.Concat(from(e.user.Flag(name), "extraArgs"), e.candidates("--"+name))
 
-	if name == "node-labels" && len(offers) > 1 {
-		return append([]offer{{value: e.final.Flag(name).Raw, reason: reasonMerged}}, offers...)
+	if name == "node-labels" && len(candidates) > 1 {
+		return append([]candidate{{value: e.final.Flag(name).Raw, reason: reasonMerged}}, candidates...)
 	}
 
-	return offers
+	return candidates
 }
 
-func (e explainer) field(field, entry string) []offer {
+func (e explainer) field(field, entry string) []candidate {
 	switch {
 	case shape.Config().Field(field).Kind == shape.Section:
 		return e.section(field)
@@ -110,40 +111,40 @@ func (e explainer) field(field, entry string) []offer {
 		return e.entry(field, entry)
 	}
 
-	offers := e.layers(field)
+	candidates := e.layers(field)
 
-	if field == "registerWithTaints" && len(e.offers(field)) > 0 && len(offers) > 1 {
-		return append([]offer{{value: e.final.Get(field).Raw, reason: reasonMerged}}, offers...)
+	if field == "registerWithTaints" && len(e.candidates(field)) > 0 && len(candidates) > 1 {
+		return append([]candidate{{value: e.final.Get(field).Raw, reason: reasonMerged}}, candidates...)
 	}
 
-	return offers
+	return candidates
 }
 
-// layers returns every value for a field, the strongest first.
-func (e explainer) layers(field string) []offer {
-	var flag []offer
+// layers returns every value for a field, in order of precedence.
+func (e explainer) layers(field string) []candidate {
+	var flag []candidate
 
 	// A protected flag that repeats the agent's value has been dropped.
 	if name := setting.FlagOf(field); e.final.Flags[name].Values != nil {
 		flag = e.flag(name)
 	}
 
-	written, standard := e.user.Written(field), e.kubeletDefault(field)
+	written, defaults := e.user.Written(field), e.kubeletDefault(field)
 	top, _, _ := strings.Cut(field, ".")
 
 	switch {
 	case protectedFields()[top] != "":
-		return slices.Concat(flag, e.offers(field), from(written, "extraConfig, where it changes nothing"), standard)
+		return slices.Concat(flag, e.candidates(field), from(written, "extraConfig, where it changes nothing"), defaults)
 	case !e.final.Release.HasField(field):
 		return slices.Concat(flag, from(written, "extraConfig, but too new for kubelet "+e.final.Release.String()))
 	case e.user.InFile(field).Raw == nil || emptyMeansUnset(field) && setting.IsZero(written):
-		return slices.Concat(flag, e.offers(field), standard, from(written, "extraConfig, where zero counts as unset"))
+		return slices.Concat(flag, e.candidates(field), defaults, from(written, "extraConfig, where zero counts as unset"))
 	default:
-		return slices.Concat(flag, from(written, "extraConfig"), e.offers(field), standard)
+		return slices.Concat(flag, from(written, "extraConfig"), e.candidates(field), defaults)
 	}
 }
 
-func (e explainer) kubeletDefault(field string) []offer {
+func (e explainer) kubeletDefault(field string) []candidate {
 	if v := e.final.InFile("nodeStatusUpdateFrequency"); field == "nodeStatusReportFrequency" && v.Set() {
 		return from(v, reasonKubelet+", which follows nodeStatusUpdateFrequency")
 	}
@@ -151,75 +152,68 @@ func (e explainer) kubeletDefault(field string) []offer {
 	return from(setting.Value{Raw: e.final.Release.Default(field)}, reasonKubelet)
 }
 
-// entry traces one key of a map. The strongest map replaces the others whole.
-func (e explainer) entry(field, key string) []offer {
-	var offers []offer
+// entry traces one key of a map. The map with the highest precedence replaces the others entirely.
+func (e explainer) entry(field, key string) []candidate {
+	var candidates []candidate
 
 	merged := field == "evictionHard" && e.final.HardThreshold(key).Set()
 
-	for i, o := range e.layers(field) {
-		entries, _ := o.value.(map[string]any)
+	for i, c := range e.layers(field) {
+		c.value = setting.Value{Raw: c.value}.Key(key).Raw
 
-		switch o.value = entries[key]; {
-		case o.value != nil && slices.Equal(o.path, report.Kubelet("extraConfig", field)):
-			o.path = append(slices.Clone(o.path), key)
-		case o.value == nil && (i > 0 || merged):
+		switch {
+		case c.value != nil && slices.Equal(c.path, report.Kubelet("extraConfig", field)):
+			c.path = append(slices.Clone(c.path), key)
+		case c.value == nil && (i > 0 || merged):
 			continue
-		case o.value == nil:
-			o.reason += ", whose " + field + " lacks this key"
+		case c.value == nil:
+			c.reason += ", whose " + field + " lacks this key"
 		}
 
-		offers = append(offers, o)
+		candidates = append(candidates, c)
 	}
 
-	if len(offers) == 1 && offers[0].value == nil {
+	if len(candidates) == 1 && candidates[0].value == nil {
 		return nil
 	}
 
-	return offers
+	return candidates
 }
 
 // gates traces one feature gate, or all that are set. Each source adds to the others.
-func (e explainer) gates(name string) []offer {
+func (e explainer) gates(name string) []candidate {
 	flag, file := e.user.Flag("feature-gates"), e.user.Written("featureGates")
 
 	if name == "" {
-		all := map[string]any{}
-
-		for _, gates := range []setting.Value{e.final.Written("featureGates"), flag} {
-			for gate, v := range gates.Entries() {
-				all[gate] = v.Raw
-			}
+		all := e.final.Gates()
+		candidates := slices.Concat(from(flag, "extraArgs"), from(file, "extraConfig"))
+		if len(all) == 0 || len(candidates) == 1 && document(candidates[0].value) == document(all) {
+			return candidates
 		}
 
-		offers := slices.Concat(from(flag, "extraArgs"), from(file, "extraConfig"))
-		if len(all) == 0 || len(offers) == 1 && document(offers[0].value) == document(all) {
-			return offers
-		}
-
-		return append([]offer{{value: all, reason: "merged from each gate's own sources"}}, offers...)
+		return append([]candidate{{value: all, reason: "merged from each gate's own sources"}}, candidates...)
 	}
 
-	offers := slices.Concat(from(flag.Key(name), "extraArgs"), from(file.Key(name), "extraConfig"), e.offers("featureGates."+name))
+	candidates := slices.Concat(from(flag.Key(name), "extraArgs"), from(file.Key(name), "extraConfig"), e.candidates("featureGates."+name))
 
 	fact := e.final.Release.Find(release.Gate, name)
 	if state := fact.Gate(); fact.Exact && (state.On || state.Off) {
 		if all := e.final.GateGroup(state); all.Set() {
-			offers = append(offers, from(all, "the switch for all "+state.Stage+" gates")...)
+			candidates = append(candidates, from(all, "the switch for all "+state.Stage+" gates")...)
 		}
 
-		offers = append(offers, offer{value: state.On, reason: reasonKubelet})
+		candidates = append(candidates, candidate{value: state.On, reason: reasonKubelet})
 	}
 
-	return offers
+	return candidates
 }
 
-func (e explainer) section(field string) []offer {
+func (e explainer) section(field string) []candidate {
 	values := map[string]any{}
 
 	for _, name := range shape.Config().Field(field).Names() {
-		if offers := e.field(field+"."+name, ""); len(offers) > 0 {
-			values[name] = offers[0].value
+		if candidates := e.field(field+"."+name, ""); len(candidates) > 0 {
+			values[name] = candidates[0].value
 		}
 	}
 
@@ -227,27 +221,22 @@ func (e explainer) section(field string) []offer {
 		return nil
 	}
 
-	return []offer{{value: values, reason: "merged from each field's own sources"}}
+	return []candidate{{value: values, reason: "merged from each field's own sources"}}
 }
 
-func (e explainer) offers(key string) []offer {
-	return slices.DeleteFunc(slices.Clone(e.final.offers), func(o offer) bool { return o.key != key })
+func (e explainer) candidates(key string) []candidate {
+	return xslices.Filter(e.final.candidates, func(c candidate) bool { return c.key == key })
 }
 
-// from returns v as a list of one offer, or of none if it is absent.
-func from(v setting.Value, reason string) []offer {
+// from returns v as a list of one candidate, or nil if v is absent.
+func from(v setting.Value, reason string) []candidate {
 	if v.Raw == nil {
 		return nil
 	}
 
-	return []offer{{value: v.Raw, path: v.Path, reason: reason}}
+	return []candidate{{value: v.Raw, path: v.Path, reason: reason}}
 }
 
-func sourcesOf(offers []offer) []Source {
-	var sources []Source
-	for _, o := range offers {
-		sources = append(sources, Source{Value: document(o.value), Path: o.path, Reason: o.reason})
-	}
-
-	return sources
+func sourcesOf(candidates []candidate) []Source {
+	return xslices.Map(candidates, func(c candidate) Source { return Source{Value: document(c.value), Path: c.path, Reason: c.reason} })
 }

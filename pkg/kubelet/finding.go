@@ -12,18 +12,18 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
-// Finding is one thing wrong with the settings. It holds no secrets.
+// Finding is an error or warning about the settings. It never contains a secret.
 type Finding struct {
-	// Warning is false for what would stop the kubelet, and true for what it would ignore or undo.
+	// Warning is false if the kubelet would fail to start, and true if it would ignore or override the setting.
 	Warning bool
-	// Code is a stable word for the kind of fault, such as "unknown-key".
+	// Code names the kind of finding, such as "unknown-key". It is stable across releases.
 	Code string
-	// Path is the key in the machine config, in the main document's spelling and with list
-	// indexes in decimal: machine, kubelet, extraConfig, maxPods.
+	// Path is the key path in the main document of the machine config, with decimal list indexes. An example is
+	// machine, kubelet, extraConfig, maxPods.
 	Path []string
 	// Message says what is wrong, without repeating the path.
 	Message string
-	// Hint gives the remedy, where the message does not.
+	// Hint says how to fix the problem, unless that is clear from the message.
 	Hint string
 }
 

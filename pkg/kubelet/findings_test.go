@@ -14,7 +14,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// TestMessages shows what a user reads for the faults most often made in the field.
+// TestMessages records the messages for the most common mistakes.
 func TestMessages(t *testing.T) {
 	var out strings.Builder
 
@@ -22,14 +22,14 @@ func TestMessages(t *testing.T) {
 		name  string
 		edits []edit
 	}{
-		{"misspelt keys", []edit{config(`{"MaxPods":50,"logging":{"verbocity":2},"eviction-hard":{}}`), arg("max-podz", "1")}},
+		{"misspelled keys", []edit{config(`{"MaxPods":50,"logging":{"verbocity":2},"eviction-hard":{}}`), arg("max-podz", "1")}},
 		{"misplaced keys", []edit{arg("nodeIP", "x"), arg("maxPods", "5"), arg("shutdown-grace-period", "1m"), arg("--v", "2"), arg("v=2", "")}},
 		{"two spellings", []edit{arg("max_pods", "1"), arg("max-pods", "2")}},
 		{"wrong types", []edit{config(`{"maxPods":"50","syncFrequency":60,"clusterDNS":"10.0.0.1","failSwapOn":"true"}`), arg("v", "a\x00")}},
 		{"not a map", []edit{config(`[1]`)}},
 		{"protected settings, all at once", []edit{config(`{"resolvConf":"","port":1}`), arg("anonymous-auth", "true"), arg("config", "/x")}},
 		{"removed flags", []edit{version("1.35.0"), arg("pod-infra-container-image", "pause"), arg("container-runtime", "remote")}},
-		{"a flag beats a field", []edit{config(`{"maxPods":200}`), arg("max-pods", "64")}},
+		{"a flag overrides a field", []edit{config(`{"maxPods":200}`), arg("max-pods", "64")}},
 		{"one eviction threshold", []edit{config(`{"evictionHard":{"memory.available":"750Mi"}}`)}},
 		{"a critical period above the default total", []edit{config(`{"shutdownGracePeriodCriticalPods":"1m"}`)}},
 		{"a threshold against a default", []edit{config(`{"imageGCHighThresholdPercent":70}`)}},
@@ -45,9 +45,9 @@ func TestMessages(t *testing.T) {
 		}}},
 		{"dual stack on an old kubelet", []edit{version("1.27.0"), externalCloud, dualStack}},
 		{"a provider", []edit{providers(`{"providers":[{"name":"a b","matchImage":["x"],"apiVersion":"v1"}]}`)}},
-		{"gates of a learnt release", []edit{config(`{"featureGates":{"MemoryQOS":true,"NodeSwap":false,"SeccompDefault":true}}`)}},
-		{"gates between learnt releases", []edit{version("1.27.0"), config(`{"featureGates":{"EphemeralContainers":true}}`)}},
-		{"gates after the learnt releases", []edit{version(""), config(`{"featureGates":{"Fresh":true,"NodeSwap":true,"ImageVolume":true,"KubeletPSI":false}}`)}},
+		{"gates of a release with binary data", []edit{config(`{"featureGates":{"MemoryQOS":true,"NodeSwap":false,"SeccompDefault":true}}`)}},
+		{"gates between releases with binary data", []edit{version("1.27.0"), config(`{"featureGates":{"EphemeralContainers":true}}`)}},
+		{"gates after the last release with binary data", []edit{version(""), config(`{"featureGates":{"Fresh":true,"NodeSwap":true,"ImageVolume":true,"KubeletPSI":false}}`)}},
 		{"a newer gate in a later patch", []edit{version("1.31.14"), config(`{"featureGates":{"PodLevelResources":true}}`)}},
 		{"a kubelet newer than the tables", []edit{version("1.38.0"), config(`{"teleport":true,"maxPods":-1}`), arg("warp", "9")}},
 		{"a kubelet older than the tables", []edit{version("1.24.3")}},
@@ -81,7 +81,7 @@ func TestErrAndWarnings(t *testing.T) {
 	assert.NoError(t, findings[1:2].Err())
 }
 
-func TestFindingsHoldNoSecrets(t *testing.T) {
+func TestFindingsContainNoSecrets(t *testing.T) {
 	_, findings := kubelet.Build(worker(
 		config(`{"staticPodURL":"https://u:hunter2@x","staticPodURLHeader":{"A":"hunter2","B":["hunter2"]},
 			"tracing":{"endpoint":"https://u:hunter2@x"},"clusterDNS":["https://u:hunter2@x"]}`),
@@ -94,7 +94,7 @@ func TestFindingsHoldNoSecrets(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(findings), "hunter2")
 }
 
-func TestQuotedValuesHoldNoCredentials(t *testing.T) {
+func TestQuotedValuesContainNoCredentials(t *testing.T) {
 	for _, value := range []string{"me:hunter2@host", ":hunter2@host", "me:/hunter2@host", `me:hunter2 "x@host`, "https://hunter2@a@host"} {
 		_, findings := kubelet.Build(worker(config(encode(t, map[string]string{"address": value}))))
 		require.ErrorContains(t, findings.Err(), `***@host" is not an IP address`)

@@ -89,7 +89,7 @@ func valid(t *testing.T, edits ...edit) k8s.KubeletSpecSpec {
 	return spec
 }
 
-// summary gives "code path" for each finding, with a ~ before a warning and no machine.kubelet.
+// summary returns "code path" for each finding. A warning starts with ~, and the path omits "machine.kubelet.".
 func summary(findings kubelet.Findings) []string {
 	var lines []string
 
@@ -155,5 +155,5 @@ func golden(t *testing.T, name, got string) {
 
 	want, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.Equal(t, string(want), got, "set UPDATE_GOLDEN=1 if the change is meant")
+	require.Equal(t, string(want), got, "set UPDATE_GOLDEN=1 if the change is intended")
 }

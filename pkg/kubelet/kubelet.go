@@ -1,7 +1,7 @@
-// Package kubelet turns what a machine config asks for into what the kubelet runs with,
-// and says what the kubelet would refuse or ignore. It does no I/O.
+// Package kubelet builds the kubelet's config file and flags from a machine config, and reports
+// the settings that the kubelet would reject or ignore. It does no I/O.
 //
-// docs/kubelet.md lists the settings and the rules.
+// The validation rules are listed in internal/rules/rules.go, and documented in docs/kubelet.md.
 package kubelet
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Where a spec expects its files on the node.
+// The paths on the node that a spec refers to.
 const (
 	ConfigPath                   = "/etc/kubernetes/kubelet.yaml"
 	CertDir                      = "/var/lib/kubelet/pki"
@@ -21,34 +21,33 @@ const (
 	KubeconfigPath               = "/etc/kubernetes/kubeconfig-kubelet"
 	ClientCAPath                 = "/etc/kubernetes/pki/ca.crt"
 	CredentialProviderConfigPath = "/etc/kubernetes/kubelet-credentialproviderconfig.yaml"
-	// ManifestsDir holds static pods, unless the machine config disables it. Its own static
-	// pods then go in PrivateManifestsDir.
+	// ManifestsDir holds static pods. If the machine config disables it, the config's own static pods go in
+	// PrivateManifestsDir.
 	ManifestsDir        = "/etc/kubernetes/manifests"
 	PrivateManifestsDir = "/etc/kubernetes/keelson-manifests"
 )
 
-// Inputs is all that a spec depends on.
+// Inputs holds everything that a spec depends on.
 type Inputs struct {
 	Config   k8s.KubeletConfigSpec
 	Nodename string
-	// NodeIPs may be empty where OverridesNodeIP is true.
+	// NodeIPs may be empty if OverridesNodeIP is true.
 	NodeIPs []netip.Addr
 	Profile host.HostProfileSpec
 }
 
-// Build returns the spec and all findings, ordered by path. With errors among them the
-// spec is a best effort, fit to show but not to run.
+// Build returns the spec and all findings, ordered by path. If the findings include errors, the spec may be displayed
+// but must not be run.
 //
-// The rules are those of Profile.KubeletVersion, else of the image's tag, else of the
-// newest release that Keelson knows.
+// It applies the rules for Profile.KubeletVersion. If that is empty, it uses the image's tag, and then the newest
+// release that Keelson knows.
 func Build(in Inputs) (k8s.KubeletSpecSpec, Findings) {
 	b := build(in)
-	spec := b.spec()
 
-	return spec, findingsOf(&b.report)
+	return b.spec(), findingsOf(&b.report)
 }
 
-// OverridesNodeIP reports whether extraArgs sets node-ip, so that no address need be chosen.
+// OverridesNodeIP reports whether extraArgs sets node-ip, in which case the agent chooses no address.
 func OverridesNodeIP(config k8s.KubeletConfigSpec) bool {
 	for key, arg := range config.ExtraArgs {
 		if flagName(key) == "node-ip" && len(arg.Values) > 0 {
@@ -59,8 +58,8 @@ func OverridesNodeIP(config k8s.KubeletConfigSpec) bool {
 	return false
 }
 
-// Essence returns the spec without the labels and taints, which the kubelet reads only when
-// it registers. The kubelet has to restart exactly when the essence changes.
+// Essence returns the spec without the labels and taints, which the kubelet reads only when it registers. The kubelet
+// must restart if, and only if, the result changes.
 func Essence(spec k8s.KubeletSpecSpec) k8s.KubeletSpecSpec {
 	spec = spec.DeepCopy()
 	spec.Args = slices.DeleteFunc(spec.Args, func(arg string) bool {
@@ -75,7 +74,7 @@ func Essence(spec k8s.KubeletSpecSpec) k8s.KubeletSpecSpec {
 	return spec
 }
 
-// document encodes what was decoded from JSON or built of plain values, which cannot fail.
+// document encodes plain data as JSON, which cannot fail.
 func document(value any) k8s.Document {
 	doc, _ := k8s.NewDocument(value)
 

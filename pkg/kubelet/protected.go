@@ -10,7 +10,7 @@ import (
 	"github.com/keelson-project/keelson/resources/host"
 )
 
-// protectedFields maps each field that is the agent's, whole, to what the user can do instead.
+// protectedFields maps each top-level field that only the agent may set to a hint for the user.
 func protectedFields() map[string]string {
 	const access = "remove it; the cluster's RBAC decides who may use the kubelet, unless machine.kubelet.skipNodeRegistration is set"
 
@@ -33,18 +33,18 @@ func protectedFields() map[string]string {
 	}
 }
 
-// fixedFields returns the values of the protected fields. Those that stay unset are left out.
-func (b *builder) fixedFields() []offer {
+// protectedValues returns the agent's values for the protected fields. It omits those that stay unset.
+func protectedValues(b *builder) []candidate {
 	c, profile := b.in.Config, b.in.Profile
 	standalone := pathIf(c.SkipNodeRegistration, report.Kubelet("skipNodeRegistration"))
 	container := profile.Mode == host.ModeContainer
 
-	var offers []offer
+	var candidates []candidate
 
 	add := func(field string, value any, path []string) {
-		// An empty resolvConf has a meaning of its own: no file.
+		// An empty resolvConf is meaningful: it disables the file.
 		if value != "" || field == "resolvConf" {
-			offers = append(offers, offer{key: field, value: value, path: path, reason: reasonAlways})
+			candidates = append(candidates, candidate{key: field, value: value, path: path, reason: reasonAlways})
 		}
 	}
 
@@ -70,7 +70,7 @@ func (b *builder) fixedFields() []offer {
 		add("seccompDefault", true, report.Kubelet("defaultRuntimeSeccompProfileEnabled"))
 	}
 
-	return offers
+	return candidates
 }
 
 func choose(condition bool, yes, no string) string {
@@ -81,52 +81,52 @@ func choose(condition bool, yes, no string) string {
 	return no
 }
 
-// protect refuses other values for the protected fields, and puts the agent's in their place.
-func (b *builder) protect() {
-	offers, hints := b.fixedFields(), protectedFields()
+// addProtectedFields sets the protected fields, and reports any different value that the user gave.
+func addProtectedFields(b *builder) {
+	candidates, hints := protectedValues(b), protectedFields()
 
 	fixed := map[string]any{}
-	for _, o := range offers {
-		fixed[o.key] = o.value
+	for _, item := range candidates {
+		fixed[item.key] = item.value
 	}
 
 	for field, hint := range hints {
-		b.refuseChange(b.Config.Key(field), fixed, hint)
+		rejectOverride(b, b.Config.Key(field), fixed, hint)
 		delete(b.config, field)
 	}
 
 	for name := range b.Flags {
 		field := setting.FieldOf(name)
 
-		if top, _, _ := strings.Cut(field, "."); hints[top] != "" && !tunesCache(name) {
+		if top, _, _ := strings.Cut(field, "."); hints[top] != "" && !isCacheTTL(name) {
 			v := b.Flag(name)
 			v.Name = field
 
-			if !b.refuseChange(v, fixed, hints[top]) && !v.Invalid() {
+			if !rejectOverride(b, v, fixed, hints[top]) && !v.Invalid() {
 				delete(b.Flags, name)
 			}
 		}
 	}
 
-	for _, o := range offers {
-		if o.key == "containerRuntimeEndpoint" && !b.Release.HasEndpointField() {
-			o.key = "--container-runtime-endpoint"
-			b.setFlag(o)
+	for _, item := range candidates {
+		if item.key == "containerRuntimeEndpoint" && !b.Release.HasEndpointField() {
+			item.key = "--container-runtime-endpoint"
+			b.setFlag(item)
 
 			continue
 		}
 
-		b.offers = append(b.offers, o)
-		b.set(o)
+		b.candidates = append(b.candidates, item)
+		b.set(item)
 	}
 }
 
-// tunesCache picks out the webhooks' cache lifetimes, whose flags stay free: they decide
-// nobody's access.
-func tunesCache(flag string) bool { return strings.HasSuffix(flag, "-ttl") }
+// isCacheTTL matches the flags for the webhooks' cache lifetimes. Users may set them, because they do not decide who
+// has access.
+func isCacheTTL(flag string) bool { return strings.HasSuffix(flag, "-ttl") }
 
-// refuseChange reports each part of v that differs from the agent's, and whether there was any.
-func (b *builder) refuseChange(v setting.Value, fixed map[string]any, hint string) (refused bool) {
+// rejectOverride reports each part of v that differs from the agent's value, and returns true if there is one.
+func rejectOverride(b *builder, v setting.Value, fixed map[string]any, hint string) (rejected bool) {
 	field := shape.Config().Field(v.Name)
 	if field == nil || !v.Set() {
 		return false
@@ -134,10 +134,10 @@ func (b *builder) refuseChange(v setting.Value, fixed map[string]any, hint strin
 
 	if field.Kind == shape.Section {
 		for _, inner := range v.Entries() {
-			refused = b.refuseChange(inner, fixed, hint) || refused
+			rejected = rejectOverride(b, inner, fixed, hint) || rejected
 		}
 
-		return refused
+		return rejected
 	}
 
 	want, set := fixed[v.Name]

@@ -56,7 +56,7 @@ func TestRefusedFlags(t *testing.T) {
 	valid(t, providers(oneProvider), arg("image-credential-provider-bin-dir", "/opt/providers"))
 }
 
-// refused asserts that there is one finding, and that it offers a remedy.
+// refused asserts that there is one finding, and that it has a hint.
 func refused(t *testing.T, want string, edits ...edit) {
 	t.Helper()
 

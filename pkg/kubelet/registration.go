@@ -10,15 +10,15 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-// addLabels merges the labels that a node may give itself into the user's --node-labels.
-func (b *builder) addLabels() {
-	flag, labels := b.Flag("node-labels"), b.ownLabels()
+// addLabels merges machine.nodeLabels into the user's --node-labels, except for restricted labels.
+func addLabels(b *builder) {
+	flag, labels := b.Flag("node-labels"), allowedLabels(b)
 	if len(labels) == 0 || flag.Invalid() {
 		return
 	}
 
 	path := []string{"machine", "nodeLabels"}
-	b.offers = append(b.offers, offer{"--node-labels", maps.Clone(labels), path, "nodeLabels"})
+	b.candidates = append(b.candidates, candidate{"--node-labels", maps.Clone(labels), path, "nodeLabels"})
 
 	for key, v := range flag.Entries() {
 		if own, set := labels[key]; set && own != v.Text() {
@@ -29,10 +29,10 @@ func (b *builder) addLabels() {
 		labels[key] = v.Text()
 	}
 
-	b.Flags["node-labels"] = setting.Flag{Values: []string{joinLabels(labels)}, Path: setting.Blame(flag, setting.Value{Path: path})}
+	b.Flags["node-labels"] = setting.Flag{Values: []string{joinLabels(labels)}, Path: setting.UserPath(flag, setting.Value{Path: path})}
 }
 
-func (b *builder) ownLabels() map[string]string {
+func allowedLabels(b *builder) map[string]string {
 	labels := map[string]string{}
 
 	for key, value := range b.in.Config.NodeLabels {
@@ -60,9 +60,9 @@ func joinLabels(labels map[string]string) string {
 	return strings.Join(pairs, ",")
 }
 
-// addTaints adds the node's taints to the user's own. The flag replaces the field whole, so
-// where it is used they go there.
-func (b *builder) addTaints() {
+// addTaints adds machine.nodeTaints to the user's own taints. The flag replaces the whole field, so they are added to
+// the flag if it is set.
+func addTaints(b *builder) {
 	const field, flagName = "registerWithTaints", "register-with-taints"
 
 	own := b.Get(field)
@@ -90,7 +90,7 @@ func (b *builder) addTaints() {
 		return
 	}
 
-	b.offers = append(b.offers, offer{field, added, []string{"machine", "nodeTaints"}, "nodeTaints"})
+	b.candidates = append(b.candidates, candidate{field, added, []string{"machine", "nodeTaints"}, "nodeTaints"})
 
 	if flag, given := b.Flags[flagName]; given {
 		all := strings.TrimPrefix(flag.Values[len(flag.Values)-1]+","+strings.Join(texts, ","), ",")

@@ -17,7 +17,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// ruleCase is an item of testdata/rules, which internal/test/e2e/conformance puts to real kubelets.
+// ruleCase is an item of testdata/rules. internal/test/e2e/conformance runs the same cases with real kubelets.
 type ruleCase struct {
 	Want      string
 	Config    map[string]any

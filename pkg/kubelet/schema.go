@@ -11,8 +11,8 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Schema returns a JSON Schema (draft-07, with no references) for extraConfig. It allows
-// whatever some known release does, and leaves ranges and relations between fields to Build.
+// Schema returns a JSON Schema (draft-07, without references) for extraConfig. It accepts what any known release
+// accepts. Ranges and relations between fields are checked only by Build.
 func Schema() k8s.Document {
 	schema := schemaOf(shape.Config(), "")
 	schema["$schema"] = "http://json-schema.org/draft-07/schema#"
@@ -21,7 +21,7 @@ func Schema() k8s.Document {
 	return document(schema)
 }
 
-// schemaOf describes a value. field is its dotted name; the items of a list share the list's.
+// schemaOf describes a value. field is its dotted name; list items use the name of their list.
 func schemaOf(s *shape.Shape, field string) map[string]any {
 	switch s.Kind {
 	case shape.Section:
@@ -37,7 +37,7 @@ func schemaOf(s *shape.Shape, field string) map[string]any {
 		return map[string]any{"type": "array", "items": schemaOf(s.Element, field)}
 	default:
 		if choices := choicesOf(field); choices != nil {
-			// In a field, though not in a list, the empty string asks for the default.
+			// An empty string selects the default in a field, but is not allowed as a list item.
 			if own := shape.Config().Field(field); own == s {
 				choices = append(choices, "")
 			}
@@ -88,7 +88,7 @@ func notesOn(field string) []string {
 	return notes
 }
 
-// choicesOf returns the values, or for a map the keys, that any release takes in a field.
+// choicesOf returns the values that any release accepts in a field. For a map, it returns the keys.
 func choicesOf(field string) []string {
 	if strings.HasPrefix(field, "eviction") && shape.Config().Field(field).Kind == shape.Map {
 		field = "evictionHard"

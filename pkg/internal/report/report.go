@@ -1,4 +1,4 @@
-// Package report collects what is wrong with a kubelet's settings.
+// Package report collects and formats the problems found in a config.
 package report
 
 import (
@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/pkg/internal/spell"
 )
 
@@ -40,7 +41,7 @@ func (r *Report) Warnf(code string, path []string, format string, args ...any) *
 	return finding
 }
 
-// Hintf sets the remedy.
+// Hintf sets the hint, which says how to fix the problem.
 func (f *Finding) Hintf(format string, args ...any) *Finding {
 	f.Hint = fmt.Sprintf(format, args...)
 
@@ -56,11 +57,11 @@ func (f *Finding) Suggest(word string, known []string) *Finding {
 	return f
 }
 
-// Quote makes a user's text fit for a message: short, on one line, and without the
-// credentials that a URL may carry.
+// Quote shortens and quotes a user's value for a message, and hides URL credentials.
 func Quote(text string) string {
+	// This hides more than mask.Credentials: in a single value, a password may contain spaces and quotes.
 	if at := strings.LastIndex(text, "@"); at >= 0 && strings.Contains(text[:at], ":") {
-		text = "***" + text[at:]
+		text = mask.Hidden + text[at:]
 	}
 
 	const limit = 80

@@ -10,8 +10,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Invalid stands in for a value of the wrong type, so that the rules pass over it.
-// It is still rendered as the user wrote it.
+// Invalid wraps a value of the wrong type, so that the rules skip it. It is still rendered as the user wrote it.
 type Invalid struct {
 	Raw any
 }
@@ -19,8 +18,8 @@ type Invalid struct {
 // MarshalJSON implements json.Marshaler.
 func (i Invalid) MarshalJSON() ([]byte, error) { return json.Marshal(i.Raw) }
 
-// Load decodes a document, reports each unknown key and wrong type under path, and
-// respells what YAML users write loosely (`cpu: 1`) in the way the kubelet reads it.
+// Load decodes a document, and reports each unknown key and wrong type under path. It converts loosely typed YAML
+// values, such as `cpu: 1`, to the types that the kubelet expects.
 func (s *Shape) Load(doc k8s.Document, path []string, r *report.Report) map[string]any {
 	var tree map[string]any
 	if err := doc.Decode(&tree); err != nil {
@@ -34,7 +33,7 @@ func (s *Shape) Load(doc k8s.Document, path []string, r *report.Report) map[stri
 	before := len(r.Findings)
 	s.check(tree, path, r)
 
-	// The walk imitates the decoder, so the decoder gets to confirm its verdict.
+	// check only imitates the decoder, so run the real decoder too.
 	if len(r.Findings) == before && s.decode(tree) != nil {
 		r.Errorf(report.WrongType, path, "cannot be decoded as a %s", s.goType.Name())
 	}
@@ -71,8 +70,8 @@ func (s *Shape) check(value any, path []string, r *report.Report) any {
 			return value
 		}
 	default:
-		if respelt, ok := s.scalar(value); ok {
-			return respelt
+		if converted, ok := s.scalar(value); ok {
+			return converted
 		}
 	}
 

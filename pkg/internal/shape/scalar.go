@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// scalar returns value as the kubelet reads it, if it is of the right kind.
+// scalar converts value to the type that the kubelet expects, and reports whether that is possible.
 func (s *Shape) scalar(value any) (any, bool) {
 	switch value := value.(type) {
 	case string:
@@ -76,7 +76,7 @@ func (s *Shape) fromNumber(number json.Number) (any, bool) {
 	}
 }
 
-// whole also takes 1e+06 and 2.0, which templating tools make of integers.
+// whole also accepts 1e+06 and 2.0, which some templating tools write for integers.
 func whole(number json.Number) (int64, bool) {
 	if n, err := number.Int64(); err == nil {
 		return n, true
@@ -87,7 +87,7 @@ func whole(number json.Number) (int64, bool) {
 	return int64(f), err == nil && f == math.Trunc(f) && math.Abs(f) < 1<<53
 }
 
-// booleanWords lists what YAML 1.1, the kubelet's dialect, reads as booleans and YAML 1.2 does not.
+// booleanWords lists the booleans of YAML 1.1, which the kubelet uses, that are strings in YAML 1.2.
 func booleanWords() map[string]bool {
 	return map[string]bool{
 		"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
@@ -95,8 +95,7 @@ func booleanWords() map[string]bool {
 	}
 }
 
-// ParseQuantity refuses the absurd lengths and exponents on which resource.ParseQuantity
-// would compute for minutes.
+// ParseQuantity rejects very long values and large exponents, which would take resource.ParseQuantity minutes.
 func ParseQuantity(text string) (resource.Quantity, bool) {
 	const maxLength, maxExponent = 64, len("e-99")
 
@@ -109,7 +108,7 @@ func ParseQuantity(text string) (resource.Quantity, bool) {
 	return quantity, err == nil
 }
 
-// ScalarSchema returns a JSON Schema that allows the same spellings of a scalar as Load.
+// ScalarSchema returns a JSON Schema that accepts the same scalars as Load.
 func (s *Shape) ScalarSchema() map[string]any {
 	type schema = map[string]any
 

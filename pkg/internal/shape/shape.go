@@ -1,4 +1,4 @@
-// Package shape knows which keys and types the kubelet's files hold, from their Go types.
+// Package shape describes the keys and types of the kubelet's config files, derived from their Go types.
 package shape
 
 import (
@@ -17,7 +17,7 @@ import (
 	"k8s.io/kubelet/config/v1beta1"
 )
 
-// Kind is what a value has to be. Its text completes "must be ...".
+// Kind is the type of a value. Its text completes "must be ...".
 type Kind string
 
 // The kinds.
@@ -43,7 +43,7 @@ type Shape struct {
 	Element *Shape
 	// Min and Max bound an Integer.
 	Min, Max int64
-	// KeepsZero is set where the kubelet tells a zero from an absent key.
+	// KeepsZero is set if the kubelet distinguishes a zero value from an absent key.
 	KeepsZero bool
 
 	goType reflect.Type

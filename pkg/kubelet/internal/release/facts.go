@@ -3,7 +3,6 @@ package release
 import (
 	"encoding/json"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,42 +12,43 @@ import (
 // Kind is the first word of a line in the tables.
 type Kind string
 
-// The kinds that are names a user may write.
+// The kinds of names that the rules look up.
 const (
 	Flag           Kind = "flag"
 	Gate           Kind = "gate"
 	Field          Kind = "field"
 	CPUOption      Kind = "cpu-option"
 	TopologyOption Kind = "topology-option"
+	GateDependency Kind = "needs" // a gate; its Text lists the gates that must be on while it is on
 )
 
 // Presence says whether a release has something.
 type Presence int
 
-// Doubtful is for a release with no binary to learn from, whose neighbours disagree.
+// Unknown means that no binary of the release was read, and the releases before and after it differ.
 const (
 	Absent Presence = iota
-	Doubtful
+	Unknown
 	Present
 )
 
-// Fact is what the tables say of one name in one release.
+// Fact is what the tables say about one name in one release.
 type Fact struct {
 	Presence Presence
 	// Text is a flag's type, an option's stage, or a gate's stage, default and lock.
 	Text string
-	// Exact is false where Text is carried over from another release.
+	// Exact is false if Text comes from another release.
 	Exact bool
 }
 
-// Find looks a name up. A binary of the same minor version is believed first, then facts.txt,
-// then the binaries on either side.
+// Find looks up a name. It prefers a binary of the same minor version, then facts.txt, then the binaries of the
+// releases before and after.
 func (r Release) Find(kind Kind, name string) Fact {
-	before, after := r.neighbours()
+	before, after := r.nearestBinaries()
 	older, inOlder := before.facts[subject{kind, name}]
 	newer, inNewer := after.facts[subject{kind, name}]
 
-	if text, ok := r.stated(kind, name); ok && (!r.Learnt() || kind != Flag && kind != Gate) {
+	if text, ok := r.lookup(kind, name); ok && (!r.HasBinaryData() || kind != Flag && kind != Gate) {
 		if text == "absent" {
 			return Fact{}
 		}
@@ -60,24 +60,24 @@ func (r Release) Find(kind Kind, name string) Fact {
 	case inOlder && inNewer:
 		return Fact{Presence: Present, Text: older, Exact: older == newer && after.Minor >= r.Minor}
 	case inOlder:
-		return Fact{Presence: Doubtful, Text: older}
+		return Fact{Presence: Unknown, Text: older}
 	case inNewer:
-		return Fact{Presence: Doubtful, Text: newer}
+		return Fact{Presence: Unknown, Text: newer}
 	default:
 		return Fact{}
 	}
 }
 
-// Learnt reports whether the tables were learnt from a binary of this minor version.
-func (r Release) Learnt() bool {
-	before, _ := r.neighbours()
+// HasBinaryData reports whether the tables include data read from a binary of this minor version.
+func (r Release) HasBinaryData() bool {
+	before, _ := r.nearestBinaries()
 
 	return before.Minor == r.Minor
 }
 
-// PatchedSinceLearnt reports whether this is a later patch release than the binary learnt from.
-func (r Release) PatchedSinceLearnt() bool {
-	before, _ := r.neighbours()
+// NewerThanBinaryData reports whether this is a later patch release than the binary that was read.
+func (r Release) NewerThanBinaryData() bool {
+	before, _ := r.nearestBinaries()
 
 	return before.Minor == r.Minor && before.Patch < r.Patch
 }
@@ -95,41 +95,30 @@ func Lifetime(kind Kind, name string) (first, last Release, known bool) {
 	return first, last, known
 }
 
-// Names returns, in order, the names of a kind that this release has.
+// AllNames yields the names of a kind in all releases, in no particular order.
+func AllNames(kind Kind) iter.Seq[string] { return slices.Values(namesByKind()[kind]) }
+
+// Names returns the sorted names of a kind that this release has.
 func (r Release) Names(kind Kind) []string {
-	before, after := r.neighbours()
-
-	var names []string
-
-	for _, about := range slices.Concat(keys(before.facts), keys(after.facts), keys(spans())) {
-		if about.kind == kind && r.Find(kind, about.name).Presence != Absent {
-			names = append(names, about.name)
-		}
-	}
-
-	slices.Sort(names)
-
-	return slices.Compact(names)
+	return slices.DeleteFunc(slices.Sorted(AllNames(kind)), func(name string) bool { return r.Find(kind, name).Presence == Absent })
 }
 
-func keys[V any](m map[subject]V) []subject { return slices.Collect(maps.Keys(m)) }
-
 // HasField reports whether this release reads a dotted config field. The tables list only
-// the fields that came after the oldest release.
+// the fields that were added after the oldest release.
 func (r Release) HasField(name string) bool {
 	if dot := strings.LastIndex(name, "."); dot >= 0 && !r.HasField(name[:dot]) {
 		return false
 	}
 
-	_, has := r.stated(Field, name)
+	_, has := r.lookup(Field, name)
 
 	return has || spans()[subject{Field, name}] == nil
 }
 
 // Default returns the kubelet's own value for a dotted config field, or nil.
 func (r Release) Default(field string) any {
-	// The rules ask for a hundred of these, and a JSON decoder for each would double their time.
-	switch text, ok := r.stated("default", field); {
+	// The rules look up about a hundred defaults, and a JSON decoder for each would double their run time.
+	switch text, ok := r.lookup("default", field); {
 	case !ok:
 		return nil
 	case text == "true" || text == "false":
@@ -147,9 +136,9 @@ func (r Release) Default(field string) any {
 	}
 }
 
-// Choices returns the values that a dotted config field takes, or nil if it is no enumeration.
+// Choices returns the allowed values of a dotted config field, or nil if it is not an enumeration.
 func (r Release) Choices(field string) []string {
-	text, _ := r.stated("choices", field)
+	text, _ := r.lookup("choices", field)
 	if text == "" {
 		return nil
 	}
@@ -157,40 +146,9 @@ func (r Release) Choices(field string) []string {
 	return strings.Fields(text)
 }
 
-// MissingFields returns the dotted config fields that only later releases have.
-func (r Release) MissingFields() []string {
-	var fields []string
-
-	for about := range spans() {
-		if about.kind == Field && !r.HasField(about.name) {
-			fields = append(fields, about.name)
-		}
-	}
-
-	return fields
-}
-
-// GateDependencies yields each gate with another that must be on while it is.
-func (r Release) GateDependencies() iter.Seq2[string, string] {
-	return func(yield func(gate, needed string) bool) {
-		for about := range spans() {
-			if about.kind != "needs" {
-				continue
-			}
-
-			text, _ := r.stated(about.kind, about.name)
-			for needed := range strings.FieldsSeq(text) {
-				if !yield(about.name, needed) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// Advice says what to do about a flag that this release has dropped.
+// Advice returns the hint for a flag that this release has removed.
 func (r Release) Advice(flag string) string {
-	if text, ok := r.stated("advice", flag); ok {
+	if text, ok := r.lookup("advice", flag); ok {
 		return text
 	}
 
@@ -201,7 +159,7 @@ func (r Release) Advice(flag string) string {
 type GateState struct {
 	// Stage is alpha, beta or, for the GA and deprecated gates that --help leaves out, unlisted.
 	Stage string
-	// On and Off give the default. Neither is set where it is unknown.
+	// On and Off give the default. Both are false if it is unknown.
 	On, Off, Locked bool
 }
 

@@ -5,8 +5,8 @@ package release
 import (
 	"strconv"
 
-	"github.com/blang/semver/v4"
 	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // The minor versions that the tables cover.
@@ -20,20 +20,20 @@ type Release struct {
 	Minor, Patch int
 }
 
-// Of returns the release that a kubelet reports, else that of the image's tag, else the newest.
-func Of(version, image string) Release {
-	v, err := semver.ParseTolerant(version)
+// Of returns the release of a kubelet's reported version. It falls back to the image's tag, then to the newest release.
+func Of(reported, image string) Release {
+	v, err := version.ParseGeneric(reported)
 	if err != nil {
-		v = semver.Version(compatibility.VersionFromImageRef(image))
+		v, err = version.ParseGeneric(compatibility.VersionFromImageRef(image).String())
 	}
 
-	// VersionFromImageRef answers 1.99 for a tag it cannot read.
+	// VersionFromImageRef returns 1.99 for a tag that it cannot parse.
 	const unreadable = 99
-	if v.Major != 1 || v.Minor == 0 || v.Minor >= unreadable {
+	if err != nil || v.Major() != 1 || v.Minor() == 0 || v.Minor() >= unreadable {
 		return Release{Minor: Newest}
 	}
 
-	return Release{Minor: int(v.Minor), Patch: int(min(v.Patch, unreadable))}
+	return Release{Minor: int(v.Minor()), Patch: int(min(v.Patch(), unreadable))}
 }
 
 // String returns the release as messages name it, such as "1.34".

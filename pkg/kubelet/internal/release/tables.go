@@ -3,22 +3,25 @@ package release
 import (
 	"embed"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/siderolabs/gen/xslices"
 )
 
 //go:embed facts.txt defaults.txt learnt/*.txt
 var files embed.FS
 
-// subject is what a line is about, such as the flag max-pods.
+// subject identifies what a table line describes, such as the flag max-pods.
 type subject struct {
 	kind Kind
 	name string
 }
 
-// span is a line of facts.txt or defaults.txt: what holds in a range of minor versions.
+// span is a line of facts.txt or defaults.txt: a fact that holds for a range of minor versions.
 type span struct {
 	first, last int
 	text        string
@@ -61,6 +64,21 @@ var binaries = sync.OnceValue(func() []binary {
 	return all
 })
 
+// namesByKind indexes all tables.
+var namesByKind = sync.OnceValue(func() map[Kind][]string {
+	subjects := slices.Collect(maps.Keys(spans()))
+	for _, b := range binaries() {
+		subjects = slices.AppendSeq(subjects, maps.Keys(b.facts))
+	}
+
+	all := map[Kind][]string{}
+	for about := range xslices.ToSet(subjects) {
+		all[about.kind] = append(all[about.kind], about.name)
+	}
+
+	return all
+})
+
 func eachLine(file string, visit func(about subject, rest string)) {
 	text, _ := files.ReadFile(file)
 
@@ -97,8 +115,8 @@ func parseRange(text string) (first, last int) {
 	}
 }
 
-// stated returns what facts.txt or defaults.txt says of a subject in this release.
-func (r Release) stated(kind Kind, name string) (string, bool) {
+// lookup returns the text that facts.txt or defaults.txt has for a subject in this release.
+func (r Release) lookup(kind Kind, name string) (string, bool) {
 	for _, s := range spans()[subject{kind, name}] {
 		if s.first <= r.covered() && r.covered() <= s.last {
 			return s.text, true
@@ -108,9 +126,9 @@ func (r Release) stated(kind Kind, name string) (string, bool) {
 	return "", false
 }
 
-// neighbours returns the learnt binaries at or before this release, and at or after it.
-// Past the last binary, both are that one.
-func (r Release) neighbours() (before, after binary) {
+// nearestBinaries returns the newest binary up to this release, and the oldest binary from this release on. After the
+// last binary, both results are the last binary.
+func (r Release) nearestBinaries() (before, after binary) {
 	for _, after = range binaries() {
 		if after.Minor <= r.covered() {
 			before = after

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/pkg/internal/report"
@@ -8,65 +9,67 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-func (c checker) gates() {
+func checkGates(c checker) {
 	for _, gates := range []setting.Value{c.InFile("featureGates"), c.Flag("feature-gates")} {
 		for name, v := range gates.Entries() {
-			c.gate(name, v)
+			checkGate(c, name, v)
 		}
 	}
 }
 
-func (c checker) gate(name string, v setting.Value) {
+func checkGate(c checker, name string, v setting.Value) {
 	fact := c.Release.Find(release.Gate, name)
 	state, gate := fact.Gate(), "the gate "+report.Quote(name)
 
 	switch {
 	case fact.Presence == release.Absent:
-		c.absentGate(name, v)
-	case fact.Presence == release.Doubtful:
-		c.unverified(v.Path, "may not have "+gate)
+		reportAbsentGate(c, name, v)
+	case fact.Presence == release.Unknown:
+		warnUnverified(c, v.Path, "may not have "+gate)
 	case state.Locked && v.Bool() != state.On:
 		c.fail(report.LockedGate, v, "%s is locked to %t in kubelet %s", gate, state.On, c.Release).Hintf("remove it")
 	case fact.Exact:
 	case state.Stage == "unlisted":
-		c.unverified(v.Path, "may have dropped "+gate+", which was already GA or deprecated")
+		warnUnverified(c, v.Path, "may have dropped "+gate+", which was already GA or deprecated")
 	case state.On && !v.Bool():
-		c.unverified(v.Path, "may have locked "+gate+" to true")
+		warnUnverified(c, v.Path, "may have locked "+gate+" to true")
 	}
 }
 
-func (c checker) absentGate(name string, v setting.Value) {
-	if finding := c.outOfTime(release.Gate, name, "the gate "+report.Quote(name), v.Path); finding != nil {
-		// Patch releases sometimes bring a newer gate with them.
-		finding.Warning = finding.Code == report.TooNew && c.Release.PatchedSinceLearnt()
+func reportAbsentGate(c checker, name string, v setting.Value) {
+	if finding := reportOtherRelease(c, release.Gate, name, "the gate "+report.Quote(name), v.Path); finding != nil {
+		// A patch release sometimes backports a newer gate.
+		finding.Warning = finding.Code == report.TooNew && c.Release.NewerThanBinaryData()
 
 		return
 	}
 
 	finding := c.fail(report.UnknownGate, v, "kubelet %s has no gate %s", c.Release, report.Quote(name))
-	if !c.Release.Learnt() {
-		finding.Warning, finding.Hint = true, askTheBinary
-		finding.Message = "no kubelet that Keelson has learnt from has a gate " + report.Quote(name)
+	if !c.Release.HasBinaryData() {
+		finding.Warning, finding.Hint = true, hintValidateWithBinary
+		finding.Message = "no kubelet release that Keelson knows has the gate " + report.Quote(name)
 	}
 
 	finding.Suggest(name, c.Release.Names(release.Gate))
 }
 
-func (c checker) gateDependencies() {
-	// The kubelet applies the flag's gates once before it has read the file.
+func checkGateDependencies(c checker) {
+	// The kubelet also validates the flag's gates alone, before it reads the file.
 	flagsOnly := setting.Settings{Release: c.Release, Flags: c.Flags}
 
-	for gate, needed := range c.Release.GateDependencies() {
-		for _, s := range []setting.Settings{c.Settings, flagsOnly} {
-			if v := s.Gate(needed); v.Set() && !v.Bool() && !s.GateOff(gate) {
-				c.fail(report.NeedsGate, v, "the gate %s is on, and needs %s", gate, needed).Hintf("set %s to false in the same place", gate)
+	for _, gate := range c.Release.Names(release.GateDependency) {
+		for needed := range strings.FieldsSeq(c.Release.Find(release.GateDependency, gate).Text) {
+			for _, s := range []setting.Settings{c.Settings, flagsOnly} {
+				if v := s.Gate(needed); v.Set() && !v.Bool() && !s.GateOff(gate) {
+					c.fail(report.NeedsGate, v, "the gate %s is on, and needs %s", gate, needed).Hintf("set %s to false in the same place", gate)
+				}
 			}
 		}
 	}
 }
 
-// gatedFields covers the fields that may be used only while a gate is on.
-func (c checker) gatedFields() {
+// checkGatedFields covers the fields that may be used only while a gate is on.
+func checkGatedFields(c checker) {
 	for field, gate := range map[string]string{
 		"crashLoopBackOff.maxContainerRestartPeriod": "KubeletCrashLoopBackOffMax",
 		"cpuManagerPolicyOptions":                    "CPUManagerPolicyOptions",

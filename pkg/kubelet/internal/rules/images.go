@@ -6,22 +6,22 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
-func (c checker) images() {
+func checkImages(c checker) {
 	low, high := c.Get("imageGCLowThresholdPercent"), c.Get("imageGCHighThresholdPercent")
 	if low.Set() && high.Set() && low.Int() >= high.Int() && low.Int() <= 100 && high.Int() >= 0 {
-		c.conflict(low, high, "the low threshold for image collection (%s) must be below the high one (%s)", shown(low), shown(high)).
+		c.conflict(low, high, "the low threshold for image garbage collection (%s) must be below the high one (%s)", shown(low), shown(high)).
 			Hintf("set both imageGCLowThresholdPercent and imageGCHighThresholdPercent")
 	}
 
-	youngest, oldest := c.Get("imageMinimumGCAge"), c.Get("imageMaximumGCAge")
-	c.lasts(oldest, 0, unbounded)
+	minAge, maxAge := c.Get("imageMinimumGCAge"), c.Get("imageMaximumGCAge")
+	checkDuration(c, maxAge, 0, unbounded)
 
 	if c.since(36) {
-		c.lasts(youngest, 0, unbounded)
+		checkDuration(c, minAge, 0, unbounded)
 	}
 
-	if oldest.Duration() > 0 && oldest.Duration() <= youngest.Duration() {
-		c.conflict(oldest, youngest, "must be longer than imageMinimumGCAge (%s)", shown(youngest))
+	if maxAge.Duration() > 0 && maxAge.Duration() <= minAge.Duration() {
+		c.conflict(maxAge, minAge, "must be longer than imageMinimumGCAge (%s)", shown(minAge))
 	}
 
 	if parallel, serial := c.Get("maxParallelImagePulls"), c.Get("serializeImagePulls"); parallel.Int() > 1 && serial.Bool() {
@@ -29,7 +29,7 @@ func (c checker) images() {
 	}
 }
 
-func (c checker) imageAllowlist() {
+func checkImageAllowlist(c checker) {
 	const policy = "NeverVerifyAllowlistedImages"
 
 	list := c.Get("preloadedImagesVerificationAllowlist")

@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-func (c checker) logging() {
+func checkLogging(c checker) {
 	format, vmodule := c.Get("logging.format"), c.Get("logging.vmodule")
 
 	if format.Text() == "json" {
@@ -28,7 +28,7 @@ func (c checker) logging() {
 			c.fail(report.BadValue, pattern, "needs a filePattern, without = or a comma")
 		}
 
-		c.between(item.Key("verbosity"), 0, math.MaxInt32)
+		checkInt(c, item.Key("verbosity"), 0, math.MaxInt32)
 	}
 
 	if query, handler := c.Get("enableSystemLogQuery"), c.Get("enableSystemLogHandler"); query.Bool() && handler.Raw == false {
@@ -41,8 +41,8 @@ func (c checker) logging() {
 	}
 }
 
-func (c checker) logOptions() {
-	c.positive(c.Get("logging.flushFrequency"))
+func checkLogOptions(c checker) {
+	checkPositive(c, c.Get("logging.flushFrequency"))
 
 	flush := c.Written("logging.flushFrequency")
 	if _, isText := flush.Raw.(string); isText && !c.since(28) {
@@ -50,12 +50,12 @@ func (c checker) logOptions() {
 	}
 
 	for _, options := range []string{"logging.options.json", "logging.options.text"} {
-		// The kubelet resets this field when it reads its flags again over the file.
+		// The kubelet resets this field when it parses its flags a second time, after reading the file.
 		flag := setting.FlagOf(options + ".splitStream")
 		if v := c.Flag(flag); v.Bool() {
 			c.needsGate(v, "LoggingAlphaOptions")
 		} else if field := c.InFile(options + ".splitStream"); field.Bool() && !v.Set() {
-			c.ignored(field, "the kubelet takes this setting only as a flag").Hintf("set %s in machine.kubelet.extraArgs", flag)
+			c.ignored(field, "the kubelet reads this setting only from a flag").Hintf("set %s in machine.kubelet.extraArgs", flag)
 		}
 
 		v := c.Get(options + ".infoBufferSize")
@@ -65,7 +65,7 @@ func (c checker) logOptions() {
 	}
 }
 
-func (c checker) tracing() {
+func checkTracing(c checker) {
 	v := c.Get("tracing.endpoint")
 
 	endpoint := v.Text()

@@ -11,7 +11,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-func (c checker) cpuManager() {
+func checkCPUManager(c checker) {
 	policy, options := c.Get("cpuManagerPolicy"), c.Get("cpuManagerPolicyOptions")
 
 	if policy.Text() == "none" && used(options) {
@@ -30,33 +30,33 @@ func (c checker) cpuManager() {
 	on := map[string]bool{}
 
 	for name, v := range options.Entries() {
-		if c.option(release.CPUOption, "CPUManagerPolicy", name, v) {
-			on[name] = c.switchOption(v)
+		if checkPolicyOption(c, release.CPUOption, "CPUManagerPolicy", name, v) {
+			on[name] = parseBoolOption(c, v)
 		}
 	}
 
-	c.cpuOptionConflicts(options, on)
+	checkCPUOptionConflicts(c, options, on)
 }
 
-func (c checker) cpuOptionConflicts(options setting.Value, on map[string]bool) {
+func checkCPUOptionConflicts(c checker, options setting.Value, on map[string]bool) {
 	const cores, numa, cache = "distribute-cpus-across-cores", "distribute-cpus-across-numa", "prefer-align-cpus-by-uncorecache"
 
 	for _, pair := range [][2]string{{cores, "full-pcpus-only"}, {cores, numa}, {cores, cache}, {numa, cache}} {
 		if on[pair[0]] && on[pair[1]] {
-			c.fail(report.Conflict, options.Key(pair[0]), "%s and %s exclude each other", pair[0], pair[1])
+			c.fail(report.Conflict, options.Key(pair[0]), "%s and %s cannot be combined", pair[0], pair[1])
 		}
 	}
 
 	if on["align-by-socket"] && c.Get("topologyManagerPolicy").Text() == "single-numa-node" {
-		c.fail(report.Conflict, options.Key("align-by-socket"), "align-by-socket and the topology policy single-numa-node exclude each other")
+		c.fail(report.Conflict, options.Key("align-by-socket"), "align-by-socket and the topology policy single-numa-node cannot be combined")
 	}
 }
 
-// option reports whether a policy option exists, and checks the gate of its stage.
-func (c checker) option(kind release.Kind, gatePrefix, name string, v setting.Value) bool {
+// checkPolicyOption reports whether a policy option exists, and checks the feature gate for its stage.
+func checkPolicyOption(c checker, kind release.Kind, gatePrefix, name string, v setting.Value) bool {
 	switch fact := c.Release.Find(kind, name); {
 	case fact.Presence == release.Absent:
-		if c.outOfTime(kind, name, "the option "+report.Quote(name), v.Path) == nil {
+		if reportOtherRelease(c, kind, name, "the option "+report.Quote(name), v.Path) == nil {
 			c.oneOf(v, name, c.Release.Names(kind))
 		}
 
@@ -70,7 +70,7 @@ func (c checker) option(kind release.Kind, gatePrefix, name string, v setting.Va
 	return true
 }
 
-func (c checker) switchOption(v setting.Value) bool {
+func parseBoolOption(c checker, v setting.Value) bool {
 	on, err := strconv.ParseBool(v.Text())
 	if err != nil {
 		c.fail(report.BadValue, v, "%s is neither true nor false", report.Quote(v.Text()))
@@ -79,29 +79,31 @@ func (c checker) switchOption(v setting.Value) bool {
 	return on
 }
 
-func (c checker) topologyManager() {
+func checkTopologyManager(c checker) {
 	options := c.Get("topologyManagerPolicyOptions")
 
 	if used(options) && c.Get("topologyManagerPolicy").Text() == "none" {
-		if c.ignored(options, "has no effect while topologyManagerPolicy is none"); c.since(28) {
+		c.ignored(options, "has no effect while topologyManagerPolicy is none")
+
+		if c.since(28) {
 			return
 		}
 	}
 
 	for name, v := range options.Entries() {
-		const fewestNodes = 8
+		const minNodes = 8
 
 		switch nodes, err := strconv.Atoi(v.Text()); {
-		case !c.option(release.TopologyOption, "TopologyManagerPolicy", name, v):
+		case !checkPolicyOption(c, release.TopologyOption, "TopologyManagerPolicy", name, v):
 		case name != "max-allowable-numa-nodes":
-			c.switchOption(v)
-		case err != nil || nodes < fewestNodes:
-			c.fail(report.OutOfRange, v, "%s is not a whole number of %d or more", report.Quote(v.Text()), fewestNodes)
+			parseBoolOption(c, v)
+		case err != nil || nodes < minNodes:
+			c.fail(report.OutOfRange, v, "%s is not a whole number of %d or more", report.Quote(v.Text()), minNodes)
 		}
 	}
 }
 
-func (c checker) memoryManager() {
+func checkMemoryManager(c checker) {
 	policy, reservations := c.Get("memoryManagerPolicy"), c.Get("reservedMemory")
 	if policy.Text() != "Static" || reservations.Invalid() {
 		return
@@ -114,16 +116,16 @@ func (c checker) memoryManager() {
 			if amount, _ := shape.ParseQuantity(v.Text()); name == "memory" {
 				sum.Add(amount)
 			} else {
-				c.fail(report.MemorySum, v, "the Static policy can set aside only memory, not %s", report.Quote(name))
+				c.fail(report.MemorySum, v, "the Static policy can reserve only memory, not %s", report.Quote(name))
 			}
 		}
 	}
 
-	c.memorySum(sum, setting.Blame(reservations, policy))
+	checkMemorySum(c, sum, setting.UserPath(reservations, policy))
 }
 
-// memorySum holds the reservations on all NUMA nodes equal to what the node keeps from pods.
-func (c checker) memorySum(sum resource.Quantity, path []string) {
+// checkMemorySum checks that the reservations on all NUMA nodes add up to the memory that is not allocatable.
+func checkMemorySum(c checker, sum resource.Quantity, path []string) {
 	reserved, threshold := c.Reserved("memory"), c.HardThreshold("memory.available")
 	if switchedOff(threshold) || c.Flag("experimental-allocatable-ignore-eviction").Bool() {
 		threshold = setting.Value{}

@@ -11,13 +11,13 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-func (c checker) tls() {
-	c.cipherSuites()
-
+func checkTLS(c checker) {
 	seen := map[int64]bool{}
 
 	for _, curve := range c.Get("tlsCurvePreferences").Items() {
-		if c.between(curve, 1, math.MaxUint16); seen[curve.Int()] {
+		checkInt(c, curve, 1, math.MaxUint16)
+
+		if seen[curve.Int()] {
 			c.fail(report.Conflict, curve, "curve %d is listed twice", curve.Int())
 		}
 
@@ -25,11 +25,11 @@ func (c checker) tls() {
 	}
 
 	if cert, key := c.Get("tlsCertFile"), c.Get("tlsPrivateKeyFile"); cert.Empty() != key.Empty() {
-		c.Errorf(report.MissingSetting, setting.Blame(cert, key), "tlsCertFile and tlsPrivateKeyFile work only together")
+		c.Errorf(report.MissingSetting, setting.UserPath(cert, key), "tlsCertFile and tlsPrivateKeyFile must be set together")
 	}
 }
 
-func (c checker) cipherSuites() {
+func checkCipherSuites(c checker) {
 	suites := c.Get("tlsCipherSuites")
 
 	for _, v := range suites.Items() {
@@ -48,7 +48,7 @@ func (c checker) cipherSuites() {
 	}
 }
 
-func (c checker) listeners() {
+func checkListeners(c checker) {
 	if v := c.Get("address"); v.Set() && setting.ParseIP(v.Text()) == nil {
 		c.fail(report.BadValue, v, "%s is not an IP address", report.Quote(v.Text()))
 	}
@@ -71,7 +71,7 @@ func (c checker) listeners() {
 	}
 }
 
-func (c checker) nodeIP() {
+func checkNodeIP(c checker) {
 	v := c.Flag("node-ip")
 	if !v.Set() || !fromUser(v) {
 		return
@@ -88,7 +88,9 @@ func (c checker) nodeIP() {
 			continue
 		}
 
-		if count++; ip.To4() != nil {
+		count++
+
+		if ip.To4() != nil {
 			v4++
 		}
 
@@ -101,12 +103,12 @@ func (c checker) nodeIP() {
 	case count < 2:
 	case count > 2 || v4 != 1 || unspecified > 0:
 		c.fail(report.BadValue, v, "must be one address, or an IPv4 and an IPv6 address of which neither is 0.0.0.0 or ::")
-	case !c.TakesTwoNodeIPs():
-		c.fail(report.Conflict, v, "kubelet %s takes only one address with this cloud provider", c.Release)
+	case !c.AllowsTwoNodeIPs():
+		c.fail(report.Conflict, v, "kubelet %s accepts only one address with this cloud provider", c.Release)
 	}
 }
 
-func (c checker) cloudProvider() {
+func checkCloudProvider(c checker) {
 	v := c.Flag("cloud-provider")
 	if !used(v) {
 		return

@@ -16,32 +16,33 @@ const (
 	providerGroup = "credentialprovider.kubelet.k8s.io/"
 )
 
-func (c checker) providerFlags() {
+func checkProviderFlags(c checker) {
 	config, dir := c.Flag("image-credential-provider-config"), c.Flag("image-credential-provider-bin-dir")
 	if config.Empty() != dir.Empty() {
-		c.Errorf(report.MissingSetting, setting.Blame(config, dir), "credential providers need both a config and a directory of programs").
+		c.Errorf(report.MissingSetting, setting.UserPath(config, dir), "credential providers need both a config and a directory of programs").
 			Hintf("use machine.kubelet.credentialProviderConfig, and credentialProviderBinDir in HostConfig")
 	}
 }
 
-func (c checker) providers(file setting.Value) {
+func checkProviders(c checker) {
+	file := c.providers
 	if file.Empty() {
 		return
 	}
 
-	c.apiVersion(file.Key("apiVersion"), fileGroup)
+	checkAPIVersion(c, file.Key("apiVersion"), fileGroup)
 
 	if kind := file.Key("kind"); kind.Set() {
 		c.oneOf(kind, kind.Text(), []string{"CredentialProviderConfig"})
 	}
 
-	c.required(file, "providers")
+	checkRequired(c, file, "providers")
 
 	seen := map[string]bool{}
 
 	for _, provider := range file.Key("providers").Items() {
-		c.provider(provider)
-		c.tokenAttributes(file, provider)
+		checkProvider(c, provider)
+		checkTokenAttributes(c, provider)
 
 		name := provider.Key("name")
 		if seen[name.Text()] && used(name) {
@@ -52,8 +53,8 @@ func (c checker) providers(file setting.Value) {
 	}
 }
 
-// required reports each key that a section lacks or leaves empty. False is a value.
-func (c checker) required(section setting.Value, keys ...string) {
+// checkRequired reports each key that is missing or empty in a section. False counts as a value.
+func checkRequired(c checker, section setting.Value, keys ...string) {
 	for _, key := range keys {
 		if v := section.Key(key); v.Empty() && v.Raw != false {
 			c.fail(report.MissingSetting, v, "%s is required", key)
@@ -61,7 +62,7 @@ func (c checker) required(section setting.Value, keys ...string) {
 	}
 }
 
-func (c checker) apiVersion(v setting.Value, group string) {
+func checkAPIVersion(c checker, v setting.Value, group string) {
 	versions := []string{group + "v1", group + "v1beta1", group + "v1alpha1"}
 
 	switch {
@@ -72,13 +73,13 @@ func (c checker) apiVersion(v setting.Value, group string) {
 	}
 }
 
-func (c checker) provider(provider setting.Value) {
-	c.required(provider, "name", "apiVersion", "matchImages", "defaultCacheDuration")
-	c.apiVersion(provider.Key("apiVersion"), providerGroup)
-	c.lasts(provider.Key("defaultCacheDuration"), 0, unbounded)
+func checkProvider(c checker, provider setting.Value) {
+	checkRequired(c, provider, "name", "apiVersion", "matchImages", "defaultCacheDuration")
+	checkAPIVersion(c, provider.Key("apiVersion"), providerGroup)
+	checkDuration(c, provider.Key("defaultCacheDuration"), 0, unbounded)
 
 	if name := provider.Key("name"); name.Text() == "." || name.Text() == ".." || strings.ContainsAny(name.Text(), "/ ") {
-		c.fail(report.BadValue, name, "must be the bare name of a program, without spaces").
+		c.fail(report.BadValue, name, "must be a program's file name, without a directory or spaces").
 			Hintf("credentialProviderBinDir in HostConfig gives its directory")
 	}
 
@@ -89,7 +90,7 @@ func (c checker) provider(provider setting.Value) {
 	}
 }
 
-func (c checker) tokenAttributes(file, provider setting.Value) {
+func checkTokenAttributes(c checker, provider setting.Value) {
 	token := provider.Key("tokenAttributes")
 	if !token.Set() {
 		return
@@ -104,9 +105,9 @@ func (c checker) tokenAttributes(file, provider setting.Value) {
 	}
 
 	c.needsGate(token, "KubeletServiceAccountTokenForCredentialProviders")
-	c.required(token, "serviceAccountTokenAudience", "requireServiceAccount")
+	checkRequired(c, token, "serviceAccountTokenAudience", "requireServiceAccount")
 
-	if file.Key("apiVersion").Text() != fileGroup+"v1" || provider.Key("apiVersion").Text() != providerGroup+"v1" {
+	if c.providers.Key("apiVersion").Text() != fileGroup+"v1" || provider.Key("apiVersion").Text() != providerGroup+"v1" {
 		c.fail(report.Conflict, token, "needs v1 as the apiVersion of both the provider and its config")
 	}
 
@@ -116,13 +117,13 @@ func (c checker) tokenAttributes(file, provider setting.Value) {
 	case used(cache):
 		c.oneOf(cache, cache.Text(), []string{"Token", "ServiceAccount"})
 	case c.since(34):
-		c.required(token, "cacheType")
+		checkRequired(c, token, "cacheType")
 	}
 
-	c.annotationKeys(token)
+	checkAnnotationKeys(c, token)
 }
 
-func (c checker) annotationKeys(token setting.Value) {
+func checkAnnotationKeys(c checker, token setting.Value) {
 	required := token.Key("requiredServiceAccountAnnotationKeys")
 	if used(required) && token.Key("requireServiceAccount").Raw == false {
 		c.fail(report.Conflict, required, "needs requireServiceAccount to be true")

@@ -16,12 +16,12 @@ const (
 	valueForm = "use at most 63 letters, digits, - _ and . with a letter or digit at each end, or nothing"
 )
 
-// CheckLabel reports a label's faults of syntax, and whether it is free of them.
+// CheckLabel reports a label's syntax errors, and returns true if there are none.
 func CheckLabel(r *report.Report, path []string, key, value string) bool {
 	return checkPair(r, report.BadLabel, "label", setting.Value{Raw: key, Path: path}, setting.Value{Raw: value, Path: path})
 }
 
-// RestrictedLabel reports whether a node is forbidden to give itself a label.
+// RestrictedLabel reports whether a node is forbidden to set a label on itself.
 func RestrictedLabel(key string) bool {
 	domain, _, prefixed := strings.Cut(key, "/")
 	domain = "." + domain
@@ -30,14 +30,14 @@ func RestrictedLabel(key string) bool {
 		!kubeletapis.IsKubeletLabel(key)
 }
 
-// CheckTaint reports the faults of an item of registerWithTaints.
+// CheckTaint validates an item of registerWithTaints.
 func CheckTaint(r *report.Report, taint setting.Value) {
 	checkPair(r, report.BadTaint, "taint", taint.Key("key"), taint.Key("value"))
 
-	// The kubelet lets an empty effect pass, but the API server then refuses the Node.
+	// The kubelet accepts an empty effect, but the API server then rejects the Node.
 	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 	if effect := taint.Key("effect"); !effect.Invalid() && !slices.Contains(effects, effect.Text()) {
-		r.Errorf(report.BadTaint, effect.Path, "%s is not a taint's effect", report.Quote(effect.Text())).
+		r.Errorf(report.BadTaint, effect.Path, "%s is not a valid taint effect", report.Quote(effect.Text())).
 			Hintf("use NoSchedule, PreferNoSchedule or NoExecute").Suggest(effect.Text(), effects)
 	}
 
@@ -60,7 +60,7 @@ func checkPair(r *report.Report, code, noun string, key, value setting.Value) bo
 	return len(r.Findings) == before
 }
 
-func (c checker) labels() {
+func checkLabelsFlag(c checker) {
 	for key, v := range c.Flag("node-labels").Entries() {
 		if CheckLabel(c.Report, v.Path, key, v.Text()) && RestrictedLabel(key) {
 			c.fail(report.RestrictedLabel, v, "a node may not give itself the label %q", key).
@@ -69,7 +69,7 @@ func (c checker) labels() {
 	}
 }
 
-func (c checker) taints() {
+func checkTaints(c checker) {
 	seen := map[[2]string]bool{}
 
 	for _, taint := range c.Get("registerWithTaints").Items() {
@@ -84,14 +84,15 @@ func (c checker) taints() {
 	}
 }
 
-func (c checker) nodeName() {
-	// The kubelet takes an empty name for the kernel's, which would leave the agent guessing.
+func checkNodeName(c checker) {
+	// An empty name is an error too: the kubelet would use the kernel's hostname, and the agent would not know the
+	// node's name.
 	v := c.Flag("hostname-override")
 	if !v.Set() || !fromUser(v) {
 		return
 	}
 
-	// The kubelet tidies the name in this way. What is still invalid, the API server refuses.
+	// The kubelet normalizes the name like this. The API server rejects a name that is still invalid.
 	if name := strings.ToLower(strings.TrimSpace(v.Text())); len(content.IsDNS1123Subdomain(name)) > 0 {
 		c.fail(report.BadValue, v, "%s is not a valid node name", report.Quote(v.Text())).Hintf("use letters, digits, - and .")
 	}

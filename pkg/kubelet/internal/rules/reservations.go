@@ -10,7 +10,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-func (c checker) reservations() {
+func checkReservations(c checker) {
 	cpus := c.Get("reservedSystemCPUs")
 	if _, ok := setting.CountCPUs(cpus.Text()); used(cpus) && !ok {
 		c.fail(report.BadValue, cpus, `%s is not a list of CPUs such as "0-1,4"`, report.Quote(cpus.Text()))
@@ -23,7 +23,7 @@ func (c checker) reservations() {
 			case name == "cpu" && used(cpus) && v.Path != nil:
 				c.ignored(v, "reservedSystemCPUs replaces the reservation of cpu").Hintf("remove one of the two")
 			default:
-				c.amount(v)
+				checkNonNegative(c, v)
 			}
 		}
 
@@ -31,18 +31,16 @@ func (c checker) reservations() {
 			c.conflict(cpus, cgroup, "cannot be combined with %s", cgroup.Name)
 		}
 	}
-
-	c.qosReserved()
 }
 
-// amount reports v unless it is a quantity of zero or more.
-func (c checker) amount(v setting.Value) {
-	if sign, _ := c.quantity(v); sign < 0 {
+// checkNonNegative reports v unless it is a quantity of zero or more.
+func checkNonNegative(c checker, v setting.Value) {
+	if sign, _ := checkQuantity(c, v); sign < 0 {
 		c.fail(report.OutOfRange, v, "%s is negative", report.Quote(v.Text()))
 	}
 }
 
-func (c checker) qosReserved() {
+func checkQOSReserved(c checker) {
 	reserved := c.Get("qosReserved")
 
 	for name, v := range reserved.Entries() {
@@ -58,7 +56,7 @@ func (c checker) qosReserved() {
 	}
 }
 
-func (c checker) enforcement() {
+func checkEnforcement(c checker) {
 	list, perQOS := c.Get("enforceNodeAllocatable"), c.Get("cgroupsPerQOS")
 	items := list.Items()
 
@@ -66,7 +64,7 @@ func (c checker) enforcement() {
 
 	for _, v := range items {
 		if c.oneOf(v, v.Text(), c.Release.Choices("enforceNodeAllocatable")) {
-			c.enforced(v, seen, len(items))
+			checkEnforcedItem(c, v, seen, len(items))
 			seen = append(seen, v.Text())
 		}
 	}
@@ -76,7 +74,7 @@ func (c checker) enforcement() {
 	}
 }
 
-func (c checker) enforced(v setting.Value, earlier []string, count int) {
+func checkEnforcedItem(c checker, v setting.Value, earlier []string, count int) {
 	name := v.Text()
 	plain := strings.TrimSuffix(name, "-compressible")
 
@@ -86,17 +84,17 @@ func (c checker) enforced(v setting.Value, earlier []string, count int) {
 
 	switch {
 	case name == "none" && count > 1:
-		c.fail(report.Conflict, v, "none must stand alone")
+		c.fail(report.Conflict, v, "none cannot be combined with other values")
 	case slices.Contains(earlier, name):
 		if c.since(31) {
 			c.fail(report.Conflict, v, "%s is listed twice", name)
 		}
 	case slices.Contains(earlier, plain), slices.Contains(earlier, plain+"-compressible"):
-		c.fail(report.Conflict, v, "%s and %[1]s-compressible exclude each other", plain)
+		c.fail(report.Conflict, v, "%s and %[1]s-compressible cannot be combined", plain)
 	}
 }
 
-func (c checker) reservedMemory() {
+func checkReservedMemory(c checker) {
 	type place struct {
 		node     int64
 		resource string

@@ -1,4 +1,4 @@
-// Package rules says which settings a kubelet would refuse, and which it would silently ignore.
+// Package rules reports the settings that a kubelet would reject or silently ignore.
 package rules
 
 import (
@@ -9,42 +9,53 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
+// allRules lists every rule. To add one, write a function in the file for its topic, list it here,
+// and add a case to pkg/kubelet/testdata/rules. The order does not matter: findings are sorted later.
+func allRules() []func(checker) {
+	return []func(checker){
+		checkFlags, checkNewFields, checkShadowedFields, // flags.go
+		checkGates, checkGateDependencies, checkGatedFields, // gates.go
+		checkRanges, checkChoices, checkShutdown, checkPaths, checkMiscellaneous, // values.go
+		checkImages, checkImageAllowlist, // images.go
+		checkLogging, checkLogOptions, checkTracing, // logging.go
+		checkTLS, checkCipherSuites, checkListeners, checkNodeIP, checkCloudProvider, // network.go
+		checkSysctls,                        // sysctls.go
+		checkEviction, checkPartialEviction, // eviction.go
+		checkReservations, checkQOSReserved, checkEnforcement, checkReservedMemory, // reservations.go
+		checkCPUManager, checkMemoryManager, checkTopologyManager, // managers.go
+		checkLabelsFlag, checkTaints, checkNodeName, // registration.go
+		checkProviderFlags, checkProviders, // providers.go
+	}
+}
+
+// checker gives a rule the settings to read, and the report to add to.
 type checker struct {
 	setting.Settings
 	*report.Report
+
+	providers setting.Value
 }
 
-// Check runs every rule on the settings in force. providers is the credential provider config.
+// Check runs every rule on the effective settings. providers is the credential provider config.
 func Check(r *report.Report, s setting.Settings, providers setting.Value) {
-	c := checker{s, r}
-
-	for _, rule := range []func(){
-		c.flags, c.newFields, c.shadowedFields, c.gates, c.gateDependencies, c.gatedFields,
-		c.bounds, c.choices, c.images, c.imageAllowlist, c.shutdown, c.oddities, c.paths,
-		c.logging, c.logOptions, c.tracing, c.tls, c.listeners, c.sysctls,
-		c.eviction, c.reservations, c.enforcement, c.reservedMemory,
-		c.cpuManager, c.memoryManager, c.topologyManager,
-		c.labels, c.taints, c.nodeName, c.nodeIP, c.cloudProvider, c.providerFlags,
-	} {
-		rule()
+	for _, rule := range allRules() {
+		rule(checker{s, r, providers})
 	}
-
-	c.providers(providers)
 }
 
 // fail reports an error at v.
 func (c checker) fail(code string, v setting.Value, format string, args ...any) *report.Finding {
-	return c.Errorf(code, setting.Blame(v), format, args...)
+	return c.Errorf(code, setting.UserPath(v), format, args...)
 }
 
-// ignored warns that v has no effect, or not the one that was meant.
+// ignored warns that v has no effect, or not the intended one.
 func (c checker) ignored(v setting.Value, format string, args ...any) *report.Finding {
-	return c.Warnf(report.Ignored, setting.Blame(v), format, args...)
+	return c.Warnf(report.Ignored, setting.UserPath(v), format, args...)
 }
 
 // conflict reports an error at the first of two values that the user set.
 func (c checker) conflict(a, b setting.Value, format string, args ...any) *report.Finding {
-	return c.Errorf(report.Conflict, setting.Blame(a, b), format, args...)
+	return c.Errorf(report.Conflict, setting.UserPath(a, b), format, args...)
 }
 
 // oneOf reports text, found at v, unless it is among the choices.
@@ -61,7 +72,7 @@ func (c checker) oneOf(v setting.Value, text string, choices []string) bool {
 // needsGate reports v if the gate that it depends on is off.
 func (c checker) needsGate(v setting.Value, gate string) {
 	if c.GateOff(gate) {
-		c.fail(report.NeedsGate, v, "needs the feature gate %s, which is off in this kubelet %s", gate, c.Release).
+		c.fail(report.NeedsGate, v, "needs the feature gate %s, which is off in kubelet %s with these settings", gate, c.Release).
 			Hintf("set featureGates.%s to true in machine.kubelet.extraConfig", gate)
 	}
 }
@@ -69,7 +80,7 @@ func (c checker) needsGate(v setting.Value, gate string) {
 // since reports whether the release is 1.minor or later.
 func (c checker) since(minor int) bool { return c.Release.Minor >= minor }
 
-// used reports whether a value is there, well-typed, and not zero.
+// used reports whether a value is present, of the right type, and not zero.
 func used(v setting.Value) bool { return v.Set() && !setting.IsZero(v) }
 
 // fromUser reports whether a value was written in extraConfig or extraArgs.
@@ -77,7 +88,7 @@ func fromUser(v setting.Value) bool {
 	return len(v.Path) > 3 && (v.Path[2] == "extraConfig" || v.Path[2] == "extraArgs")
 }
 
-// shown returns a number or duration for a message, and says so if it is a default.
+// shown formats a number or duration for a message, and says if it is a default.
 func shown(v setting.Value) string {
 	switch {
 	case v.Raw == nil:

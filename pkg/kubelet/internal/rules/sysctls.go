@@ -9,15 +9,17 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 )
 
-func (c checker) sysctls() {
+func checkSysctls(c checker) {
 	for _, v := range c.Get("allowedUnsafeSysctls").Items() {
-		c.sysctl(v, v.Text(), `([a-z0-9][-_a-z0-9]*)?[a-z0-9*]`)
+		checkSysctl(c, v, v.Text(), `([a-z0-9][-_a-z0-9]*)?[a-z0-9*]`)
 	}
 
 	seen := map[string]bool{}
 
 	for name, v := range c.Get("defaultPodSysctls").Entries() {
-		if c.sysctl(v, name, sysctlWord); seen[dotted(name)] {
+		checkSysctl(c, v, name, sysctlWord)
+
+		if seen[dotted(name)] {
 			c.fail(report.Conflict, v, "%s is listed twice", report.Quote(dotted(name)))
 		}
 
@@ -27,7 +29,7 @@ func (c checker) sysctls() {
 
 const sysctlWord = `[a-z0-9]([-_a-z0-9]*[a-z0-9])?`
 
-func (c checker) sysctl(v setting.Value, name, lastWord string) {
+func checkSysctl(c checker, v setting.Value, name, lastWord string) {
 	const longest = 253
 
 	if len(name) > longest || !regexp.MustCompile(`^(`+sysctlWord+`[./])*`+lastWord+`$`).MatchString(name) {
@@ -43,11 +45,11 @@ func (c checker) sysctl(v setting.Value, name, lastWord string) {
 
 		return wildcard && strings.HasPrefix(name, prefix) || strings.TrimSuffix(name, "*") == group
 	}) {
-		c.fail(report.BadChoice, v, "%s is not private to a pod", report.Quote(name)).Hintf("only these are: %s", strings.Join(groups, ", "))
+		c.fail(report.BadChoice, v, "%s is not a namespaced sysctl", report.Quote(name)).Hintf("the namespaced ones are %s", strings.Join(groups, ", "))
 	}
 }
 
-// dotted respells a name in which slashes separate the words.
+// dotted converts a sysctl name from the slash form to the dot form.
 func dotted(name string) string {
 	if first := strings.IndexAny(name, "./"); first >= 0 && name[first] == '/' {
 		return strings.NewReplacer("/", ".", ".", "/").Replace(name)

@@ -14,12 +14,12 @@ import (
 
 const unbounded = math.MaxInt64
 
-func (c checker) bounds() {
+func checkRanges(c checker) {
 	for _, field := range []string{
 		"eventBurst", "eventRecordQPS", "kubeAPIBurst", "kubeAPIQPS", "maxOpenFiles", "maxPods", "podsPerCore",
 		"registryBurst", "registryPullQPS",
 	} {
-		c.between(c.Get(field), 0, unbounded)
+		checkInt(c, c.Get(field), 0, unbounded)
 	}
 
 	for field, limits := range map[string][2]int64{
@@ -38,7 +38,7 @@ func (c checker) bounds() {
 		"readOnlyPort":                   {0, math.MaxUint16},
 		"tracing.samplingRatePerMillion": {0, 1_000_000},
 	} {
-		c.between(c.Get(field), limits[0], limits[1])
+		checkInt(c, c.Get(field), limits[0], limits[1])
 	}
 
 	shortestQuota := time.Millisecond
@@ -46,39 +46,35 @@ func (c checker) bounds() {
 		shortestQuota = time.Microsecond
 	}
 
-	c.lasts(c.Get("cpuCFSQuotaPeriod"), shortestQuota, time.Second)
-	c.lasts(c.Get("containerLogMonitorInterval"), 3*time.Second, unbounded)
-	c.lasts(c.Get("crashLoopBackOff.maxContainerRestartPeriod"), time.Second, 5*time.Minute)
-	c.positive(c.Get("syncFrequency"))
+	checkDuration(c, c.Get("cpuCFSQuotaPeriod"), shortestQuota, time.Second)
+	checkDuration(c, c.Get("containerLogMonitorInterval"), 3*time.Second, unbounded)
+	checkDuration(c, c.Get("crashLoopBackOff.maxContainerRestartPeriod"), time.Second, 5*time.Minute)
+	checkPositive(c, c.Get("syncFrequency"))
 }
 
-func (c checker) between(v setting.Value, low, high int64) {
+func checkInt(c checker, v setting.Value, low, high int64) { checkRange(c, v, v.Int(), low, high) }
+
+func checkDuration(c checker, v setting.Value, low, high time.Duration) {
+	checkRange(c, v, v.Duration(), low, high)
+}
+
+func checkRange[T ~int64](c checker, v setting.Value, value, low, high T) {
 	switch {
-	case !v.Set() || low <= v.Int() && v.Int() <= high:
+	case !v.Set() || low <= value && value <= high:
 	case high == unbounded:
-		c.fail(report.OutOfRange, v, "must be %d or more, not %d", low, v.Int())
+		c.fail(report.OutOfRange, v, "must be %v or more, not %v", low, value)
 	default:
-		c.fail(report.OutOfRange, v, "must be from %d to %d, not %d", low, high, v.Int())
+		c.fail(report.OutOfRange, v, "must be from %v to %v, not %v", low, high, value)
 	}
 }
 
-func (c checker) lasts(v setting.Value, shortest, longest time.Duration) {
-	switch {
-	case !v.Set() || shortest <= v.Duration() && v.Duration() <= longest:
-	case longest == unbounded:
-		c.fail(report.OutOfRange, v, "must be %s or more, not %s", shortest, v.Duration())
-	default:
-		c.fail(report.OutOfRange, v, "must be from %s to %s, not %s", shortest, longest, v.Duration())
-	}
-}
-
-func (c checker) positive(v setting.Value) {
+func checkPositive(c checker, v setting.Value) {
 	if v.Set() && v.Duration() <= 0 {
 		c.fail(report.OutOfRange, v, "must be more than zero, not %s", v.Duration())
 	}
 }
 
-func (c checker) choices() {
+func checkChoices(c checker) {
 	for _, field := range []string{
 		"configMapAndSecretChangeDetectionStrategy", "cpuManagerPolicy", "hairpinMode", "logging.format",
 		"memoryManagerPolicy", "memoryReservationPolicy", "topologyManagerPolicy", "topologyManagerScope",
@@ -96,12 +92,12 @@ func (c checker) choices() {
 	}
 
 	if v := c.Get("cgroupDriver"); v.Set() && v.Text() != "cgroupfs" && v.Text() != "systemd" {
-		c.ignored(v, "the kubelet takes %s, like anything but systemd, for cgroupfs", report.Quote(v.Text())).
+		c.ignored(v, "the kubelet treats %s as cgroupfs, as it does any value other than systemd", report.Quote(v.Text())).
 			Suggest(v.Text(), c.Release.Choices("cgroupDriver"))
 	}
 }
 
-func (c checker) shutdown() {
+func checkShutdown(c checker) {
 	total, critical := c.Get("shutdownGracePeriod"), c.Get("shutdownGracePeriodCriticalPods")
 
 	for _, v := range []setting.Value{total, critical} {
@@ -121,15 +117,15 @@ func (c checker) shutdown() {
 	}
 }
 
-// oddities holds the rules that concern one setting and have no kin.
-func (c checker) oddities() {
+// checkMiscellaneous holds the single-setting rules that belong to no topic.
+func checkMiscellaneous(c checker) {
 	if v := c.Get("memoryThrottlingFactor"); v.Set() && (v.Float() <= 0 || v.Float() > 1) {
 		c.fail(report.OutOfRange, v, "must be more than 0 and at most 1")
 	}
 
 	const idBlock = 1 << 16
 	if v := c.Get("userNamespaces.idsPerPod"); v.Set() && (v.Int() <= 0 || v.Int()%idBlock != 0 || v.Int() > math.MaxUint32) {
-		c.fail(report.OutOfRange, v, "must be a positive multiple of %d that fits 32 bits", idBlock)
+		c.fail(report.OutOfRange, v, "must be a positive multiple of %d that fits in 32 bits", idBlock)
 	}
 
 	if v := c.Get("runOnce"); v.Bool() {
@@ -137,7 +133,7 @@ func (c checker) oddities() {
 	}
 
 	if v := c.Get("containerLogMaxSize"); v.Set() {
-		c.quantity(v)
+		checkQuantity(c, v)
 	}
 
 	if v := c.Flag("exit-on-lock-contention"); v.Bool() && c.Flag("lock-file").Empty() {
@@ -145,7 +141,7 @@ func (c checker) oddities() {
 	}
 }
 
-func (c checker) paths() {
+func checkPaths(c checker) {
 	logs := c.Get("podLogsDir")
 	if dir := logs.Text(); path.IsAbs(dir) && path.Clean(dir) != dir || strings.ContainsFunc(dir, func(r rune) bool { return r > unicode.MaxASCII }) {
 		c.fail(report.BadValue, logs, "must be a path in ASCII, with no ., .., // or final /")
@@ -169,8 +165,8 @@ func (c checker) paths() {
 	}
 }
 
-// quantity returns the sign of v, or reports that it is no quantity.
-func (c checker) quantity(v setting.Value) (sign int, ok bool) {
+// checkQuantity returns the sign of v, or reports that v is not a quantity.
+func checkQuantity(c checker, v setting.Value) (sign int, ok bool) {
 	amount, ok := shape.ParseQuantity(v.Text())
 	if !ok {
 		c.fail(report.BadValue, v, "%s is not %s", report.Quote(v.Text()), shape.Quantity).

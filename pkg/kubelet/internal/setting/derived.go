@@ -9,14 +9,14 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
-// TakesTwoNodeIPs reports whether the cloud provider in use allows a dual-stack --node-ip.
-func (s Settings) TakesTwoNodeIPs() bool {
+// AllowsTwoNodeIPs reports whether the cloud provider in use allows a dual-stack --node-ip.
+func (s Settings) AllowsTwoNodeIPs() bool {
 	provider := s.Flag("cloud-provider").Text()
 
 	return provider == "" || provider == "external" && s.Release.Minor >= 27 && !s.GateOff("CloudDualStackNodeIPs")
 }
 
-// HardThreshold returns the hard eviction threshold in force for a signal, if there is one.
+// HardThreshold returns the effective hard eviction threshold for a signal, if there is one.
 func (s Settings) HardThreshold(signal string) Value {
 	v := s.Get("evictionHard").Key(signal)
 	if v.Raw == nil && s.Get("mergeDefaultEvictionSettings").Bool() && !s.Flag("eviction-hard").Set() {
@@ -26,8 +26,8 @@ func (s Settings) HardThreshold(signal string) Value {
 	return v
 }
 
-// Reserved returns how much of a resource is kept for the system: kubeReserved and
-// systemReserved together, unless reservedSystemCPUs replaces them.
+// Reserved returns how much of a resource is reserved: the sum of kubeReserved and systemReserved, unless
+// reservedSystemCPUs replaces them.
 func (s Settings) Reserved(name string) resource.Quantity {
 	if count, ok := CountCPUs(s.Get("reservedSystemCPUs").Text()); ok && name == "cpu" {
 		return *resource.NewQuantity(count, resource.DecimalSI)
@@ -40,7 +40,7 @@ func (s Settings) Reserved(name string) resource.Quantity {
 	return sum
 }
 
-// TextLogSetting returns a setting that the kubelet accepts only with its text log, if any is in use.
+// TextLogSetting returns a setting that requires the text log format, if one is in use.
 func (s Settings) TextLogSetting() Value {
 	if v := s.Get("logging.vmodule"); !v.Empty() {
 		return v
@@ -49,8 +49,8 @@ func (s Settings) TextLogSetting() Value {
 	// Kubelet 1.25 still has klog's flags. These are their defaults.
 	for flag := range strings.FieldsSeq(`add-dir-header=false alsologtostderr=false log-backtrace-at= log-dir= log-file=
 		log-file-max-size=1800 logtostderr=true one-output=false skip-headers=false skip-log-headers=false stderrthreshold=2`) {
-		name, standard, _ := strings.Cut(flag, "=")
-		if values := s.Flags[name].Values; values != nil && values[len(values)-1] != standard {
+		name, defaultValue, _ := strings.Cut(flag, "=")
+		if values := s.Flags[name].Values; values != nil && values[len(values)-1] != defaultValue {
 			return s.Flag(name)
 		}
 	}
@@ -58,8 +58,8 @@ func (s Settings) TextLogSetting() Value {
 	return Value{}
 }
 
-// CountCPUs returns the size of a list such as "0-1,4", counting repeats. The kubelet's own
-// parser spells out every CPU of a range, which a typing slip could make billions.
+// CountCPUs returns the size of a list such as "0-1,4", counting repeats. The kubelet's own parser expands each range,
+// and a typo could make that billions of CPUs.
 func CountCPUs(text string) (count int64, ok bool) {
 	for part := range strings.SplitSeq(text, ",") {
 		from, to, isRange := strings.Cut(part, "-")

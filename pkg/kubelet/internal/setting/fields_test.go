@@ -27,3 +27,15 @@ func TestEveryFlagHasASyntax(t *testing.T) {
 		}
 	}
 }
+
+func TestFieldOf(t *testing.T) {
+	for flag, field := range map[string]string{
+		"max-pods": "maxPods", "fail-cgroupv1": "failCgroupV1", "iptables-drop-bit": "iptablesDropBit", "v": "logging.verbosity",
+		"node-ip": "", "shutdown-grace-period": "", "kind": "",
+	} {
+		assert.Equal(t, field, FieldOf(flag), flag)
+	}
+
+	assert.Equal(t, "max-pods", FlagOf("maxPods"))
+	assert.Len(t, flags(), len(fields()), "two flags set the same field")
+}

@@ -13,21 +13,24 @@ import (
 	"sync"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
+	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
+	logsapi "k8s.io/component-base/logs/api/v1"
 	netutils "k8s.io/utils/net"
 
 	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 )
 
-// syntax is how one type of flag is read.
+// syntax describes how one type of flag is parsed.
 type syntax struct {
 	// wanted completes "must be ...".
 	wanted string
 	parse  func(text string) (any, bool)
 }
 
-// Parse reads a given flag as the kubelet would. The error never holds the value.
+// Parse parses a flag as the kubelet would. The error never contains the value, which may be a secret.
 func (s Settings) Parse(name string) (any, error) {
 	form, ok := syntaxes()["--"+name]
 	if !ok {
@@ -60,7 +63,7 @@ func (s Settings) Parse(name string) (any, error) {
 	return result, nil
 }
 
-// accumulate gives a repeated flag its meaning: lists and maps grow, and anything else is replaced.
+// accumulate combines the values of a repeated flag. Lists and maps grow, and other values are replaced.
 func accumulate(earlier, later any) any {
 	switch earlier := earlier.(type) {
 	case []any:
@@ -77,29 +80,29 @@ func accumulate(earlier, later any) any {
 	}
 }
 
-// syntaxes is keyed by the types that `kubelet --help` shows, and by flag where that type misleads.
+// syntaxes is keyed by the types that `kubelet --help` shows, and by flag name where that type is misleading.
 var syntaxes = sync.OnceValue(func() map[string]syntax {
-	thresholds := syntax{"a list such as memory.available<100Mi,nodefs.available<10%", parseThresholds}
-	options := syntax{"one name=value; repeat the flag for more", pairs(cliflag.NewMapStringStringNoSplit)}
+	thresholds := syntax{"a list such as memory.available<100Mi,nodefs.available<10%", parseMap(cliflag.NewLangleSeparatedMapStringString)}
+	options := syntax{"one name=value; repeat the flag for more", parseMap(cliflag.NewMapStringStringNoSplit)}
 
 	return map[string]syntax{
 		"string":          {"a string", func(text string) (any, bool) { return text, true }},
 		"bool":            {string(shape.Boolean), parseBool},
 		"int":             {string(shape.Integer), integer(64)},
-		"int32":           {"a whole number that fits 32 bits", integer(32)},
+		"int32":           {"a whole number that fits in 32 bits", integer(32)},
 		"uint":            {"a whole number, 0 or more", unsigned(0, 63)},
 		"Level":           {"a whole number, 0 or more", unsigned(10, 31)},
 		"duration":        {string(shape.Duration), parseDuration},
 		"quantity":        {string(shape.Quantity), parseQuantity},
 		"ip":              {"an IP address", parseIP},
 		"strings":         {"a list such as a,b", parseList},
-		"mapStringString": {"a list such as a=1,b=2", pairs(cliflag.NewMapStringString)},
-		"mapStringBool":   {"a list such as A=true,B=false", parseSwitches},
+		"mapStringString": {"a list such as a=1,b=2", parseMap(cliflag.NewMapStringString)},
+		"mapStringBool":   {"a list such as A=true,B=false", parseMap(cliflag.NewMapStringBool)},
 		"pattern=N,...":   {"a list such as kubelet*=4,server=2", parseVModule},
 		"[]v1.Taint":      {"a list such as key=value:NoSchedule,key:NoExecute", parseTaints},
 		"reserved-memory": {"a list such as 0:memory=1Gi,hugepages-1Gi=2Gi;1:memory=1Gi", parseReservedMemory},
 		"severity":        {"INFO, WARNING, ERROR, FATAL or a number", matching(`(?i)^(info|warning|error|fatal|[-+]?\d+)$`)},
-		"traceLocation":   {"a place such as file.go:12", matching(`^([^:]*\.[^:]*:0*[1-9]\d*)?$`)},
+		"traceLocation":   {"a location such as file.go:12", matching(`^([^:]*\.[^:]*:0*[1-9]\d*)?$`)},
 
 		"--manifest-url-header":             {"a list such as Name:value,Other:value", parseHeaders},
 		"--node-labels":                     {"a list such as a=1,b=2", parseLabels},
@@ -124,7 +127,7 @@ func unsigned(base, bits int) func(string) (any, bool) {
 	return func(text string) (any, bool) {
 		n, err := strconv.ParseUint(text, base, bits)
 
-		return json.Number(strconv.FormatUint(n, 10)), err == nil
+		return number(int64(n)), err == nil
 	}
 }
 
@@ -150,11 +153,11 @@ func parseQuantity(text string) (any, bool) {
 	return text, ok
 }
 
-// ParseIP reads an address as the kubelet does, leading zeros and all. It returns nil for any other text.
+// ParseIP parses an address as the kubelet does, allowing leading zeros. It returns nil for invalid text.
 func ParseIP(text string) net.IP { return netutils.ParseIPSloppy(text) }
 
 func parseIP(text string) (any, bool) {
-	// The kubelet takes an empty address as none given.
+	// The kubelet treats an empty address as unset.
 	if text == "" {
 		return nil, true
 	}
@@ -187,38 +190,23 @@ func parseList(text string) (any, bool) {
 	return List(items), err == nil || text == ""
 }
 
-func pairs(parser func(*map[string]string) *cliflag.MapStringString) func(string) (any, bool) {
+// parseMap adapts one of the kubelet's own parsers for map flags.
+func parseMap[V any, F pflag.Value](newFlag func(*map[string]V) F) func(string) (any, bool) {
 	return func(text string) (any, bool) {
-		var entries map[string]string
+		var entries map[string]V
 
-		err := parser(&entries).Set(text)
+		err := newFlag(&entries).Set(text)
 
 		return tree(entries), err == nil
 	}
 }
 
-func parseThresholds(text string) (any, bool) {
-	var entries map[string]string
-
-	err := cliflag.NewLangleSeparatedMapStringString(&entries).Set(text)
-
-	return tree(entries), err == nil
-}
-
-// parseLabels takes a key alone for an empty value.
+// parseLabels treats a key without "=" as having an empty value.
 func parseLabels(text string) (any, bool) {
 	labels := cliflag.ConfigurationMap{}
 	err := labels.Set(text)
 
 	return tree(labels), err == nil
-}
-
-func parseSwitches(text string) (any, bool) {
-	var entries map[string]bool
-
-	err := cliflag.NewMapStringBool(&entries).Set(text)
-
-	return tree(entries), err == nil
 }
 
 func parseHeaders(text string) (any, bool) {
@@ -235,24 +223,13 @@ func parseHeaders(text string) (any, bool) {
 }
 
 func parseVModule(text string) (any, bool) {
-	items := []any{}
+	var items logsapi.VModuleConfiguration
 
-	for item := range strings.SplitSeq(text, ",") {
-		if item == "" {
-			continue
-		}
+	err := logsapi.VModuleConfigurationPflag(&items).Set(text)
 
-		pattern, level, _ := strings.Cut(item, "=")
-
-		verbosity, ok := unsigned(10, 31)(level)
-		if !ok || pattern == "" {
-			return nil, false
-		}
-
-		items = append(items, map[string]any{"filePattern": pattern, "verbosity": verbosity})
-	}
-
-	return items, true
+	return List(xslices.Map(items, func(item logsapi.VModuleItem) map[string]any {
+		return map[string]any{"filePattern": item.FilePattern, "verbosity": number(int64(item.Verbosity))}
+	})), err == nil
 }
 
 func parseTaints(text string) (any, bool) {
@@ -262,7 +239,7 @@ func parseTaints(text string) (any, bool) {
 	}
 
 	for item := range strings.SplitSeq(text, ",") {
-		// The kubelet shares kubectl's parser, in which a final dash asks for removal.
+		// The kubelet uses kubectl's parser, where a trailing dash means "remove this taint".
 		if strings.HasSuffix(item, "-") {
 			continue
 		}

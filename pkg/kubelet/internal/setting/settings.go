@@ -1,5 +1,5 @@
-// Package setting works out what a kubelet ends up with: its defaults, then its config
-// file, then its flags.
+// Package setting computes a kubelet's effective settings. Flags override the config file, which overrides the
+// kubelet's defaults.
 package setting
 
 import (
@@ -9,7 +9,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 )
 
-// Settings is all that a kubelet is given.
+// Settings is a kubelet's release, config file and flags.
 type Settings struct {
 	Release release.Release
 	// Config is the config file.
@@ -21,11 +21,11 @@ type Settings struct {
 // Flag is a flag with each of its values.
 type Flag struct {
 	Values []string
-	// Path is the machine config key behind the flag, or nil.
+	// Path is the machine config key that the flag comes from, or nil.
 	Path []string
 }
 
-// Get returns the value in force for a dotted config field.
+// Get returns the effective value of a dotted config field.
 func (s Settings) Get(field string) Value {
 	if v := s.Flag(FlagOf(field)); v.Raw != nil {
 		v.Name = field
@@ -40,8 +40,8 @@ func (s Settings) Get(field string) Value {
 	return Value{Name: field, Raw: s.Release.Default(field)}
 }
 
-// InFile returns what the kubelet takes from the file for a dotted field: nothing if the
-// field is too new for it, or holds a zero that it reads as unset.
+// InFile returns the value that the kubelet reads from the file for a dotted field. It is unset if the field is too new
+// for the kubelet, or holds a zero that the kubelet treats as unset.
 func (s Settings) InFile(field string) Value {
 	v := s.Written(field)
 	if v.Raw == nil || !s.Release.HasField(field) || !shape.Config().Field(field).KeepsZero && IsZero(v) {
@@ -51,7 +51,7 @@ func (s Settings) InFile(field string) Value {
 	return v
 }
 
-// Written returns a dotted field as it stands in the file.
+// Written returns a dotted field exactly as it is in the file.
 func (s Settings) Written(field string) Value {
 	v := s.Config
 	for key := range strings.SplitSeq(field, ".") {
@@ -61,7 +61,7 @@ func (s Settings) Written(field string) Value {
 	return v
 }
 
-// IsZero reports whether a config field holds the zero of its type, in any spelling.
+// IsZero reports whether a config field holds its type's zero value, such as "0s" or "0m" for a duration.
 func IsZero(v Value) bool {
 	if field := shape.Config().Field(v.Name); field != nil && v.Set() &&
 		(field.Kind == shape.Duration || field.Kind == shape.Interval) {
@@ -98,8 +98,21 @@ func (s Settings) Gate(name string) Value {
 	return Value{Name: "featureGates." + name}
 }
 
-// GateOff reports whether a feature gate is known to be off. One that the release lacks
-// is not: its feature has either graduated or not arrived.
+// Gates returns all gates that are set explicitly.
+func (s Settings) Gates() map[string]any {
+	all := map[string]any{}
+
+	for _, gates := range []Value{s.InFile("featureGates"), s.Flag("feature-gates")} {
+		for name, v := range gates.Entries() {
+			all[name] = v.Raw
+		}
+	}
+
+	return all
+}
+
+// GateOff reports whether a feature gate is known to be off. It is false for a gate that the release lacks, because
+// that feature has either graduated or not been added yet.
 func (s Settings) GateOff(name string) bool {
 	fact := s.Release.Find(release.Gate, name)
 	if fact.Presence == release.Absent {

@@ -12,24 +12,24 @@ import (
 	"github.com/keelson-project/keelson/pkg/internal/shape"
 )
 
-// Value is a setting and its origin. Its getters answer zero for a value of another type.
+// Value is a setting and its origin. Its getters return zero for a value of another type.
 type Value struct {
 	// Name is the dotted config field, or the flag with its dashes.
 	Name string
 	// Raw is the value as JSON decodes it, or nil.
 	Raw any
-	// Path is the machine config key behind the value, or nil for a default.
+	// Path is the machine config key that the value comes from, or nil for a default.
 	Path []string
 
-	// origins is set while Path leads into the user's own document, and so grows with each step.
+	// origins is set while the value is inside the user's own document, where a child's Path extends its parent's.
 	origins Origins
 }
 
-// Origins maps the dotted names that the agent filled in to the machine config keys it
-// took them from. A nil path marks the agent's own choice.
+// Origins maps each dotted field that the agent set to the machine config key that it comes from. The path is nil if
+// the value does not come from the machine config.
 type Origins map[string][]string
 
-// Root returns a document that the user wrote at path, but for the parts in origins.
+// Root returns a document that the user wrote at path. origins lists the fields that the agent set.
 func Root(tree map[string]any, path []string, origins Origins) Value {
 	if origins == nil {
 		origins = Origins{}
@@ -55,7 +55,7 @@ func (v Value) child(key string, raw any) Value {
 	if origin, ok := v.origins[v.Name]; ok {
 		v.Path, v.origins = origin, nil
 	} else if raw == nil {
-		// The nearest key that exists is the best place to point at.
+		// A missing key keeps the path of its nearest existing parent.
 		v.origins = nil
 	} else if v.origins != nil {
 		v.Path = report.Join(v.Path, key)
@@ -64,7 +64,7 @@ func (v Value) child(key string, raw any) Value {
 	return v
 }
 
-// Entries yields a map's entries in the order of their keys, without those of a wrong type.
+// Entries yields a map's entries sorted by key, and skips those of the wrong type.
 func (v Value) Entries() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
 		entries, _ := v.Raw.(map[string]any)
@@ -76,7 +76,7 @@ func (v Value) Entries() iter.Seq2[string, Value] {
 	}
 }
 
-// Items returns a list's items, without those of a wrong type.
+// Items returns a list's items, and skips those of the wrong type.
 func (v Value) Items() []Value {
 	list, _ := v.Raw.([]any)
 	items := make([]Value, 0, len(list))
@@ -90,17 +90,17 @@ func (v Value) Items() []Value {
 	return items
 }
 
-// Invalid reports whether the value has been refused already, for its type.
+// Invalid reports whether the value has the wrong type, which has already been reported.
 func (v Value) Invalid() bool {
 	_, invalid := v.Raw.(shape.Invalid)
 
 	return invalid
 }
 
-// Set reports whether there is a value for the rules to judge.
+// Set reports whether the value is present and has the right type.
 func (v Value) Set() bool { return v.Raw != nil && !v.Invalid() }
 
-// Empty reports whether the value is absent, zero, false, or holds nothing.
+// Empty reports whether the value is absent, zero, false or empty.
 func (v Value) Empty() bool {
 	switch raw := v.Raw.(type) {
 	case map[string]any:
@@ -151,8 +151,8 @@ func (v Value) Duration() time.Duration {
 	return time.Duration(v.Int())
 }
 
-// Blame returns the path of the first value that the user set.
-func Blame(values ...Value) []string {
+// UserPath returns the path of the first value that the user set.
+func UserPath(values ...Value) []string {
 	for _, v := range values {
 		if v.Path != nil {
 			return v.Path

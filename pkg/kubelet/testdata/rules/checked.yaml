@@ -1,5 +1,5 @@
-# Settings that a kubelet judges before it touches the host. The conformance test holds
-# Build's verdict on each equal to that of the binary's own check.
+# Settings that a kubelet validates before it changes the host. For each case, the conformance
+# test checks that Build agrees with the kubelet binary.
 #
 # want lists the codes of the findings, joined by +, with ~ before a warning. A term such as
 # 30:ok replaces it from 1.30 on. Warnings with the code unverified are left out.
@@ -286,7 +286,7 @@
 - {want: "~too-new 32:ok", config: {singleProcessOOMKill: true}}
 - {want: "~too-new 27:ok", config: {imageServiceEndpoint: "unix:///run/images.sock"}}
 
-# Where Keelson is stricter on purpose. The binary's check lets each of these pass in some release.
+# Where Keelson is stricter on purpose. Some release of the kubelet binary accepts each of these.
 - {want: unknown-key, config: {MaxPods: 50}, stricter: true}
 - {want: unknown-key, config: {memorySwap: {behavior: NoSwap}}, stricter: true}
 - {want: bad-taint, config: {registerWithTaints: [{key: a}]}, stricter: true}
@@ -295,5 +295,5 @@
 - {want: bad-value, args: {hostname-override: ""}, stricter: true}
 - {want: bad-value, config: {runOnce: true}, stricter: true}
 - {want: conflict, config: {healthzPort: 10250}, stricter: true}
-# This one is fatal, but it is the very error that the check stops on.
+# This one is fatal, but validation with the binary uses the same error to stop the kubelet.
 - {want: missing-setting, args: {exit-on-lock-contention: true}, stricter: true}

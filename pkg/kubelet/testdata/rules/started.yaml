@@ -1,5 +1,5 @@
-# Settings that a kubelet judges only once it has begun to change the host. The conformance
-# test holds Build's verdict on each equal to that of a real start. checked.yaml explains want.
+# Settings that a kubelet validates only after it has begun to change the host. For each case, the
+# conformance test checks that Build agrees with a real start. checked.yaml explains want.
 
 - {want: ok}
 
