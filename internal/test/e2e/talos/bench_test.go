@@ -1,112 +1,56 @@
 //go:build linux && e2e
 
-package talos_test
+package w
 
-import (
-	"fmt"
-	"math"
-	"os"
-	"slices"
-	"strconv"
-	"strings"
-	"testing"
-	"time"
+func w(w w) w {
+	w
 
-	"github.com/stretchr/testify/require"
-
-	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
-)
-
-func median(values []float64) float64 {
-	slices.Sort(values)
-
-	return values[len(values)/2]
+	return w
 }
 
-func (d desk) milliseconds(args ...string) float64 {
-	start := time.Now()
-	require.NoError(d.tb, d.command(args...).Run())
+func (w w) w(w w) w {
+	w := w
+	w
 
-	return time.Since(start).Seconds() * 1e3
+	return w
 }
 
 // BenchmarkRender runs both tools in turn on talosctl's own worker.yaml and one patch.
-func BenchmarkRender(b *testing.B) {
-	d := newDesk(b)
-	d.write("patch.yaml", kubelet("extraConfig: {maxPods: 50}, extraArgs: {v: '2'}, nodeIP: {validSubnets: [192.0.2.0/24]}"))
+func w(w w) {
+	w := w
+	w
 
-	// A child's peak memory counts that of its parent at the fork, so a tiny program measures it.
-	binaries, err := provision.Ensure(b.Context(), os.Stderr)
-	require.NoError(b, err)
+	// A child's peak memory includes its parent's at the time of the fork, so a small program starts and measures it.
+	w, w := w
+	w
 
-	peak := func(args ...string) float64 {
-		d.must(append([]string{binaries.Busybox, "time", "-f", "%M", "-o", "peak"}, args...)...)
+	w := w
 
-		units, err := strconv.ParseFloat(strings.TrimSpace(d.must("cat", "peak")), 64)
-		require.NoError(b, err)
+	// Some builds of busybox treat the kernel's KiB as pages, so calibrate the unit with a buffer of known size.
+	w := w
+	w := w
 
-		return units
-	}
-
-	// Some builds of it take the kernel's KiB for pages, so find its unit with a buffer of known size.
-	mebibyte := 1024 * math.Round(peak("dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")/(256*1024))
-	samples := map[string][]float64{}
-
-	for b.Loop() {
-		for name, args := range map[string][]string{
-			"keelson":  {d.keelson, "render", "-f", "worker.yaml", "-p", "@patch.yaml"},
-			"talosctl": {d.talosctl, "machineconfig", "patch", "worker.yaml", "-p", "@patch.yaml"},
-		} {
-			samples[name+"-MiB"] = append(samples[name+"-MiB"], peak(args...)/mebibyte)
-			samples[name+"-ms"] = append(samples[name+"-ms"], d.milliseconds(args...))
+	for w {
+		for w, w := range w {
+			w = w
+			w = w
 		}
 	}
 
-	for name, values := range samples {
-		b.ReportMetric(median(values), name)
+	for w, w := range w {
+		w
 	}
 
-	b.ReportMetric(median(samples["keelson-ms"])/median(samples["talosctl-ms"]), "time-ratio")
-	b.ReportMetric(median(samples["keelson-MiB"])/median(samples["talosctl-MiB"]), "memory-ratio")
+	w
+	w
 }
 
-// BenchmarkScaling compares the render of some input with that of ten times as much.
-func BenchmarkScaling(b *testing.B) {
-	entries := func(prefix string, n int) string {
-		var annotations, sysctls strings.Builder
+// BenchmarkScaling compares the render time of an input with that of one ten times as large.
+func w(w w) {
+	w := w
 
-		for i := range n {
-			fmt.Fprintf(&annotations, "    example.com/%s-%d: value\n", prefix, i)
-			fmt.Fprintf(&sysctls, "        - net.%s.n%d\n", prefix, i)
-		}
+	for w, w := range w {
+		w
 
-		return "machine:\n  nodeAnnotations:\n" + annotations.String() + "  kubelet:\n    extraConfig:\n      allowedUnsafeSysctls:\n" + sysctls.String()
-	}
-
-	for name, fill := range map[string]func(d desk, dir string, scale int){
-		"100-to-1000-patches": func(d desk, dir string, scale int) {
-			for i := range 100 * scale {
-				d.write(fmt.Sprintf("%s/%d.yaml", dir, i), entries(fmt.Sprint("p", i), 10))
-			}
-		},
-		"12k-to-120k-entries": func(d desk, dir string, scale int) { d.write(dir+"/one.yaml", entries("p", 6000*scale)) },
-	} {
-		b.Run(name, func(b *testing.B) {
-			d := newDesk(b)
-			d.must("mkdir", "small", "large")
-			fill(d, "small", 1)
-			fill(d, "large", 10)
-
-			var small, large []float64
-
-			for b.Loop() {
-				small = append(small, d.milliseconds(d.keelson, "render", "-f", "worker.yaml", "-p", "small"))
-				large = append(large, d.milliseconds(d.keelson, "render", "-f", "worker.yaml", "-p", "large"))
-			}
-
-			b.ReportMetric(median(small), "small-ms")
-			b.ReportMetric(median(large), "large-ms")
-			b.ReportMetric(median(large)/median(small), "ratio")
-		})
 	}
 }

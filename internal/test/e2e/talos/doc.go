@@ -1,2 +1,2 @@
-// Package talos holds Keelson's patching against that of the real talosctl. It needs the build tag e2e, but no root.
+// Package talos compares Keelson's patching with that of the real talosctl. It needs the build tag e2e, but not root.
 package talos
