@@ -13,7 +13,7 @@ func RunsImage(c *machineconfig.Config) bool {
 	return c.Host.KubeletBinary == "" && c.Kubelet.Image != ""
 }
 
-// checkMounts refuses what a plain process cannot be given: anything but the host's own view.
+// checkMounts rejects mounts that need a container. A plain process supports only a bind mount of a path onto itself.
 func checkMounts(c *machineconfig.Config) machineconfig.Problems {
 	var problems machineconfig.Problems
 
@@ -22,19 +22,17 @@ func checkMounts(c *machineconfig.Config) machineconfig.Problems {
 			len(mount.UIDMappings)+len(mount.GIDMappings) == 0
 
 		if !inPlace && !RunsImage(c) && mount.Source != "" && mount.Destination != "" {
-			problems = append(problems, c.Locate(machineconfig.Problem{
-				Severity: machineconfig.SeverityError, Code: "needs-container",
-				Message: "a kubelet that runs as a plain process sees the host's files where they are, and cannot have this mount",
-				Hint:    "mount it on the host, or run the kubelet from machine.kubelet.image",
-			}, "machine", "kubelet", "extraMounts", strconv.Itoa(i)))
+			problem := newError("needs-container", "a kubelet that runs as a plain process uses the host's own paths, and cannot have this mount",
+				"mount it on the host, or run the kubelet from machine.kubelet.image")
+			problems = append(problems, c.Locate(problem, "machine", "kubelet", "extraMounts", strconv.Itoa(i)))
 		}
 	}
 
 	return problems
 }
 
-// checkShadowed warns of a setting of the machine config that extraConfig overrides. Only here is
-// it known whether such a setting was written, or is a default.
+// checkShadowed warns if extraConfig overrides a machine config setting. pkg/kubelet cannot do this, because it does
+// not know whether the user wrote the setting or it is a default.
 func checkShadowed(c *machineconfig.Config) machineconfig.Problems {
 	var problems machineconfig.Problems
 
@@ -43,34 +41,28 @@ func checkShadowed(c *machineconfig.Config) machineconfig.Problems {
 
 		// The shortest values are "" and [], which count as not set.
 		if own != nil && override != nil && own[0].Value != override[0].Value && min(len(own[0].Value), len(override[0].Value)) > 2 {
-			problems = append(problems, c.Locate(machineconfig.Problem{
-				Severity: machineconfig.SeverityWarning, Code: "shadowed", Message: "extraConfig overrides this, at " + override[0].String(), Hint: "set it in one place",
-			}, keys...))
+			problem := newWarning("shadowed", "extraConfig overrides this, at "+override[0].String(), "set it in one place")
+			problems = append(problems, c.Locate(problem, keys...))
 		}
 	}
 
 	return problems
 }
 
-// CheckCluster reports what the config lacks to reach a cluster. Only a node needs that.
+// CheckCluster reports missing settings that a node needs to reach its cluster. The offline commands do not need them.
 func CheckCluster(c *machineconfig.Config) machineconfig.Problems {
 	var problems machineconfig.Problems
 
-	for _, setting := range []struct {
-		value string
-		keys  []string
-	}{
-		{c.Cluster.Endpoint, []string{"cluster", "controlPlane", "endpoint"}},
-		{c.Cluster.CA, []string{"cluster", "ca", "crt"}},
-	} {
-		// A value that is there but invalid has been reported already.
-		if given := c.Origins(setting.keys...); setting.value == "" && !c.Node.SkipRegistration && (given == nil || given[0].Value == `""`) {
-			problems = append(problems, c.Locate(machineconfig.Problem{
-				Severity: machineconfig.SeverityError, Code: "missing", Message: "this is needed to join a cluster",
-				Hint: "add it, or set machine.kubelet.skipNodeRegistration to run with none",
-			}, setting.keys...))
+	require := func(value string, keys ...string) {
+		// A value that is present but invalid has already been reported.
+		if given := c.Origins(keys...); value == "" && !c.Node.SkipRegistration && (given == nil || given[0].Value == `""`) {
+			problem := newError("missing", "this is needed to join a cluster", "add it, or set machine.kubelet.skipNodeRegistration to run without a cluster")
+			problems = append(problems, c.Locate(problem, keys...))
 		}
 	}
+
+	require(c.Cluster.Endpoint, "cluster", "controlPlane", "endpoint")
+	require(c.Cluster.CA, "cluster", "ca", "crt")
 
 	return problems
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// KubeletConfig picks out what the config asks of the kubelet.
+// KubeletConfig extracts the kubelet's settings from a config.
 func KubeletConfig(c *machineconfig.Config) k8s.KubeletConfigSpec {
 	spec := k8s.KubeletConfigSpec{
 		Image:         c.Kubelet.Image,
@@ -52,7 +52,7 @@ func tenthAddress(subnet netip.Prefix) netip.Addr {
 	return address
 }
 
-// NodeIPConfig picks out what bears on the choice of the node's addresses.
+// NodeIPConfig extracts the settings that affect the choice of the node IPs.
 func NodeIPConfig(c *machineconfig.Config) k8s.NodeIPConfigSpec {
 	spec := k8s.NodeIPConfigSpec{
 		ValidSubnets:   c.Node.ValidSubnets,
@@ -69,7 +69,7 @@ func NodeIPConfig(c *machineconfig.Config) k8s.NodeIPConfigSpec {
 	return spec
 }
 
-// KubeletSecrets picks out what the kubelet needs to reach the cluster.
+// KubeletSecrets extracts what the kubelet needs to reach the cluster.
 func KubeletSecrets(c *machineconfig.Config) k8s.KubeletSecretsSpec {
 	return k8s.KubeletSecretsSpec{Endpoint: c.Cluster.Endpoint, CA: c.Cluster.CA, BootstrapToken: c.Cluster.Token}
 }

@@ -17,7 +17,17 @@ type Side struct {
 	Spec   k8s.KubeletSpecSpec
 }
 
-// Diff lists what differs for the kubelet, in its spec or outside it, and what the change costs.
+// SideOf merges layers and plans them. It returns false if they cannot be merged.
+func SideOf(layers []machineconfig.Layer, facts Facts) (Side, bool) {
+	c, _ := machineconfig.Load(layers[0], layers[1:]...)
+	if c == nil {
+		return Side{}, false
+	}
+
+	return Side{Config: c, Spec: Make(c, facts).Spec}, true
+}
+
+// Diff lists the differences that affect the kubelet, inside and outside its spec, and the costs of the change.
 func Diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
 	changes, costs := kubelet.Diff(from.running(), to.running())
 	before, after := from.outsideSpec(), to.outsideSpec()
@@ -41,7 +51,7 @@ func Diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
 		switch all[key].path[0] {
 		case "ca":
 			cost("restart", "restarts the kubelet")
-			cost("bootstrap", "makes the node join again with the token, unless a CA that stays has signed its certificate")
+			cost("bootstrap", "makes the node join again with the token, unless its certificate was signed by a CA that is still trusted")
 		case "endpoint":
 			cost("restart", "restarts the kubelet")
 		case "pod":
@@ -52,7 +62,7 @@ func Diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
 	return changes, costs
 }
 
-// running leaves out what a plain process does not use.
+// running returns the spec without the image and mounts if the kubelet runs as a plain process.
 func (s Side) running() k8s.KubeletSpecSpec {
 	if !RunsImage(s.Config) {
 		s.Spec.Image, s.Spec.ExtraMounts = "", nil
@@ -61,7 +71,7 @@ func (s Side) running() k8s.KubeletSpecSpec {
 	return s.Spec
 }
 
-// entry is a setting, and a key path that tells whether it is secret.
+// entry is a setting outside the spec. Its key path decides whether the value is masked.
 type entry struct {
 	path  []string
 	value k8s.Document

@@ -30,7 +30,7 @@ func parseFilter(entry string) (filter, error) {
 	return filter{subnet, excludes}, nil
 }
 
-// CheckNodeIPConfig reports the first entry of validSubnets that NodeIP would pass over.
+// CheckNodeIPConfig reports the first invalid entry of validSubnets. NodeIP skips such entries.
 func CheckNodeIPConfig(config k8s.NodeIPConfigSpec) error {
 	for _, entry := range config.ValidSubnets {
 		if _, err := parseFilter(entry); err != nil {
@@ -41,7 +41,8 @@ func CheckNodeIPConfig(config k8s.NodeIPConfigSpec) error {
 	return nil
 }
 
-// filtersOf starts a list that only excludes with all addresses of the service subnets' families.
+// filtersOf parses validSubnets. If the list has only exclusions, it first includes all addresses in the IP families of
+// the service subnets.
 func filtersOf(config k8s.NodeIPConfigSpec) []filter {
 	var filters, everything []filter
 
@@ -59,18 +60,18 @@ func filtersOf(config k8s.NodeIPConfigSpec) []filter {
 		everything = append(everything, filter{subnet: netip.PrefixFrom(subnet.Addr(), 0)})
 	}
 
-	if everything == nil { // as the default service subnet would have it
+	if everything == nil { // the default service subnet is IPv4
 		everything = []filter{{subnet: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}}
 	}
 
 	return append(everything, filters...)
 }
 
-// match returns the index of the filter that lets the address in, or -1 and why none does.
+// match returns the index of the filter that includes the address, or -1 and the reason why none does.
 func match(address netip.Addr, filters []filter) (int, string) {
 	entry, reason := -1, "not in validSubnets"
 	if filters[0].subnet.Bits() == 0 {
-		reason = "its family is not asked for"
+		reason = "its IP family is not requested"
 	}
 
 	for i, f := range filters {

@@ -11,29 +11,29 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// AddressChoice is the NodeIP, and how sure it is.
+// AddressChoice is the chosen node IPs, with what the caller needs to decide whether to wait for others.
 type AddressChoice struct {
 	k8s.NodeIPSpec
 
 	// LacksFamily is set when the config asks for two families and only one was found.
 	LacksFamily bool
-	// Vanished holds the addresses in use that the host no longer has in working order.
+	// Vanished holds the addresses in use that are now missing or unusable on the host.
 	Vanished []netip.Addr
-	// Warnings name the choices that came down to the addresses' values.
+	// Warnings reports a tie that was decided only by the addresses' numeric values.
 	Warnings []string
 }
 
-// candidate is an address on its way through the selection.
+// candidate is a host address that is being ranked.
 type candidate struct {
 	host.Address
 
 	inUse bool
-	// entry is the index of the filter that let it in, or -1.
+	// entry is the index of the filter that includes the address, or -1.
 	entry  int
 	reason string
 }
 
-// NodeIP chooses at most one address of each family. The order of addresses does not matter.
+// NodeIP chooses at limit one address of each family. The order of addresses does not matter.
 func NodeIP(config k8s.NodeIPConfigSpec, addresses []host.Address, inUse []netip.Addr) AddressChoice {
 	filters := filtersOf(config)
 	explicit := slices.ContainsFunc(config.ValidSubnets, func(entry string) bool { return !strings.HasPrefix(entry, "!") })
@@ -48,7 +48,7 @@ func NodeIP(config k8s.NodeIPConfigSpec, addresses []host.Address, inUse []netip
 
 		c.reason = cmp.Or(unusable(address), reserved(address.Prefix.Addr(), config))
 		if c.reason == "" && !explicit {
-			c.reason = noSuccessor(address, choice.Vanished)
+			c.reason = badReplacement(address, choice.Vanished)
 		}
 
 		if c.reason == "" {
@@ -78,12 +78,12 @@ func (choice *AddressChoice) pick(ranked []candidate) {
 
 	for _, c := range ranked {
 		address := c.Prefix.Addr()
-		winner, beaten := winners[address.Is4()]
+		winner, outranked := winners[address.Is4()]
 
 		switch {
 		case c.entry < 0:
-		case beaten:
-			why := advantage(winner, c)
+		case outranked:
+			why := winningReason(winner, c)
 			c.reason = fmt.Sprintf("%s %s", winner.Prefix.Addr(), why)
 
 			if why == isLower && address.Is4() && address != winner.Prefix.Addr() && len(choice.Warnings) == 0 {
@@ -94,47 +94,48 @@ func (choice *AddressChoice) pick(ranked []candidate) {
 			choice.Addresses = append(choice.Addresses, address)
 		}
 
-		choice.Candidates = append(choice.Candidates, k8s.Candidate{Prefix: c.Prefix, Link: c.Link, Chosen: c.entry >= 0 && !beaten, Reason: c.reason})
+		choice.Candidates = append(choice.Candidates, k8s.Candidate{Prefix: c.Prefix, Link: c.Link, Chosen: c.entry >= 0 && !outranked, Reason: c.reason})
 	}
 }
 
 const isLower = "is lower"
 
-// advantage says why the winner won. It names being in use only where that made the difference,
-// so that the reasons do not change once a choice has been made.
-func advantage(winner, loser candidate) string {
+// winningReason says why the winner ranks higher. It gives "in use" only if nothing else decides, so that the reasons
+// stay the same after a choice is applied.
+func winningReason(winner, loser candidate) string {
 	_, why := compare(winner, loser)
 	winner.inUse, loser.inUse = false, false
 
-	if order, merit := compare(winner, loser); order < 0 {
-		return merit
+	if order, otherReason := compare(winner, loser); order < 0 {
+		return otherReason
 	}
 
 	return why
 }
 
-// compare puts the better candidate first, and says what makes it so.
+// compare orders the better candidate first, and returns the reason.
 func compare(a, b candidate) (int, string) {
 	if a.entry != b.entry {
 		return cmp.Compare(uint(a.entry), uint(b.entry)), "matches an earlier entry of validSubnets" // -1 goes last
 	}
 
-	for _, merit := range []struct {
+	for _, criterion := range []struct {
 		has func(candidate) bool
 		why string
 	}{
 		{func(c candidate) bool { return c.inUse }, "is already in use"},
 		{func(c candidate) bool { return c.RoutesToAPIServer }, "is on the link that routes to the API server"},
 		{func(c candidate) bool { return c.DefaultRoute }, "is on the link with the default route"},
-		// A DHCP lease is weighed only after the next merit: a static secondary or /32 beside it is mostly a VIP.
+		// For IPv4, "primary" outranks "static": a static secondary or /32 address beside a DHCP lease is usually a
+		// VIP.
 		{func(c candidate) bool { return !c.Dynamic || c.Prefix.Addr().Is4() }, "is static"},
 		{func(c candidate) bool { return !c.Secondary && !c.Prefix.IsSingleIP() }, "is a primary address"},
 		{func(c candidate) bool { return !c.Dynamic }, "is static"},
 	} {
-		if merit.has(a) && !merit.has(b) {
-			return -1, merit.why
-		} else if merit.has(b) && !merit.has(a) {
-			return 1, merit.why
+		if criterion.has(a) && !criterion.has(b) {
+			return -1, criterion.why
+		} else if criterion.has(b) && !criterion.has(a) {
+			return 1, criterion.why
 		}
 	}
 
@@ -158,11 +159,12 @@ func unusable(a host.Address) string {
 	}
 }
 
-// noSuccessor keeps a node whose link is out from moving to whatever is left, such as Docker's bridge.
-func noSuccessor(a host.Address, vanished []netip.Addr) string {
+// badReplacement says why an address cannot replace a vanished one, or returns "". It keeps a node whose link is down
+// from moving to an unrelated address, such as that of Docker's bridge.
+func badReplacement(a host.Address, vanished []netip.Addr) string {
 	for _, gone := range vanished {
 		if gone.Is4() == a.Prefix.Addr().Is4() && !a.RoutesToAPIServer && !a.DefaultRoute && !a.Prefix.Contains(gone) {
-			return "leads nowhere that " + gone.String() + " did; name it in validSubnets to move there"
+			return "not in the subnet of the lost address " + gone.String() + ", and has no default or API server route; list it in validSubnets to use it"
 		}
 	}
 
@@ -186,9 +188,9 @@ func reserved(address netip.Addr, config k8s.NodeIPConfigSpec) string {
 	}
 }
 
-// Rejections says in brief why the global addresses lost.
+// Rejections summarizes why each global address was rejected.
 func (choice AddressChoice) Rejections() string {
-	const most = 8
+	const limit = 8
 
 	var parts []string
 
@@ -201,8 +203,8 @@ func (choice AddressChoice) Rejections() string {
 	switch {
 	case len(parts) == 0:
 		return "the host has no global address"
-	case len(parts) > most:
-		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
+	case len(parts) > limit:
+		parts = append(parts[:limit], fmt.Sprintf("and %d more", len(parts)-limit))
 	}
 
 	return "the host has " + strings.Join(parts, ", ")

@@ -52,30 +52,30 @@ func subnets(list string) string {
 
 func TestNodeIP(t *testing.T) {
 	const (
-		dualStack = "cluster: {network: {serviceSubnets: ['fd00:96::/112', 10.96.0.0/16]}}"
-		homes     = "10.20.0.5/24, 100.64.0.9/32, 172.17.0.1/16, 203.0.113.10/24 default"
+		dualStack  = "cluster: {network: {serviceSubnets: ['fd00:96::/112', 10.96.0.0/16]}}"
+		multihomed = "10.20.0.5/24, 100.64.0.9/32, 172.17.0.1/16, 203.0.113.10/24 default"
 	)
 
 	for name, c := range map[string]struct{ config, host, inUse, want, loser string }{
-		"the default route's link":       {"", homes, "", "[203.0.113.10]", "is on the link with the default route"},
-		"the API server's link first":    {"", homes + ", 192.168.1.2/24 api", "", "[192.168.1.2]", "routes to the API server"},
+		"the default route's link":       {"", multihomed, "", "[203.0.113.10]", "is on the link with the default route"},
+		"the API server's link first":    {"", multihomed + ", 192.168.1.2/24 api", "", "[192.168.1.2]", "routes to the API server"},
 		"the address in use before all":  {"", "192.0.2.7/24 api default, 198.51.100.20/24", "198.51.100.20", "[198.51.100.20]", "is already in use"},
-		"an earlier entry before in use": {subnets("10.0.0.0/8, 203.0.113.0/24"), homes, "203.0.113.10", "[10.20.0.5]", "an earlier entry"},
-		"a bare address":                 {subnets("172.17.0.1"), homes, "", "[172.17.0.1]", "not in validSubnets"},
+		"an earlier entry before in use": {subnets("10.0.0.0/8, 203.0.113.0/24"), multihomed, "203.0.113.10", "[10.20.0.5]", "an earlier entry"},
+		"a bare address":                 {subnets("172.17.0.1"), multihomed, "", "[172.17.0.1]", "not in validSubnets"},
 		"an undeclared /32 VIP":          {subnets("192.0.2.0/24"), "192.0.2.5/32, 192.0.2.20/24", "", "[192.0.2.20]", "is a primary address"},
 		"a VIP beside a DHCP lease":      {"", "192.0.2.5/24 secondary, 192.0.2.20/24 dynamic", "", "[192.0.2.20]", "is a primary address"},
 		"static before DHCP":             {"", "10.0.0.1/24 dynamic, 192.0.2.20/24", "", "[192.0.2.20]", "is static"},
 		"static before SLAAC":            {subnets("'::/0'"), "2001:db8::1/64 dynamic, 2001:db8::2/128", "", "[2001:db8::2]", "is static"},
 		"a declared VIP":                 {"machine: {network: {interfaces: [{vip: {ip: 192.0.2.5}}]}}", "192.0.2.5/24, 192.0.2.20/24 secondary", "192.0.2.5", "[192.0.2.20]", "a declared VIP"},
-		"exclusions alone":               {subnets("'!203.0.113.0/24', '!10.20.0.5'"), homes, "", "[172.17.0.1]", "excluded by !203.0.113.0/24"},
-		"left to right":                  {subnets("0.0.0.0/0, '!0.0.0.0/0', 100.64.0.0/10"), homes, "", "[100.64.0.9]", "excluded by"},
+		"exclusions alone":               {subnets("'!203.0.113.0/24', '!10.20.0.5'"), multihomed, "", "[172.17.0.1]", "excluded by !203.0.113.0/24"},
+		"left to right":                  {subnets("0.0.0.0/0, '!0.0.0.0/0', 100.64.0.0/10"), multihomed, "", "[100.64.0.9]", "excluded by"},
 		"pod and service subnets":        {subnets("10.0.0.0/8"), "10.244.0.1/24, 10.96.0.1/32", "", "[]", "in a pod subnet"},
-		"one family by default":          {"", "2001:db8::1/64, 192.0.2.1/24", "", "[192.0.2.1]", "its family is not asked for"},
+		"one family by default":          {"", "2001:db8::1/64, 192.0.2.1/24", "", "[192.0.2.1]", "its IP family is not requested"},
 		"families in service order":      {dualStack, "192.0.2.1/24, 2001:db8::1/64, 2001:db8::2/64", "", "[2001:db8::1 192.0.2.1]", "is lower"},
 		"unusable addresses": {
 			dualStack, "127.0.0.1/8 local, 169.254.1.1/16, 10.0.0.1/8 down, 2001:db8::1/64 tentative, 2001:db8::2/64 temporary, 2001:db8::3/64 deprecated", "", "[]", "its link is down",
 		},
-		"a node-ip flag": {"machine: {kubelet: {extraArgs: {node_ip: 10.20.0.5}}}", homes, "", "[]", "extraArgs sets node-ip"},
+		"a node-ip flag": {"machine: {kubelet: {extraArgs: {node_ip: 10.20.0.5}}}", multihomed, "", "[]", "extraArgs sets node-ip"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			choice := plan.NodeIP(plan.NodeIPConfig(load(t, c.config)), addresses(c.host), xslices.Map(strings.Fields(c.inUse), netip.MustParseAddr))
@@ -87,12 +87,12 @@ func TestNodeIP(t *testing.T) {
 	}
 }
 
-func TestAChoiceByValueAloneIsAWarning(t *testing.T) {
+func TestATieBetweenAddressesIsAWarning(t *testing.T) {
 	assert.Equal(t, []string{"10.0.0.1 was chosen over 10.1.0.1 only because it is lower; validSubnets can decide"},
 		plan.NodeIP(k8s.NodeIPConfigSpec{}, addresses("10.1.0.1/24, 10.0.0.1/24"), nil).Warnings)
 }
 
-func TestTheChoiceIgnoresOrderAndSticks(t *testing.T) {
+func TestTheChoiceIgnoresOrderAndIsStable(t *testing.T) {
 	anyAddress := rapid.Custom(func(t *rapid.T) host.Address {
 		prefix := rapid.SampledFrom([]string{"192.0.2.%d/24", "10.0.0.%d/32", "2001:db8::%d/64"}).Draw(t, "prefix")
 		flags := rapid.SliceOfN(rapid.SampledFrom([]string{"down", "dynamic", "secondary", "default", "api"}), 0, 2).Draw(t, "flags")
@@ -111,7 +111,7 @@ func TestTheChoiceIgnoresOrderAndSticks(t *testing.T) {
 	})
 }
 
-func TestPlaceholderAddressesSuitTheConfig(t *testing.T) {
+func TestPlaceholderAddressesMatchTheConfig(t *testing.T) {
 	for config, want := range map[string]string{
 		"":                                     "[192.0.2.10]",
 		subnets("10.1.2.3"):                    "[10.1.2.3]",

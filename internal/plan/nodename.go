@@ -12,12 +12,11 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Nodename makes the node's name. It is empty exactly when the problems hold an error.
+// Nodename returns the node's name. The name is empty if, and only if, the problems include an error.
 func Nodename(c *machineconfig.Config, facts host.HostnameSpec) (k8s.NodenameSpec, machineconfig.Problems) {
 	var problems machineconfig.Problems
 
-	report := func(severity machineconfig.Severity, code, message, hint string) {
-		problem := machineconfig.Problem{Severity: severity, Code: code, Message: message, Hint: hint}
+	report := func(problem machineconfig.Problem) {
 		if c.Node.Hostname != "" {
 			problem = c.Locate(problem, "machine", "network", "hostname")
 		}
@@ -33,25 +32,25 @@ func Nodename(c *machineconfig.Config, facts host.HostnameSpec) (k8s.NodenameSpe
 	} else if name != NameFrom(facts.Hostname, c.Node.RegisterWithFQDN) {
 		source = "the hostname that the node joined with"
 
-		report(machineconfig.SeverityWarning, "hostname-changed", fmt.Sprintf("the hostname is now %q, but the node keeps the name %q", facts.Hostname, name),
-			"set machine.network.hostname to rename it")
+		report(newWarning("hostname-changed", fmt.Sprintf("the hostname is now %q, but the node keeps the name %q", facts.Hostname, name),
+			"set machine.network.hostname to rename it"))
 	}
 
 	switch first, _, qualified := strings.Cut(name, "."); {
 	case len(validation.IsDNS1123Subdomain(name)) > 0, hostname == "(none)", first == "localhost" && !c.Node.SkipRegistration:
-		report(machineconfig.SeverityError, "bad-nodename", fmt.Sprintf("the hostname %q cannot name a node", hostname),
-			"give the host, or machine.network.hostname, a DNS name of its own")
+		report(newError("bad-nodename", fmt.Sprintf("the hostname %q is not a valid node name", hostname),
+			"give the host a unique DNS name, or set machine.network.hostname"))
 
 		return k8s.NodenameSpec{}, problems
 	case c.Node.RegisterWithFQDN && !qualified:
-		report(machineconfig.SeverityWarning, "no-domain", fmt.Sprintf("registerWithFQDN is set, but the hostname %q has no domain", hostname),
-			"put the full name in machine.network.hostname")
+		report(newWarning("no-domain", fmt.Sprintf("registerWithFQDN is set, but the hostname %q has no domain", hostname),
+			"put the full name in machine.network.hostname"))
 	}
 
 	return k8s.NodenameSpec{Nodename: name, Source: source}, problems
 }
 
-// NameFrom brings a hostname into the form of a node's name. The result may still be invalid.
+// NameFrom normalizes a hostname for use as a node name. The result may still be invalid.
 func NameFrom(hostname string, keepDomain bool) string {
 	if !keepDomain {
 		hostname, _, _ = strings.Cut(hostname, ".")

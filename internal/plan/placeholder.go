@@ -9,19 +9,19 @@ import (
 	"github.com/keelson-project/keelson/resources/host"
 )
 
-// The stand-ins for a name and an address that are not known.
+// The placeholders for an unknown node name and address.
 const (
 	PlaceholderName    = "node"
 	PlaceholderAddress = "192.0.2.10"
 )
 
-// EmptyConfig stands in for a base config. It has the sections that an RFC 6902 patch expects.
+// EmptyConfig returns a minimal base config. It has the sections that an RFC 6902 patch expects.
 func EmptyConfig() machineconfig.Layer {
 	return machineconfig.Layer{Data: []byte("version: v1alpha1\nmachine: {kubelet: {}}\ncluster: {}")}
 }
 
-// PlaceholderAddresses makes up addresses for a host that the config was written for: a few in each
-// subnet that it asks for, in case some are excluded.
+// PlaceholderAddresses returns example host addresses that match the config. It returns several for each valid subnet,
+// in case some are excluded.
 func PlaceholderAddresses(c *machineconfig.Config) []host.Address {
 	var addresses []host.Address
 
@@ -31,13 +31,13 @@ func PlaceholderAddresses(c *machineconfig.Config) []host.Address {
 		}
 	}
 
-	// Each address is held against each filter, so a long list would take long.
+	// NodeIP compares each address with each filter, so only the first 32 filters get addresses.
 	filters := slices.DeleteFunc(filtersOf(NodeIPConfig(c)), func(f filter) bool { return f.excludes })
 
 	for _, f := range filters[:min(len(filters), 32)] {
 		switch subnet := f.subnet.Masked(); {
 		case subnet.Bits() > 0:
-			add(cmp.Or(tenthAddress(subnet), subnet.Addr()), subnet.Addr(), nearTheEnd(subnet))
+			add(cmp.Or(tenthAddress(subnet), subnet.Addr()), subnet.Addr(), lastHostAddress(subnet))
 		case subnet.Addr().Is4():
 			add(netip.MustParseAddr(PlaceholderAddress), netip.MustParseAddr("198.51.100.10"))
 		default:
@@ -48,7 +48,7 @@ func PlaceholderAddresses(c *machineconfig.Config) []host.Address {
 	return addresses
 }
 
-func nearTheEnd(subnet netip.Prefix) netip.Addr {
+func lastHostAddress(subnet netip.Prefix) netip.Addr {
 	bytes := subnet.Addr().AsSlice()
 	for bit := subnet.Bits(); bit < len(bytes)*8; bit++ {
 		bytes[bit/8] |= 0x80 >> (bit % 8)

@@ -1,12 +1,11 @@
-// Package plan makes every decision between a machine config and a KubeletSpec, as pure
-// functions. The controllers call them one by one; Make composes the same ones.
+// Package plan holds the pure functions that turn a machine config and host facts into a KubeletSpec. The controllers
+// call them one at a time. Make calls the same functions in sequence.
 package plan
 
 import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -15,24 +14,24 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// Facts is all that a plan takes from outside the config.
+// Facts holds every input of a plan other than the config.
 type Facts struct {
 	Hostname  host.HostnameSpec
 	Addresses []host.Address
-	// AddressesInUse are those that the node has now.
+	// AddressesInUse are the node's current IPs.
 	AddressesInUse []netip.Addr
 	Environment    Environment
 	Kubelet        config.Pin
 }
 
-// Plan is what a config comes to on a host.
+// Plan is the result of a config on a host.
 type Plan struct {
 	Inputs kubelet.Inputs
 	Spec   k8s.KubeletSpecSpec
-	// Problems are the config's own.
+	// Problems are the errors and warnings in the config itself.
 	Problems machineconfig.Problems
-	// Unmet are the errors that time may cure: the host lacks a name, or a matching address.
-	// The spec then holds stand-ins, so that the rules can still run.
+	// Unmet are errors that may clear without a config change: the host has no usable name or no matching address. The
+	// spec then has placeholders, so that the rules can still run.
 	Unmet machineconfig.Problems
 }
 
@@ -77,53 +76,7 @@ func (p *Plan) chooseAddresses(c *machineconfig.Config, facts Facts) {
 
 	if len(choice.Addresses) == 0 {
 		p.Inputs.NodeIPs = []netip.Addr{netip.MustParseAddr(PlaceholderAddress)}
-		p.Unmet = append(p.Unmet, c.Locate(machineconfig.Problem{
-			Severity: machineconfig.SeverityError, Code: "no-address",
-			Message: "no address can be the node's: " + choice.Rejections(), Hint: "add an address to the host, or change validSubnets",
-		}, "machine", "kubelet", "nodeIP", "validSubnets"))
+		problem := newError("no-address", "no address can be used as the node IP: "+choice.Rejections(), "add an address to the host, or change validSubnets")
+		p.Unmet = append(p.Unmet, c.Locate(problem, "machine", "kubelet", "nodeIP", "validSubnets"))
 	}
-}
-
-// With adds findings on the kubelet to problems, at the user's lines. A warning about a key that
-// already has a problem would only repeat it.
-func With(problems machineconfig.Problems, c *machineconfig.Config, findings kubelet.Findings) machineconfig.Problems {
-	known := map[string]bool{}
-	for _, problem := range problems {
-		known[problem.Field] = true
-	}
-
-	// A generated file can be wrong ten thousand times.
-	const most = 200
-
-	counts := map[bool]int{}
-
-	for _, finding := range findings {
-		if counts[finding.Warning]++; counts[finding.Warning] == most+1 {
-			finding = kubelet.Finding{Warning: finding.Warning, Code: "limit", Message: "there are more like these", Hint: "the rest are not listed"}
-		} else if counts[finding.Warning] > most {
-			continue
-		}
-
-		problem := c.Locate(machineconfig.Problem{Severity: machineconfig.SeverityError, Code: finding.Code, Message: finding.Message, Hint: finding.Hint}, finding.Path...)
-		if finding.Warning {
-			problem.Severity = machineconfig.SeverityWarning
-		}
-
-		if !finding.Warning || !known[problem.Field] {
-			problems = append(problems, problem)
-		}
-	}
-
-	return problems
-}
-
-// SameWarning reports whether a warning with a file position repeats one without. Both have the form
-// "[position: ][field: ]message[; hint]". The field is not compared, because the located warning
-// spells it as the user did.
-func SameWarning(located, plain string) bool {
-	if field, text, ok := strings.Cut(plain, ": "); ok && !strings.Contains(field, " ") {
-		plain = text
-	}
-
-	return located == plain || strings.HasSuffix(located, ": "+plain)
 }

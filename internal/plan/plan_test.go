@@ -78,7 +78,7 @@ func TestClusterDNSIsTheTenthAddressOfEachServiceSubnet(t *testing.T) {
 	assert.Equal(t, []string{"fd00:96::a", "10.100.0.10"}, plan.KubeletConfig(c).ClusterDNS)
 }
 
-func TestOnlyAContainerCanHaveAMountElsewhere(t *testing.T) {
+func TestAMountToAnotherPathNeedsAContainer(t *testing.T) {
 	facts := plan.Facts{Hostname: host.HostnameSpec{Hostname: "a"}, Addresses: addresses("192.0.2.1/24")}
 
 	for settings, want := range map[string]string{
@@ -91,14 +91,14 @@ func TestOnlyAContainerCanHaveAMountElsewhere(t *testing.T) {
 	}
 }
 
-func TestWhatTheHostLacksIsUnmetAndHidesNoOtherError(t *testing.T) {
+func TestMissingHostFactsDoNotHideConfigErrors(t *testing.T) {
 	p := plan.Make(load(t, "machine:\n  kubelet:\n    extraConfig: {maxPods: -1}"), plan.Facts{Hostname: host.HostnameSpec{Hostname: "localhost"}})
 
 	assert.Equal(t, "bad-nodenameno-address", codes(p.Unmet))
 	require.ErrorContains(t, p.Problems.Err(), "config:3:28: machine.kubelet.extraConfig.maxPods: ")
 }
 
-func TestANodeNeedsAClusterUnlessItStandsAlone(t *testing.T) {
+func TestClusterSettingsAreRequiredUnlessStandalone(t *testing.T) {
 	assert.Equal(t, "missingmissing", codes(plan.CheckCluster(load(t, "cluster: {ca: {crt: ''}}"))))
 	assert.Empty(t, plan.CheckCluster(load(t, "machine: {kubelet: {skipNodeRegistration: true}}")))
 }

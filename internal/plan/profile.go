@@ -15,11 +15,11 @@ const (
 	UpstreamResolvConf = "/run/systemd/resolve/resolv.conf"
 )
 
-// Environment is what was found on the host. The zero value is a plain machine with a working runtime.
+// Environment holds what was detected on the host. The zero value is an ordinary machine with a working runtime.
 type Environment struct {
 	// RuntimeUnseen is set until the container runtime has answered once.
 	RuntimeUnseen bool
-	// CgroupDriver is empty if the runtime does not tell.
+	// CgroupDriver is empty if the runtime does not report it.
 	CgroupDriver string
 	InContainer  bool
 	// ResolverIsLocal is set when DefaultResolvConf names no server that a pod could reach.
@@ -31,7 +31,7 @@ type Environment struct {
 func NamesRemoteServer(resolvConf string) bool {
 	for line := range strings.Lines(resolvConf) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
-			// In a pod, the others lead to the pod itself, or to a link that it lacks.
+			// A pod cannot use the others: they refer to the pod itself, or to a link that it does not have.
 			if server, err := netip.ParseAddr(words[1]); err == nil && !server.IsLoopback() && !server.IsUnspecified() && server.Zone() == "" {
 				return true
 			}
@@ -41,7 +41,7 @@ func NamesRemoteServer(resolvConf string) bool {
 	return false
 }
 
-// HostProfile fills the gaps in HostConfig. The problems are warnings.
+// HostProfile completes HostConfig with what was detected on the host. The problems are all warnings.
 func HostProfile(c *machineconfig.Config, env Environment, pin config.Pin) (host.HostProfileSpec, machineconfig.Problems) {
 	profile := host.HostProfileSpec{
 		KubeletBinary:            pin.Binary,
@@ -83,10 +83,8 @@ func HostProfile(c *machineconfig.Config, env Environment, pin config.Pin) (host
 		profile.ResolvConf = UpstreamResolvConf
 		profile.Reasons = append(profile.Reasons, "resolvConf: "+DefaultResolvConf+" names only a loopback stub")
 	case env.ResolverIsLocal:
-		warnings = append(warnings, machineconfig.Problem{
-			Severity: machineconfig.SeverityWarning, Code: "local-resolver",
-			Message: DefaultResolvConf + " names no server that pods can reach", Hint: "set HostConfig.resolvConf to a file that does",
-		})
+		warnings = append(warnings, newWarning("local-resolver", DefaultResolvConf+" names no server that pods can reach",
+			"set HostConfig.resolvConf to a file that does"))
 	}
 
 	return profile, warnings

@@ -12,7 +12,7 @@ import (
 // Mask converts YAML or JSON to YAML with its secrets hidden. It accepts a config, or a value derived from one, such as
 // a KubeletSpec. If the text is only a part of such a value, keys is its key path.
 func Mask(text []byte, keys ...string) ([]byte, error) {
-	documents, err := parseMasked(string(text), keys)
+	documents, err := parseMasked(toText(text), keys)
 	if err != nil {
 		return nil, err
 	}

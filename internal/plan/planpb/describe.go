@@ -1,4 +1,4 @@
-// Package planpb turns plans and explanations into API messages, for the daemon and the offline commands alike.
+// Package planpb converts plans and explanations to API messages, for both the daemon and the offline commands.
 package planpb
 
 import (

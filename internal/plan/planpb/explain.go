@@ -12,7 +12,7 @@ import (
 
 // Explain traces a kubelet setting back through the defaults and the patches.
 func Explain(c *machineconfig.Config, inputs kubelet.Inputs, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
-	// People paste the whole path from an error, or from their patch.
+	// Users often paste the full key path from an error or a patch.
 	key := request.GetKey()
 	for prefix, start := range map[string]string{"machine.kubelet.extraConfig.": "", "machine.kubelet.extraArgs.": "--"} {
 		if rest, ok := strings.CutPrefix(key, prefix); ok {
@@ -63,7 +63,8 @@ func Explain(c *machineconfig.Config, inputs kubelet.Inputs, request *keelsonv1.
 	return response, nil
 }
 
-// ReasonMerged marks a source that is a part of the one before it, rather than overridden by it.
+// ReasonMerged marks a source that is part of the previous one, instead of being overridden by it. Clients receive this
+// text over the API and compare it, so it must not change.
 const ReasonMerged = "merged in by a patch"
 
 // feedsDefault reports whether pkg/kubelet derives one of its defaults from a machine config key.
@@ -74,8 +75,8 @@ func feedsDefault(keys []string) bool {
 	}, strings.Join(keys, "."))
 }
 
-// writtenAt returns the key path that a source came from, or nil if the config does not set it.
-// The kubelet package is given the name, the addresses and the DNS servers ready-made.
+// writtenAt returns the key path that a source came from, or nil if the config does not set it. pkg/kubelet receives
+// the node name, node IPs and DNS servers as computed values, so their keys are added here.
 func writtenAt(c *machineconfig.Config, key string, source kubelet.Source) []string {
 	paths := [][]string{source.Path}
 

@@ -3,7 +3,9 @@ package plan
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -11,50 +13,62 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// A patch from the cluster is judged by its outcome, with it and without, so its form cannot matter.
-
-// CheckClusterPatch refuses a patch that reaches what is the node's own.
+// CheckClusterPatch rejects a patch from the cluster that changes a setting reserved for the node's
+// own config. It compares the results with and without the patch, so the patch's format does not matter.
 func CheckClusterPatch(patch machineconfig.Layer, without, with Side, selectedLabels []string) error {
-	if found := trespasses(without, with, selectedLabels); len(found) > 0 {
+	if found := violations(without, with, selectedLabels); len(found) > 0 {
 		return fmt.Errorf("%s: a patch from the cluster may not change %s; set that in the node's own config", patch.Name, strings.Join(found, ", or "))
-	} else if readsConfig(patch.Data) {
-		return fmt.Errorf("%s: copy, move and test could give the node's secrets away; use add, replace or remove", patch.Name)
+	}
+
+	if readsConfig(patch.Data) {
+		return fmt.Errorf("%s: copy, move and test could expose the node's secrets; use add, replace or remove", patch.Name)
 	}
 
 	return nil
 }
 
-// readsConfig finds the RFC 6902 operations whose outcome depends on a value that the patch does not hold.
+// readsConfig reports whether a patch has an RFC 6902 operation that reads a value from the config.
+// It is true if the patch cannot be parsed.
 func readsConfig(patch []byte) bool {
-	for decoder := yaml.NewDecoder(bytes.NewReader(patch)); ; {
-		var (
-			document   yaml.Node
-			operations []struct{ Op string }
-		)
+	// Mask parses as Load does, and returns plain YAML. The YAML library alone would not see the
+	// operations in every form of file that Load accepts.
+	text, err := machineconfig.Mask(patch)
 
-		if decoder.Decode(&document) != nil {
-			return false
-		}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
+		var document yaml.Node
+		if err = decoder.Decode(&document); err == nil && document.Content[0].Kind == yaml.SequenceNode {
+			var operations []struct{ Op string }
 
-		if len(document.Content) > 0 && document.Content[0].Kind == yaml.SequenceNode && (document.Decode(&operations) != nil ||
-			slices.ContainsFunc(operations, func(o struct{ Op string }) bool { return !slices.Contains([]string{"add", "replace", "remove"}, o.Op) })) {
-			return true
+			err = document.Decode(&operations)
+
+			for _, operation := range operations {
+				if !slices.Contains([]string{"add", "replace", "remove"}, operation.Op) {
+					return true
+				}
+			}
 		}
 	}
+
+	return !errors.Is(err, io.EOF)
 }
 
-func trespasses(without, with Side, selectedLabels []string) []string {
+// violations names the reserved settings that differ between the two sides.
+func violations(without, with Side, selectedLabels []string) []string {
 	var found []string
 
-	check := func(what string, of func(Side) any) {
-		if !reflect.DeepEqual(of(without), of(with)) && !slices.Contains(found, what) {
+	check := func(what string, of func(Side) any) (differs bool) {
+		differs = !reflect.DeepEqual(of(without), of(with))
+		if differs {
 			found = append(found, what)
 		}
+
+		return differs
 	}
 
 	check("HostConfig", func(s Side) any { return s.Config.Host })
@@ -68,7 +82,7 @@ func trespasses(without, with Side, selectedLabels []string) []string {
 
 		return []any{s.Config.StaticPods, s.Config.Kubelet.DisableManifestsDirectory, headers}
 	})
-	check("the node's name or registration", func(s Side) any {
+	identityDiffers := check("the node's name or registration", func(s Side) any {
 		node := s.Config.Node
 		node.Labels, node.Annotations, node.ValidSubnets = nil, nil, nil
 
@@ -81,7 +95,7 @@ func trespasses(without, with Side, selectedLabels []string) []string {
 		"--hostname-override", "--register-node", "registerNode", "--register-schedulable", "--register-with-taints", "registerWithTaints", "--provider-id", "providerID",
 		"--cloud-provider", "--root-dir",
 	} {
-		if before[key] != after[key] && !slices.Contains(found, "the node's name or registration") {
+		if before[key] != after[key] && !identityDiffers {
 			found = append(found, key)
 		}
 	}
@@ -95,41 +109,37 @@ func trespasses(without, with Side, selectedLabels []string) []string {
 	return found
 }
 
-// Overridden names the settings that a patch makes, and that later layers undo.
+// Overridden names the settings that a patch changes and that later layers override. The sides are the config before
+// the patch, after it, and with all layers.
 func Overridden(before, after, final Side) []string {
 	was, set, is := before.settings(), after.settings(), final.settings()
-	meant, inForce := after.effective(), final.effective()
+	intended, effective := after.effective(), final.effective()
 	keys := maps.Clone(was)
 	maps.Copy(keys, set)
 
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
 		kept := func(set, is k8s.Document) bool {
-			// A list that is added to keeps its entries.
+			// A list that a later layer appends to still has the patch's entries.
 			return set == is || strings.HasPrefix(string(set), "[") && strings.Contains(string(is), strings.Trim(string(set), "[]"))
 		}
 
-		return was[key] == set[key] || kept(set[key], is[key]) && kept(meant[key], inForce[key]) && (key != "image" || RunsImage(final.Config))
+		return was[key] == set[key] || kept(set[key], is[key]) && kept(intended[key], effective[key]) && (key != "image" || RunsImage(final.Config))
 	})
 }
 
-// settings has each field, flag, label and annotation that is set, as JSON.
+// settings returns each field, flag, label and annotation that is set, as JSON.
 func (s Side) settings() map[string]k8s.Document {
 	all := flatten(s.Spec)
 	add := func(key, value string) { all[key], _ = k8s.NewDocument(value) }
 
-	var flag string
-
-	_ = all["--node-labels"].Decode(&flag)
 	delete(all, "--node-labels")
 
 	for key, value := range s.Config.Node.Labels {
 		add("label "+key, value)
 	}
 
-	for pair := range strings.SplitSeq(flag, ",") {
-		if key, value, _ := strings.Cut(pair, "="); key != "" {
-			add("label "+strings.TrimSpace(key), strings.TrimSpace(value))
-		}
+	for key, value := range flags.Parse(s.Spec.Args).NodeLabels() {
+		add("label "+key, value)
 	}
 
 	for key, value := range s.Config.Node.Annotations {
@@ -139,7 +149,7 @@ func (s Side) settings() map[string]k8s.Document {
 	return all
 }
 
-// effective has the fields as the flags leave them.
+// effective returns each field's value after flags are applied, as JSON.
 func (s Side) effective() map[string]k8s.Document {
 	settings, _ := kubelet.Effective(s.Spec)
 	fields, _ := k8s.NewDocument(settings)
@@ -156,14 +166,4 @@ func flatten(spec k8s.KubeletSpecSpec) map[string]k8s.Document {
 	}
 
 	return all
-}
-
-// SideOf merges layers and plans them. It is false if they cannot be merged.
-func SideOf(layers []machineconfig.Layer, facts Facts) (Side, bool) {
-	c, _ := machineconfig.Load(layers[0], layers[1:]...)
-	if c == nil {
-		return Side{}, false
-	}
-
-	return Side{Config: c, Spec: Make(c, facts).Spec}, true
 }
