@@ -1,11 +1,165 @@
-// Package hostcheck has the controller that runs the doctor's checks in the background.
+// Package hostcheck runs the host checks in the background, and publishes their results as
+// HostChecks. It decides only when they run. To add a check, see platform/doctor/checks.go.
 package hostcheck
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
 	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/platform/doctor"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/host"
+	"github.com/keelson-project/keelson/resources/k8s"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Controller publishes the HostChecks.
-func Controller() controller.Controller { return doctor.Controller() }
+const (
+	// changeDelay keeps the checks from competing with the restart that a change causes, and merges
+	// a burst of changes into one run.
+	changeDelay    = 500 * time.Millisecond
+	retryInterval  = 3 * time.Second
+	resyncInterval = 5 * time.Minute
+)
+
+// Controller publishes the HostChecks. No other controller reads them.
+func Controller() controller.Controller { return newController(doctor.Checks(), runChecks) }
+
+// runFunc runs checks, and reports each outcome as soon as it is known.
+type runFunc func(ctx context.Context, target doctor.Target, checks []*doctor.Check, report func(doctor.Outcome) error) error
+
+// runChecks checks for the default config while the node has no KubeletSpec.
+func runChecks(ctx context.Context, target doctor.Target, checks []*doctor.Check, report func(doctor.Outcome) error) error {
+	if target.Spec.Config == "" {
+		defaults, err := doctor.PlanDefaults(ctx)
+		if err != nil {
+			return err
+		}
+
+		target.Spec = defaults.Spec
+	}
+
+	return doctor.Stream(ctx, target, checks, report)
+}
+
+func newController(checks []*doctor.Check, run runFunc) controller.Controller {
+	return &reconcile.Controller{
+		ID:   "host.CheckController",
+		In:   []controller.Input{reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), reconcile.Input[*runtime.Service]()},
+		Out:  []controller.Output{reconcile.Output[*host.HostCheck]()},
+		Step: (&scheduler{checks: checks, run: run, results: map[string]host.HostCheckSpec{}}).step,
+	}
+}
+
+// scheduler decides which checks run when.
+type scheduler struct {
+	checks []*doctor.Check
+	run    runFunc
+
+	target  *doctor.Target
+	results map[string]host.HostCheckSpec
+	// The next runs of all checks, of the local ones, and of those whose result is not ok.
+	all, local, notOK deadline
+}
+
+func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
+	target, err := readTarget(ctx, step)
+	if err != nil {
+		return err
+	}
+
+	if s.target == nil || s.target.Secrets != target.Secrets || !reflect.DeepEqual(s.target.Spec, target.Spec) {
+		s.all.within(changeDelay)
+	} else if !reflect.DeepEqual(s.target.Service, target.Service) {
+		s.local.within(changeDelay)
+	}
+
+	s.target = &target
+	s.runDue(ctx, step)
+	s.local.within(resyncInterval)
+
+	for _, check := range s.checks {
+		if result := s.results[check.Name]; result.Result == host.CheckFailed {
+			step.Warn(doctor.Warning(check.Name, result))
+			s.notOK.within(retryInterval)
+		}
+	}
+
+	for _, next := range []deadline{s.all, s.local, s.notOK} {
+		if !next.IsZero() {
+			step.After(time.Until(next.Time))
+		}
+	}
+
+	return nil
+}
+
+func (s *scheduler) runDue(ctx context.Context, step *reconcile.Step) {
+	all, local, notOK := s.all.takeIfDue(), s.local.takeIfDue(), s.notOK.takeIfDue()
+
+	due := xslices.Filter(s.checks, func(check *doctor.Check) bool {
+		return all || local && check.Kind != doctor.Remote || notOK && s.results[check.Name].Result != host.CheckOK
+	})
+	if len(due) == 0 {
+		return
+	}
+
+	err := s.run(ctx, *s.target, due, func(o doctor.Outcome) error {
+		s.results[o.Name] = o.HostCheckSpec
+
+		return reconcile.Put(ctx, step, host.NewHostCheck(o.Name, o.HostCheckSpec))
+	})
+	if err != nil {
+		// This is only a warning: being unable to run the checks does not make the node unhealthy.
+		step.Warn(fmt.Sprintf("the host was not checked: %v", err))
+		s.all.within(retryInterval)
+	}
+}
+
+// readTarget ignores revisions, so that one that changes nothing for the kubelet triggers no run.
+func readTarget(ctx context.Context, step *reconcile.Step) (doctor.Target, error) {
+	spec, hasSpec, specErr := reconcile.Peek[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID)
+	secrets, hasSecrets, secretsErr := reconcile.Peek[*k8s.KubeletSecrets](ctx, step, k8s.KubeletSecretsID)
+	service, hasService, serviceErr := reconcile.Peek[*runtime.Service](ctx, step, runtime.KubeletServiceID)
+
+	var target doctor.Target
+
+	if hasSpec {
+		target.Spec = *spec.TypedSpec()
+	}
+
+	if hasSecrets {
+		target.Secrets = *secrets.TypedSpec()
+	}
+
+	if hasService {
+		target.Service = *service.TypedSpec()
+	}
+
+	return target, errors.Join(specErr, secretsErr, serviceErr)
+}
+
+// deadline is the time of a scheduled run, or zero if none is scheduled.
+type deadline struct{ time.Time }
+
+// within schedules a run. It only moves the deadline earlier.
+func (d *deadline) within(delay time.Duration) {
+	if at := time.Now().Add(delay); d.IsZero() || at.Before(d.Time) {
+		d.Time = at
+	}
+}
+
+// takeIfDue reports whether the deadline has passed, and clears it if so.
+func (d *deadline) takeIfDue() bool {
+	due := !d.IsZero() && !time.Now().Before(d.Time)
+	if due {
+		*d = deadline{}
+	}
+
+	return due
+}

@@ -13,45 +13,58 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// specOf is kubelet 1.34's, with the fields given as JSON but without the outer braces.
+// specOf returns a spec for kubelet 1.34. The fields are JSON without the outer braces.
 func specOf(fields string, args ...string) k8s.KubeletSpecSpec {
 	return k8s.KubeletSpecSpec{Version: "1.34.3", Config: k8s.Document("{" + fields + "}"), Args: args}
 }
 
-func subjectOf(t *testing.T, spec k8s.KubeletSpecSpec) *subject {
+type files = map[string]string
+
+// checkerOf checks a spec against a host that has only these files.
+func checkerOf(t *testing.T, spec k8s.KubeletSpecSpec, contents files) *checker {
 	t.Helper()
 
-	s, err := newSubject(Target{Spec: spec})
+	c, err := newChecker(t.Context(), Target{Spec: spec})
 	require.NoError(t, err)
 
-	return s
+	c.host = hostOf(t, contents)
+
+	return withRuntime(c, runtimeFacts{})
 }
 
-// machineOf lays out files. One whose text starts with "-> " is a link, and with "#!" a program.
-func machineOf(tb testing.TB, files map[string]string) machine {
+// withRuntime returns a copy of c that gets this response from the container runtime.
+func withRuntime(c *checker, runtime runtimeFacts) *checker {
+	changed := *c
+	changed.runtime = func() runtimeFacts { return runtime }
+
+	return &changed
+}
+
+// hostOf creates files. Content that starts with "-> " makes a symlink, and with "#!" an executable.
+func hostOf(tb testing.TB, contents files) hostFS {
 	tb.Helper()
 
-	m := machine{root: tb.TempDir()}
+	h := hostFS{root: tb.TempDir()}
 
-	for name, text := range files {
-		require.NoError(tb, os.MkdirAll(filepath.Dir(m.root+name), 0o755))
+	for name, text := range contents {
+		require.NoError(tb, os.MkdirAll(filepath.Dir(h.root+name), 0o755))
 
 		switch target, isLink := strings.CutPrefix(text, "-> "); {
 		case isLink:
-			require.NoError(tb, os.Symlink(target, m.root+name))
+			require.NoError(tb, os.Symlink(target, h.root+name))
 		case strings.HasPrefix(text, "#!"):
-			require.NoError(tb, os.WriteFile(m.root+name, []byte(text), 0o755))
+			require.NoError(tb, os.WriteFile(h.root+name, []byte(text), 0o755))
 		default:
-			require.NoError(tb, os.WriteFile(m.root+name, []byte(text), 0o644))
+			require.NoError(tb, os.WriteFile(h.root+name, []byte(text), 0o644))
 		}
 	}
 
-	return m
+	return h
 }
 
-// row is a verdict, and a pattern for it as "result: message => fix".
+// row is a check's findings, and a pattern for their summary as "result: message => fix".
 type row struct {
-	got  verdict
+	got  findings
 	want string
 }
 

@@ -6,20 +6,23 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
+	"k8s.io/utils/ptr"
+
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
-// imageDir is what the kubelet watches: the snapshotter's directory, which can be a mount of its own.
+// imageDir returns the directory that the kubelet measures as imagefs. It can be a separate mount.
 func imageDir(runtime cri.Info) string {
 	return runtime.RootDir + "/io.containerd.snapshotter.v1." + cmp.Or(runtime.Snapshotter, "overlayfs")
 }
 
-func (m machine) usage(rootDir string, runtime cri.Info) map[string]launch.Usage {
-	all := map[string]launch.Usage{}
+func measureUsage(h hostFS, rootDir string, runtime cri.Info) map[string]launch.Usage {
+	bySignal := map[string]launch.Usage{}
 	add := func(signal string, available, capacity int64) {
 		if capacity > 0 {
-			all[signal] = launch.Usage{Available: available, Capacity: capacity}
+			bySignal[signal] = launch.Usage{Available: available, Capacity: capacity}
 		}
 	}
 
@@ -29,56 +32,57 @@ func (m machine) usage(rootDir string, runtime cri.Info) map[string]launch.Usage
 	}
 
 	for role, dir := range dirs {
-		disk, _ := m.volume(dir)
+		disk, _ := h.volume(dir)
 		add(role+".available", disk.freeBytes, disk.bytes)
 		add(role+".inodesFree", disk.freeInodes, disk.inodes)
 	}
 
-	memory := m.numbers("/proc/meminfo")
-	add("memory.available", memory["MemTotal:"]<<10-m.workingSet(memory), memory["MemTotal:"]<<10)
+	memory, _ := readProc(h, procfs.FS.Meminfo)
+	add("memory.available", bytesOf(memory.MemTotalBytes)-workingSet(h, memory), bytesOf(memory.MemTotalBytes))
 
+	// procfs does not parse the number of tasks, which follows the slash.
 	var tasks int64
 
-	load, _ := m.read("/proc/loadavg")
+	load, _ := h.read("/proc/loadavg")
 	_, load, _ = strings.Cut(load, "/")
 	_, _ = fmt.Sscan(load, &tasks)
 
-	most := min(m.number("/proc/sys/kernel/pid_max"), m.number("/proc/sys/kernel/threads-max"))
-	add("pid.available", most-tasks, most)
+	limit := min(readInt(h, "/proc/sys/kernel/pid_max"), readInt(h, "/proc/sys/kernel/threads-max"))
+	add("pid.available", limit-tasks, limit)
 
-	return all
+	return bySignal
 }
 
-// workingSet counts as the kubelet does: all that the root cgroup uses, but for its inactive page cache.
-func (m machine) workingSet(meminfo map[string]int64) int64 {
-	if used := m.number("/sys/fs/cgroup/memory/memory.usage_in_bytes"); used > 0 {
-		return used - m.numbers("/sys/fs/cgroup/memory/memory.stat")["total_inactive_file"]
+// workingSet counts as the kubelet does: the root cgroup's usage minus its inactive page cache.
+func workingSet(h hostFS, memory procfs.Meminfo) int64 {
+	if used := readInt(h, cgroupMount+"/memory/memory.usage_in_bytes"); used > 0 {
+		return used - readCgroupStat(h, "/memory/memory.stat")["total_inactive_file"]
 	}
 
-	if stat := m.numbers("/sys/fs/cgroup/memory.stat"); stat["anon"] > 0 {
+	if stat := readCgroupStat(h, "/memory.stat"); stat["anon"] > 0 {
 		return stat["anon"] + stat["file"] - stat["inactive_file"]
 	}
 
-	return (meminfo["MemTotal:"] - meminfo["MemFree:"] - meminfo["Inactive(file):"]) << 10
+	return bytesOf(memory.MemTotalBytes) - bytesOf(memory.MemFreeBytes) - bytesOf(memory.InactiveFileBytes)
 }
 
-func (m machine) number(name string) int64 {
-	text, _ := m.read(name)
+func bytesOf(meminfoField *uint64) int64 { return int64(ptr.Deref(meminfoField, 0)) }
+
+func readInt(h hostFS, name string) int64 {
+	text, _ := h.read(name)
 	n, _ := strconv.ParseInt(text, 10, 64)
 
 	return n
 }
 
-// numbers reads a file with a name and a number on each line.
-func (m machine) numbers(name string) map[string]int64 {
-	text, _ := m.read(name)
-	all := map[string]int64{}
+func readCgroupStat(h hostFS, name string) map[string]int64 {
+	text, _ := h.read(cgroupMount + name)
+	stat := map[string]int64{}
 
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 1 {
-			all[words[0]], _ = strconv.ParseInt(words[1], 10, 64)
-		}
+	for line := range strings.SplitSeq(text, "\n") {
+		key, value, _ := strings.Cut(line, " ")
+		stat[key], _ = strconv.ParseInt(value, 10, 64)
 	}
 
-	return all
+	return stat
 }

@@ -39,7 +39,7 @@ func eachKubelet(t *testing.T, test func(t *testing.T, version, binary string)) 
 	}
 }
 
-// setting is a case of the unit tests. What they expect of it is not read: here the kubelet decides.
+// setting is a case from pkg/kubelet's unit tests. Its expected result is ignored: the kubelet provides that.
 type setting struct {
 	Config    map[string]any
 	Providers map[string]any
@@ -48,7 +48,7 @@ type setting struct {
 	Taints    []k8s.Taint
 	// Stricter marks what Keelson refuses on purpose, though the binary's check may not.
 	Stricter bool
-	// Client marks what a kubelet looks at only if it has a kubeconfig.
+	// Client marks settings that a kubelet validates only if it has a kubeconfig.
 	Client bool
 }
 

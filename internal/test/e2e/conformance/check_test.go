@@ -14,8 +14,8 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// TestCheckAgrees relies on Build rendering bad settings as they were written. Were it to
-// drop one, the binary would accept what Build refuses, and the test would fail.
+// TestCheckAgrees relies on Build rendering bad settings as they were written. If it
+// dropped one, the binary would accept what Build refuses, and the test would fail.
 func TestCheckAgrees(t *testing.T) {
 	settings := load(t, "checked.yaml")
 	require.GreaterOrEqual(t, len(settings), 150)
@@ -31,7 +31,7 @@ func TestCheckAgrees(t *testing.T) {
 			require.NoError(t, err, "%v", s)
 
 			if theirs.Err() == nil {
-				assert.True(t, s.Stricter || ours.Err() == nil, "false alarm: %v\n%v", s, ours.Err())
+				assert.True(t, s.Stricter || ours.Err() == nil, "false positive: %v\n%v", s, ours.Err())
 				assertIgnoredFieldsAgree(t, s, ours, theirs)
 
 				continue
@@ -44,7 +44,7 @@ func TestCheckAgrees(t *testing.T) {
 			}
 		}
 
-		t.Logf("%d settings: the binary refused %d, and %d of its verdicts were traced to a key", len(settings), refused, located)
+		t.Logf("%d settings: the binary refused %d, and %d of its errors were traced to a key", len(settings), refused, located)
 		assert.Greater(t, refused, len(settings)/3)
 		assert.Less(t, refused, len(settings)*2/3)
 		assert.Greater(t, located, refused*9/10)

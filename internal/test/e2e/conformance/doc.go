@@ -1,3 +1,3 @@
-// Package conformance holds the rules of pkg/kubelet against real kubelets. Its tests need
+// Package conformance compares the rules of pkg/kubelet with real kubelets. Its tests need
 // the build tag e2e, and root.
 package conformance

@@ -20,7 +20,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// TestTablesAgree compares what Explain says is in force with what a running kubelet shows.
+// TestTablesAgree compares the effective values from Explain with those that a running kubelet reports.
 func TestTablesAgree(t *testing.T) {
 	eachKubelet(t, func(t *testing.T, version, binary string) {
 		h := startHost(t, binary)
@@ -38,7 +38,7 @@ func TestTablesAgree(t *testing.T) {
 
 		assertFieldsAgree(t, in, configz)
 
-		// The metric came in 1.26.
+		// The metric was added in 1.26.
 		if !strings.HasPrefix(version, "1.25.") {
 			assertGatesAgree(t, version, metrics)
 		}

@@ -32,7 +32,7 @@ func TestStartAgrees(t *testing.T) {
 
 			theirs := start(t, h, spec, func() {})
 			if theirs == nil {
-				assert.NoError(t, ours.Err(), "false alarm: %v", s)
+				assert.NoError(t, ours.Err(), "false positive: %v", s)
 
 				continue
 			}
@@ -48,9 +48,9 @@ func TestStartAgrees(t *testing.T) {
 	})
 }
 
-// TestSecondFuse shows, where it can do no harm, that a probe which missed its stop would
-// end on the absent kubeconfig before it reached the runtime or the cgroups.
-func TestSecondFuse(t *testing.T) {
+// TestMissingKubeconfigStopsTheKubelet covers the second safeguard of package vet: a kubelet that
+// gets past the sentinel error exits on the missing kubeconfig, before it touches the runtime or the cgroups.
+func TestMissingKubeconfigStopsTheKubelet(t *testing.T) {
 	eachKubelet(t, func(t *testing.T, version, binary string) {
 		h := startHost(t, binary)
 		spec, _ := buildStandalone(t, setting{}, version)
@@ -93,7 +93,7 @@ func startHost(t *testing.T, binary string) *sandbox.Host {
 }
 
 // start runs the host's kubelet until it is fully up, calls whileUp, and stops it.
-// It returns the kubelet's complaint if it gave up by itself.
+// It returns the kubelet's last output as an error if it exited by itself.
 func start(t *testing.T, h *sandbox.Host, spec k8s.KubeletSpecSpec, whileUp func()) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

@@ -15,14 +15,14 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// roomyDisks keeps the machine's own disk from deciding a test under the default thresholds.
-const roomyDisks = "mkdir -p /var/lib/kubelet /var/lib/containerd; mount -t tmpfs -o size=1g none /var/lib/kubelet; mount -t tmpfs -o size=1g none /var/lib/containerd"
+// emptyDisks makes the disk check independent of the machine's free space.
+const emptyDisks = "mkdir -p /var/lib/kubelet /var/lib/containerd; mount -t tmpfs -o size=1g none /var/lib/kubelet; mount -t tmpfs -o size=1g none /var/lib/containerd"
 
 const fakeSwap = `printf 'Filename Type Size Used Priority\n/dev/fake1 partition 1024 0 -2\n' > /run/swaps; mount --bind /run/swaps /proc/swaps`
 
 func bareHost(t *testing.T, r *rig.Rig) {
 	n := newNode(t, r, sandbox.HostOptions{Name: "bare", NoContainerd: true})
-	n.sh(roomyDisks)
+	n.sh(emptyDisks)
 
 	noRuntime := outcomes{"runtime-socket": "failed: .* => install containerd", "cri": "skipped", "api-server": "skipped"}
 	all, notes := n.doctor("keelson doctor")
@@ -35,21 +35,21 @@ func bareHost(t *testing.T, r *rig.Rig) {
 	n.sh("cd /sys/fs/cgroup; echo cpu memory > /run/few; mount --bind /run/few cgroup.controllers || mount -t tmpfs none cpuset")
 	require.NoError(t, n.StartAgent(t.Context()))
 
-	noRuntime["cgroups"] = "failed: .*lacks the controllers cpuset.* => turn them on"
+	noRuntime["cgroups"] = "failed: .*lacks the controllers cpuset.* => enable them"
 	n.expect(noRuntime)
 	n.sh("cd /sys/fs/cgroup; umount cgroup.controllers || umount cpuset")
 	require.NoError(t, n.StartContainerd(t.Context()))
 	n.expect(outcomes{"runtime-socket": "ok", "cri": "ok", "cni": "ok", "cgroup-driver": "ok", "disk": "ok"})
 
-	// With a config and a stranger on the health port, but no agent.
+	// With a config and another program on the health port, but no agent.
 	n.sh("systemctl stop " + rig.Unit)
 	require.NoError(t, n.WriteConfig("config.yaml", r.Config()))
-	require.NoError(t, n.WriteFile("/etc/systemd/system/stranger.socket", []byte("[Unit]\nDefaultDependencies=no\n[Socket]\nListenStream=127.0.0.1:10248\nAccept=yes\n"), 0o644))
-	n.sh("systemctl start stranger.socket")
+	require.NoError(t, n.WriteFile("/etc/systemd/system/other.socket", []byte("[Unit]\nDefaultDependencies=no\n[Socket]\nListenStream=127.0.0.1:10248\nAccept=yes\n"), 0o644))
+	n.sh("systemctl start other.socket")
 
-	taken := outcomes{"ports": `failed: 127.0.0.1:10248 is taken by systemd \(pid 1\) => stop`, "api-server": "ok", "clock": "ok"}
+	portInUse := outcomes{"ports": `failed: 127.0.0.1:10248 is in use by systemd \(pid 1\) => stop`, "api-server": "ok", "clock": "ok"}
 	all, notes = n.doctor("keelson doctor")
-	require.NoError(t, all.match(taken))
+	require.NoError(t, all.match(portInUse))
 	assert.Contains(t, notes, "Checking for the config in /etc/keelson, since")
 
 	all, notes = n.doctor("setpriv --reuid 65534 --regid 65534 --clear-groups keelson doctor")
@@ -57,8 +57,8 @@ func bareHost(t *testing.T, r *rig.Rig) {
 	assert.Contains(t, notes, "/etc/keelson/config.yaml: cannot be read")
 
 	require.NoError(t, n.StartAgent(t.Context()))
-	n.expect(taken)
-	n.sh("systemctl stop stranger.socket")
+	n.expect(portInUse)
+	n.sh("systemctl stop other.socket")
 	n.expect(outcomes{"ports": "ok"})
 }
 
@@ -76,16 +76,16 @@ credentialProviderBinDir: /opt/providers
 
 const addNodeIP = "ip address add 198.51.100.250/32 dev lo"
 
-// faults can all be there at once, under a kubelet that keeps running.
-func faults() []struct{ check, harm, want, cure string } {
+// faults can all be injected at once, while the kubelet keeps running.
+func faults() []struct{ check, inject, want, undo string } {
 	const vendor = "/usr/lib/systemd/logind.conf.d"
 
-	return []struct{ check, harm, want, cure string }{
+	return []struct{ check, inject, want, undo string }{
 		{"ip-forwarding", "sysctl -w net.ipv4.ip_forward=0", "failed: .* => run `sysctl -w net.ipv4.ip_forward=1`", "sysctl -w net.ipv4.ip_forward=1"},
 		{"swap", fakeSwap, "failed: .* => .*swapoff /dev/fake1", "umount /proc/swaps"},
 		{"cni", "mv /opt/cni/bin/host-local /opt", "failed: .*needs host-local.* => install the CNI plugins", "mv /opt/host-local /opt/cni/bin"},
-		{"resolv-conf", "mv /etc/resolv.conf /opt", "failed: /etc/resolv.conf does not exist.* => make the file", "mv /opt/resolv.conf /etc"},
-		{"node-ip", "ip address del 198.51.100.250/32 dev lo", "failed: 198.51.100.250 is on no interface.* => add the address", addNodeIP},
+		{"resolv-conf", "mv /etc/resolv.conf /opt", "failed: /etc/resolv.conf does not exist.* => create the file", "mv /opt/resolv.conf /etc"},
+		{"node-ip", "ip address del 198.51.100.250/32 dev lo", "failed: 198.51.100.250 is not assigned to any interface.* => add the address", addNodeIP},
 		{"tls-files", "mv /opt/tls.key /root", "failed: /opt/tls.key does not exist => put the file there", "mv /root/tls.key /opt"},
 		{"credential-providers", "chmod -x /opt/providers/p", "failed: .* => run `chmod \\+x /opt/providers/p`", "chmod +x /opt/providers/p"},
 		{
@@ -98,7 +98,7 @@ func faults() []struct{ check, harm, want, cure string } {
 		},
 		{
 			"disk", "mount -t tmpfs -o size=4k none /mnt; echo x > /mnt/x; mount --bind /mnt /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs",
-			"failed: /var/lib/containerd has no space left => free space", "umount -l /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs",
+			"failed: /var/lib/containerd has no space left => free up space", "umount -l /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs",
 		},
 		{
 			"kubelet-service", `printf '[Service]\nExecStart=/bin/false\n[Install]\nWantedBy=multi-user.target\n' > /lib/systemd/system/kubelet.service; systemctl enable kubelet`,
@@ -106,7 +106,7 @@ func faults() []struct{ check, harm, want, cure string } {
 		},
 		{
 			"shutdown-delay", "mkdir -p " + vendor + `; printf '[Login]\nInhibitDelayMaxSec=30\n' > ` + vendor + "/unattended.conf",
-			"warning: " + vendor + "/unattended.conf limits .* => put InhibitDelayMaxSec=120", "rm " + vendor + "/unattended.conf",
+			"warning: " + vendor + "/unattended.conf limits .* => set InhibitDelayMaxSec=120", "rm " + vendor + "/unattended.conf",
 		},
 	}
 }
@@ -130,25 +130,25 @@ func joinedNode(t *testing.T, r *rig.Rig) {
 
 	n.expect(healthy)
 
-	var harms, cures []string
+	var injections, undos []string
 
 	broken := maps.Clone(healthy)
 	for _, fault := range faults() {
-		harms, cures, broken[fault.check] = append(harms, fault.harm), append(cures, fault.cure), fault.want
+		injections, undos, broken[fault.check] = append(injections, fault.inject), append(undos, fault.undo), fault.want
 	}
 
-	n.sh(strings.Join(harms, "\n"))
-	n.prod()
+	n.sh(strings.Join(injections, "\n"))
+	n.triggerChecks()
 	n.expect(broken)
 	n.until(func() error {
 		_, err := n.Run(t.Context(), "sh", "-ec", "keelson status > /run/status; grep 'Warning: host check swap: .*swapoff /dev/fake1' /run/status")
 
 		return err
 	})
-	n.sh(strings.Join(cures, "\n"))
+	n.sh(strings.Join(undos, "\n"))
 	n.expect(healthy)
 
-	// The kubelet that an agent left behind is no stranger.
+	// The ports check recognizes Keelson's kubelet while the agent is stopped.
 	n.sh("systemctl stop " + rig.Unit + "; ss -ltn | grep :10250")
 
 	all, _ = n.doctor("keelson doctor")
@@ -161,7 +161,7 @@ func brokenRuntime(t *testing.T, r *rig.Rig) {
 	n := newNode(t, r, sandbox.HostOptions{Name: "runtime"})
 	n.join(r, "machine: {kubelet: {}}")
 
-	// The agent asks the API server when it starts.
+	// The agent checks the API server when it starts.
 	n.sh("ip route add prohibit 198.51.100.1; mv /etc/cni/net.d/10-pods.conflist /opt; systemctl restart " + rig.Unit)
 	n.until(func() error {
 		_, err := n.Run(t.Context(), "keelson", "get", "kubeletspec", "kubelet")
@@ -174,8 +174,8 @@ func brokenRuntime(t *testing.T, r *rig.Rig) {
 	})
 
 	n.sh("ip route del prohibit 198.51.100.1; cp " + config + " /opt; sed -i '1a disabled_plugins = [\"io.containerd.grpc.v1.cri\"]' " + config + "; systemctl restart containerd")
-	n.prod()
-	n.expect(outcomes{"api-server": "ok", "clock": "ok", "runtime-socket": "ok", "cri": "failed: .*take cri out of disabled_plugins", "cni": "skipped"})
+	n.triggerChecks()
+	n.expect(outcomes{"api-server": "ok", "clock": "ok", "runtime-socket": "ok", "cri": "failed: .*remove cri from disabled_plugins", "cni": "skipped"})
 
 	n.sh("mv /opt/10-pods.conflist /etc/cni/net.d; sed 's/SystemdCgroup = false/SystemdCgroup = true/' /opt/config.toml > " + config + "; systemctl restart containerd")
 	n.expect(outcomes{"cri": "ok", "cni": "ok", "cri-network": "ok", "cgroup-driver": "failed: .*is cgroupfs, but the runtime's is systemd => "})

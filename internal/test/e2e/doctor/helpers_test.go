@@ -22,11 +22,11 @@ import (
 func TestMain(m *testing.M) {
 	sandbox.Main()
 
-	if len(os.Args) != 4 || os.Args[1] != askArgument {
+	if len(os.Args) != 4 || os.Args[1] != preflightArgument {
 		os.Exit(m.Run())
 	}
 
-	if err := printObstacles(os.Args[2], os.Args[3]); err != nil {
+	if err := printPreflight(os.Args[2], os.Args[3]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -38,7 +38,7 @@ func TestDoctor(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })
 
 	for name, test := range map[string]func(*testing.T, *rig.Rig){
-		"bare": bareHost, "joined": joinedNode, "runtime": brokenRuntime, "cgroupfs": obstaclesUnder(false), "systemd": obstaclesUnder(true),
+		"bare": bareHost, "joined": joinedNode, "runtime": brokenRuntime, "cgroupfs": preflightAgrees(false), "systemd": preflightAgrees(true),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -53,7 +53,7 @@ type node struct {
 	t *testing.T
 }
 
-// newNode boots a host that passes. Its resolver is its own address, where look-ups fail at once.
+// newNode boots a host that passes all checks. Its resolver is its own address, where look-ups fail at once.
 func newNode(t *testing.T, r *rig.Rig, options sandbox.HostOptions) node {
 	started, err := r.NewNode(t.Context(), options)
 	require.NoError(t, err)
@@ -85,12 +85,12 @@ func (n node) until(check func() error) {
 
 type outcome struct{ Name, Result, Message, Fix string }
 
-// outcomes holds each check's as "result: message => fix".
+// outcomes maps each check's name to its "result: message => fix".
 type outcomes map[string]string
 
 func (all outcomes) add(o outcome) { all[o.Name] = o.Result + ": " + o.Message + " => " + o.Fix }
 
-// match wants these patterns, and no other check to have failed.
+// match checks that these patterns match, and that no other check failed.
 func (all outcomes) match(want outcomes) error {
 	for name, pattern := range want {
 		if !regexp.MustCompile("^" + pattern).MatchString(all[name]) {
@@ -107,7 +107,7 @@ func (all outcomes) match(want outcomes) error {
 	return nil
 }
 
-// doctor runs a command line that ends in `keelson doctor`, and holds its exit code to its output.
+// doctor runs a command line that ends in `keelson doctor`, and checks that its exit code agrees with its output.
 func (n node) doctor(command string) (all outcomes, stderr string) {
 	n.t.Helper()
 
@@ -151,7 +151,7 @@ func (n node) published() outcomes {
 	return all
 }
 
-// expect waits for the agent to publish what is wanted, and for the command to find the same.
+// expect waits for the agent to publish these outcomes, and for `keelson doctor` to report the same.
 func (n node) expect(want outcomes) {
 	n.t.Helper()
 	n.until(func() error { return n.published().match(want) })
@@ -174,5 +174,5 @@ func (n node) join(r *rig.Rig, patch string) {
 	require.NoError(n.t, err, n.AgentLog(n.t.Context()))
 }
 
-// prod changes the Service, which has the agent make its local checks now and not in some minutes.
-func (n node) prod() { n.sh("keelson pause; keelson resume") }
+// triggerChecks changes the Service, so that the agent runs its local checks now.
+func (n node) triggerChecks() { n.sh("keelson pause; keelson resume") }

@@ -22,6 +22,6 @@ func statVolume(dir string) (volume, error) {
 	}, nil
 }
 
-func (m machine) writable(name string) bool { return unix.Access(m.root+name, unix.W_OK) == nil }
+func (h hostFS) writable(name string) bool { return unix.Access(h.root+name, unix.W_OK) == nil }
 
-func thisHost() surroundings { return &host.Machine{} }
+func hostSource() host.Source { return &host.Machine{} }

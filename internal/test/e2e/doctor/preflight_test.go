@@ -25,15 +25,15 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// askArgument makes the test's binary, run in a host, print the obstacles to a config there.
-const askArgument = "obstacles"
+// preflightArgument makes the test binary print the preflight findings for a config, inside a test host.
+const preflightArgument = "preflight"
 
-type answer struct {
-	Spec      k8s.KubeletSpecSpec
-	Obstacles kubelet.Findings
+type preflightResult struct {
+	Spec     k8s.KubeletSpecSpec
+	Findings kubelet.Findings
 }
 
-func printObstacles(patch, driver string) error {
+func printPreflight(patch, driver string) error {
 	standalone := machineconfig.Layer{Data: []byte("machine: {kubelet: {skipNodeRegistration: true}}")}
 
 	target, err := doctor.Plan(context.Background(), plan.EmptyConfig(), standalone, machineconfig.Layer{Data: []byte(patch)})
@@ -41,13 +41,13 @@ func printObstacles(patch, driver string) error {
 		return err
 	}
 
-	return json.NewEncoder(os.Stdout).Encode(answer{target.Spec, doctor.Obstacles(target.Spec, driver)})
+	return json.NewEncoder(os.Stdout).Encode(preflightResult{target.Spec, doctor.HostChecker{}.Preflight(target.Spec, driver)})
 }
 
-// trial is a setting, the end of the key that is to be blamed if any is, and what the kubelet is to say.
-type trial struct {
-	patch, key, says string
-	stops            bool
+// startCase is a patch, the end of the key that preflight must report (if any), and what the kubelet must log.
+type startCase struct {
+	patch, key, logs string
+	exits            bool
 }
 
 // up is logged after all checks of cgroups and capacity.
@@ -61,14 +61,14 @@ func hostField(text string) string {
 	return "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, " + text + "}"
 }
 
-func trials(systemd, v1 bool) []trial {
+func startCases(systemd, v1 bool) []startCase {
 	enforced := func(name string) string {
 		return field("enforceNodeAllocatable: [pods, kube-reserved], kubeReserved: {cpu: 10m}, kubeReservedCgroup: " + name)
 	}
 
-	// Of these, the host has /plain and /made.slice.
+	// Of these cgroups, the host has only /plain and /made.slice.
 	if systemd {
-		return []trial{
+		return []startCase{
 			{hostField("cgroupRoot: /plain"), "cgroupRoot", "cgroup.*plain", true},
 			{hostField("cgroupRoot: /made.slice"), "cgroupRoot", "cgroup.*made.slice", true},
 			{enforced("/plain"), "kubeReservedCgroup", "Kube Reserved Cgroup", true},
@@ -80,7 +80,7 @@ func trials(systemd, v1 bool) []trial {
 		}
 	}
 
-	all := []trial{
+	all := []startCase{
 		{field("failSwapOn: true"), "failSwapOn", "swap on is not supported", true},
 		{field("kubeReserved: {memory: 1Pi}"), "kubeReserved.memory", "invalid Node Allocatable", true},
 		{field("kubeReserved: {cpu: '9999'}"), "kubeReserved.cpu", "invalid Node Allocatable", true},
@@ -98,15 +98,15 @@ func trials(systemd, v1 bool) []trial {
 		{field("kubeReservedCgroup: /made, kubeReserved: {pid: '999999999'}, evictionHard: {memory.available: 100%}"), "", up, false},
 	}
 	if v1 {
-		all = append(all, trial{field("failCgroupV1: true"), "failCgroupV1", "cgroup v1", true},
-			trial{field("memorySwap: {swapBehavior: LimitedSwap}"), "swapBehavior", "only supported with cgroupv2", true})
+		all = append(all, startCase{field("failCgroupV1: true"), "failCgroupV1", "cgroup v1", true},
+			startCase{field("memorySwap: {swapBehavior: LimitedSwap}"), "swapBehavior", "only supported with cgroupv2", true})
 	}
 
 	return all
 }
 
-// obstaclesUnder holds Obstacles to real starts of the kubelet.
-func obstaclesUnder(systemd bool) func(*testing.T, *rig.Rig) {
+// preflightAgrees compares the preflight findings with what a real kubelet does, under one cgroup driver.
+func preflightAgrees(systemd bool) func(*testing.T, *rig.Rig) {
 	return func(t *testing.T, r *rig.Rig) {
 		self, err := os.Executable()
 		require.NoError(t, err)
@@ -121,26 +121,26 @@ func obstaclesUnder(systemd bool) func(*testing.T, *rig.Rig) {
 			false: "cd /sys/fs/cgroup; for c in $(cat cgroup.controllers); do echo +$c > cgroup.subtree_control; done; mkdir plain made.slice",
 		}[v1])
 
-		for _, trial := range trials(systemd, v1) {
-			var ours answer
+		for _, c := range startCases(systemd, v1) {
+			var ours preflightResult
 
-			out, err := n.Run(t.Context(), filepath.Base(self), askArgument, trial.patch, driver)
+			out, err := n.Run(t.Context(), filepath.Base(self), preflightArgument, c.patch, driver)
 			require.NoError(t, err)
 			require.NoError(t, json.Unmarshal([]byte(out), &ours))
 
-			n.tryKubelet(ours.Spec, trial)
+			n.tryKubelet(ours.Spec, c)
 
-			if trial.key == "" {
-				assert.Empty(t, ours.Obstacles, trial.patch)
-			} else if assert.Len(t, ours.Obstacles, 1, trial.patch) {
-				assert.Contains(t, ours.Obstacles.Err().Error(), trial.key+": ")
+			if c.key == "" {
+				assert.Empty(t, ours.Findings, c.patch)
+			} else if assert.Len(t, ours.Findings, 1, c.patch) {
+				assert.Contains(t, ours.Findings.Err().Error(), c.key+": ")
 			}
 		}
 	}
 }
 
-// tryKubelet leaves one that is to stop to do that by itself, and ends another once it has said its part.
-func (n node) tryKubelet(spec k8s.KubeletSpecSpec, trial trial) {
+// tryKubelet waits for a kubelet that is expected to exit. It stops any other once the expected line is logged.
+func (n node) tryKubelet(spec k8s.KubeletSpecSpec, c startCase) {
 	ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
 	defer cancel()
 
@@ -153,14 +153,14 @@ func (n node) tryKubelet(spec k8s.KubeletSpecSpec, trial trial) {
 	require.NoError(n.t, cmd.Start())
 
 	var (
-		lines []string
-		said  bool
+		lines  []string
+		logged bool
 	)
 
-	for scanner, says := bufio.NewScanner(log), regexp.MustCompile(trial.says); scanner.Scan(); {
+	for scanner, pattern := bufio.NewScanner(log), regexp.MustCompile(c.logs); scanner.Scan(); {
 		lines = append(lines, scanner.Text())
 
-		if said = said || says.Match(scanner.Bytes()); said && !trial.stops {
+		if logged = logged || pattern.Match(scanner.Bytes()); logged && !c.exits {
 			cancel()
 		}
 	}
@@ -168,6 +168,6 @@ func (n node) tryKubelet(spec k8s.KubeletSpecSpec, trial trial) {
 	_ = cmd.Wait()
 	end := strings.Join(lines[max(0, len(lines)-5):], "\n")
 
-	assert.True(n.t, said, "%s did not lead to %q:\n%s", trial.patch, trial.says, end)
-	assert.Equal(n.t, trial.stops, ctx.Err() == nil, "whether %s stopped the kubelet:\n%s", trial.patch, end)
+	assert.True(n.t, logged, "%s did not lead to %q:\n%s", c.patch, c.logs, end)
+	assert.Equal(n.t, c.exits, ctx.Err() == nil, "whether %s stopped the kubelet:\n%s", c.patch, end)
 }

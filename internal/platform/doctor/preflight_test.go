@@ -12,8 +12,6 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-type files = map[string]string
-
 func plainHost(more ...files) files {
 	all := files{
 		"/sys/devices/system/cpu/online": "0-3\n", "/proc/meminfo": "MemTotal:        4194304 kB\nMemFree: 1 kB\n",
@@ -26,12 +24,12 @@ func plainHost(more ...files) files {
 	return all
 }
 
-func TestObstacles(t *testing.T) {
+func TestPreflight(t *testing.T) {
 	const config, args = "machine.kubelet.extraConfig.", "machine.kubelet.extraArgs."
 
 	v2 := files{"/sys/fs/cgroup/cgroup.controllers": "cpuset cpu memory pids"}
 	v1 := files{"/sys/fs/cgroup/cpu/tasks": "", "/sys/fs/cgroup/memory/tasks": "", "/sys/fs/cgroup/cpu/half/tasks": ""}
-	swap := files{"/proc/swaps": "Filename Type\n/dev/sda2 partition\n/swap.img file\n"}
+	swap := files{"/proc/swaps": "Filename Type\n/dev/sda2 partition 1024 0 -2\n/swap.img file 1024 0 -3\n"}
 
 	with := func(spec k8s.KubeletSpecSpec, change func(*k8s.KubeletSpecSpec)) k8s.KubeletSpecSpec {
 		change(&spec)
@@ -58,7 +56,7 @@ func TestObstacles(t *testing.T) {
 		"swap":                     {specOf(`"failSwapOn":true`), swap, "", config + `failSwapOn: swap is on at /dev/sda2 /swap.img,`},
 		"swap by flag":             {specOf(`"failSwapOn":false`, "--fail-swap-on=true"), swap, "", args + "fail-swap-on: "},
 		"swap allowed":             {specOf(`"failSwapOn":false`), swap, "", ""},
-		"v1 with 1.35":             {at("1.35.0", ""), v1, "", config + "failCgroupV1: .*kubelet 1.35 .*move to cgroup v2, or set failCgroupV1 to false"},
+		"v1 with 1.35":             {at("1.35.0", ""), v1, "", config + "failCgroupV1: .*kubelet 1.35 .*switch to cgroup v2, or set failCgroupV1 to false"},
 		"v1 with an image":         {with(at("", ""), func(s *k8s.KubeletSpecSpec) { s.Image = "kubelet:v1.36.1" }), v1, "", config + "failCgroupV1"},
 		"v1 allowed":               {at("1.35.0", `"failCgroupV1":false`), v1, "", ""},
 		"v1 with no kubelet yet":   {at("", ""), v1, "", ""},
@@ -71,10 +69,10 @@ func TestObstacles(t *testing.T) {
 		"all CPUs":                 {specOf(`"kubeReserved":{"cpu":"3950m"},"systemReserved":{"cpu":"50m"}`), v2, "", ""},
 		"too many CPUs":            {specOf(`"kubeReserved":{"cpu":"3951m"},"systemReserved":{"cpu":"50m"}`), v2, "", config + "kubeReserved.cpu: .*host's 4 "},
 		"a list replaces amounts":  {specOf(`"kubeReserved":{"cpu":"9"},"reservedSystemCPUs":"0"`), v2, "", ""},
-		"offline CPUs":             {specOf("", "--reserved-cpus=3-5"), v2, "", args + "reserved-cpus: .*4-5 .*among 0-3"},
+		"offline CPUs":             {specOf("", "--reserved-cpus=3-5"), v2, "", args + "reserved-cpus: .*4-5 .*from 0-3"},
 		"all memory":               {specOf(`"systemReserved":{"memory":"3996Mi"}`), v2, "", ""},
 		"too much memory":          {specOf(`"systemReserved":{"memory":"3997Mi"}`), v2, "", config + "systemReserved.memory: .*100Mi in evictionHard.*4096Mi"},
-		"a share":                  {specOf(`"kubeReserved":{"memory":"1Gi"},"evictionHard":{"memory.available":"80%"}`), v2, "", config + "evictionHard.memory.available"},
+		"a percentage":             {specOf(`"kubeReserved":{"memory":"1Gi"},"evictionHard":{"memory.available":"80%"}`), v2, "", config + "evictionHard.memory.available"},
 		"100% is off":              {specOf(`"kubeReserved":{"memory":"1Gi"},"evictionHard":{"memory.available":"100%"}`), v2, "", ""},
 		"defaults replaced":        {specOf(`"kubeReserved":{"memory":"4Gi"},"evictionHard":{"pid.available":"1"}`), v2, "", ""},
 		"defaults merged":          {specOf(`"kubeReserved":{"memory":"4Gi"},"evictionHard":{"pid.available":"1"},"mergeDefaultEvictionSettings":true`), v2, "", config + "kubeReserved.memory"},
@@ -95,8 +93,8 @@ func TestObstacles(t *testing.T) {
 		"foreign address":          {specOf("", "--node-ip=127.0.0.1,2001:db8::77"), v2, "", args + "node-ip: 2001:db8::77 "},
 		"any address":              {specOf("", "--node-ip=::"), v2, "", ""},
 		"no address yet":           {specOf("", "--node-ip=192.0.2.10"), v2, "", ""},
-		"no root":                  {specOf(`"cgroupRoot":"/pods"`), v2, "", "HostConfig.cgroupRoot: .*make /sys/fs/cgroup/pods "},
-		"half a root":              {specOf(`"cgroupRoot":"/half"`), v1, "", "HostConfig.cgroupRoot: .*make /sys/fs/cgroup/memory/half at"},
+		"no root":                  {specOf(`"cgroupRoot":"/pods"`), v2, "", "HostConfig.cgroupRoot: .*create /sys/fs/cgroup/pods "},
+		"root in one hierarchy":    {specOf(`"cgroupRoot":"/half"`), v1, "", "HostConfig.cgroupRoot: .*create /sys/fs/cgroup/memory/half at"},
 		"root as a slice":          {specOf(`"cgroupRoot":"/a-b/c","cgroupDriver":"systemd"`), v2, "", "HostConfig.cgroupRoot: the cgroup /a_b.slice/a_b-c.slice "},
 		"root unused":              {specOf(`"cgroupRoot":"/pods","cgroupsPerQOS":false`), v2, "", ""},
 		"not enforced":             {specOf(`"kubeReservedCgroup":"/kube"`), v2, "", ""},
@@ -106,7 +104,7 @@ func TestObstacles(t *testing.T) {
 			v2, "", config + "systemReservedCgroup: the cgroup /a.slice/a-b.slice ",
 		},
 	} {
-		findings := machineOf(t, plainHost(c.host)).obstacles(c.spec, c.driver)
+		findings := HostChecker{hostOf(t, plainHost(c.host))}.Preflight(c.spec, c.driver)
 
 		if c.want == "" {
 			assert.Empty(t, findings, name)
@@ -118,10 +116,10 @@ func TestObstacles(t *testing.T) {
 	}
 }
 
-func BenchmarkObstacles(b *testing.B) {
+func BenchmarkPreflight(b *testing.B) {
 	spec := specOf(`"cgroupDriver":"cgroupfs","systemReserved":{"cpu":"50m","memory":"384Mi"}`, "--node-ip=127.0.0.1")
 
 	for b.Loop() {
-		Obstacles(spec, "cgroupfs")
+		HostChecker{}.Preflight(spec, "cgroupfs")
 	}
 }

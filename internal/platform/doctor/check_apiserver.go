@@ -1,0 +1,159 @@
+package doctor
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+)
+
+type apiFacts struct {
+	// host is empty if no cluster is configured.
+	host   string
+	err    error
+	status int
+	// skew is how far this host's clock is ahead, if the response had a Date header.
+	skew *time.Duration
+}
+
+const apiTimeout = 3 * time.Second
+
+func queryAPIServer(ctx context.Context, l *launch.Launch, token string) apiFacts {
+	endpoint, err := url.Parse(l.Secrets.Endpoint)
+	authorities := x509.NewCertPool()
+
+	if err != nil || endpoint.Host == "" || !l.Registers() || !authorities.AppendCertsFromPEM([]byte(l.Secrets.CA)) {
+		return apiFacts{}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+
+	facts := getVersion(ctx, endpoint, token, &tls.Config{RootCAs: authorities})
+
+	// A wrong clock makes a valid certificate look expired. To measure the skew anyway, repeat the
+	// request and verify the certificate at a time when it is valid.
+	if certificate := expiredCertificate(facts.err); certificate != nil {
+		when := certificate.NotAfter
+		if time.Now().Before(certificate.NotBefore) {
+			when = certificate.NotBefore
+		}
+
+		facts.skew = getVersion(ctx, endpoint, "", &tls.Config{RootCAs: authorities, Time: func() time.Time { return when }}).skew
+	}
+
+	return facts
+}
+
+// expiredCertificate returns the certificate that err rejects as expired or not yet valid, or nil.
+func expiredCertificate(err error) *x509.Certificate {
+	if invalid, is := errors.AsType[x509.CertificateInvalidError](err); is && invalid.Reason == x509.Expired {
+		return invalid.Cert
+	}
+
+	return nil
+}
+
+// getVersion uses the same proxy as the kubelet.
+func getVersion(ctx context.Context, endpoint *url.URL, token string, config *tls.Config) apiFacts {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.JoinPath("version").String(), nil)
+	if err != nil {
+		return apiFacts{host: endpoint.Host, err: err}
+	}
+
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+
+	// The transport needs its own timeouts: it continues a handshake after the request is cancelled.
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true,
+		DialContext: (&net.Dialer{Timeout: apiTimeout}).DialContext, TLSHandshakeTimeout: apiTimeout,
+	}
+
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return apiFacts{host: endpoint.Host, err: err}
+	}
+
+	_ = response.Body.Close()
+	facts := apiFacts{host: endpoint.Host, status: response.StatusCode}
+
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		facts.skew = new(time.Since(date))
+	}
+
+	return facts
+}
+
+func checkAPIServer(c *checker) findings { return evaluateAPIServer(c.apiServer()) }
+
+func evaluateAPIServer(api apiFacts) findings {
+	const checkRoute = "check cluster.controlPlane.endpoint, and the routes and firewalls to it"
+
+	_, wrongCA := errors.AsType[x509.UnknownAuthorityError](api.err)
+	_, wrongName := errors.AsType[x509.HostnameError](api.err)
+	lookup, noAddress := errors.AsType[*net.DNSError](api.err)
+	timeout, _ := errors.AsType[net.Error](api.err)
+
+	switch certificate := expiredCertificate(api.err); {
+	case api.host == "":
+		return skipped("no cluster is configured")
+	case wrongCA:
+		return failed("the certificate of %s is not from the cluster's CA", api.host).fix("check cluster.ca.crt and cluster.controlPlane.endpoint")
+	case wrongName:
+		return failed("%v", rootCause(api.err)).fix("use one of those names in cluster.controlPlane.endpoint, or add this one to the certificate")
+	case certificate != nil:
+		return failed("by this host's clock, the certificate of %s is expired or not yet valid: it is valid from %s to %s", api.host,
+			certificate.NotBefore.Format(time.RFC3339), certificate.NotAfter.Format(time.RFC3339)).fix("correct the clock, or renew the certificate")
+	case noAddress:
+		return failed("the name %s cannot be resolved", lookup.Name).fix("check cluster.controlPlane.endpoint and the host's DNS")
+	case timeout != nil && timeout.Timeout():
+		return failed("%s did not answer within %s", api.host, apiTimeout).fix(checkRoute)
+	case api.err != nil:
+		return failed("%s cannot be reached: %v", api.host, rootCause(api.err)).fix(checkRoute)
+	case api.status >= http.StatusInternalServerError:
+		return failed("%s answers with status %d", api.host, api.status).fix("check the API server, and any load balancer in front of it")
+	default:
+		// A 401 or 403 also shows that the server is reachable.
+		return ok("%s answers, with a certificate from the cluster's CA", api.host)
+	}
+}
+
+func checkClock(c *checker) findings { return evaluateClock(c.apiServer()) }
+
+func evaluateClock(api apiFacts) findings {
+	const (
+		warnAbove = 30 * time.Second
+		// A cluster backdates new certificates by this much, so a host that is further behind rejects them.
+		failAbove = 5 * time.Minute
+		fix       = "synchronize the clock with NTP (`timedatectl set-ntp true`), here and on the control plane"
+	)
+
+	switch {
+	case api.host == "":
+		return skipped("no cluster is configured")
+	case api.skew == nil:
+		return skipped("the API server did not report its time")
+	}
+
+	side := "ahead of"
+	if *api.skew < 0 {
+		side = "behind"
+	}
+
+	switch skew := api.skew.Abs(); {
+	case skew > failAbove:
+		return failed("the clock is about %.0f minutes %s the API server's", skew.Minutes(), side).fix(fix)
+	case skew > warnAbove:
+		return warning("the clock is more than %s %s the API server's", warnAbove, side).fix(fix)
+	default:
+		return ok("the clock is within %s of the API server's", warnAbove)
+	}
+}

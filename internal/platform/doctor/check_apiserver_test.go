@@ -1,0 +1,111 @@
+package doctor
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// serve starts a server whose clock is ahead by offset, with a certificate that is valid for an hour before and after that time.
+func serve(t *testing.T, offset time.Duration, status int, name net.IP, authorization string) (*httptest.Server, k8s.KubeletSecretsSpec) {
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+
+	template := &x509.Certificate{NotBefore: time.Now().Add(offset - time.Hour), NotAfter: time.Now().Add(offset + time.Hour), IPAddresses: []net.IP{name}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	require.NoError(t, err)
+
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, authorization, r.Header.Get("Authorization"))
+		w.Header().Set("Date", time.Now().Add(offset).UTC().Format(http.TimeFormat))
+		w.WriteHeader(status)
+	}))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+
+	return server, k8s.KubeletSecretsSpec{Endpoint: server.URL, CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), BootstrapToken: "a.b"}
+}
+
+func TestAPIServerAndClock(t *testing.T) {
+	loopback := net.IPv4(127, 0, 0, 1)
+	query := func(secrets k8s.KubeletSecretsSpec, args ...string) apiFacts {
+		c := checkerOf(t, specOf("", args...), nil)
+		c.Secrets = secrets
+
+		return c.apiServer()
+	}
+	facts := func(offset time.Duration, status int, name net.IP) apiFacts {
+		_, secrets := serve(t, offset, status, name, "")
+
+		return query(secrets, "--kubeconfig=k")
+	}
+
+	gone, goneSecrets := serve(t, 0, http.StatusOK, loopback, "")
+	_, foreign := serve(t, 0, http.StatusOK, loopback, "")
+	foreign.CA = goneSecrets.CA
+
+	gone.Close()
+
+	healthy, farOff := facts(0, http.StatusUnauthorized, loopback), facts(3*time.Hour, http.StatusOK, loopback)
+
+	assertRows(t, map[string]row{
+		"healthy":      {evaluateAPIServer(healthy), "ok"},
+		"standalone":   {evaluateAPIServer(query(foreign)), "skipped"},
+		"gone":         {evaluateAPIServer(query(goneSecrets, "--kubeconfig=k")), "failed: .* cannot be reached: .*refused"},
+		"another CA":   {evaluateAPIServer(query(foreign, "--kubeconfig=k")), "failed: .*not from the cluster's CA"},
+		"other name":   {evaluateAPIServer(facts(0, http.StatusOK, net.IPv4(192, 0, 2, 1))), "failed: .*valid for 192.0.2.1"},
+		"server error": {evaluateAPIServer(facts(0, http.StatusBadGateway, loopback)), "failed: .*502"},
+		"timeout":      {evaluateAPIServer(apiFacts{host: "h", err: context.DeadlineExceeded}), "failed: h did not answer"},
+		"no address":   {evaluateAPIServer(apiFacts{host: "h", err: &net.DNSError{Name: "h"}}), "failed: the name h cannot be resolved"},
+		"expired":      {evaluateAPIServer(farOff), "failed: by this host's clock"},
+		"in sync":      {evaluateClock(healthy), "ok"},
+		"ahead":        {evaluateClock(facts(-2*time.Minute, http.StatusOK, loopback)), "warning: .*ahead of"},
+		"far behind":   {evaluateClock(farOff), "failed: .*180 minutes behind"},
+		"no time":      {evaluateClock(query(goneSecrets, "--kubeconfig=k")), "skipped"},
+	})
+}
+
+func TestCheckAPIServerPointsAtTheSettingToChange(t *testing.T) {
+	loopback := net.IPv4(127, 0, 0, 1)
+	check := func(secrets k8s.KubeletSecretsSpec, useToken bool) (paths []string) {
+		l := checkerOf(t, specOf("", "--kubeconfig=k"), nil).Launch
+		l.Secrets = secrets
+
+		for _, f := range (HostChecker{}).CheckAPIServer(t.Context(), l, useToken) {
+			paths = append(paths, strings.Join(f.Path, "."))
+		}
+
+		return paths
+	}
+
+	_, anonymous := serve(t, 0, http.StatusUnauthorized, loopback, "")
+	_, goodToken := serve(t, 0, http.StatusOK, loopback, "Bearer a.b")
+	_, badToken := serve(t, 0, http.StatusUnauthorized, loopback, "Bearer a.b")
+	_, failing := serve(t, 0, http.StatusBadGateway, loopback, "")
+
+	assert.Empty(t, check(anonymous, false))
+	assert.Empty(t, check(goodToken, true))
+	assert.Equal(t, []string{"cluster.token"}, check(badToken, true))
+	assert.Equal(t, []string{"cluster.controlPlane.endpoint"}, check(failing, false))
+
+	anonymous.CA = failing.CA
+	assert.Equal(t, []string{"cluster.ca.crt"}, check(anonymous, false))
+}

@@ -1,0 +1,96 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// finding is one observation of a check. Its message must not contain a number that keeps changing:
+// each new message is a new resource version and a new log line.
+type finding struct {
+	host.HostCheckSpec
+
+	// key is set for a blocking finding. It is the path of the machine config setting at fault.
+	key []string
+}
+
+// findings is what a check returns. Combine them with append.
+type findings []finding
+
+func newFinding(result host.CheckResult, key []string, format string, args ...any) findings {
+	return findings{{host.HostCheckSpec{Result: result, Message: fmt.Sprintf(format, args...)}, key}}
+}
+
+func ok(format string, args ...any) findings { return newFinding(host.CheckOK, nil, format, args...) }
+
+func skipped(format string, args ...any) findings {
+	return newFinding(host.CheckSkipped, nil, format, args...)
+}
+
+func warning(format string, args ...any) findings {
+	return newFinding(host.CheckWarning, nil, format, args...)
+}
+
+func failed(format string, args ...any) findings { return blocking(nil, format, args...) }
+
+// blocking is a failure that is certain to stop the kubelet or break its pods. Preflight refuses a change for it.
+func blocking(key []string, format string, args ...any) findings {
+	return newFinding(host.CheckFailed, key, format, args...)
+}
+
+const runAsRoot = "run this as root"
+
+// unknown skips a check whose input could not be read.
+func unknown(err error) findings {
+	if errors.Is(err, fs.ErrPermission) {
+		return skipped("%v", err).fix(runAsRoot)
+	}
+
+	return skipped("%v", err)
+}
+
+// fix sets the remedy of the last finding.
+func (found findings) fix(format string, args ...any) findings {
+	found[len(found)-1].Fix = fmt.Sprintf(format, args...)
+
+	return found
+}
+
+// orOK returns an ok finding if there is no other.
+func (found findings) orOK(format string, args ...any) findings {
+	if len(found) == 0 {
+		return ok(format, args...)
+	}
+
+	return found
+}
+
+// summary returns the worst result, with the messages and fixes of all findings, worst first.
+func (found findings) summary() host.HostCheckSpec {
+	var (
+		worst           host.CheckResult
+		messages, fixes []string
+	)
+
+	for _, result := range []host.CheckResult{host.CheckFailed, host.CheckWarning, host.CheckSkipped, host.CheckOK} {
+		for _, f := range found {
+			if f.Result != result {
+				continue
+			}
+
+			worst, messages = cmp.Or(worst, result), append(messages, f.Message)
+
+			if f.Fix != "" && !slices.Contains(fixes, f.Fix) {
+				fixes = append(fixes, f.Fix)
+			}
+		}
+	}
+
+	return host.HostCheckSpec{Result: worst, Message: strings.Join(messages, "; "), Fix: strings.Join(fixes, "; ")}
+}
