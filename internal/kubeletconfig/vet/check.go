@@ -1,9 +1,14 @@
+// Package vet validates a spec with a real kubelet binary, and reads a binary's version.
+//
+// The kubelet has no option to only validate, so vet makes it exit with a sentinel error: after all
+// validation, and before it touches the host, it rejects --exit-on-lock-contention without a lock file.
 package vet
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,70 +24,85 @@ const (
 	CodeIgnored = "kubelet-ignores"
 )
 
-// Check has a kubelet parse and validate the spec that was built from in, and stop before
-// it touches the host. A refusal is one finding, and each field that the kubelet would
-// ignore is a warning. The error is for a probe that gave no verdict.
-//
-// The stop is an error of the kubelet's own: after all its validation, and before its
-// first real action, it refuses --exit-on-lock-contention without a lock file.
+const (
+	// timeout allows for a cold disk. A kubelet usually answers in a tenth of a second.
+	timeout    = 20 * time.Second
+	tempPrefix = "keelson-vet-"
+)
+
+// Runner runs a kubelet with the files in dir, and returns its exit status.
+type Runner func(ctx context.Context, args []string, dir string, output io.Writer) (int, error)
+
+// Check validates the spec that was built from in. A refusal is one finding, and each field that the
+// kubelet would ignore is a warning. An error means that validation gave no result.
 func Check(ctx context.Context, binary string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
-	findings, err := check(ctx, "", in, spec, func(ctx context.Context, dir string, args []string) (outcome, error) {
-		return run(ctx, binary, dir, args)
-	})
+	findings, err := check(ctx, func(ctx context.Context, args []string, dir string, output io.Writer) (int, error) {
+		return runProcess(ctx, binary, args, dir, output)
+	}, "", fdDir, in, spec)
 	if err != nil {
-		return nil, fmt.Errorf("vet with %s: %w", binary, err)
+		return nil, fmt.Errorf("validate with %s: %w", binary, err)
 	}
 
 	return findings, nil
 }
 
-// prober runs a kubelet on the files in dir.
-type prober func(ctx context.Context, dir string, args []string) (outcome, error)
-
-func check(ctx context.Context, scratch string, in kubelet.Inputs, spec k8s.KubeletSpecSpec, probe prober) (kubelet.Findings, error) {
-	args, err := probeArgs(spec.Args)
+// check creates the kubelet's files under tempDir. The runner makes them visible at kubeletDir.
+func check(ctx context.Context, run Runner, tempDir, kubeletDir string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+	args, err := validationArgs(spec.Args, kubeletDir)
 	if err != nil {
 		return nil, err
 	}
 
-	sweep(scratch)
+	removeStaleDirs(cmp.Or(tempDir, os.TempDir()))
 
-	private, err := os.MkdirTemp(scratch, privatePrefix)
+	// The kubelet's directory is inside this one, which keeps out other processes of the kubelet's user.
+	private, err := os.MkdirTemp(tempDir, tempPrefix)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(private) }()
 
-	dir, err := stage(private, spec.Config)
-	if err != nil {
-		return nil, fmt.Errorf("stage the kubelet's files: %w", err)
+	dir := filepath.Join(private, "files")
+	if err := writeFiles(dir, spec.Config); err != nil {
+		return nil, fmt.Errorf("write the kubelet's files: %w", err)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	result, err := probe(ctx, dir, args)
+	var output tail
+
+	status, err := run(ctx, args, dir, &output)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("run the kubelet: %w", err)
 	}
 
-	return judge(result, in, spec)
+	return findingsOf(status, strings.ReplaceAll(string(output), kubeletDir, fdDir), in, spec)
 }
 
-const privatePrefix = "keelson-vet-"
-
-// sweep removes the directories of checks that were killed. No live one is that old.
-func sweep(scratch string) {
-	scratch = cmp.Or(scratch, os.TempDir())
-	entries, _ := os.ReadDir(scratch)
+// removeStaleDirs removes what killed checks have left behind. No running check's directory is that old.
+func removeStaleDirs(tempDir string) {
+	entries, _ := os.ReadDir(tempDir)
 
 	for _, entry := range entries {
-		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), privatePrefix) {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), tempPrefix) {
 			continue
 		}
 
 		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 3*timeout {
-			_ = os.RemoveAll(filepath.Join(scratch, entry.Name()))
+			_ = os.RemoveAll(filepath.Join(tempDir, entry.Name()))
 		}
 	}
+}
+
+// tail keeps the last megabyte written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const limit = 1 << 20
+
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-limit):]
+
+	return len(p), nil
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-const stopped = `E0101 00:00:00.0 1 run.go:72] "command failed" ` +
+const sentinel = `E0101 00:00:00.0 1 run.go:72] "command failed" ` +
 	`err="failed to run Kubelet: cannot exit on lock file contention: no lock file specified"`
 
 // fake writes a shell script that only its owner can reach or run.
@@ -41,7 +41,7 @@ func printing(t *testing.T, output, status string) string {
 	return fake(t, "/bin/cat >&2 <<'END'\n"+output+"\nEND\nexit "+status)
 }
 
-// observe has a fake run a command, and report the output as its refusal: it can write nowhere that lasts.
+// observe runs a command in a fake kubelet, which reports the output as its error: it cannot write lasting files.
 func observe(t *testing.T, command string, spec k8s.KubeletSpecSpec) []string {
 	t.Helper()
 
@@ -52,7 +52,7 @@ func observe(t *testing.T, command string, spec k8s.KubeletSpecSpec) []string {
 	return strings.Fields(strings.TrimPrefix(findings[0].Message, "the kubelet refuses this:"))
 }
 
-func TestNoFlagDisarmsTheStop(t *testing.T) {
+func TestNoFlagDisablesTheSentinelError(t *testing.T) {
 	plain := observe(t, `echo "$@"`, k8s.KubeletSpecSpec{})
 	require.Equal(t, []string{"--bootstrap-kubeconfig=", "--lock-file=", "--exit-on-lock-contention=true"}, plain[len(plain)-3:])
 	require.Contains(t, plain, "--kubeconfig=/proc/self/fd/4/absent")
@@ -69,12 +69,12 @@ func TestNoFlagDisarmsTheStop(t *testing.T) {
 
 func TestMalformedArgumentsNeverReachTheBinary(t *testing.T) {
 	for _, arg := range []string{"--provider-id", "--", "-v=2", "positional", "--=x", ""} {
-		_, err := vet.Check(t.Context(), printing(t, stopped, "1"), kubelet.Inputs{}, k8s.KubeletSpecSpec{Args: []string{arg}})
+		_, err := vet.Check(t.Context(), printing(t, sentinel, "1"), kubelet.Inputs{}, k8s.KubeletSpecSpec{Args: []string{arg}})
 		assert.ErrorContains(t, err, "not of the form --key=value", arg)
 	}
 }
 
-func TestConfinement(t *testing.T) {
+func TestIsolation(t *testing.T) {
 	temp := t.TempDir()
 	require.NoError(t, os.Chmod(temp, 0o700))
 	t.Setenv("TMPDIR", temp)
@@ -85,7 +85,7 @@ func TestConfinement(t *testing.T) {
 	assert.Equal(t, []string{`{"maxPods":5}`}, observe(t, `: >$TMPDIR/new && /bin/cat $TMPDIR/kubelet.yaml`, spec))
 	assert.Equal(t, []string{"none"}, observe(t, `echo none $NOTIFY_SOCKET $HOME`, spec))
 
-	// Where namespaces are forbidden, a probe keeps the caller's network and a user's own id.
+	// Where namespaces are forbidden, the kubelet keeps the caller's network and a non-root caller's uid.
 	if uid := observe(t, `/usr/bin/id -u`, spec); os.Geteuid() == 0 {
 		assert.Equal(t, []string{"65534"}, uid)
 	}
@@ -104,7 +104,7 @@ func TestConfinement(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestVerdicts(t *testing.T) {
+func TestRefusals(t *testing.T) {
 	in := kubelet.Inputs{Config: k8s.KubeletConfigSpec{
 		ExtraConfig: `{"maxPods":-1,"podsPerCore":-1,"featureGates":{"Foo":true,"Bar":true},"tlsMinVersion":"x"}`,
 		ExtraArgs: map[string]k8s.ArgValues{
@@ -135,6 +135,7 @@ func TestVerdicts(t *testing.T) {
 			"kubelet.extraArgs.manifest-url-header", `invalid argument "***" for "--manifest-url-header" flag`,
 		},
 		{"F0101 00:00:00.0 1 a.go:1] cannot get https://me:hunter2@host/", "kubelet", "cannot get https://***@host/"},
+		{"Error: cannot parse me:hunter2@host/pods", "kubelet", "cannot parse ***@host/pods"},
 		{
 			failed + `"bad value: cannot exit on lock file contention: no lock file specified"`,
 			"kubelet", "bad value: cannot exit on lock file contention: no lock file specified",
@@ -148,7 +149,7 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-func TestCgroupV1GetsBothWaysOut(t *testing.T) {
+func TestCgroupV1HintHasBothRemedies(t *testing.T) {
 	// As with --skip-headers, the line has no prefix.
 	binary := printing(t, `"command failed" err="kubelet is configured to not run on a host using cgroup v1."`, "1")
 	in := kubelet.Inputs{Config: k8s.KubeletConfigSpec{ExtraConfig: `{"failCgroupV1":true}`}}
@@ -162,7 +163,7 @@ func TestLenientDecodingWarns(t *testing.T) {
 	const lenient = `I0101 00:00:00.0 1 codec.go:1] "Using lenient decoding as strict decoding failed" ` +
 		`err="strict decoding error: unknown field \"failCgroupV1\", unknown field \"reservedMemory[0].x\""`
 
-	findings, err := vet.Check(t.Context(), printing(t, lenient+"\n"+stopped, "1"), kubelet.Inputs{}, k8s.KubeletSpecSpec{})
+	findings, err := vet.Check(t.Context(), printing(t, lenient+"\n"+sentinel, "1"), kubelet.Inputs{}, k8s.KubeletSpecSpec{})
 	require.NoError(t, err)
 	require.NoError(t, findings.Err())
 	require.Len(t, findings, 2)
@@ -171,19 +172,19 @@ func TestLenientDecodingWarns(t *testing.T) {
 
 func TestInconclusive(t *testing.T) {
 	for binary, want := range map[string]string{
-		printing(t, "hello", "0"):   "no verdict",
-		printing(t, stopped, "0"):   "no verdict",
+		printing(t, "hello", "0"):   "no validation result",
+		printing(t, sentinel, "0"):  "no validation result",
 		printing(t, "usage", "127"): `exit status 127 after "usage"`,
 		fake(t, "kill -9 $$"):       "killed",
 		"/absent/kubelet":           "no such file",
-		printing(t, "Error: stat /proc/self/fd/4/absent: no such file", "1"): "ran past the stop",
+		printing(t, "Error: stat /proc/self/fd/4/absent: no such file", "1"): "stopped by the missing kubeconfig",
 	} {
 		_, err := vet.Check(t.Context(), binary, kubelet.Inputs{}, k8s.KubeletSpecSpec{})
 		assert.ErrorContains(t, err, want)
 	}
 }
 
-func TestAHangIsCutShort(t *testing.T) {
+func TestAKubeletThatHangsIsKilled(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 
@@ -205,12 +206,12 @@ func TestVersion(t *testing.T) {
 	assert.ErrorContains(t, err, "exit status 3")
 }
 
-func TestACheckRemovesWhatKilledOnesLeft(t *testing.T) {
-	binary, scratch := printing(t, stopped, "1"), t.TempDir()
+func TestStaleDirectoriesAreRemoved(t *testing.T) {
+	binary, scratch := printing(t, sentinel, "1"), t.TempDir()
 	t.Setenv("TMPDIR", scratch)
 
 	for name, age := range map[string]time.Duration{"keelson-vet-killed": time.Hour, "keelson-vet-live": time.Second, "other": time.Hour} {
-		require.NoError(t, os.MkdirAll(filepath.Join(scratch, name, "stage"), 0o700))
+		require.NoError(t, os.MkdirAll(filepath.Join(scratch, name, "files"), 0o700))
 		require.NoError(t, os.Chtimes(filepath.Join(scratch, name), time.Time{}, time.Now().Add(-age)))
 	}
 

@@ -1,29 +1,30 @@
 package vet
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/flags"
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// mask hides the secrets that a kubelet may have echoed.
-func mask(text string, spec k8s.KubeletSpecSpec) string {
+// maskSecrets hides the secrets that a kubelet may have echoed.
+func maskSecrets(text string, spec k8s.KubeletSpecSpec) string {
 	secrets := secretsOf(spec)
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 
 	for _, secret := range secrets {
 		if quoted := strconv.Quote(secret); secret != "" {
-			text = strings.NewReplacer(quoted[1:len(quoted)-1], "***", secret, "***").Replace(text)
+			text = strings.NewReplacer(quoted[1:len(quoted)-1], mask.Hidden, secret, mask.Hidden).Replace(text)
 		}
 	}
 
-	return regexp.MustCompile(`[^\s"/:]+:[^\s"/][^\s"]*@`).ReplaceAllString(text, "***@")
+	return mask.Credentials(text)
 }
 
-// secretsOf leaves out the credential providers, whose file the probe never gives the kubelet.
+// secretsOf omits the credential providers' settings, because validation never gives the kubelet that file.
 func secretsOf(spec k8s.KubeletSpecSpec) []string {
 	var config struct {
 		URL     any `json:"staticPodURL"`
@@ -33,14 +34,11 @@ func secretsOf(spec k8s.KubeletSpecSpec) []string {
 	_ = spec.Config.Decode(&config)
 	secrets := slices.Concat(stringsIn(config.URL), stringsIn(config.Headers))
 
-	for _, arg := range spec.Args {
-		name, value, _ := strings.Cut(arg, "=")
-		name = flagName(name)
-
-		if strings.HasPrefix(name, "--manifest-url") || strings.Contains(name, "password") || strings.HasSuffix(name, "-token") {
+	for name, values := range flags.Parse(spec.Args) {
+		if name = flagName(name); strings.HasPrefix(name, "manifest-url") || strings.Contains(name, "password") || strings.HasSuffix(name, "-token") {
 			// The kubelet may echo one item of a list. Masking a very short one would garble other words.
-			items := slices.DeleteFunc(strings.Split(value, ","), func(item string) bool { return len(item) < 4 })
-			secrets = append(append(secrets, value), items...)
+			items := slices.DeleteFunc(strings.Split(strings.Join(values, ","), ","), func(item string) bool { return len(item) < 4 })
+			secrets = slices.Concat(secrets, values, items)
 		}
 	}
 

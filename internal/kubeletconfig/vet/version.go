@@ -1,43 +1,48 @@
-// Package vet asks a kubelet binary about itself and about a spec, without letting it start.
 package vet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os/exec"
-	"regexp"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// timeout is generous: a kubelet answers in a tenth of a second unless the disk is cold.
-const timeout = 20 * time.Second
-
-// Version returns what a kubelet reports, such as "1.34.3", without any vendor's suffix.
+// Version returns a kubelet binary's version, such as "1.34.3", without any vendor suffix.
 func Version(ctx context.Context, binary string) (string, error) {
+	return versionOf(ctx, binary, func(ctx context.Context, args []string, _ string, output io.Writer) (int, error) {
+		cmd := exec.CommandContext(ctx, binary, args...)
+		cmd.Env, cmd.Stdout, cmd.WaitDelay = []string{}, output, time.Second
+
+		return 0, cmd.Run()
+	})
+}
+
+// VersionWith is Version for a kubelet in a container. The runner gets an empty dir, and mounts nothing.
+func VersionWith(ctx context.Context, run Runner) (string, error) {
+	return versionOf(ctx, "the image's program", run)
+}
+
+func versionOf(ctx context.Context, program string, run Runner) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	cmd := exec.CommandContext(ctx, binary, "--version")
-	cmd.Env = []string{}
-	cmd.WaitDelay = time.Second
+	var output tail
+	if _, err := run(ctx, []string{"--version"}, "", &output); err != nil {
+		return "", fmt.Errorf("run %s with --version: %w", program, cmp.Or(ctx.Err(), err))
+	}
 
-	out, err := cmd.Output()
+	_, rest, _ := strings.Cut(string(output), "Kubernetes v")
+	text, _, _ := strings.Cut(rest, "\n")
+
+	parsed, err := version.ParseGeneric(text)
 	if err != nil {
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		}
-
-		return "", fmt.Errorf("run %s --version: %w", binary, err)
+		return "", fmt.Errorf("%s is not a kubelet: --version printed %.80q", program, output)
 	}
 
-	return versionIn(out, binary)
-}
-
-func versionIn(out []byte, program string) (string, error) {
-	match := regexp.MustCompile(`(?m)^Kubernetes v(\d+\.\d+\.\d+)`).FindSubmatch(out)
-	if match == nil {
-		return "", fmt.Errorf("%s is not a kubelet: --version printed %.80q", program, out)
-	}
-
-	return string(match[1]), nil
+	return parsed.String(), nil
 }

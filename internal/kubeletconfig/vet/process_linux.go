@@ -1,6 +1,7 @@
 package vet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,48 +17,48 @@ import (
 
 const nobody = 65534
 
-// run executes the probe under the strictest confinement that this process can set up.
-func run(ctx context.Context, binary, dir string, args []string) (outcome, error) {
-	// The change of owner fails for all but a real root, who alone can become another user.
-	asNobody := os.Geteuid() == 0 && giveAway(dir) == nil
+// runProcess runs the binary with the strictest isolation that this process is allowed to set up.
+func runProcess(ctx context.Context, binary string, args []string, dir string, output io.Writer) (int, error) {
+	// The chown succeeds only for real root, which is also the only user that can switch to nobody.
+	asNobody := os.Geteuid() == 0 && chownToNobody(dir) == nil
 
 	program, err := openProgram(binary, filepath.Dir(dir), asNobody)
 	if err != nil {
-		return outcome{}, err
+		return 0, err
 	}
 	defer func() { _ = program.Close() }()
 
-	stage, err := os.Open(dir)
+	files, err := os.Open(dir)
 	if err != nil {
-		return outcome{}, err
+		return 0, err
 	}
-	defer func() { _ = stage.Close() }()
+	defer func() { _ = files.Close() }()
 
 	// Pdeathsig is tied to the thread that starts the child.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	for _, attr := range confinements(asNobody) {
-		var output tail
-
+	for _, attr := range isolationLevels(asNobody) {
 		cmd := command(ctx, args, attr)
-		cmd.ExtraFiles = []*os.File{program, stage}
-		cmd.Stdout, cmd.Stderr = &output, &output
+		cmd.ExtraFiles = []*os.File{program, files}
+		cmd.Stdout, cmd.Stderr = output, output
 
-		if err = cmd.Start(); err == nil {
-			return wait(ctx, cmd, &output)
+		if err = cmd.Start(); err != nil {
+			continue
 		}
+
+		if err := cmd.Wait(); ctx.Err() != nil || cmd.ProcessState.ExitCode() < 0 {
+			return 0, cmp.Or(ctx.Err(), err)
+		}
+
+		return cmd.ProcessState.ExitCode(), nil
 	}
 
-	if inner := errors.Unwrap(err); inner != nil {
-		err = inner // the wrapper names only the descriptor
-	}
-
-	return outcome{}, fmt.Errorf("start it: %w", err)
+	return 0, cmp.Or(errors.Unwrap(err), err) // the wrapping error names only the file descriptor
 }
 
-// confinements lists the ways to start the probe, best first: namespaces may be forbidden.
-func confinements(asNobody bool) []syscall.SysProcAttr {
+// isolationLevels returns the process attributes to try, strictest first: namespaces may be forbidden.
+func isolationLevels(asNobody bool) []syscall.SysProcAttr {
 	if asNobody {
 		user := &syscall.Credential{Uid: nobody, Gid: nobody}
 
@@ -74,10 +75,10 @@ func confinements(asNobody bool) []syscall.SysProcAttr {
 func command(ctx context.Context, args []string, attr syscall.SysProcAttr) *exec.Cmd {
 	attr.Setpgid, attr.Pdeathsig = true, syscall.SIGKILL
 
-	cmd := exec.CommandContext(ctx, binaryPath, args...)
+	cmd := exec.CommandContext(ctx, fdBinary, args...)
 	cmd.Args[0] = "kubelet"
-	// With no PATH the kubelet finds no umount to try out, and with no NOTIFY_SOCKET no systemd to ping.
-	cmd.Env = []string{"TMPDIR=" + stagePath}
+	// Without PATH the kubelet cannot run umount, and without NOTIFY_SOCKET it cannot notify systemd.
+	cmd.Env = []string{"TMPDIR=" + fdDir}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &attr
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -86,26 +87,13 @@ func command(ctx context.Context, args []string, attr syscall.SysProcAttr) *exec
 	return cmd
 }
 
-func wait(ctx context.Context, cmd *exec.Cmd, output *tail) (outcome, error) {
-	err := cmd.Wait()
-
-	switch {
-	case ctx.Err() != nil:
-		return outcome{}, fmt.Errorf("wait for its verdict: %w", ctx.Err())
-	case cmd.ProcessState == nil || !cmd.ProcessState.Exited():
-		return outcome{}, fmt.Errorf("wait for its verdict: %w", err)
-	default:
-		return outcome{status: cmd.ProcessState.ExitCode(), output: string(*output)}, nil
-	}
-}
-
-func giveAway(dir string) error {
+func chownToNobody(dir string) error {
 	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Lchown(path, nobody, nobody))
 	})
 }
 
-// openProgram opens the binary, or a copy of it in private if only its owner may run it.
+// openProgram opens the binary, or a copy of it in the directory private if it is not world-executable.
 func openProgram(binary, private string, asNobody bool) (*os.File, error) {
 	path, err := exec.LookPath(binary)
 	if err != nil {
@@ -137,7 +125,7 @@ func copyProgram(from, to string) error {
 	}
 	defer func() { _ = source.Close() }()
 
-	// A child forked meanwhile would hold the copy open for writing, and so make it unfit to run.
+	// A child forked meanwhile would hold the copy open for writing, and exec would fail with ETXTBSY.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 
@@ -149,16 +137,4 @@ func copyProgram(from, to string) error {
 	_, err = io.Copy(target, source)
 
 	return errors.Join(err, target.Chmod(0o555), target.Close())
-}
-
-// tail keeps the last megabyte written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const limit = 1 << 20
-
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-limit):]
-
-	return len(p), nil
 }
