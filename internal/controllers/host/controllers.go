@@ -1,4 +1,7 @@
-// Package host has the controllers that publish facts about the host.
+// Package host has the controllers that observe the host and publish facts about it: its hostname,
+// its addresses and its profile. A new fact belongs here, with the code that reads it in
+// platform/host and any decision about it in plan. These controllers do not change the host's
+// settings or check them; the checks are in platform/doctor.
 package host
 
 import (
@@ -13,7 +16,6 @@ import (
 	platform "github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
-	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -21,13 +23,13 @@ import (
 
 // Controllers returns the controllers that publish a source's facts, and store the addresses in use.
 func Controllers(source platform.Source, configs *pipeline.ConfigReader) []controller.Controller {
-	return []controller.Controller{hostnameController(source), addressController(source), profileController(source, configs), memoryController(source)}
+	return []controller.Controller{hostnameController(source), addressController(source), profileController(source, configs), addressMemoryController(source)}
 }
 
 func hostnameController(source platform.Source) controller.Controller {
 	return &reconcile.Controller{
 		ID: "host.HostnameController",
-		// The node's certificate comes and goes with the kubelet's starts.
+		// The result depends on the node's certificate, which can change when the kubelet starts.
 		In:    []controller.Input{reconcile.Input[*runtime.Service]()},
 		Out:   []controller.Output{reconcile.Output[*host.Hostname]()},
 		Watch: source.WatchHostname,
@@ -51,7 +53,7 @@ func addressController(source platform.Source) controller.Controller {
 		Step: func(ctx context.Context, step *reconcile.Step) error {
 			var spec host.HostAddressSpec
 
-			// Facts belong to no revision, so that an edit does not have to wait for the kernel.
+			// Peek leaves the output without a revision, so that an edit need not wait for this controller.
 			wanted, ok, err := reconcile.Peek[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
 			if err != nil {
 				return err
@@ -70,39 +72,31 @@ func addressController(source platform.Source) controller.Controller {
 
 func profileController(source platform.Source, configs *pipeline.ConfigReader) controller.Controller {
 	const (
-		lookAgain = 250 * time.Millisecond
-		// No event says that the runtime has come back with another cgroup driver. Looking costs a stat.
-		recheck = time.Minute
+		pollInterval = 250 * time.Millisecond
+		// No event reports that the runtime has restarted with another cgroup driver. A resync costs one stat.
+		resyncInterval = time.Minute
 	)
 
-	return &reconcile.Controller{
-		ID:           "host.ProfileController",
-		In:           []controller.Input{reconcile.Input[*config.MachineConfig]()},
-		Out:          []controller.Output{reconcile.Output[*host.HostProfile]()},
-		ClearOnReset: true,
-		Step: func(ctx context.Context, step *reconcile.Step) error {
-			c, active, err := configs.Read(ctx, step)
-			if err != nil {
-				return err
-			}
+	return configs.Controller(reconcile.Controller{
+		ID:  "host.ProfileController",
+		Out: []controller.Output{reconcile.Output[*host.HostProfile]()},
+	}, func(ctx context.Context, step *reconcile.Step, c pipeline.Config) error {
+		environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
+		profile, problems := plan.HostProfile(c.Config, environment, c.Spec.Kubelet)
+		step.Warn(problems.Lines(machineconfig.SeverityWarning)...)
+		step.After(resyncInterval)
 
-			environment := source.Environment(ctx, c.Host.RuntimeEndpoint)
-			profile, problems := plan.HostProfile(c, environment, active.Kubelet)
-			step.Warn(problems.Lines(machineconfig.SeverityWarning)...)
-			step.After(recheck)
+		if err := reconcile.Put(ctx, step, host.NewHostProfile(profile)); err != nil || !environment.RuntimeUnseen {
+			return err
+		}
 
-			if err := reconcile.Put(ctx, step, host.NewHostProfile(profile)); err != nil || !environment.RuntimeUnseen {
-				return err
-			}
+		step.After(pollInterval)
 
-			step.After(lookAgain)
-
-			return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd at %s; start it, or set HostConfig.runtimeEndpoint", c.Host.RuntimeEndpoint))
-		},
-	}
+		return reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd at %s; start it, or set HostConfig.runtimeEndpoint", c.Host.RuntimeEndpoint))
+	})
 }
 
-func memoryController(source platform.Source) controller.Controller {
+func addressMemoryController(source platform.Source) controller.Controller {
 	return &reconcile.Controller{
 		ID: "host.AddressMemoryController",
 		In: []controller.Input{reconcile.Input[*k8s.NodeIP]()},

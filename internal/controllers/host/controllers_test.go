@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	edge "github.com/keelson-project/keelson/internal/controllers/host"
+	controllers "github.com/keelson-project/keelson/internal/controllers/host"
 	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/internal/plan"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
@@ -21,7 +21,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// source gives one name as the hostname and as its one link's.
+// source is a fake host. Its name is both the hostname and the name of its only link.
 type source struct {
 	sync.Mutex
 
@@ -94,14 +94,14 @@ func (s *source) WatchAddresses(ctx context.Context, changed func()) error {
 
 func start(t *testing.T, s *source) *kit.Runtime {
 	var all []kit.Controller
-	for _, c := range edge.Controllers(s, &pipeline.ConfigReader{}) {
+	for _, c := range controllers.Controllers(s, &pipeline.ConfigReader{}) {
 		all = append(all, c)
 	}
 
 	return kit.Start(t, all...)
 }
 
-func TestFactsFollowTheHostAndOutlastAFailedRead(t *testing.T) {
+func TestFactsFollowTheHostAndSurviveAFailedRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &source{name: "a"}
 		r := start(t, s)
@@ -126,7 +126,7 @@ func TestFactsFollowTheHostAndOutlastAFailedRead(t *testing.T) {
 		s.set(func() { s.name, s.err = "", errors.New("unreadable") })
 		expect("b", 2, runtime.ControllerFailed)
 
-		// No event tells of the cure.
+		// The source recovers without sending an event.
 		s.Lock()
 		s.name, s.err = "c", nil
 		s.Unlock()
@@ -148,10 +148,10 @@ func TestProfile(t *testing.T) {
 		active := func(text string) *config.MachineConfig {
 			return config.NewMachineConfig(config.MachineConfigSpec{YAML: text, Kubelet: config.Pin{Source: "/k", Binary: "/pinned", Version: "1.34.3"}})
 		}
-		expect := func(versions int, state runtime.ControllerState, says string) host.HostProfileSpec {
+		expect := func(versions int, state runtime.ControllerState, message string) host.HostProfileSpec {
 			t.Helper()
 			kit.AssertVersions[*host.HostProfile](r, host.HostProfileID, versions)
-			kit.AssertStatus(r, "host.ProfileController", state, says)
+			kit.AssertStatus(r, "host.ProfileController", state, message)
 
 			return *kit.Get[*host.HostProfile](r, host.HostProfileID).TypedSpec()
 		}

@@ -1,5 +1,6 @@
-// Package pipeline carries the pipeline's pure decisions, which are in plan, from resource to
-// resource. While a controller waits, or its input is invalid, its outputs stay as they were.
+// Package pipeline has the controllers that turn the MachineConfig and the host's facts into a
+// KubeletSpec. Each reads its inputs, calls a pure function in plan or pkg/kubelet, and writes the
+// result. While an input is missing or invalid, the outputs keep their last values.
 package pipeline
 
 import (
@@ -19,15 +20,15 @@ func All(configs *ConfigReader, inUse []netip.Addr) []controller.Controller {
 	return []controller.Controller{KubeletConfig(configs), Nodename(configs), NodeIPConfig(configs), NodeIP(inUse), KubeletSecrets(configs), KubeletSpec(), NodeMetadata(configs)}
 }
 
-// ConfigReader reads the MachineConfig. The controllers that share one parse each config once
-// between them, and must not change what they get.
+// ConfigReader parses the MachineConfig once for all controllers that share it. They must not
+// modify the result.
 type ConfigReader struct {
 	mutex  sync.Mutex
 	text   string
 	loaded *machineconfig.Config
 }
 
-// Read also returns the resource, for what the config is run with.
+// Read returns the parsed config and the resource's spec.
 func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machineconfig.Config, *config.MachineConfigSpec, error) {
 	active, err := reconcile.Get[*config.MachineConfig](ctx, step, config.MachineConfigID)
 	if err != nil {
@@ -49,11 +50,25 @@ func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machine
 	return r.loaded, active.TypedSpec(), nil
 }
 
-// withoutPositions gives problems without their positions, which in the merged config mean nothing to a reader.
-func withoutPositions(problems machineconfig.Problems) machineconfig.Problems {
-	for i := range problems {
-		problems[i].Position = machineconfig.Position{}
+// Config is the parsed machine config, with the resource that it came from.
+type Config struct {
+	*machineconfig.Config
+
+	Spec *config.MachineConfigSpec
+}
+
+// Controller completes a controller that derives its outputs from the config. It adds the
+// MachineConfig as an input, passes it to derive, and has a reset delete the outputs.
+func (r *ConfigReader) Controller(c reconcile.Controller, derive func(context.Context, *reconcile.Step, Config) error) controller.Controller {
+	c.In, c.ClearOnReset = append(c.In, reconcile.Input[*config.MachineConfig]()), true
+	c.Step = func(ctx context.Context, step *reconcile.Step) error {
+		loaded, spec, err := r.Read(ctx, step)
+		if err != nil {
+			return err
+		}
+
+		return derive(ctx, step, Config{loaded, spec})
 	}
 
-	return problems
+	return &c
 }

@@ -20,47 +20,47 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// life is a controller's input at each stage, and what must come of it.
-type life[T generic.ResourceWithRD] struct {
+// lifecycle tests a controller for create, change, no-op, bad input and removal.
+type lifecycle[T generic.ResourceWithRD] struct {
 	controller kit.Controller
 	id         resource.ID
 	// others are the inputs that stay as they are.
 	others []resource.Resource
 	// same differs from changed, but not in a way that matters.
 	first, changed, same, bad resource.Resource
-	badSays                   string
-	// observe picks what the change is about.
+	badMessage                string
+	// observe returns the part of the output that changes.
 	observe                func(T) any
 	wantFirst, wantChanged any
 }
 
-func (l life[T]) run(t *testing.T) {
+func (l lifecycle[T]) run(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, name := kit.Start(t, l.controller), l.controller.Name()
 		r.Set(l.others...)
 		kit.AssertAbsent[T](r, l.id)
 		kit.AssertStatus(r, name, runtime.ControllerWaiting, "waiting for")
 
-		for _, stage := range []struct {
+		for _, step := range []struct {
 			name     string
 			act      func()
 			want     any
 			versions int
 			state    runtime.ControllerState
-			says     string
+			message  string
 		}{
 			{"create", func() { r.Set(l.first) }, l.wantFirst, 1, runtime.ControllerReady, ""},
 			{"change", func() { r.Set(l.changed) }, l.wantChanged, 2, runtime.ControllerReady, ""},
 			{"no change", func() { r.Set(l.same) }, l.wantChanged, 2, runtime.ControllerReady, ""},
-			{"bad input", func() { r.Set(l.bad) }, l.wantChanged, 2, runtime.ControllerInvalid, l.badSays},
+			{"bad input", func() { r.Set(l.bad) }, l.wantChanged, 2, runtime.ControllerInvalid, l.badMessage},
 			{"removal", func() { r.Remove(l.bad) }, l.wantChanged, 2, runtime.ControllerWaiting, l.bad.Metadata().ID()},
 			{"return", func() { r.Set(l.first) }, l.wantFirst, 3, runtime.ControllerReady, ""},
 		} {
-			t.Log(stage.name)
-			stage.act()
-			assert.Equal(t, stage.want, l.observe(kit.Get[T](r, l.id)))
-			kit.AssertVersions[T](r, l.id, stage.versions)
-			kit.AssertStatus(r, name, stage.state, stage.says)
+			t.Log(step.name)
+			step.act()
+			assert.Equal(t, step.want, l.observe(kit.Get[T](r, l.id)))
+			kit.AssertVersions[T](r, l.id, step.versions)
+			kit.AssertStatus(r, name, step.state, step.message)
 		}
 	})
 }
@@ -69,16 +69,16 @@ func machineConfig(text string) *config.MachineConfig {
 	return config.NewMachineConfig(config.MachineConfigSpec{YAML: text})
 }
 
-// fromConfig fills in the stages of a controller whose input is the MachineConfig.
-func (l life[T]) fromConfig(first, changed string) life[T] {
+// fromConfig fills in the steps of a controller whose input is the MachineConfig.
+func (l lifecycle[T]) fromConfig(first, changed string) lifecycle[T] {
 	l.first, l.changed, l.same = machineConfig(first), machineConfig(changed), machineConfig(changed+"\ndebug: true")
-	l.bad, l.badSays = machineConfig("machine: {kubelt: {}}"), "machine.kubelt: unknown key"
+	l.bad, l.badMessage = machineConfig("machine: {kubelt: {}}"), "machine.kubelt: unknown key"
 
 	return l
 }
 
 func TestKubeletConfig(t *testing.T) {
-	life[*k8s.KubeletConfig]{
+	lifecycle[*k8s.KubeletConfig]{
 		controller: kit.KubeletConfigController(), id: k8s.KubeletConfigID,
 		observe:   func(r *k8s.KubeletConfig) any { return r.TypedSpec().ClusterDNS },
 		wantFirst: []string{"10.96.0.10"}, wantChanged: []string{"10.0.0.53"},
@@ -86,7 +86,7 @@ func TestKubeletConfig(t *testing.T) {
 }
 
 func TestNodeIPConfig(t *testing.T) {
-	life[*k8s.NodeIPConfig]{
+	lifecycle[*k8s.NodeIPConfig]{
 		controller: kit.NodeIPConfigController(), id: k8s.NodeIPConfigID,
 		observe:   func(r *k8s.NodeIPConfig) any { return r.TypedSpec().APIServer },
 		wantFirst: "", wantChanged: "2001:db8::1",
@@ -94,7 +94,7 @@ func TestNodeIPConfig(t *testing.T) {
 }
 
 func TestKubeletSecrets(t *testing.T) {
-	life[*k8s.KubeletSecrets]{
+	lifecycle[*k8s.KubeletSecrets]{
 		controller: pipeline.KubeletSecrets(&pipeline.ConfigReader{}), id: k8s.KubeletSecretsID,
 		observe:   func(r *k8s.KubeletSecrets) any { return r.TypedSpec().BootstrapToken },
 		wantFirst: "", wantChanged: "abcdef.0123456789abcdef",
@@ -117,12 +117,12 @@ func TestStaticPodsFollowTheConfig(t *testing.T) {
 func hostname(name string) *host.Hostname { return host.NewHostname(host.HostnameSpec{Hostname: name}) }
 
 func TestNodename(t *testing.T) {
-	l := life[*k8s.Nodename]{
+	l := lifecycle[*k8s.Nodename]{
 		controller: kit.NodenameController(), id: k8s.NodenameID, others: []resource.Resource{hostname("Kernel.example")},
 		observe:   func(r *k8s.Nodename) any { return r.TypedSpec().Nodename },
 		wantFirst: "kernel", wantChanged: "given",
 	}.fromConfig("", "machine: {network: {hostname: given}}")
-	l.bad, l.badSays = machineConfig("machine: {network: {hostname: '---'}}"), "machine.network.hostname"
+	l.bad, l.badMessage = machineConfig("machine: {network: {hostname: '---'}}"), "machine.network.hostname"
 	l.run(t)
 }
 
@@ -152,10 +152,10 @@ func validSubnets(subnets ...string) *k8s.NodeIPConfig {
 func chosen(r *k8s.NodeIP) any { return xslices.Map(r.TypedSpec().Addresses, netip.Addr.String) }
 
 func TestNodeIP(t *testing.T) {
-	life[*k8s.NodeIP]{
+	lifecycle[*k8s.NodeIP]{
 		controller: kit.NodeIPController(), id: k8s.NodeIPID, others: []resource.Resource{hostAddresses("10.0.0.1/24", "192.0.2.1/24")},
 		first: validSubnets("10.0.0.0/8"), changed: validSubnets("192.0.2.0/24"), same: validSubnets("192.0.2.0/25"),
-		bad: validSubnets("eth0"), badSays: `"eth0" is neither`,
+		bad: validSubnets("eth0"), badMessage: `"eth0" is neither`,
 		observe: chosen, wantFirst: []string{"10.0.0.1"}, wantChanged: []string{"192.0.2.1"},
 	}.run(t)
 }
@@ -185,7 +185,7 @@ func TestNodeIPWaitsForASecondFamilyOnlyAtFirstStart(t *testing.T) {
 	}
 }
 
-func TestNodeIPOutlastsAFlapButNotALoss(t *testing.T) {
+func TestNodeIPSurvivesAFlapButNotALoss(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := kit.Start(t, pipeline.NodeIP([]netip.Addr{netip.MustParseAddr("192.0.2.1")}))
 
@@ -249,15 +249,15 @@ func maxPods(r *k8s.KubeletSpec) any {
 }
 
 func TestKubeletSpec(t *testing.T) {
-	life[*k8s.KubeletSpec]{
+	lifecycle[*k8s.KubeletSpec]{
 		controller: kit.KubeletSpecController(), id: k8s.KubeletSpecID, others: otherInputs(),
 		first: extraConfig(`{"maxPods":1}`), changed: extraConfig(`{"maxPods":2}`), same: extraConfig(`{"maxPods":2,"failSwapOn":false}`),
-		bad: extraConfig(`{"maxPods":-1}`), badSays: "machine.kubelet.extraConfig.maxPods",
+		bad: extraConfig(`{"maxPods":-1}`), badMessage: "machine.kubelet.extraConfig.maxPods",
 		observe: maxPods, wantFirst: 1, wantChanged: 2,
 	}.run(t)
 }
 
-func TestKubeletSpecNeedsNoNodeIPBesideTheFlag(t *testing.T) {
+func TestKubeletSpecNeedsNoNodeIPWhenTheFlagIsSet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := kit.Start(t, kit.KubeletSpecController())
 
@@ -269,7 +269,7 @@ func TestKubeletSpecNeedsNoNodeIPBesideTheFlag(t *testing.T) {
 	})
 }
 
-func TestKubeletSpecWaitsForABranchThatLags(t *testing.T) {
+func TestKubeletSpecWaitsForAnInputFromAnOlderRevision(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := kit.Start(t, kit.KubeletSpecController())
 		fields, name := extraConfig(""), k8s.NewNodename(k8s.NodenameSpec{Nodename: "a"})

@@ -11,10 +11,10 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// KubeletSpecName is the ID of that controller's status.
+// KubeletSpecName is the name of the KubeletSpec controller, and the ID of its status.
 const KubeletSpecName = "k8s.KubeletSpecController"
 
-// KubeletSpec joins the pipeline's branches, once they all come from the same revision.
+// KubeletSpec builds the spec, once all its inputs come from the same revision.
 func KubeletSpec() controller.Controller {
 	return &reconcile.Controller{
 		ID: KubeletSpecName,

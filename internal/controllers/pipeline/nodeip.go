@@ -33,11 +33,11 @@ func NodeIP(inUse []netip.Addr) controller.Controller {
 
 type addressChooser struct {
 	inUse []netip.Addr
-	// restored is taken over once; from then on the choice is as sticky as any.
+	// restored holds the addresses from the last rollback. They replace inUse only once.
 	restored []netip.Addr
-	// heldFor is the reason for the last wait, which began at heldSince.
-	heldFor   string
-	heldSince time.Time
+	// waitingFor is the reason for the current wait, which began at waitingSince.
+	waitingFor   string
+	waitingSince time.Time
 }
 
 func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
@@ -67,14 +67,14 @@ func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
 	c.restored = config.Restored
 
 	choice := plan.NodeIP(config, found.TypedSpec().Addresses, c.inUse)
-	if err := c.hold(step, choice); err != nil {
+	if err := c.waitForBetter(step, choice); err != nil {
 		return err
 	}
 
 	step.Warn(choice.Warnings...)
 
 	if len(choice.Addresses) > 0 {
-		// An address that vanished stays in mind until one of its family takes its place.
+		// Remember an address that has disappeared until another of its IP family replaces it.
 		c.inUse = append(slices.DeleteFunc(choice.Vanished, func(gone netip.Addr) bool {
 			return slices.ContainsFunc(choice.Addresses, func(a netip.Addr) bool { return a.Is4() == gone.Is4() })
 		}), choice.Addresses...)
@@ -87,7 +87,7 @@ func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
 	return reconcile.Waiting("an address for the node: %s", choice.Rejections())
 }
 
-func (c *addressChooser) hold(step *reconcile.Step, choice plan.AddressChoice) error {
+func (c *addressChooser) waitForBetter(step *reconcile.Step, choice plan.AddressChoice) error {
 	var awaited string
 
 	switch {
@@ -95,14 +95,14 @@ func (c *addressChooser) hold(step *reconcile.Step, choice plan.AddressChoice) e
 	case len(choice.Vanished) > 0:
 		awaited = fmt.Sprint(choice.Vanished, " to come back")
 	case choice.LacksFamily && len(c.inUse) == 0:
-		awaited = "an address of the second family"
+		awaited = "an address of the second IP family"
 	}
 
-	if awaited != c.heldFor {
-		c.heldFor, c.heldSince = awaited, time.Now()
+	if awaited != c.waitingFor {
+		c.waitingFor, c.waitingSince = awaited, time.Now()
 	}
 
-	if left := AddressWait - time.Since(c.heldSince); awaited != "" && left > 0 {
+	if left := AddressWait - time.Since(c.waitingSince); awaited != "" && left > 0 {
 		step.After(left)
 
 		return reconcile.Waiting("%s, for up to %s", awaited, AddressWait)

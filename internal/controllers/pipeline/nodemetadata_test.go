@@ -14,7 +14,7 @@ func TestTheNodeMetadataWaitsForAConfig(t *testing.T) {
 	})
 }
 
-func TestTheNodeMetadataIsWhatANewNodeIsBornWith(t *testing.T) {
+func TestTheNodeMetadataMatchesWhatTheKubeletRegisters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := kit.StartPipeline(t, kit.Facts{})
 		p.SetConfig(`

@@ -24,7 +24,7 @@ func TestOneEditGivesOneSpec(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := kit.StartPipeline(t, kit.Facts{Addresses: hostAddresses("10.0.0.1/24", "10.0.1.1/24").TypedSpec().Addresses})
 
-		// Each edit travels along all four branches.
+		// Each edit changes all four inputs of the KubeletSpec.
 		for i := 1; i <= 200; i++ {
 			p.SetConfig(fmt.Sprintf(`
 machine: {network: {hostname: n%[1]d}, kubelet: {extraConfig: {maxPods: %[1]d}, nodeIP: {validSubnets: [10.0.%[2]d.0/24]}}}

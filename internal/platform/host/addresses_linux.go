@@ -17,13 +17,12 @@ import (
 	"github.com/keelson-project/keelson/resources/host"
 )
 
-// Addresses implements Source. It leaves out IPv6 link-local addresses: there is one for each pod.
+// Addresses implements Source. It omits IPv6 link-local addresses: there is one for each pod.
 func (m *Machine) Addresses(ctx context.Context, apiServer string) ([]host.Address, error) {
 	conn, err := rtnetlink.Dial(nil)
 	if err != nil {
 		return nil, fmt.Errorf("open netlink: %w", err)
 	}
-
 	defer func() { _ = conn.Close() }()
 
 	messages, err := conn.Address.List()
@@ -31,8 +30,8 @@ func (m *Machine) Addresses(ctx context.Context, apiServer string) ([]host.Addre
 		return nil, fmt.Errorf("list addresses: %w", err)
 	}
 
-	// Asking for the route to an address that is reserved for documentation finds the default
-	// route, policy rules and all, without listing a table that may be huge. No packet is sent.
+	// A route lookup for an address reserved for documentation finds the default route, including
+	// policy rules, without listing a table that may be huge. No packet is sent.
 	defaults := map[bool]uint32{true: linkTo(conn, netip.MustParseAddr("203.0.113.255")), false: linkTo(conn, netip.MustParseAddr("3fff:fff::1"))}
 
 	var toAPIServer []uint32
@@ -53,7 +52,7 @@ func (m *Machine) Addresses(ctx context.Context, apiServer string) ([]host.Addre
 		link, known := links[message.Index]
 		if !known {
 			if link, err = conn.Link.Get(message.Index); errors.Is(err, unix.ENODEV) {
-				continue // it went away just now, and an event will follow
+				continue // the link was just removed, and an event will follow
 			} else if err != nil {
 				return nil, fmt.Errorf("read link %d: %w", message.Index, err)
 			}
@@ -100,8 +99,8 @@ func toAddress(message rtnetlink.AddressMessage) (host.Address, bool) {
 	}, ok && (ip.Is4() || !ip.IsLinkLocalUnicast())
 }
 
-// linkTo returns the index of the link that routes to an address, or 0. An address of the host's
-// own goes by loopback, which says nothing about links.
+// linkTo returns the index of the link that routes to an address, or 0. It returns 0 for a local
+// address too, because that is routed through loopback.
 func linkTo(conn *rtnetlink.Conn, address netip.Addr) uint32 {
 	request := &rtnetlink.RouteMessage{Family: unix.AF_INET6, DstLength: uint8(address.BitLen()), Attributes: rtnetlink.RouteAttributes{Dst: net.IP(address.AsSlice())}}
 	if address.Is4() {
@@ -118,8 +117,8 @@ func linkTo(conn *rtnetlink.Conn, address netip.Addr) uint32 {
 
 // WatchAddresses implements Source.
 func (m *Machine) WatchAddresses(ctx context.Context, changed func()) error {
-	// Links, addresses and routes are set up in bursts, and a choice should see the end of one.
-	const settle = 100 * time.Millisecond
+	// Links, addresses and routes change in bursts. Wait, so that the caller sees the final state.
+	const debounce = 100 * time.Millisecond
 
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{
 		Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE,
@@ -127,14 +126,13 @@ func (m *Machine) WatchAddresses(ctx context.Context, changed func()) error {
 	if err != nil {
 		return fmt.Errorf("watch addresses: %w", err)
 	}
-
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	pending := make(chan struct{}, 1)
 
 	for changed(); ; {
-		// Events only say that it is time to look again, so lost ones (ENOBUFS) cost nothing.
+		// An event only triggers a new listing, so lost events (ENOBUFS) do no harm.
 		if _, err := conn.Receive(); ctx.Err() != nil {
 			return nil
 		} else if err != nil && !errors.Is(err, unix.ENOBUFS) {
@@ -143,7 +141,7 @@ func (m *Machine) WatchAddresses(ctx context.Context, changed func()) error {
 
 		select {
 		case pending <- struct{}{}:
-			time.AfterFunc(settle, func() {
+			time.AfterFunc(debounce, func() {
 				<-pending
 				changed()
 			})

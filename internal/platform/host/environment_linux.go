@@ -40,11 +40,11 @@ func inContainer() bool {
 		unix.Statfs("/proc/sys/kernel", &sysctls) == nil && sysctls.Flags&unix.ST_RDONLY != 0
 }
 
-// resolverFacts keeps the last answer while the file is missing or empty, as it is for a moment
-// whenever a network manager rewrites it. A new answer would restart the kubelet.
+// resolverFacts keeps its last result while the file is missing or empty, as it is for a moment
+// whenever a network manager rewrites it. A different result would restart the kubelet.
 func (m *Machine) resolverFacts() resolverFacts {
-	m.memory.Lock()
-	defer m.memory.Unlock()
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
 
 	if text, _ := os.ReadFile(plan.DefaultResolvConf); len(text) > 0 || m.resolvConf == nil {
 		m.resolvConf = &resolverFacts{isLocal: !plan.NamesRemoteServer(string(text)), hasUpstream: exists(plan.UpstreamResolvConf)}
@@ -55,24 +55,24 @@ func (m *Machine) resolverFacts() resolverFacts {
 
 type resolverFacts struct{ isLocal, hasUpstream bool }
 
-// runtimeProbe asks each run of the container runtime once, and keeps the answer while it is away.
-type runtimeProbe struct {
+// runtimeCache queries the container runtime once per start, and keeps the result while it is down.
+type runtimeCache struct {
 	mutex   sync.Mutex
-	answers map[string]runtimeAnswer // by endpoint
+	results map[string]runtimeResult // by endpoint
 }
 
-type runtimeAnswer struct {
+type runtimeResult struct {
 	socket os.FileInfo
 	driver string
 }
 
-func (p *runtimeProbe) cgroupDriver(ctx context.Context, endpoint string) (driver string, seen bool) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
+func (c *runtimeCache) cgroupDriver(ctx context.Context, endpoint string) (driver string, seen bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
 
-	last, seen := p.answers[endpoint]
+	last, seen := c.results[endpoint]
 
-	// A runtime makes its socket anew at each start.
+	// A runtime recreates its socket at each start.
 	socket, err := os.Stat(strings.TrimPrefix(endpoint, "unix://"))
 	if err != nil || seen && os.SameFile(socket, last.socket) && socket.ModTime().Equal(last.socket.ModTime()) {
 		return last.driver, seen
@@ -83,11 +83,11 @@ func (p *runtimeProbe) cgroupDriver(ctx context.Context, endpoint string) (drive
 		return last.driver, seen
 	}
 
-	if p.answers == nil {
-		p.answers = map[string]runtimeAnswer{}
+	if c.results == nil {
+		c.results = map[string]runtimeResult{}
 	}
 
-	p.answers[endpoint] = runtimeAnswer{socket, info.CgroupDriver}
+	c.results[endpoint] = runtimeResult{socket, info.CgroupDriver}
 
 	return info.CgroupDriver, true
 }

@@ -25,31 +25,31 @@ type Machine struct {
 	// JoinedName returns the name in the node's client certificate, or "".
 	JoinedName func() string
 
-	memory     sync.Mutex
+	mutex      sync.Mutex
 	hostnames  []string
 	resolvConf *resolverFacts
 
 	resolver resolver
-	runtime  runtimeProbe
+	runtime  runtimeCache
 }
 
 const keptHostnames = 4
 
-// Hostname implements Source. It keeps a note of the last few hostnames, newest first, to know the
-// one that the node's certificate was made from; also a certificate that a rollback brings back.
+// Hostname implements Source. It stores the last few hostnames, newest first, to find the one that
+// the node's certificate was issued for, even if a rollback restores an older certificate.
 func (m *Machine) Hostname() (host.HostnameSpec, error) {
 	current, err := os.Hostname()
 	if err != nil {
 		return host.HostnameSpec{}, fmt.Errorf("read the hostname: %w", err)
 	}
 
-	m.memory.Lock()
-	defer m.memory.Unlock()
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
 
-	note := filepath.Join(m.StateDir, "hostname")
+	file := filepath.Join(m.StateDir, "hostname")
 
 	if m.hostnames == nil {
-		stored, _ := os.ReadFile(note)
+		stored, _ := os.ReadFile(file)
 		m.hostnames = strings.Fields(string(stored))
 	}
 
@@ -65,7 +65,7 @@ func (m *Machine) Hostname() (host.HostnameSpec, error) {
 	}
 
 	// A full disk must not keep the node from starting; the next call tries again.
-	_, _ = fsutil.WriteFile(note, []byte(strings.Join(m.hostnames, "\n")+"\n"), 0o644)
+	_, _ = fsutil.WriteFile(file, []byte(strings.Join(m.hostnames, "\n")+"\n"), 0o644)
 
 	return spec, nil
 }

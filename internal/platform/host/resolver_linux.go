@@ -6,10 +6,12 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/siderolabs/gen/xslices"
 )
 
 // resolver looks up the API server's name. The answer only breaks ties between addresses, so a
-// stale one is better than making each address event and each edit wait for DNS.
+// stale one is better than a DNS query for each address event and each edit.
 type resolver struct {
 	mutex     sync.Mutex
 	name      string
@@ -19,9 +21,9 @@ type resolver struct {
 
 func (r *resolver) resolve(ctx context.Context, name string) []netip.Addr {
 	const (
-		timeout      = time.Second
-		keepsAnswer  = 10 * time.Minute
-		keepsFailure = 5 * time.Second
+		timeout    = time.Second
+		answerTTL  = 10 * time.Minute
+		failureTTL = 5 * time.Second
 	)
 
 	if address, err := netip.ParseAddr(name); err == nil {
@@ -42,12 +44,10 @@ func (r *resolver) resolve(ctx context.Context, name string) []netip.Addr {
 		defer cancel()
 
 		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
-		if r.expires = time.Now().Add(keepsFailure); err == nil {
-			for i := range found {
-				found[i] = found[i].Unmap()
-			}
+		r.expires = time.Now().Add(failureTTL)
 
-			r.addresses, r.expires = found, time.Now().Add(keepsAnswer)
+		if err == nil {
+			r.addresses, r.expires = xslices.Map(found, netip.Addr.Unmap), time.Now().Add(answerTTL)
 		}
 	}
 

@@ -1,4 +1,5 @@
-// Package host is the edge that reads the machine, and the controllers that publish what it finds.
+// Package host reads facts about the machine: its hostname, addresses and environment.
+// controllers/host publishes them.
 package host
 
 import (
@@ -10,24 +11,24 @@ import (
 	"github.com/keelson-project/keelson/resources/host"
 )
 
-// Source tells facts about a host: Machine, or a made-up one in tests.
+// Source provides facts about a host. It is a Machine, or a fake in tests.
 type Source interface {
 	Hostname() (host.HostnameSpec, error)
-	// Addresses marks those on the link that routes to apiServer, which may be empty.
+	// Addresses lists the addresses, and marks those on the link that routes to apiServer, if that is set.
 	Addresses(ctx context.Context, apiServer string) ([]host.Address, error)
-	// Environment cannot fail: what it cannot read keeps its last value.
+	// Environment cannot fail: a fact that cannot be read keeps its last value.
 	Environment(ctx context.Context, runtimeEndpoint string) plan.Environment
 
-	// AddressesInUse returns what RememberAddresses was last given, also before a restart.
+	// AddressesInUse returns what RememberAddresses was last given, even before a restart.
 	AddressesInUse() []netip.Addr
 	RememberAddresses([]netip.Addr) error
 
-	// The watches call changed once they are in place, and then on each change, until ctx ends.
+	// The watches call changed once they are established, and then on each change, until ctx ends.
 	WatchHostname(ctx context.Context, changed func()) error
 	WatchAddresses(ctx context.Context, changed func()) error
 }
 
-// Facts gathers what is needed to plan a config, but for the kubelet.
+// Facts gathers the facts needed to plan a config, except for the kubelet's version.
 func Facts(ctx context.Context, source Source, c *machineconfig.Config) (plan.Facts, error) {
 	hostname, err := source.Hostname()
 	if err != nil {

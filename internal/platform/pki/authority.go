@@ -30,8 +30,8 @@ const (
 
 const (
 	caLifetime = 10 * 365 * 24 * time.Hour
-	// backdated allows for a node whose clock is behind.
-	backdated = time.Hour
+	// backdate allows for a node whose clock is behind.
+	backdate = time.Hour
 )
 
 // Pair is a certificate and its key, in PEM.
@@ -42,13 +42,13 @@ type Pair struct {
 
 // Authority signs certificates.
 type Authority struct {
-	// Bundle is the CA's file. Its first certificate signs, and all of them are trusted.
+	// Bundle is the content of the CA's file. Its first certificate signs, and all of them are trusted.
 	Bundle []byte
 
 	signer tls.Certificate
 }
 
-// ErrNoAuthority is in OpenAuthority's error if the directory has no CA at all.
+// ErrNoAuthority is returned by OpenAuthority if the directory has neither of the CA's files.
 var ErrNoAuthority = errors.New("there is no CA")
 
 // OpenAuthority reads the CA in a directory.
@@ -60,7 +60,7 @@ func OpenAuthority(dir string) (*Authority, error) {
 	case errors.Is(bundleErr, fs.ErrNotExist) && errors.Is(keyErr, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w in %s; `keelson pki init` makes one", ErrNoAuthority, dir)
 	case bundleErr != nil || keyErr != nil:
-		return nil, fmt.Errorf("read the CA: %w; --dir has to hold both %s and %s", errors.Join(bundleErr, keyErr), CAFile, CAKeyFile)
+		return nil, fmt.Errorf("read the CA: %w; --dir must contain both %s and %s", errors.Join(bundleErr, keyErr), CAFile, CAKeyFile)
 	}
 
 	signer, err := tls.X509KeyPair(bundle, key)
@@ -75,9 +75,9 @@ func OpenAuthority(dir string) (*Authority, error) {
 	return &Authority{Bundle: bundle, signer: signer}, nil
 }
 
-// CreateAuthority makes a CA in a directory for which OpenAuthority has given ErrNoAuthority.
+// CreateAuthority creates a CA in a directory for which OpenAuthority returned ErrNoAuthority.
 func CreateAuthority(dir string) (*Authority, error) {
-	// Each has a name of its own, so that an error can tell another CA from a bad signature.
+	// A unique name lets a verification error distinguish a different CA from a bad signature.
 	pair, err := issue(nil, caLifetime, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "Keelson API CA " + rand.Text()[:8]},
 		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
@@ -93,7 +93,7 @@ func CreateAuthority(dir string) (*Authority, error) {
 	return OpenAuthority(dir)
 }
 
-// WriteServer puts all that a daemon needs in a directory: the CA's certificate, and a new pair for these names and addresses.
+// WriteServer writes a daemon's files to a directory: the CA's certificate, and a new pair for these names and addresses.
 func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Duration) (Pair, error) {
 	template := &x509.Certificate{
 		Subject:  pkix.Name{CommonName: hosts[0]},
@@ -108,7 +108,7 @@ func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Durati
 		}
 	}
 
-	// Replacing another CA's certificate would orphan its key, and all that it has signed.
+	// Replacing another CA's certificate would invalidate everything that it has signed.
 	if other, err := OpenAuthority(dir); err == nil && !other.signer.Leaf.Equal(a.signer.Leaf) {
 		return Pair{}, fmt.Errorf("%s holds another CA; choose another directory", dir)
 	}
@@ -135,7 +135,7 @@ func ServerHost(dir string) string {
 	return pair.Leaf.Subject.CommonName
 }
 
-// Client makes a client's pair. The daemon logs its calls under this name.
+// Client issues a client certificate. The daemon logs its calls under this name.
 func (a *Authority) Client(name string, role Role, lifetime time.Duration) (Pair, error) {
 	return issue(&a.signer, lifetime, &x509.Certificate{
 		Subject:  pkix.Name{CommonName: name, Organization: []string{rolePrefix + role.String()}},
@@ -143,7 +143,7 @@ func (a *Authority) Client(name string, role Role, lifetime time.Duration) (Pair
 	})
 }
 
-// issue makes a certificate sign itself if there is no signer. None outlives its signer.
+// issue creates a certificate that expires no later than its signer. With a nil signer it is self-signed.
 func issue(signer *tls.Certificate, lifetime time.Duration, template *x509.Certificate) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -151,7 +151,7 @@ func issue(signer *tls.Certificate, lifetime time.Duration, template *x509.Certi
 	}
 
 	now := time.Now().Truncate(time.Second)
-	template.NotBefore, template.NotAfter = now.Add(-backdated), now.Add(lifetime)
+	template.NotBefore, template.NotAfter = now.Add(-backdate), now.Add(lifetime)
 
 	if signer == nil {
 		signer = &tls.Certificate{Leaf: template, PrivateKey: key}

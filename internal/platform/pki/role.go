@@ -1,4 +1,4 @@
-// Package pki makes and reads the certificates that guard the API on TCP.
+// Package pki creates and reads the certificates that secure the API on TCP.
 package pki
 
 import (
@@ -19,7 +19,7 @@ const (
 	Admin
 )
 
-// A certificate's organisation is a role's name after this, as in Talos.
+// A certificate's organization is this prefix followed by a role's name, as in Talos.
 const rolePrefix = "os:"
 
 func (r Role) String() string { return [...]string{"none", "reader", "operator", "admin"}[r] }
@@ -35,8 +35,8 @@ func ParseRole(name string) (Role, error) {
 	return NoRole, fmt.Errorf("there is no role %q; use reader, operator or admin", name)
 }
 
-// RoleOf returns the highest role that a verified certificate names. One that is not marked for
-// clients has none: TLS lets a certificate with no stated use pass for any.
+// RoleOf returns the highest role that a verified certificate names. A certificate without the
+// client usage has no role, because TLS accepts one that lists no usage for any purpose.
 func RoleOf(certificate *x509.Certificate) Role {
 	if !slices.Contains(certificate.ExtKeyUsage, x509.ExtKeyUsageClientAuth) {
 		return NoRole

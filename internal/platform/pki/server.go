@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Server is a daemon's side of TLS. It looks at its files at each use, so that renewed ones need no
-// restart, and keeps the last good ones while those on disk are half replaced or damaged.
+// Server provides the daemon's TLS config. It rereads its files at each use, so that renewal needs no
+// restart, and keeps the last valid config while the files are partly replaced or corrupt.
 type Server struct {
 	dir string
 
@@ -21,7 +21,7 @@ type Server struct {
 	config *tls.Config
 }
 
-// OpenServer reads a directory.
+// OpenServer loads the certificates in a directory.
 func OpenServer(dir string) (*Server, error) {
 	if dir == "" {
 		return nil, errors.New("listening on TCP needs a directory of certificates; `keelson pki init` makes one")
@@ -35,14 +35,14 @@ func OpenServer(dir string) (*Server, error) {
 	return s, nil
 }
 
-// Config is for the next handshake.
+// Config returns the config for the next handshake.
 func (s *Server) Config() *tls.Config {
 	config, _ := s.current()
 
 	return config
 }
 
-// Check returns when the certificate in use expires, and what is wrong with the files, if anything is.
+// Check returns when the certificate in use expires, and any error in loading the files.
 func (s *Server) Check() (time.Time, error) {
 	config, err := s.current()
 
@@ -75,13 +75,13 @@ func (s *Server) current() (*tls.Config, error) {
 
 	authorities := x509.NewCertPool()
 	if !authorities.AppendCertsFromPEM([]byte(files[0])) {
-		return s.config, errors.New(filepath.Join(s.dir, CAFile) + " holds no certificate")
+		return s.config, errors.New(filepath.Join(s.dir, CAFile) + " contains no certificate")
 	}
 
 	s.files, s.config = files, &tls.Config{
 		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}, Certificates: []tls.Certificate{pair},
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: authorities,
-		SessionTicketsDisabled: true, // each connection is judged by today's files
+		SessionTicketsDisabled: true, // verify each connection against the current CA
 	}
 
 	return s.config, nil
