@@ -44,8 +44,7 @@ func bareHost(t *testing.T, r *rig.Rig) {
 	// With a config and another program on the health port, but no agent.
 	n.sh("systemctl stop " + rig.Unit)
 	require.NoError(t, n.WriteConfig("config.yaml", r.Config()))
-	require.NoError(t, n.WriteFile("/etc/systemd/system/other.socket", []byte("[Unit]\nDefaultDependencies=no\n[Socket]\nListenStream=127.0.0.1:10248\nAccept=yes\n"), 0o644))
-	n.sh("systemctl start other.socket")
+	n.listen("127.0.0.1:10248")
 
 	portInUse := outcomes{"ports": `failed: 127.0.0.1:10248 is in use by systemd \(pid 1\) => stop`, "api-server": "ok", "clock": "ok"}
 	all, notes = n.doctor("keelson doctor")
@@ -182,4 +181,12 @@ func brokenRuntime(t *testing.T, r *rig.Rig) {
 
 	n.sh("cp /opt/config.toml " + config + "; systemctl restart containerd")
 	n.expect(outcomes{"cgroup-driver": "ok"})
+}
+
+// serverDisabled shows that a kubelet with enableServer: false does not need its main port.
+func serverDisabled(t *testing.T, r *rig.Rig) {
+	n := newNode(t, r, sandbox.HostOptions{Name: "noserver"})
+	n.listen("0.0.0.0:10250")
+	n.join(r, field("enableServer: false"))
+	n.expect(outcomes{"ports": "ok"})
 }

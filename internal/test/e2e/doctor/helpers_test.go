@@ -38,7 +38,8 @@ func TestDoctor(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })
 
 	for name, test := range map[string]func(*testing.T, *rig.Rig){
-		"bare": bareHost, "joined": joinedNode, "runtime": brokenRuntime, "cgroupfs": preflightAgrees(false), "systemd": preflightAgrees(true),
+		"bare": bareHost, "joined": joinedNode, "runtime": brokenRuntime, "noserver": serverDisabled,
+		"cgroupfs": preflightAgrees(false), "systemd": preflightAgrees(true),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -172,6 +173,13 @@ func (n node) join(r *rig.Rig, patch string) {
 
 	_, err := r.ReadyNode(ctx, n.Name)
 	require.NoError(n.t, err, n.AgentLog(n.t.Context()))
+}
+
+// listen makes systemd occupy an address, with the unit other.socket.
+func (n node) listen(address string) {
+	unit := "[Unit]\nDefaultDependencies=no\n[Socket]\nListenStream=" + address + "\nAccept=yes\n"
+	require.NoError(n.t, n.WriteFile("/etc/systemd/system/other.socket", []byte(unit), 0o644))
+	n.sh("systemctl start other.socket")
 }
 
 // triggerChecks changes the Service, so that the agent runs its local checks now.
