@@ -13,7 +13,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// unitState is all of kubelet.service that an adoption touches.
+// unitState returns the state and the files of kubelet.service that an adoption could change.
 func (n *node) unitState() string {
 	return n.sh(`systemctl show kubelet -p ActiveState,UnitFileState,FragmentPath; ls -A /etc/systemd/system /etc/systemd/system/*.wants
 find /etc/kubernetes /var/lib/kubelet/pki/kubelet.{crt,key} /var/lib/kubelet/pki/kubelet-client-* -type f | sort | xargs sha256sum`)
@@ -24,7 +24,7 @@ func (n *node) onlyKubeadmsKubeletRuns() {
 	assert.Equal(n.t, []string{n.sh("systemctl show kubelet -p MainPID --value")}, n.kubelets())
 }
 
-func adoptAWorker(t *testing.T, s *site, line string) {
+func adoptWorker(t *testing.T, s *site, line string) {
 	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "worker", SystemdCgroups: true}, "/usr/lib/systemd/system")
 	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--root-dir /srv/kubelet --node-labels=example.com/rack=b --node-ip=198.51.100.200 --config-dir=/etc/kubelet.d\n")
 	n.putFile("/etc/kubelet.d/a.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\nkubeReserved: {cpu: 100m}\n")
@@ -46,7 +46,7 @@ func adoptAWorker(t *testing.T, s *site, line string) {
 	containers, kubelets := n.containers("adopted"), n.kubelets()
 	require.NotEmpty(t, containers)
 
-	// None of these touches the node.
+	// None of these commands changes the node.
 	assert.Contains(t, n.sh("keelson reset --yes"), "Nothing has changed")
 	assert.Contains(t, n.fails("keelson "+line[len("kubeadm "):]), "keelson adopt")
 	assert.Contains(t, n.fails("keelson adopt"), "the next boot would have no kubelet")
@@ -56,8 +56,10 @@ func adoptAWorker(t *testing.T, s *site, line string) {
 	assert.Contains(t, n.fails("keelson adopt"), "has changed since the kubelet read it")
 	n.sh("touch -r /config.yaml /var/lib/kubelet/config.yaml")
 	n.patch("room", "extraConfig: {maxPods: 1}")
-	assert.Contains(t, n.fails("keelson adopt"), "apply those afterwards")
-	n.sh("rm /etc/keelson/patches/room.yaml")
+	assert.Contains(t, n.fails("keelson adopt"), "apply them after the adoption")
+	n.sh("rm /etc/keelson/patches/room.yaml; systemctl mask --runtime kubelet")
+	assert.Contains(t, n.fails("keelson adopt"), "kubelet.service is masked")
+	n.sh("systemctl unmask --runtime kubelet")
 
 	out := n.sh("keelson adopt --dry-run")
 
@@ -83,14 +85,14 @@ func adoptAWorker(t *testing.T, s *site, line string) {
 	assert.Equal(t, containers, n.containers("adopted"))
 	assert.Contains(t, n.sh("keelson adopt"), "Nothing has changed")
 
-	// The next boot has Keelson's kubelet alone.
+	// After a reboot, only Keelson's kubelet runs.
 	n.must(n.Reboot(n.ctx()))
 	n.healthy()
 	assert.Len(t, n.kubelets(), 1)
 	assert.Contains(t, n.sh("keelson reset --yes --force"), "systemctl unmask kubelet.service")
 }
 
-// adoptWithCrashes has a unit that was installed by hand, in the very place of a mask.
+// adoptWithCrashes uses a hand-installed unit file, at the path that the mask replaces.
 func adoptWithCrashes(t *testing.T, s *site, line string) {
 	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "fragile"}, "/etc/systemd/system")
 	n.hostConfig("probation: 1h")
@@ -107,7 +109,7 @@ func adoptWithCrashes(t *testing.T, s *site, line string) {
 		n.prints("keelson get service kubelet -o jsonpath={.spec.healthy}", "true")
 		assert.Len(t, n.kubelets(), 1)
 	}
-	undone := func() {
+	rolledBack := func() {
 		t.Helper()
 		n.prints("ls /var/lib/keelson/adoption.json", "No such file")
 		assert.Equal(t, unit, n.unitState())
@@ -115,34 +117,34 @@ func adoptWithCrashes(t *testing.T, s *site, line string) {
 		assert.Equal(t, "host.yaml", n.sh("ls /etc/keelson/patches; ls /etc/keelson | grep config || true"))
 	}
 
-	// The new kubelet dies on probation.
+	// The new kubelet crashes during probation.
 	begin()
 	n.sh("kill -9 %s", n.kubelets()[0])
 	n.prints("cat /adopt.log", "exit 1")
-	assert.Contains(t, n.sh("cat /adopt.log"), "kubelet.service runs again as it was")
-	undone()
+	assert.Contains(t, n.sh("cat /adopt.log"), "kubelet.service was restored")
+	rolledBack()
 
-	// The agent does.
+	// The agent crashes during probation.
 	begin()
 	n.killAgent()
-	n.prints("cat /adopt.log", "when it is back")
+	n.prints("cat /adopt.log", "when it restarts")
 	assert.Len(t, n.kubelets(), 1)
 	n.start()
-	undone()
+	rolledBack()
 	assert.Equal(t, containers, n.containers(n.Name))
 
-	// It does so between the two kubelets.
+	// The agent crashes while neither kubelet is running.
 	n.sh("keelson adopt &> /adopt.log & until [ -L /etc/systemd/system/kubelet.service ]; do :; done; systemctl kill --kill-who=main --signal=KILL %s", rig.Unit)
 	n.prints("systemctl is-active "+rig.Unit, "failed")
 	n.start()
-	undone()
+	rolledBack()
 
-	// The host does.
+	// The host reboots during probation.
 	begin()
 	n.must(n.Reboot(n.ctx()))
-	undone()
+	rolledBack()
 
-	// With a certificate in another directory, the next try works.
+	// The next attempt succeeds, even with the certificate in another directory.
 	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--cert-dir=/srv/pki\n")
 	n.sh(`systemctl stop kubelet; mkdir -p /srv/pki; cp -L /var/lib/kubelet/pki/kubelet-client-current.pem /srv/pki; rm -r /var/lib/kubelet/pki
 sed -i s,/var/lib/kubelet/pki,/srv/pki, /etc/kubernetes/kubelet.conf; systemctl start kubelet`)

@@ -17,25 +17,25 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// files lists what a join could leave behind, with the times.
+// files lists the files that a join could write, with their modification times.
 func (n *node) files() string {
 	return n.sh("find /etc/keelson /etc/kubernetes /var/lib/kubelet/pki /var/lib/keelson/revisions -type f -printf '%%p %%T@\\n' 2>/dev/null | sort")
 }
 
 func joinAndReset(t *testing.T, s *site, _ string) {
-	// This test ends its token, so it has one of its own.
+	// This test deletes its token, so it creates its own.
 	kubeadmLine := s.admin.sh("kubeadm token create --print-join-command --kubeconfig ~/.kube/config")
 	line := strings.Replace(kubeadmLine, "kubeadm", "keelson", 1)
 	words := strings.Fields(line)
 	endpoint, token, hash := words[2], words[4], words[6]
 	wrongPin := strings.Replace(line, hash, "sha256:"+strings.Repeat("0", 64), 1)
 
-	// Its cgroup driver is not the one in the cluster's settings.
+	// The host's cgroup driver differs from the one in the cluster's settings.
 	n := s.host(t, sandbox.HostOptions{Name: "joiner", SystemdCgroups: true})
 	n.start()
 
 	for command, want := range map[string]string{
-		wrongPin: "does not have the hash that was given, but " + hash,
+		wrongPin: "does not match the given hash: it has " + hash,
 		strings.Replace(line, token, "abcdef.0123456789abcdef", 1):      "refuses the token abcdef.***",
 		strings.Replace(line, endpoint, endpoint+"0 --timeout 2s", 1):   "cannot reach " + endpoint + "0: connection refused",
 		line + " -p 'machine: {kubelet: {extraConfig: {maxPod: 5}}}'":   `did you mean "maxPods"`,
@@ -65,7 +65,7 @@ func joinAndReset(t *testing.T, s *site, _ string) {
 	twin.start()
 	assert.Contains(t, twin.fails(strings.Replace(kubeadmLine, "kubeadm", "keelson", 1)), "another host is Ready as the Node joiner")
 
-	// A repeat changes nothing, even with a token that is dead by now.
+	// A repeated join changes nothing, even if the token has been deleted.
 	s.admin.sh("kubectl -n kube-system delete secret bootstrap-token-%s", token[:6])
 	n.prints("kubectl --kubeconfig /etc/kubernetes/bootstrap-kubeconfig get --raw /version", "must be logged in")
 
@@ -79,7 +79,7 @@ func joinAndReset(t *testing.T, s *site, _ string) {
 	assert.Equal(t, before, n.files())
 	assert.Equal(t, pid, n.healthy())
 
-	// With its certificate expired, the node takes a new token and keeps the rest.
+	// If the certificate has expired, a join replaces only the token.
 	expired, err := s.Cluster.NodeCredential(n.Name, time.Now().Add(-time.Minute))
 	require.NoError(t, err)
 
@@ -110,7 +110,7 @@ func resetAndJoinAgain(t *testing.T, n *node, line string) {
 	require.Len(t, n.kubelets(), 1)
 
 	out := n.sh("echo y | script -qec 'keelson reset' /dev/null")
-	assert.Contains(t, out, "This takes joiner out of its cluster")
+	assert.Contains(t, out, "This removes joiner from its cluster")
 	assert.Contains(t, out, "kubectl delete node joiner")
 
 	_, err := n.rig.Cluster.Core().Pods("default").Get(n.ctx(), n.Name, metav1.GetOptions{})
@@ -120,7 +120,7 @@ func resetAndJoinAgain(t *testing.T, n *node, line string) {
 	assert.Contains(t, n.sh(checksums, "reset-*/kubelet-client-2*.pem"), identity)
 	n.sh("test -f /etc/keelson/reset-*/config.yaml -a -f /etc/keelson/reset-*/patches/static.yaml -a -d /var/lib/keelson/reset-*/revisions")
 
-	// The agent is as a new one, with no restart.
+	// Without a restart, the agent behaves like a newly installed one.
 	n.firstLine("/etc/keelson/config.yaml")
 	n.prints("for type in kubeletspec kubeletsecrets machineconfig revisions nodestatus pods; do keelson get $type -o json; done | grep -c metadata", "0")
 	assert.Contains(t, n.sh("keelson reset --yes"), "Nothing has changed")
@@ -129,7 +129,7 @@ func resetAndJoinAgain(t *testing.T, n *node, line string) {
 	assert.NotEqual(t, identity, n.sh(checksums, "kubelet-client-current.pem"))
 	n.healthy()
 
-	// A reset that a crash cuts short is finished by another.
+	// A second reset finishes one that a crash interrupted.
 	n.sh("keelson reset --yes &> /dev/null & while [ -e /etc/keelson/config.yaml ]; do :; done; systemctl kill --kill-who=main --signal=KILL %s", rig.Unit)
 	n.prints("systemctl is-active "+rig.Unit, "failed")
 	n.start()

@@ -19,7 +19,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/testpki"
 )
 
-// untilReady times the way from a command's start, by the host's clock, to a watch that shows the Node Ready.
+// untilReady measures the time from the start of a command on the host until a watch shows the Node Ready.
 func (n *node) untilReady(command string) time.Duration {
 	watch, err := n.rig.Cluster.Core().Nodes().Watch(n.ctx(), metav1.ListOptions{FieldSelector: "metadata.name=" + n.Name, ResourceVersion: "0"})
 	n.must(err)
@@ -51,9 +51,9 @@ func (n *node) untilReady(command string) time.Duration {
 	return when.Sub(time.Unix(0, nanoseconds))
 }
 
-// BenchmarkJoin has fresh hosts join one cluster in turn: by kubeadm; by Keelson, with an agent that is
-// waiting and with one whose start is timed too; and as a bare kubelet that finds its files in place, without
-// and with a serving certificate. Run it with -benchtime 7x.
+// BenchmarkJoin joins fresh hosts to one cluster, one at a time: with kubeadm; with Keelson, both with the
+// agent already running and including its start; and with a bare kubelet whose files are already in place,
+// both without and with a serving certificate. Run it with -benchtime 7x.
 func BenchmarkJoin(b *testing.B) {
 	s, line := newKubeadmSite(b)
 	join := strings.Replace(line, "kubeadm", "keelson", 1) + " --wait ready"
@@ -82,7 +82,7 @@ func BenchmarkJoin(b *testing.B) {
 			n := s.host(b, sandbox.HostOptions{Name: name})
 			n.start()
 			n.prints("ls /var/lib/keelson/kubelets/*", "kubelet\n")
-			n.sh("keelson apply || true") // which has its turn once the agent is idle
+			n.sh("keelson apply || true") // this returns once the agent is idle
 
 			return n, join
 		},

@@ -11,7 +11,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
-// newKubeadmSite has kubeadm's own phases set a cluster up, and returns the join line that kubeadm prints.
+// newKubeadmSite sets up a cluster with kubeadm's init phases, and returns kubeadm's join command.
 func newKubeadmSite(t testing.TB) (*site, string) {
 	s := newSite(t, sandbox.ClusterOptions{})
 	endpoint := strings.TrimPrefix(s.Cluster.Endpoint, "https://")
@@ -44,7 +44,7 @@ kubeReserved: {memory: 200Mi}
 	return s, line
 }
 
-// kubeletUnit is a kubelet.service that takes its flags from where kubeadm puts them.
+// kubeletUnit is a kubelet.service that reads its flags from kubeadm's files.
 const kubeletUnit = `[Unit]
 StartLimitIntervalSec=0
 
@@ -59,7 +59,7 @@ Restart=always
 WantedBy=multi-user.target
 `
 
-// kubeadmHost has kubeadm, and kubelet.service in that directory.
+// kubeadmHost returns a host with kubeadm installed and kubelet.service in unitDir.
 func (s *site) kubeadmHost(t testing.TB, options sandbox.HostOptions, unitDir string) *node {
 	options.Programs = []string{s.kubeadm}
 	n := s.host(t, options)
@@ -69,7 +69,7 @@ func (s *site) kubeadmHost(t testing.TB, options sandbox.HostOptions, unitDir st
 	return n
 }
 
-// The checks are about this machine's kernel and tools, which a sandbox host need not pass.
+// kubeadm's preflight checks test the kernel and installed tools, and may fail on a sandbox host.
 const anyHost = " --ignore-preflight-errors=all"
 
 func TestAClusterSetUpByKubeadm(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAClusterSetUpByKubeadm(t *testing.T) {
 	s, line := newKubeadmSite(t)
 
 	for name, test := range map[string]func(*testing.T, *site, string){
-		"join and reset": joinAndReset, "adopt": adoptAWorker, "adopt with crashes": adoptWithCrashes,
+		"join and reset": joinAndReset, "adopt": adoptWorker, "adopt with crashes": adoptWithCrashes,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

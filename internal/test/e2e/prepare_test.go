@@ -14,7 +14,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
-// shop lists its objects in the worst order.
+// shop lists each object before the objects that it depends on.
 const shop = `{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}, spec: {size: 9007199254740993}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: p, namespace: shop}, spec: {containers: [{name: main, image: none}]}}
@@ -35,7 +35,7 @@ spec:
 {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 `
 
-// brokenAPI makes discovery fail for one group, as a metrics server that is down does.
+// brokenAPI makes discovery fail for one group, like a metrics server that is down.
 const brokenAPI = `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.broken.example.com},
   spec: {group: broken.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: none, namespace: default}}}`
 
@@ -57,7 +57,7 @@ func TestAClusterSetUpByPrepareAlone(t *testing.T) {
 	admin.sh("kubectl apply -f /broken.yaml")
 	admin.prints("kubectl get --raw /apis/broken.example.com/v1", "ServiceUnavailable")
 
-	// A dry run shows all, and makes nothing.
+	// A dry run shows every object, and creates none.
 	s.inline(strings.Replace(shop, "PASSWORD", "first-secret", 1))
 
 	out := admin.sh("keelson cluster prepare -f /config.yaml --dry-run 2>&1")
@@ -81,12 +81,12 @@ func TestAClusterSetUpByPrepareAlone(t *testing.T) {
 	assert.Empty(t, admin.sh("keelson cluster prepare -f /config.yaml --dry-run"))
 	assert.Equal(t, before, admin.sh(versions))
 
-	s.prepareAnEdit()
-	s.joinWithItsLine(line)
+	s.prepareWithFailures()
+	s.joinBareHost(line)
 }
 
-// prepareAnEdit has objects fail in three ways, while the rest go through and none is deleted.
-func (s *site) prepareAnEdit() {
+// prepareWithFailures makes three objects fail in different ways. The rest are applied, and none is deleted.
+func (s *site) prepareWithFailures() {
 	t, admin := s.t, s.admin
 
 	admin.sh(`kubectl patch configmap c -p '{"data": {"a": "theirs"}}'`)
@@ -111,15 +111,15 @@ func (s *site) prepareAnEdit() {
 	admin.sh("kubectl -n shop get widget/w pod/p")
 }
 
-// joinWithItsLine joins a host that has neither a kubelet nor a pod network.
-func (s *site) joinWithItsLine(line string) {
+// joinBareHost joins a host that has neither a kubelet nor a pod network.
+func (s *site) joinBareHost(line string) {
 	t, n := s.t, s.host(s.t, sandbox.HostOptions{Name: "prepared", NoKubelet: true, NoContainerd: true, Programs: []string{s.kubeadm}})
 
-	// kubeadm, too, finds the hash and the signature right.
+	// kubeadm also accepts the hash and the signature.
 	assert.Contains(t, n.sh("%s --ignore-preflight-errors=all --v=1 2>&1 || true", strings.Replace(line, "keelson join", "kubeadm join phase preflight", 1)),
 		"signature and contents are valid")
 
-	// As under cloud-init, the command comes before the agent, and that before containerd.
+	// As with cloud-init, the command starts first, then the agent, then containerd.
 	n.mirrorKubeletImage()
 	n.patch("disk", "extraConfig: {"+roomyDisk+"}")
 	n.sh("mv /etc/cni/net.d/10-pods.conflist /; (set +e; %s; echo exit $?) > /join.log 2>&1 &", line)
@@ -142,7 +142,7 @@ func (s *site) joinWithItsLine(line string) {
 	n.sh("mv /10-pods.conflist /etc/cni/net.d")
 	assert.Contains(t, n.sh("%s --wait ready", line), "which is Ready")
 
-	// With no kubelet to drain it, only --force takes the node out.
+	// The node cannot be drained while its kubelet is stopped, so reset needs --force.
 	n.runPod()
 	n.sh("keelson service stop")
 	assert.Contains(t, n.fails("keelson reset --yes"), "--force")

@@ -23,7 +23,7 @@ import (
 )
 
 // newTalosSite starts an API server with the CA and the token of talosctl's controlplane.yaml,
-// lets that token in as a Talos control plane would, and returns worker.yaml.
+// authorizes that token as a Talos control plane would, and returns worker.yaml.
 func newTalosSite(t *testing.T) (*site, string) {
 	talosctl, err := provision.Talosctl(t.Context(), os.Stderr)
 	require.NoError(t, err)
@@ -60,7 +60,7 @@ done`, id, secret)
 	return s, read("worker.yaml")
 }
 
-// prismClient asks the API server who it is as a CNI would: on the host's loopback, with its account's token and CA.
+// prismClient calls the API server as a CNI would: through the host's loopback, with its service account's token and CA.
 func prismClient(node string) *corev1.Pod {
 	pod := rig.NewPod("prism", node)
 	pod.Spec.HostNetwork, pod.Spec.RestartPolicy = true, corev1.RestartPolicyNever
@@ -90,7 +90,7 @@ func TestATalosWorkerConfigJoinsUnchanged(t *testing.T) {
 	require.NoError(t, err)
 	s.admin.prints("kubectl logs prism", "system:serviceaccount:default:default")
 
-	// The port follows the config, and waits for a program that has it.
+	// KubePrism moves to the configured port, and waits while another program is using it.
 	ask := func(port string) string {
 		return "kubectl --kubeconfig " + s.Cluster.Kubeconfig + " --server https://127.0.0.1:" + port + " get --raw /livez/ping"
 	}
