@@ -72,7 +72,7 @@ func (s *site) kubeadmHost(t testing.TB, options sandbox.HostOptions, unitDir st
 // kubeadm's preflight checks test the kernel and installed tools, and may fail on a sandbox host.
 const anyHost = " --ignore-preflight-errors=all"
 
-func TestAClusterSetUpByKubeadm(t *testing.T) {
+func TestKubeadmCluster(t *testing.T) {
 	t.Parallel()
 
 	s, line := newKubeadmSite(t)

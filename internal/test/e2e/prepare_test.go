@@ -44,7 +44,7 @@ func (s *site) inline(manifest string) {
 	s.admin.putFile("/config.yaml", fmt.Sprintf("version: v1alpha1\ncluster: {inlineManifests: [{name: shop, contents: %s}]}", contents))
 }
 
-func TestAClusterSetUpByPrepareAlone(t *testing.T) {
+func TestPreparedCluster(t *testing.T) {
 	t.Parallel()
 
 	s := newSite(t, sandbox.ClusterOptions{})

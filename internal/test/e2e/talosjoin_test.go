@@ -72,7 +72,7 @@ chroot /host /usr/local/bin/kubectl --server https://localhost:7445 --certificat
 	return pod
 }
 
-func TestATalosWorkerConfigJoinsUnchanged(t *testing.T) {
+func TestTalosWorkerConfigJoinsUnchanged(t *testing.T) {
 	t.Parallel()
 
 	s, worker := newTalosSite(t)
