@@ -36,7 +36,7 @@ func TestBadMembershipArgumentsNeedNoAgent(t *testing.T) {
 		{"--socket none reset", 2, "give --yes"},
 		{"cluster", 2, "subcommand"},
 		{"cluster token --kubeconfig empty --ttl -1h", 2, "negative"},
-		{"cluster token --kubeconfig empty", 1, "no kubeconfig that names a cluster"},
+		{"cluster token --kubeconfig empty", 1, "no kubeconfig with a cluster was found"},
 		{"cluster token --kubeconfig broken.yaml", 1, "check --kubeconfig"},
 		{"cluster prepare --kubeconfig empty --endpoint http://192.0.2.1:1", 2, "an endpoint is"},
 		{"cluster prepare --kubeconfig empty -f manifests.yaml", 1, `manifest "m", document 1`},

@@ -155,7 +155,7 @@ func TestCausesAreOrdered(t *testing.T) {
 func TestWarningsAreListedOnce(t *testing.T) {
 	run(t, map[string]scenario{
 		"failed check without an effect": {"!", []fact{failedCheck("swap")}},
-		"one warning in both formats":    {"!", []fact{warns("a", "f:1:2: a.b: x; y"), warns("b", "a.b: x (y)")}},
+		"with and without a position":    {"!", []fact{warns("a", "f:1:2: a.b: x; y"), warns("b", "a.b: x; y")}},
 		"one message for two fields":     {"!!", []fact{warns("a", "a.b: x", "a.c: x")}},
 	})
 }

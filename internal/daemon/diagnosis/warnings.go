@@ -2,8 +2,8 @@ package diagnosis
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 )
 
@@ -21,25 +21,11 @@ func (f Facts) warnings(linked map[string]bool) (warnings []string) {
 		earlier := warnings // one controller may give the same message for two fields
 
 		for _, warning := range status.TypedSpec().Warnings {
-			message := bareMessage(warning)
-
-			if !reported[warning] && !slices.ContainsFunc(earlier, func(known string) bool { return strings.Contains(known, message) }) {
+			if !reported[warning] && !slices.ContainsFunc(earlier, func(known string) bool { return plan.SameWarning(known, warning) }) {
 				warnings = append(warnings, warning)
 			}
 		}
 	}
 
 	return warnings
-}
-
-// bareMessage returns the message of a warning in the form "FIELD: MESSAGE; HINT" or
-// "FIELD: MESSAGE (HINT)". The field is dropped because a config can spell it in two ways.
-func bareMessage(warning string) string {
-	if field, rest, ok := strings.Cut(warning, ": "); ok && !strings.Contains(field, " ") {
-		warning = rest
-	}
-
-	message, _, _ := strings.Cut(strings.ReplaceAll(warning, " (", "; "), "; ")
-
-	return message
 }
