@@ -7,8 +7,10 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/kvutils"
+	xmaps "github.com/siderolabs/gen/maps"
 	"github.com/siderolabs/gen/xslices"
 	corev1 "k8s.io/api/core/v1"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -51,16 +53,9 @@ func (s Snapshot) NodeStatus() k8s.NodeStatusSpec {
 }
 
 func quantities(list corev1.ResourceList) map[string]string {
-	if len(list) == 0 {
-		return nil
-	}
-
-	texts := make(map[string]string, len(list))
-	for name, quantity := range list {
-		texts[string(name)] = quantity.String()
-	}
-
-	return texts
+	return xmaps.Map(list, func(name corev1.ResourceName, q apiresource.Quantity) (string, string) {
+		return string(name), q.String()
+	})
 }
 
 // Pod is the part of a Kubernetes Pod that the agent keeps in memory.

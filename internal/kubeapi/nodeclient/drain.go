@@ -203,14 +203,11 @@ func evictionError(err error) string {
 func (c *client) evict(ctx context.Context, p *Pod) error {
 	namespace, name, _ := strings.Cut(p.ID, "/")
 
-	body, err := json.Marshal(policyv1.Eviction{
+	body, _ := json.Marshal(policyv1.Eviction{ // cannot fail: it has only strings
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: namespace, Name: name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(p.UID)},
 	})
-	if err != nil {
-		return err
-	}
 
 	return apiclient.Do(ctx, c.rest.Post().Namespace(namespace).Resource("pods").Name(name).SubResource("eviction").SetHeader("Content-Type", "application/json").Body(body)).Error()
 }
