@@ -223,28 +223,3 @@ func describeFailure(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string
 
 	return ""
 }
-
-func resume(t *term.Term, c *connection) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "resume NODEPATCH",
-		Short: "Resume a halted rollout",
-		Long:  "Resume a halted rollout. It skips the nodes on which it failed, and frees the slots of nodes that have stopped responding. The next failure halts it again.",
-		Args:  cobra.ExactArgs(1),
-	}
-	retry := command.Flags().Bool("retry", false, "also retry the nodes on which it failed")
-
-	command.RunE = func(command *cobra.Command, args []string) error {
-		admin, err := c.open(command.Context())
-		if err == nil {
-			err = rollout.Client{REST: admin.Client}.Resume(command.Context(), args[0], *retry)
-		}
-
-		if err == nil {
-			t.Printf("The rollout of %s is resumed; follow it with `keelson cluster status --wait`.", args[0])
-		}
-
-		return err
-	}
-
-	return command
-}

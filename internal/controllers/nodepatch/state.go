@@ -44,22 +44,27 @@ const (
 )
 
 func transition(from phase, e event) (phase, timing) {
-	switch {
-	case e == noTask:
+	type on struct {
+		phase
+		event
+	}
+
+	switch (on{from, e}) {
+	case on{from, noTask}:
 		return idle, reset
-	case e == newTask:
+	case on{from, newTask}:
 		return joining, reset
-	case e == recordWritten && from == joining:
+	case on{joining, recordWritten}:
 		return queued, unchanged
-	case e == labelMissing && from == queued:
+	case on{queued, labelMissing}:
 		return woken, skipPoll
-	case e == postponed && from == queued:
+	case on{queued, postponed}:
 		return queued, nextPoll
-	case e == postponed && from == woken:
+	case on{woken, postponed}:
 		return joining, unchanged // it asks again once it is back in the queue, in case a slot was freed in between
-	case e == applyStarted && (from == queued || from == woken):
+	case on{queued, applyStarted}, on{woken, applyStarted}:
 		return applying, unchanged
-	case e == applyEnded && from == applying:
+	case on{applying, applyEnded}:
 		return joining, cooldown
 	default:
 		return from, unchanged
