@@ -1,4 +1,4 @@
-# make demo, make test and make lint each install what they need, and say so.
+# make demo, make test, make lint and make package install the tools that they need, and print what they install.
 
 TOOLS := $(CURDIR)/bin/tools
 ROOT := $(filter 0,$(shell id -u))
@@ -10,24 +10,27 @@ DIST = dist
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
-.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated cross bench soak fuzz clean
+# Released binaries need -trimpath. Using it everywhere lets all targets share one build cache.
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -trimpath
+
+.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench soak fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/base/version.version=$(VERSION)' -o bin/ ./cmd/...
 
-# Only the copying runs as root, so sudo needs no Go.
+# Only the copying runs as root, so root does not need Go.
 install: build
 	rm -rf bin/share
-	CGO_ENABLED=0 go run ./hack/manual bin/keelsond bin/share
+	CGO_ENABLED=0 go run ./hack/manual bin/keelsond bin/share bin/keelson bin/keelsond
 	$(if $(ROOT)$(DESTDIR),,sudo) hack/package/install install "$(PREFIX)" "$(DESTDIR)"
 
 uninstall:
 	$(if $(ROOT)$(DESTDIR),,sudo) hack/package/install uninstall "$(PREFIX)" "$(DESTDIR)"
 
-package:
-	CGO_ENABLED=0 go run ./hack/package -o "$(DIST)" -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(PLATFORMS)
+package: $(TOOLS)/nfpm
+	CGO_ENABLED=0 go run ./hack/package -nfpm "$(TOOLS)/nfpm" -o "$(DIST)" -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) $(PLATFORMS)
 
-# Only the sandbox runs as root, so sudo needs no Go.
+# Only the demo itself runs as root, so root does not need Go.
 demo: build
 	CGO_ENABLED=0 go build -o bin/demo ./hack/demo
 	$(if $(ROOT),,sudo) env KEELSON_BIN="$(CURDIR)/bin" PATH="$$PATH" bin/demo
@@ -36,7 +39,7 @@ test: unit
 ifneq ($(ROOT)$(CI),)
 	@$(MAKE) --no-print-directory e2e
 else
-	@echo "Left out: the end-to-end tests, which run the real kubelet in a sandbox and need root."
+	@echo "The end-to-end tests were not run: they start the real kubelet in a sandbox, which needs root."
 	@echo 'To run them: sudo env "PATH=$$PATH" make e2e'
 endif
 
@@ -44,15 +47,15 @@ unit:
 	@hack/need-cc
 	set -e; for module in $(MODULES); do CGO_ENABLED=1 go -C $$module test -race ./...; done
 
-# One package at a time: each boots hosts of its own.
-e2e:
+# Packages run one at a time, because each one boots its own test hosts.
+e2e: $(TOOLS)/nfpm
 	CGO_ENABLED=0 go run ./hack/provision
 	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 8 -timeout 20m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
 
 lint: $(TOOLS)/golangci-lint
 	set -e; for module in $(MODULES); do (cd $$module && $(TOOLS)/golangci-lint run ./... && go mod tidy -diff); done
 
-# The tests that -update belongs to fail where these files are out of date.
+# Without -update, these same tests fail if the generated files are out of date.
 generate: protos
 	CGO_ENABLED=0 go test ./internal/test/surface -count 1 -update
 	CGO_ENABLED=0 go test ./pkg/agent -count 1 -run TestTheManualsGraph -update
@@ -64,10 +67,13 @@ check-generated: protos
 	git diff --exit-code -- api
 	! git ls-files --others --exclude-standard api | grep .
 
+compile:
+	CGO_ENABLED=0 go build ./...
+
 cross:
 	set -e; for os in darwin windows; do CGO_ENABLED=0 GOOS=$$os go build -o bin/$$os/ ./cmd/keelson ./pkg/...; done
 
-# In the last line, one run is long enough.
+# The benchmarks in the last line take minutes, so they run once.
 bench: E2E = CGO_ENABLED=0 go test -tags e2e -run '^$$' -p 1 -timeout 1h
 bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/workflow/apply
@@ -75,7 +81,7 @@ bench:
 	$(E2E) -benchtime 7x -bench Join ./internal/test/e2e
 	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/test/e2e -idle.for 6m
 
-# SEED, STEPS and RUNNER take a failed run's steps again.
+# Set SEED, STEPS and RUNNER to repeat a failed run.
 soak: FOR = 10m
 soak: SEED := $(shell date +%s)
 soak: STEPS = 0

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// page is a man page that is being written.
+// page builds a man page in roff.
 type page struct{ strings.Builder }
 
 func newPage(name string, section int, summary, source string) *page {
@@ -20,7 +20,7 @@ func newPage(name string, section int, summary, source string) *page {
 	return p
 }
 
-// escape keeps text from being read as roff, or typeset as what a shell would not take.
+// escape stops roff from interpreting text, and from replacing quotes and hyphens with ones that a shell rejects.
 func escape(text string) string {
 	text = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`).Replace(text)
 	text = regexp.MustCompile(`[^\x00-\x7f]`).ReplaceAllStringFunc(text, func(c string) string { return fmt.Sprintf(`\[u%04X]`, []rune(c)[0]) })
@@ -34,7 +34,7 @@ func (p *page) section(title, roff string) {
 	}
 }
 
-// prose is filled, but for lines that are indented.
+// prose formats paragraphs. roff rewraps all lines but indented ones.
 func prose(text string) string { return strings.ReplaceAll(escape(text), "\n\n", "\n.PP\n") }
 
 func verbatim(text string) string {
@@ -49,7 +49,7 @@ func item(term, meaning string) string {
 	return fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", escape(term), escape(meaning))
 }
 
-// options takes flags as pflag lists them: indented, with a gap before the meaning.
+// options converts pflag's list of flags, in which two or more spaces separate a flag from its description.
 func options(usages string) string {
 	var roff strings.Builder
 
@@ -68,7 +68,7 @@ func options(usages string) string {
 
 func pageName(c *cobra.Command) string { return strings.ReplaceAll(c.CommandPath(), " ", "-") }
 
-// commandPages returns a page for a command and for each below it, by path.
+// commandPages returns the pages of a command and all its subcommands, by path.
 func commandPages(c *cobra.Command, source string) map[string]string {
 	pages, commands, related := map[string]string{}, "", "keelsond(8)"
 
@@ -97,7 +97,7 @@ func commandPages(c *cobra.Command, source string) map[string]string {
 	p.section("COMMANDS", commands)
 	p.section("OPTIONS", options(c.LocalFlags().FlagUsages()+c.InheritedFlags().FlagUsages()))
 	p.section("EXAMPLES", verbatim(c.Example))
-	p.section("EXIT STATUS", item("0", "done")+item("1", "refused or failed")+item("2", "wrong usage"))
+	p.section("EXIT STATUS", item("0", "success")+item("1", "refused or failed")+item("2", "wrong usage"))
 	p.section("SEE ALSO", escape(related))
 	pages["man/man1/"+pageName(c)+".1"] = p.String()
 
@@ -109,7 +109,7 @@ func daemonPage(help, source string) string {
 
 	p := newPage("keelsond", 8, "the Keelson node agent", source)
 	p.section("SYNOPSIS", "keelsond [flags]")
-	p.section("DESCRIPTION", prose(about+"\n\nIt runs as root, in keelson.service. When it stops, the kubelet keeps running, and the next daemon adopts it."))
+	p.section("DESCRIPTION", prose(about+"\n\nIt runs as root, in keelson.service. When it stops, the kubelet keeps running, and the next daemon reattaches to it."))
 	p.section("OPTIONS", options(flags))
 	p.section("FILES", item("/etc/default/keelson", "the unit's environment, if the file exists; KEELSOND_FLAGS holds flags"))
 	p.section("SEE ALSO", "keelson(1)")

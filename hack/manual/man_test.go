@@ -10,11 +10,11 @@ import (
 	"github.com/keelson-project/keelson/internal/cli"
 )
 
-func TestTextStaysText(t *testing.T) {
+func TestEscapeNeutralizesRoff(t *testing.T) {
 	assert.Equal(t, `\&.so a\en \-p \(aqx\(aq`+"\n"+`\&.B \[u2026]`, escape(`.so a\n -p 'x'`+"\n.B …"))
 }
 
-func TestEveryCommandAndFlagHasItsEntry(t *testing.T) {
+func TestEveryCommandAndFlagIsInAManPage(t *testing.T) {
 	root := cli.Commands()
 	pages := commandPages(root, "Keelson v1.0.0")
 

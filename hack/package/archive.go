@@ -5,33 +5,22 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"errors"
-	"fmt"
+	"path"
 	"strings"
 	"time"
 )
 
-func (b build) archiveName() string {
-	return fmt.Sprintf("keelson_%s_%s_%s", b.version[1:], b.os, b.arch)
-}
-
-// tarball lists no directories, so that unpacking it into /usr/local leaves their owners and modes alone.
-func tarball(b build) (string, []byte, error) {
-	content, err := tarGz(b.at("/usr/local").under(b.archiveName()+"/"), b.date)
-
-	return b.archiveName() + ".tar.gz", content, err
-}
-
-// tarGz takes a name that ends in a slash for a directory.
-func tarGz(files tree, date time.Time) ([]byte, error) {
+// tarball puts files under dir. It has no directory entries, so that unpacking it into /usr/local
+// does not change the owners and modes of the directories there.
+func tarball(dir string, files tree, date time.Time) ([]byte, error) {
 	var archive bytes.Buffer
 
 	writer := tar.NewWriter(&archive)
 
 	for _, name := range files.names() {
-		header := &tar.Header{Name: name, Size: int64(len(files[name])), Mode: int64(modeOf(name)), ModTime: date, Uname: "root", Gname: "root", Format: tar.FormatGNU}
-		if strings.HasSuffix(name, "/") {
-			header.Typeflag, header.Mode = tar.TypeDir, 0o755
+		header := &tar.Header{Name: dir + "/" + name, Size: int64(len(files[name])), Mode: 0o644, ModTime: date, Uname: "root", Gname: "root", Format: tar.FormatGNU}
+		if strings.HasPrefix(name, "bin/") {
+			header.Mode = 0o755
 		}
 
 		if err := writer.WriteHeader(header); err != nil {
@@ -59,24 +48,28 @@ func gzipped(content []byte) []byte {
 	return packed.Bytes()
 }
 
-func zipFile(b build) (string, []byte, error) {
+// windowsZip holds the CLI, the licences and the completions for PowerShell, with no directories.
+func windowsZip(files tree, date time.Time) ([]byte, error) {
 	var archive bytes.Buffer
 
 	writer := zip.NewWriter(&archive)
-	files := tree{"keelson.exe": b.files["bin/keelson.exe"], "LICENSE": b.files[licence], "keelson.ps1": b.files["share/doc/keelson/keelson.ps1"]}
-
-	var failures error
 
 	for _, name := range files.names() {
-		entry, err := writer.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: b.date})
-		if err == nil {
-			_, err = entry.Write(files[name])
+		if dir := path.Dir(name); dir != "bin" && dir != "share/doc/keelson" {
+			continue
 		}
 
-		failures = errors.Join(failures, err)
+		entry, err := writer.CreateHeader(&zip.FileHeader{Name: path.Base(name), Method: zip.Deflate, Modified: date})
+		if err != nil {
+			return nil, err
+		}
+
+		if _, err := entry.Write(files[name]); err != nil {
+			return nil, err
+		}
 	}
 
-	failures = errors.Join(failures, writer.Close())
+	err := writer.Close()
 
-	return b.archiveName() + ".zip", archive.Bytes(), failures
+	return archive.Bytes(), err
 }

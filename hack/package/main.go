@@ -1,5 +1,5 @@
-// Command package builds what is released: packages and a tarball for Linux, the CLI for other systems,
-// and their checksums. `make package` runs it, in the repository's root.
+// Command package builds the release artifacts: packages and a tarball for Linux, an archive of the CLI
+// for other systems, and their checksums. `make package` runs it in the repository's root.
 package main
 
 import (
@@ -10,120 +10,102 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"sync"
+	"regexp"
+	"runtime"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
-// format packs a build, and names the result.
-type format func(build) (name string, content []byte, err error)
-
-func formatsOf(platform string) ([]format, error) {
-	switch platform {
-	case "linux/amd64", "linux/arm64":
-		return []format{deb, rpm, tarball}, nil
-	case "darwin/amd64", "darwin/arm64":
-		return []format{tarball}, nil
-	case "windows/amd64", "windows/arm64":
-		return []format{zipFile}, nil
-	default:
-		return nil, fmt.Errorf("there is no package for %q; PLATFORMS takes linux, darwin or windows with amd64 or arm64, as in linux/arm64", platform)
-	}
+// release holds what the builds for all platforms share.
+type release struct {
+	version string
+	date    time.Time
+	nfpm    string
+	workDir string
 }
 
 func main() {
 	out := flag.String("o", "dist", "the `directory` to write to")
-	version := flag.String("version", "", "such as v1.2.3")
-	date := flag.Int64("date", 0, "of all files, in Unix `seconds`")
+	version := flag.String("version", "", "the version, such as v1.2.3")
+	date := flag.Int64("date", 0, "the modification time of all files, in Unix `seconds`")
+	nfpm := flag.String("nfpm", "nfpm", "the absolute `path` of nfpm, if it is not on PATH")
 	flag.Parse()
 
-	if err := run(context.Background(), *out, release{*version, time.Unix(*date, 0).UTC()}, flag.Args()); err != nil {
+	if err := run(context.Background(), *out, release{version: *version, date: time.Unix(*date, 0).UTC(), nfpm: *nfpm}, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "package:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, out string, r release, platforms []string) error {
-	if err := r.check(); err != nil {
+func run(ctx context.Context, out string, r release, platforms []string) (err error) {
+	if err := validate(r.version, platforms); err != nil {
 		return err
 	}
 
-	formats := map[string][]format{}
+	if r.workDir, err = os.MkdirTemp("", "keelson-package-"); err != nil {
+		return err
+	}
+
+	defer func() { _ = os.RemoveAll(r.workDir) }()
+
+	all := tree{}
 
 	for _, platform := range platforms {
-		var err error
-		if formats[platform], err = formatsOf(platform); err != nil {
-			return err
-		}
-	}
-
-	work, err := os.MkdirTemp("", "keelson-package-")
-	if err != nil {
-		return err
-	}
-
-	defer func() { _ = os.RemoveAll(work) }()
-
-	tools, results := workshop{r, work}, &results{dir: out, sums: map[string][sha256.Size]byte{}}
-
-	manual, err := tools.manual(ctx)
-	if err != nil {
-		return err
-	}
-
-	for _, platform := range platforms {
-		b, err := tools.build(ctx, platform, manual)
+		artifacts, err := r.artifacts(ctx, platform)
 		if err != nil {
-			return err
+			return fmt.Errorf("%s: %w", platform, err)
 		}
 
-		var group errgroup.Group
-		for _, pack := range formats[platform] {
-			group.Go(func() error { return results.add(pack(b)) })
-		}
+		maps.Copy(all, artifacts)
+	}
 
-		if err := group.Wait(); err != nil {
-			return err
+	// The format is the one that `sha256sum --check` reads.
+	for _, name := range all.names() {
+		all["SHA256SUMS"] = fmt.Appendf(all["SHA256SUMS"], "%x  %s\n", sha256.Sum256(all[name]), name)
+		fmt.Println(filepath.Join(out, name))
+	}
+
+	return all.write(out)
+}
+
+func validate(version string, platforms []string) error {
+	if runtime.GOOS != "linux" {
+		return fmt.Errorf("the man pages are made by running keelsond, which does not run on %s; package on Linux", runtime.GOOS)
+	}
+
+	if !regexp.MustCompile(`^v\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?(\+[0-9A-Za-z.]+)?$`).MatchString(version) {
+		return fmt.Errorf("%q is not a valid package version; set VERSION to one like v1.2.3 or v1.2.3-rc.1", version)
+	}
+
+	for _, platform := range platforms {
+		if !regexp.MustCompile(`^(linux|darwin|windows)/(amd64|arm64)$`).MatchString(platform) {
+			return fmt.Errorf("platform %q is not supported; PLATFORMS takes linux, darwin or windows with amd64 or arm64, as in linux/arm64", platform)
 		}
 	}
 
-	return results.add("SHA256SUMS", results.list(), nil)
+	return nil
 }
 
-// results writes files, and remembers their checksums.
-type results struct {
-	dir   string
-	mutex sync.Mutex
-	sums  map[string][sha256.Size]byte
-}
-
-func (r *results) add(name string, content []byte, err error) error {
+// artifacts returns the archive and packages of one platform, by file name.
+func (r release) artifacts(ctx context.Context, platform string) (tree, error) {
+	b, err := r.build(ctx, platform)
 	if err != nil {
-		return fmt.Errorf("pack %s: %w", name, err)
+		return nil, err
 	}
 
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
+	artifacts, name := tree{}, fmt.Sprintf("keelson_%s_%s_%s", r.version[1:], b.os, b.arch)
 
-	if err := os.MkdirAll(r.dir, 0o755); err != nil {
-		return err
+	switch b.os {
+	case "windows":
+		artifacts[name+".zip"], err = windowsZip(b.files, r.date)
+
+		return artifacts, err
+	case "linux":
+		if artifacts, err = r.linuxPackages(ctx, b); err != nil {
+			return nil, err
+		}
 	}
 
-	r.sums[name] = sha256.Sum256(content)
-	fmt.Println(filepath.Join(r.dir, name))
+	artifacts[name+".tar.gz"], err = tarball(name, b.installedUnder("/usr/local"), r.date)
 
-	return os.WriteFile(filepath.Join(r.dir, name), content, 0o644)
-}
-
-// list is in the form that `sha256sum --check` reads.
-func (r *results) list() []byte {
-	var list strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(r.sums)) {
-		fmt.Fprintf(&list, "%x  %s\n", r.sums[name], name)
-	}
-
-	return []byte(list.String())
+	return artifacts, err
 }

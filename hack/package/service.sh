@@ -1,8 +1,11 @@
 #!/bin/sh
-# What the .deb, the .rpm and `make install` do to a host, besides its files. None of it touches config or state.
+# How the .deb, the .rpm and `make install` manage the systemd unit. Nothing here touches config or state.
 set -e
 
-# In an image that is being built, there is no systemd to talk to.
+# A script that fails leaves its package half installed, so failed commands are only reported.
+warn() { echo "keelson: $1" >&2; }
+
+# systemd is not running while an image is being built.
 booted() { [ -d /run/systemd/system ]; }
 
 # Debian lets an administrator forbid packages to start and stop services.
@@ -11,21 +14,23 @@ permitted() {
 	/usr/sbin/policy-rc.d keelson.service "$1" || [ $? != 101 ]
 }
 
-# A masked unit cannot be enabled, which is the administrator's choice.
+# Enabling fails if the administrator has masked the unit, which is not an error.
 enable_unit() { systemctl --quiet enable keelson.service || true; }
 
-# This works when the unit's file is gone, as `systemctl disable` may not.
+# Unlike `systemctl disable`, this also works after the unit's file is gone.
 disable_unit() { rm -f /etc/systemd/system/multi-user.target.wants/keelson.service; }
 
-reload_units() { if booted; then systemctl daemon-reload; fi; }
+reload_units() {
+	if booted; then systemctl daemon-reload || warn 'systemd has not reloaded its units; run `systemctl daemon-reload`.'; fi
+}
 
-# A daemon that does not start must not leave the package half installed.
 start_daemon() {
-	systemd-sysusers --inline 'g keelson -'
+	systemd-sysusers --inline 'g keelson -' ||
+		warn 'systemd-sysusers did not create the group keelson, so only root can use the API; run `groupadd --system keelson && systemctl restart keelson`.'
 	reload_units
 
 	if booted && permitted restart && { systemctl --quiet is-enabled keelson.service || systemctl --quiet is-active keelson.service; }; then
-		systemctl restart keelson.service || echo 'keelsond has not started; `journalctl -u keelson` says why.' >&2
+		systemctl restart keelson.service || warn 'keelsond did not start; see `journalctl -u keelson`.'
 	fi
 }
 
@@ -35,6 +40,6 @@ stop_daemon() {
 	fi
 
 	if [ -e /etc/keelson/config.yaml ]; then
-		echo 'Kept: /etc/keelson and /var/lib/keelson. A kubelet that is running stays until the next boot, with nothing to restart it.' >&2
+		warn '/etc/keelson and /var/lib/keelson are kept. A running kubelet keeps running until the next boot, but nothing restarts it if it exits.'
 	fi
 }

@@ -65,7 +65,8 @@ func (n *node) hasInstalled(prefix, version string) {
 	assert.Contains(n.t, n.sh("zcat -f %s/share/man/man1/keelson-join.1*", prefix), version)
 	assert.Contains(n.t, n.sh("zcat -f %s/share/man/man8/keelsond.8*", prefix), `\fB\-\-state\-dir`)
 	assert.Contains(n.t, n.sh(". %s/share/bash-completion/completions/keelson; complete -p keelson", prefix), "__start_keelson")
-	assert.Contains(n.t, n.sh("cat %s/share/doc/keelson/*", prefix), "Apache License")
+	assert.NotEmpty(n.t, n.sh("cd %s/share/doc/keelson; grep -ls 'Apache License' LICENSE copyright || true", prefix), "Keelson's licence")
+	assert.NotEmpty(n.t, n.sh("grep -s 'Mozilla Public License' %s/share/doc/keelson/THIRD_PARTY_NOTICES || true", prefix), "the dependencies' licences")
 }
 
 // undisturbed runs a command that must leave the kubelet and the pod as they are.
