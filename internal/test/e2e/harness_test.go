@@ -24,10 +24,12 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
-// patience bounds each wait. It is only ever used up by a failure.
-const patience = 2 * time.Minute
+// waitTimeout limits each wait. Only a failing test waits this long.
+const waitTimeout = 2 * time.Minute
 
-// shared is the one cluster that all tests join, each with hosts of its own.
+const patience = waitTimeout
+
+// shared is the cluster that most tests use. Each test has its own hosts.
 var shared = sync.OnceValues(func() (*rig.Rig, error) { return rig.Start(context.Background(), os.Stderr) })
 
 func TestMain(m *testing.M) {
@@ -63,7 +65,7 @@ func newNode(t testing.TB, options sandbox.HostOptions) *node {
 	return newNodeIn(t, r, options)
 }
 
-// ownRig starts a cluster for a test that would disturb the others.
+// ownRig starts a separate cluster, for a test that would disturb others in the shared one.
 func ownRig(t testing.TB) *rig.Rig { return ownRigWith(t, sandbox.ClusterOptions{}) }
 
 func ownRigWith(t testing.TB, options sandbox.ClusterOptions) *rig.Rig {
@@ -102,7 +104,7 @@ func newNamedNode(t testing.TB, r *rig.Rig, options sandbox.HostOptions) *node {
 		if t.Failed() {
 			ctx := context.WithoutCancel(t.Context())
 			kubelet, _ := n.Run(ctx, "keelson", "logs", "--tail", "15")
-			t.Logf("The agent's log:\n%s\nThe end of the kubelet's:\n%s", n.AgentLog(ctx), kubelet)
+			t.Logf("The agent's log:\n%s\nThe end of the kubelet's log:\n%s", n.AgentLog(ctx), kubelet)
 		}
 
 		require.NoError(t, n.Close())
@@ -113,7 +115,7 @@ func newNamedNode(t testing.TB, r *rig.Rig, options sandbox.HostOptions) *node {
 }
 
 func (n *node) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(n.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), waitTimeout)
 	n.t.Cleanup(cancel)
 
 	return ctx
@@ -154,7 +156,7 @@ func (n *node) sh(format string, args ...any) string {
 	return strings.TrimSpace(out)
 }
 
-// fails runs a command that has to exit with 1, and returns all that it printed.
+// fails runs a command that must exit with code 1, and returns its stdout and stderr.
 func (n *node) fails(line string) string {
 	n.t.Helper()
 
@@ -177,7 +179,7 @@ func (n *node) prints(line, want string) {
 	})
 }
 
-// firstLine waits until the first line of the status says something.
+// firstLine waits until the first line of `keelson status` contains a text.
 func (n *node) firstLine(want string) {
 	n.t.Helper()
 	n.prints("keelson status | head -1", want)
@@ -206,8 +208,8 @@ func (n *node) status() (*keelsonv1.StatusResponse, error) {
 	return &status, nil
 }
 
-// healthy waits until all is well and every controller has seen the active revision, and returns
-// the kubelet's pid. From then on, that revision causes no restart.
+// healthy waits until the node is healthy and the kubelet controller has reconciled the active revision,
+// and returns the kubelet's PID. After that, the revision causes no further restart.
 func (n *node) healthy() (pid int) {
 	n.t.Helper()
 	n.until(func() error {
@@ -215,7 +217,7 @@ func (n *node) healthy() (pid int) {
 
 		status, err := n.status()
 		if err == nil && (!status.GetHealthy() || strings.TrimSpace(seen) != fmt.Sprint("ready ", status.GetRevision())) {
-			err = fmt.Errorf("the service layer is %q, and the status %v", seen, status)
+			err = fmt.Errorf("the kubelet controller is %q, and the status is %v", seen, status)
 		}
 
 		pid = int(status.GetKubelet().GetPid())
@@ -270,7 +272,7 @@ func (n *node) runPod() {
 	n.must(err)
 }
 
-// containers asks containerd for the IDs of a pod's running containers: a restart count can lie.
+// containers asks containerd for the IDs of a pod's running containers. A pod's restart count can miss a restart.
 func (n *node) containers(pod string) string {
 	n.t.Helper()
 
@@ -278,7 +280,7 @@ func (n *node) containers(pod string) string {
 ctr -n k8s.io tasks ls | awk '$3 == "RUNNING" {print $1}' | sort | comm -12 - /tmp/all`, pod)
 }
 
-// runs waits for a pod to have so many running containers, its sandbox included.
+// runs waits for a pod to have the given number of running containers, including its sandbox.
 func (n *node) runs(pod string, want int) {
 	n.t.Helper()
 	n.until(func() error {
@@ -294,7 +296,7 @@ func (n *node) kubelets() []string {
 	return strings.Fields(n.sh(`for p in /proc/[0-9]*; do [[ $(readlink $p/exe) == */kubelet ]] && echo ${p#/proc/}; done; true`))
 }
 
-// serves waits until the kubelet itself reports such settings.
+// serves waits until the kubelet itself reports settings that pass check.
 func (n *node) serves(name string, check func(*v1beta1.KubeletConfiguration) bool) {
 	n.t.Helper()
 	n.until(func() error {

@@ -14,11 +14,11 @@ import (
 )
 
 // Command returns a command that runs as root in the host's namespaces and
-// cgroups, in its directory "/". Its name is looked up in the host.
+// cgroups, with "/" as its working directory. name is looked up in the host.
 //
-// Env holds only PATH, HOME, LANG and TERM, and may be added to. Signals are
-// passed on, and the exit code is the command's, or 128 plus the signal that
-// ended it. Cancelling ctx kills it.
+// Env holds only PATH, HOME, LANG and TERM; the caller may add more. Signals are
+// forwarded, and the exit code is the command's, or 128 plus the signal that
+// killed it. Cancelling ctx kills it.
 func (h *Host) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	pid, running := h.pid()
 	cmd := helperCommand(ctx, helperEnter, append([]string{pid, name}, args...)...)
@@ -28,8 +28,8 @@ func (h *Host) Command(ctx context.Context, name string, args ...string) *exec.C
 	if term := os.Getenv("TERM"); term != "" {
 		cmd.Env = append(cmd.Env, "TERM="+term)
 	}
-	// Killing the helper would orphan the command, and the host cannot end
-	// until someone has reaped that.
+	// Killing the helper would orphan the command, and the host cannot shut down
+	// until that orphan is reaped.
 	cmd.Cancel = func() error { return cmd.Process.Signal(killSignal) }
 	cmd.WaitDelay = 2 * time.Second
 	return cmd
@@ -52,22 +52,22 @@ func (h *Host) Run(ctx context.Context, name string, args ...string) (string, er
 	return stdout.String(), fmt.Errorf("run %q in %s: %w: %s", line, h.Name, err, bytes.TrimSpace(stderr.Bytes()))
 }
 
-// Path returns where the machine sees the host's file p while the host runs.
-// Symbolic links in p, the last one too, are resolved as the host would.
+// Path returns the machine's path to the host's file p, valid while the host runs.
+// All symbolic links in p are resolved as they would be in the host.
 func (h *Host) Path(p string) string {
 	pid, _ := h.pid()
 	return resolveIn("/proc/"+pid+"/root", p)
 }
 
-// pid returns that of the first process, or else one that no process has.
+// pid returns the PID of the host's init process, or an unused PID if the host is off.
 func (h *Host) pid() (pid string, running bool) {
-	if first := h.init.Load(); first != nil {
-		return strconv.Itoa(first.cmd.Process.Pid), true
+	if init := h.init.Load(); init != nil {
+		return strconv.Itoa(init.cmd.Process.Pid), true
 	}
 	return "0", false
 }
 
-// WriteFile writes the host's file p, creating the directories above it.
+// WriteFile writes the host's file p, creating its parent directories.
 func (h *Host) WriteFile(p string, data []byte, perm fs.FileMode) error {
 	if err := writeFile(h.Path(p), data, perm); err != nil {
 		return fmt.Errorf("write %s in %s: %w", p, h.Name, err)

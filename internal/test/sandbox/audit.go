@@ -19,8 +19,8 @@ rules: [{level: Metadata, userGroups: ["system:nodes"]}]
 `
 )
 
-// Requests lists what a program has asked of the API server with a node's
-// credential, as "verb path". The program is the start of its user agent.
+// Requests lists the API requests that a program has made with a node's
+// credential, as "verb path". program is the prefix of its user agent.
 func (c *Cluster) Requests(node, program string) ([]string, error) {
 	log, err := os.ReadFile(filepath.Join(c.dir, auditLog))
 	if err != nil {

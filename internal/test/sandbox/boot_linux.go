@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// runBoot is the first process of the host whose directory is dir. It builds
-// the host's view of the world and becomes systemd.
+// runBoot runs as PID 1 of the host whose directory is dir. It sets up the
+// host's namespaces and mounts, and then executes systemd.
 func runBoot(dir string) error {
 	if os.Getpid() != 1 {
-		return fmt.Errorf("boot %s: not the first process of a pid namespace", dir)
+		return fmt.Errorf("boot %s: not PID 1 of a PID namespace", dir)
 	}
 	unix.Umask(0o022)
 	if err := os.Chdir(dir); err != nil {
@@ -32,7 +32,7 @@ func runBoot(dir string) error {
 			return err
 		}
 	}
-	// Only the first thread was started with this, and exec keeps the caller's.
+	// The parent-death signal is set only on the main thread, and exec keeps that of the calling thread.
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return fmt.Errorf("set the parent-death signal: %w", err)
 	}
@@ -57,7 +57,7 @@ func (b bootSpec) isolate() error {
 	return nil
 }
 
-// changeRoot leaves no path that leads to the machine's files.
+// changeRoot makes the machine's root file system unreachable.
 func changeRoot() error {
 	if err := os.Chdir(rootDir); err != nil {
 		return err
@@ -71,18 +71,18 @@ func changeRoot() error {
 	if err := os.Chdir("/"); err != nil {
 		return err
 	}
-	// The kubelet's volumes reach containers by propagation.
+	// Containers see the kubelet's volumes through mount propagation.
 	return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "")
 }
 
-// firstBoot turns the machine's system files into the host's. It must come
-// after changeRoot: it removes files, by the paths they have on the machine.
+// firstBoot replaces the machine's system files with the host's own. It must run
+// after changeRoot, or it would remove the real files on the machine.
 func (b bootSpec) firstBoot() error {
 	const marker = "/var/lib/sandbox-host"
 	if _, err := os.Stat(marker); err == nil {
 		return nil
 	}
-	for _, glob := range machineState() {
+	for _, glob := range machineFiles() {
 		if err := removeMatches(glob); err != nil {
 			return err
 		}

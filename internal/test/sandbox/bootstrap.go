@@ -13,7 +13,7 @@ import (
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 )
 
-// bootstrapGroup is the one that kubeadm's tokens are in.
+// bootstrapGroup is the group that kubeadm's tokens use.
 const bootstrapGroup = "system:bootstrappers:kubeadm:default-node-token"
 
 // allowBootstrap creates the token, and lets a kubelet that has it get a client

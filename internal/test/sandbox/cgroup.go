@@ -15,16 +15,16 @@ import (
 
 const cgroupRecord = "cgroups.json"
 
-// cgroupPlan is all that a sandbox, or a host, adds to the machine's cgroups.
+// cgroupPlan lists the cgroups that a sandbox or a host creates on the machine.
 type cgroupPlan struct {
 	Groups []cgroup
 	Enable []string // v2 controllers to turn on in the parent
 }
 
 // createCgroups makes the cgroups that hold a sandbox's hosts. They are
-// recorded in dir first, so that no crash can leave one unaccounted for.
+// recorded in dir first, so that they can be found and removed after a crash.
 func createCgroups(dir string) (cgroupPlan, error) {
-	own, err := cgroupsOf("self")
+	own, err := cgroupsOf(os.Getpid())
 	if err != nil {
 		return cgroupPlan{}, err
 	}
@@ -59,14 +59,14 @@ func readCgroupRecord(dir string) (cgroupPlan, error) {
 		return cgroupPlan{}, err
 	}
 	if !json.Valid(data) {
-		return cgroupPlan{}, nil // the run ended before it had the record written, so it made none
+		return cgroupPlan{}, nil // the run ended before it wrote the record, so it created no cgroups
 	}
 	if err := json.Unmarshal(data, &plan); err != nil {
 		return cgroupPlan{}, fmt.Errorf("read %s in %s: %w", cgroupRecord, dir, err)
 	}
 	for _, group := range plan.Groups {
 		if filepath.Base(group.Dir) != filepath.Base(dir) {
-			return cgroupPlan{}, fmt.Errorf("%s in %s names %s, which is not that sandbox's", cgroupRecord, dir, group.Dir)
+			return cgroupPlan{}, fmt.Errorf("%s in %s names %s, which does not belong to that sandbox", cgroupRecord, dir, group.Dir)
 		}
 	}
 	return plan, nil
@@ -97,8 +97,8 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-// delegate hands a v2 cgroup's controllers to its children. That also keeps
-// anyone from turning them off further up.
+// delegate enables a v2 cgroup's controllers for its children. This also stops
+// other programs from disabling them in an ancestor.
 func (p cgroupPlan) delegate() error {
 	if !isUnified(p.Groups) {
 		return nil
@@ -121,7 +121,7 @@ func setControllers(dir, sign string, controllers []string) error {
 	return nil
 }
 
-// inheritCpuset is needed because a new v1 cpuset is empty and takes no process.
+// inheritCpuset is needed because a new v1 cpuset is empty, and no process can join an empty one.
 func inheritCpuset(dir string) error {
 	for _, name := range []string{"cpuset.cpus", "cpuset.mems"} {
 		value, err := os.ReadFile(filepath.Join(filepath.Dir(dir), name))
@@ -145,11 +145,11 @@ func joinCgroups(groups []cgroup) error {
 	return nil
 }
 
-// dirs lists the cgroups and all below them, children first.
+// dirs lists the cgroups and their descendants, children first.
 func (p cgroupPlan) dirs() []string {
 	var dirs []string
 	for _, group := range p.Groups {
-		// Cgroups vanish during the walk, and one that is missed fails its parent's removal.
+		// Cgroups can disappear during the walk. If one is missed, removing its parent fails and is retried.
 		_ = filepath.WalkDir(group.Dir, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
 				dirs = append(dirs, path)
@@ -161,7 +161,7 @@ func (p cgroupPlan) dirs() []string {
 	return dirs
 }
 
-// thaw is needed because under v1 a frozen process outlasts SIGKILL, and runc
+// thaw is needed because under v1 a frozen process survives SIGKILL, and runc
 // freezes containers while it updates them.
 func (p cgroupPlan) thaw() {
 	for _, dir := range p.dirs() {
@@ -172,9 +172,9 @@ func (p cgroupPlan) thaw() {
 	}
 }
 
-// remove kills what is in the cgroups and removes them.
+// remove kills the processes in the cgroups, and removes the cgroups.
 func (p cgroupPlan) remove() error {
-	if err := untilGone(p.removeOnce); err != nil {
+	if err := retryRemoval(p.removeOnce); err != nil {
 		return fmt.Errorf("remove cgroups: %w", err)
 	}
 	for _, controller := range p.Enable {
@@ -198,8 +198,8 @@ func (p cgroupPlan) removeOnce() error {
 	return first
 }
 
-// killMembers takes a handle on each process and then reads the cgroup again,
-// so that it cannot hit a stranger who was given a member's pid meanwhile.
+// killMembers opens a handle to each process and then reads the cgroup again,
+// so that it cannot kill an unrelated process that has reused a member's PID.
 func killMembers(dir string) {
 	procs := filepath.Join(dir, "cgroup.procs")
 	members, _ := readWords(procs) // a cgroup that is gone has none

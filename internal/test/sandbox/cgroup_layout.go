@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
 )
 
 // cgroup is one cgroup in one hierarchy.
@@ -18,41 +21,37 @@ type cgroup struct {
 
 func (c cgroup) isV2() bool { return c.Controllers == "" }
 
-// cgroupsOf returns the cgroups of a process, given by pid or as "self".
-func cgroupsOf(pid string) ([]cgroup, error) {
-	membership, err := os.ReadFile("/proc/" + pid + "/cgroup")
+func cgroupsOf(pid int) ([]cgroup, error) {
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return nil, err
 	}
-	mountinfo, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
+	memberships, cgroupsErr := process.Cgroups()
+	mounts, mountsErr := mountinfo.GetMounts(nil)
+	if err := errors.Join(cgroupsErr, mountsErr); err != nil {
 		return nil, err
 	}
-	return parseCgroups(string(membership), string(mountinfo))
+	return locateCgroups(memberships, mounts)
 }
 
-// isUnified tells pure v2 from v1, which may have a v2 hierarchy beside it.
+// isUnified reports whether the machine uses v2 alone. v1 may have a v2 hierarchy beside it.
 func isUnified(groups []cgroup) bool { return len(groups) == 1 && groups[0].isV2() }
 
-// parseCgroups returns the one v2 cgroup, or under v1 a cgroup for each hierarchy.
-func parseCgroups(membership, mountinfo string) ([]cgroup, error) {
+// locateCgroups returns the one v2 cgroup, or under v1 a cgroup for each hierarchy.
+func locateCgroups(memberships []procfs.Cgroup, mounts []*mountinfo.Info) ([]cgroup, error) {
 	var groups []cgroup
 	var hidden []string
-	for line := range strings.Lines(membership) {
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
-		if len(fields) != 3 {
-			return nil, fmt.Errorf("parse cgroup membership %q", line)
-		}
-		if group, ok := locateCgroup(fields[1], fields[2], mountinfo); ok {
+	for _, membership := range memberships {
+		if group, ok := locateCgroup(membership, mounts); ok {
 			groups = append(groups, group)
-		} else if fields[1] != "" && !strings.HasPrefix(fields[1], "name=") {
-			hidden = append(hidden, fields[1])
+		} else if !group.isV2() && !strings.HasPrefix(group.Controllers, "name=") {
+			hidden = append(hidden, group.Controllers)
 		}
 	}
 	hasMemory := func(c cgroup) bool { return slices.Contains(strings.Split(c.Controllers, ","), "memory") }
 	if slices.ContainsFunc(groups, hasMemory) {
 		if len(hidden) > 0 {
-			// The host's systemd would mount them, and work in the caller's cgroups.
+			// The host's systemd would mount them, and then change the caller's cgroups.
 			return nil, fmt.Errorf("find cgroups: these v1 hierarchies are not mounted: %s", strings.Join(hidden, " "))
 		}
 		return groups, nil
@@ -63,35 +62,27 @@ func parseCgroups(membership, mountinfo string) ([]cgroup, error) {
 	return nil, errors.New("find cgroups: neither v2 nor v1's memory controller is mounted")
 }
 
-func locateCgroup(controllers, path, mountinfo string) (cgroup, bool) {
-	for line := range strings.Lines(mountinfo) {
-		before, after, _ := strings.Cut(line, " - ")
-		mount, super := strings.Fields(before), strings.Fields(after)
-		if len(mount) < 5 || len(super) < 3 || !isHierarchy(controllers, super[0], super[2]) {
-			continue
+func locateCgroup(membership procfs.Cgroup, mounts []*mountinfo.Info) (cgroup, bool) {
+	group := cgroup{Controllers: strings.Join(membership.Controllers, ",")}
+	for _, mount := range mounts {
+		sameHierarchy := mount.FSType == "cgroup2"
+		if !group.isV2() {
+			sameHierarchy = mount.FSType == "cgroup" && slices.Contains(strings.Split(mount.VFSOptions, ","), membership.Controllers[0])
 		}
 		// In a container the mount may show only a subtree.
-		if rel, err := filepath.Rel(mount[3], path); err == nil && filepath.IsLocal(rel) {
-			return cgroup{Controllers: controllers, Mount: mount[4], Dir: filepath.Join(mount[4], rel)}, true
+		if rel, err := filepath.Rel(mount.Root, membership.Path); sameHierarchy && err == nil && filepath.IsLocal(rel) {
+			return cgroup{group.Controllers, mount.Mountpoint, filepath.Join(mount.Mountpoint, rel)}, true
 		}
 	}
-	return cgroup{}, false
-}
-
-func isHierarchy(controllers, fsType, options string) bool {
-	if controllers == "" {
-		return fsType == "cgroup2"
-	}
-	first, _, _ := strings.Cut(controllers, ",")
-	return fsType == "cgroup" && slices.Contains(strings.Split(options, ","), first)
+	return group, false
 }
 
 // v2Parent picks the cgroup to put a sandbox under, and the controllers that
 // have to be enabled there first.
 //
-// A v2 cgroup with processes cannot hand controllers to children, which rules
-// out the caller's own unless it is the root. So this takes the nearest one
-// that already hands down all that a kubelet uses, or else the root.
+// A v2 cgroup with processes cannot enable controllers for its children, which
+// rules out the caller's own unless it is the root. So this picks the nearest
+// ancestor that already enables every controller a kubelet uses, or else the root.
 func v2Parent(own cgroup) (dir string, enable []string, err error) {
 	available, err := readWords(filepath.Join(own.Mount, "cgroup.controllers"))
 	if err != nil {
@@ -136,7 +127,7 @@ func cgroupMounts(groups []cgroup) []cgroupMount {
 		return []cgroupMount{{fsType: "cgroup2", target: base}}
 	}
 	mounts := []cgroupMount{{fsType: "tmpfs", target: base, options: "mode=755"}}
-	// Unless something is mounted there, systemd mounts v2, where the host has no cgroup of its own.
+	// If nothing is mounted there, systemd mounts the v2 hierarchy, in which the host has no cgroup of its own.
 	hybrid := cgroupMount{fsType: "tmpfs", target: base + "/unified", options: "mode=555"}
 	for _, group := range groups {
 		if group.isV2() {

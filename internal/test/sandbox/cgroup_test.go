@@ -5,8 +5,12 @@ package sandbox
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
+	"github.com/siderolabs/gen/ensure"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -31,7 +35,15 @@ func v1Groups() []cgroup {
 	}
 }
 
-func TestParseCgroups(t *testing.T) {
+// parseMemberships parses the contents of /proc/PID/cgroup.
+func parseMemberships(t *testing.T, text string) []procfs.Cgroup {
+	t.Helper()
+	proc := t.TempDir()
+	require.NoError(t, writeFile(proc+"/1/cgroup", []byte(text), 0o644))
+	return ensure.Value(ensure.Value(ensure.Value(procfs.NewFS(proc)).Proc(1)).Cgroups())
+}
+
+func TestLocateCgroups(t *testing.T) {
 	v2 := []cgroup{{"", "/sys/fs/cgroup", "/sys/fs/cgroup/a.scope"}}
 	for name, tc := range map[string]struct {
 		membership, mountinfo string
@@ -44,10 +56,11 @@ func TestParseCgroups(t *testing.T) {
 		"hybrid":                 {membership: v1Membership, mountinfo: v1Mounts + hybridMount, want: append(v1Groups(), cgroup{"", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/unified/a.scope"})},
 		"v1 hierarchy unmounted": {membership: "4:pids:/\n" + v1Membership, mountinfo: v1Mounts, err: "not mounted: pids"},
 		"nothing mounted":        {membership: "0::/\n", err: "neither v2 nor"},
-		"garbage":                {membership: "what\n", mountinfo: v2Mount, err: "parse cgroup membership"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := parseCgroups(tc.membership, tc.mountinfo)
+			mounts, err := mountinfo.GetMountsFromReader(strings.NewReader(tc.mountinfo), nil)
+			require.NoError(t, err)
+			got, err := locateCgroups(parseMemberships(t, tc.membership), mounts)
 			if tc.err != "" {
 				require.ErrorContains(t, err, tc.err)
 				return
@@ -74,7 +87,7 @@ func TestCgroupMounts(t *testing.T) {
 	assert.Equal(t, v1, cgroupMounts(append(v1Groups(), cgroup{})))
 }
 
-// v2Fixture lays out a login session's cgroups, given what each level hands down.
+// v2Fixture lays out a login session's cgroups, given the controllers that each level enables.
 func v2Fixture(t *testing.T, available, root, slice string) cgroup {
 	t.Helper()
 	mount := t.TempDir()
@@ -124,7 +137,7 @@ func TestPlanCgroupsV1StaysBelowTheCaller(t *testing.T) {
 	}
 }
 
-func TestV2ControllersAreHandedDownAndTakenBack(t *testing.T) {
+func TestV2ControllersAreEnabledAndDisabledAgain(t *testing.T) {
 	own := v2Fixture(t, "cpu memory pids", "memory pids", "")
 	plan, err := planCgroups([]cgroup{own}, "box")
 	require.NoError(t, err)
@@ -136,9 +149,9 @@ func TestV2ControllersAreHandedDownAndTakenBack(t *testing.T) {
 	require.NoError(t, plan.delegate())
 	assert.Equal(t, "+cpu +memory +pids", readString(t, box+"/cgroup.subtree_control"))
 	require.NoError(t, plan.child("host0").create())
-	assert.NoFileExists(t, box+"/host0/cgroup.subtree_control", "a host's cgroup has to take its first process")
+	assert.NoFileExists(t, box+"/host0/cgroup.subtree_control", "a host's init process must be able to join its cgroup")
 
-	// A real cgroup's files go with it.
+	// The kernel removes a real cgroup's files with the cgroup.
 	require.NoError(t, os.Remove(box+"/cgroup.controllers"))
 	require.NoError(t, os.Remove(box+"/cgroup.subtree_control"))
 	require.NoError(t, plan.remove())

@@ -17,7 +17,7 @@ import (
 const (
 	dirPrefix = "keelson-sandbox-"
 
-	// stopTimeout bounds the wait for killed processes to go.
+	// stopTimeout limits the wait for killed processes to exit.
 	stopTimeout = 30 * time.Second
 )
 
@@ -33,14 +33,14 @@ func baseDir() (string, error) {
 	return dir, nil
 }
 
-// claimDir creates a sandbox's directory. The lock on it marks it as live.
-func claimDir(base string) (string, *os.File, error) {
+// createLockedDir creates a sandbox's directory. The lock shows that the sandbox is in use.
+func createLockedDir(base string) (string, *os.File, error) {
 	for {
 		dir, err := os.MkdirTemp(base, dirPrefix)
 		if err != nil {
 			return "", nil, err
 		}
-		// Until it is locked, another run's sweep may take it for a leftover.
+		// Until it is locked, another run may remove it as abandoned.
 		lock, err := flock.Try(dir)
 		if errors.Is(err, flock.ErrHeld) || errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -55,8 +55,8 @@ func claimDir(base string) (string, *os.File, error) {
 	}
 }
 
-// sweep removes the sandboxes under base that nobody has locked.
-func sweep(base string) error {
+// removeAbandoned removes the sandboxes under base that are not locked.
+func removeAbandoned(base string) error {
 	entries, err := os.ReadDir(base)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func isSandboxDir(entry fs.DirEntry) bool {
 		return false
 	}
 	info, err := entry.Info()
-	return err == nil && isOurs(info)
+	return err == nil && ownedByCaller(info)
 }
 
 func removeIfAbandoned(dir string) error {
@@ -92,8 +92,8 @@ func removeIfAbandoned(dir string) error {
 	return errors.Join(removeSandbox(dir), lock.Close())
 }
 
-// removeSandbox removes the two things that do not go with a sandbox's
-// processes: its cgroups, and then the directory that records them.
+// removeSandbox removes the two things that outlive a sandbox's processes:
+// its cgroups, and then the directory that records them.
 func removeSandbox(dir string) error {
 	plan, err := readCgroupRecord(dir)
 	if err != nil {
@@ -102,11 +102,11 @@ func removeSandbox(dir string) error {
 	if err := plan.remove(); err != nil {
 		return err
 	}
-	// A process that is still dying may create another file.
-	return untilGone(func() error { return os.RemoveAll(dir) })
+	// A process that is still exiting may create another file.
+	return retryRemoval(func() error { return os.RemoveAll(dir) })
 }
 
-func untilGone(remove func() error) error {
+func retryRemoval(remove func() error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	return poll(ctx, func(context.Context) error { return remove() })

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// claim returns a locked sandbox directory whose record names a stand-in cgroup.
-func claim(t *testing.T, base string) (dir, group string, lock *os.File) {
+// lockedSandbox returns a locked sandbox directory whose record names a fake cgroup.
+func lockedSandbox(t *testing.T, base string) (dir, group string, lock *os.File) {
 	t.Helper()
-	dir, lock, err := claimDir(base)
+	dir, lock, err := createLockedDir(base)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = lock.Close() })
 	group = filepath.Join(t.TempDir(), filepath.Base(dir))
@@ -23,10 +23,10 @@ func claim(t *testing.T, base string) (dir, group string, lock *os.File) {
 	return dir, group, lock
 }
 
-func TestSweepTakesOnlyAbandonedSandboxes(t *testing.T) {
+func TestOnlyAbandonedSandboxesAreRemoved(t *testing.T) {
 	base := t.TempDir()
-	live, liveGroup, _ := claim(t, base)
-	dead, deadGroup, lock := claim(t, base)
+	live, liveGroup, _ := lockedSandbox(t, base)
+	dead, deadGroup, lock := lockedSandbox(t, base)
 	require.NoError(t, lock.Close())
 	halfMade := filepath.Join(base, dirPrefix+"1")
 	require.NoError(t, writeFile(filepath.Join(halfMade, cgroupRecord), []byte(`{"Gro`), 0o600))
@@ -34,7 +34,7 @@ func TestSweepTakesOnlyAbandonedSandboxes(t *testing.T) {
 	require.NoError(t, os.Mkdir(notes, 0o755))
 	require.NoError(t, os.Symlink(notes, link))
 
-	require.NoError(t, sweep(base))
+	require.NoError(t, removeAbandoned(base))
 
 	for _, gone := range []string{dead, deadGroup, halfMade} {
 		assert.NoDirExists(t, gone)
@@ -45,12 +45,12 @@ func TestSweepTakesOnlyAbandonedSandboxes(t *testing.T) {
 	assert.FileExists(t, link)
 }
 
-func TestSweepRefusesARecordOfForeignCgroups(t *testing.T) {
+func TestARecordOfUnrelatedCgroupsIsRejected(t *testing.T) {
 	base, foreign := t.TempDir(), t.TempDir()
-	dir, _, lock := claim(t, base)
+	dir, _, lock := lockedSandbox(t, base)
 	require.NoError(t, writeJSON(filepath.Join(dir, cgroupRecord), cgroupPlan{Groups: []cgroup{{Dir: foreign}}}))
 	require.NoError(t, lock.Close())
 
-	require.ErrorContains(t, sweep(base), "not that sandbox's")
+	require.ErrorContains(t, removeAbandoned(base), "does not belong to that sandbox")
 	assert.DirExists(t, foreign)
 }

@@ -17,21 +17,33 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
+	"github.com/keelson-project/keelson/internal/test/testpki"
 )
 
+// ClusterOptions describes a cluster to start.
+type ClusterOptions struct {
+	// Bare leaves out the bootstrap token, and the RBAC rules that let nodes join.
+	Bare bool
+	// CACert and CAKey are a CA in PEM, to use instead of a new one.
+	CACert, CAKey []byte
+	// Token is a bootstrap token to use instead of a random one.
+	Token string
+}
+
 // Cluster is a control plane of etcd, kube-apiserver and
-// kube-controller-manager. With no scheduler, a pod has to name its node.
+// kube-controller-manager. It has no scheduler, so a pod must set nodeName.
 type Cluster struct {
 	Endpoint   string // the API server's URL, for hosts and for RESTConfig
 	CA         []byte // PEM
 	Token      string // a bootstrap token, whose client certificate requests are approved
-	Kubeconfig string // the path of the administrator's kubeconfig, in every host too
+	Kubeconfig string // the path of the administrator's kubeconfig, on the machine and in every host
 
 	opts      ClusterOptions
 	bins      provision.Binaries
 	dir       string
 	net       *netns
-	pki       clusterPKI
+	ca        *testpki.CA
+	admin     keyPair
 	http      *http.Client
 	core      *corev1client.CoreV1Client
 	processes []*process
@@ -43,10 +55,10 @@ func (s *Sandbox) StartCluster(ctx context.Context) (*Cluster, error) {
 	return s.StartClusterWith(ctx, ClusterOptions{})
 }
 
-// StartClusterWith is StartCluster for one that stands in for another tool's.
+// StartClusterWith is StartCluster with options.
 func (s *Sandbox) StartClusterWith(ctx context.Context, opts ClusterOptions) (*Cluster, error) {
-	s.life.RLock()
-	defer s.life.RUnlock()
+	s.lifecycle.RLock()
+	defer s.lifecycle.RUnlock()
 	if s.closed {
 		return nil, fmt.Errorf("start a cluster: %w", errClosed)
 	}
@@ -56,7 +68,7 @@ func (s *Sandbox) StartClusterWith(ctx context.Context, opts ClusterOptions) (*C
 		bins:       s.bins, dir: filepath.Join(s.dir, "cluster"), net: s.hub, opts: opts,
 	}
 	if !s.cluster.CompareAndSwap(nil, c) {
-		return nil, errors.New("start a cluster: the sandbox has one")
+		return nil, errors.New("start a cluster: the sandbox already has one")
 	}
 	if err := c.start(ctx); err != nil {
 		defer s.cluster.Store(nil)
@@ -70,9 +82,9 @@ func (s *Sandbox) StartClusterWith(ctx context.Context, opts ClusterOptions) (*C
 func (c *Cluster) RESTConfig() *rest.Config {
 	return &rest.Config{
 		Host:            c.Endpoint,
-		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA, CertData: c.pki.admin.certPEM, KeyData: c.pki.admin.keyPEM},
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA, CertData: c.admin.cert, KeyData: c.admin.key},
 		Dial:            c.net.dial,
-		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil }, // whatever HTTPS_PROXY says
+		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil }, // ignore HTTPS_PROXY
 		QPS:             -1,
 	}
 }
@@ -81,10 +93,6 @@ func (c *Cluster) RESTConfig() *rest.Config {
 func (c *Cluster) Core() corev1client.CoreV1Interface { return c.core }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.pki, err = newClusterPKI(c.opts); err != nil {
-		return err
-	}
-	c.CA = c.pki.ca.certPEM
 	if err := c.writeFiles(); err != nil {
 		return err
 	}
@@ -103,9 +111,13 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 }
 
 func (c *Cluster) writeFiles() error {
-	for name, id := range map[string]*identity{"ca": c.pki.ca, "server": c.pki.server, "admin": c.pki.admin, "tokens": c.pki.tokens} {
+	pairs, err := c.createPKI()
+	if err != nil {
+		return err
+	}
+	for name, pair := range pairs {
 		path := filepath.Join(c.dir, name)
-		if err := errors.Join(writeFile(path+".crt", id.certPEM, 0o644), writeFile(path+".key", id.keyPEM, 0o600)); err != nil {
+		if err := errors.Join(writeFile(path+".crt", pair.cert, 0o644), writeFile(path+".key", pair.key, 0o600)); err != nil {
 			return err
 		}
 	}
@@ -117,7 +129,7 @@ func (c *Cluster) writeFiles() error {
 		CurrentContext: name,
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.Endpoint, CertificateAuthorityData: c.CA}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: c.pki.admin.certPEM, ClientKeyData: c.pki.admin.keyPEM}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: c.admin.cert, ClientKeyData: c.admin.key}},
 	}, c.Kubeconfig)
 }
 

@@ -10,8 +10,8 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// StartContainerd starts containerd if it is not running, and returns once it
-// has Image.
+// StartContainerd starts containerd if it is not running, and returns once
+// Image is imported.
 func (h *Host) StartContainerd(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -35,16 +35,8 @@ func (h *Host) StopContainerd(ctx context.Context) error {
 	return err
 }
 
-// RestartContainerd is StopContainerd and then StartContainerd.
-func (h *Host) RestartContainerd(ctx context.Context) error {
-	if err := h.StopContainerd(ctx); err != nil {
-		return err
-	}
-	return h.StartContainerd(ctx)
-}
-
-// criHasImage asks as the kubelet does: the CRI plugin learns of an import a
-// moment later, and a pod started before then would try to pull.
+// criHasImage asks through the CRI, as the kubelet does. The CRI plugin sees an
+// import a moment after ctr returns, and a pod started before then would try to pull.
 func (h *Host) criHasImage(ctx context.Context) error {
 	conn, err := grpc.NewClient("unix://"+h.Path("/run/containerd/containerd.sock"),
 		grpc.WithTransportCredentials(insecure.NewCredentials()))

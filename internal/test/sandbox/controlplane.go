@@ -20,7 +20,7 @@ const (
 func (c *Cluster) launch(ctx context.Context, name string, ready func(context.Context) error, program string, args ...string) error {
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, args...)
 	cmd.Dir = c.dir
-	// Given as variables, since an etcd too old or too new for them only warns.
+	// etcd rejects a flag that it does not know, but only warns about an unknown variable.
 	cmd.Env = append(cleanEnv(), "ETCD_UNSAFE_NO_FSYNC=true", "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH)
 	cmd.SysProcAttr = daemonAttr()
 	p, err := startProcess(c.net, name, filepath.Join(c.dir, name+".log"), cmd)
@@ -43,11 +43,11 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		"--data-dir=etcd",
 		"--listen-client-urls=http://"+etcdAddress,
 		"--advertise-client-urls=http://"+etcdAddress,
-		// Addresses, since looking up the default "localhost" would go to the machine's resolver.
+		// The default is "localhost", which etcd would look up with the machine's resolver.
 		"--listen-peer-urls=http://127.0.0.1:2380",
 		"--initial-advertise-peer-urls=http://127.0.0.1:2380",
 		"--initial-cluster=default=http://127.0.0.1:2380",
-		// A lone member still waits out an election.
+		// Even a single member waits for the election timeout.
 		"--heartbeat-interval=20", "--election-timeout=100")
 }
 
@@ -74,7 +74,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		"--service-cluster-ip-range="+serviceCIDR,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--client-ca-file=ca.crt",
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key",
+		"--service-account-key-file=tokens.crt", "--service-account-signing-key-file=tokens.key",
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction",
 		"--enable-bootstrap-token-auth",
@@ -85,7 +85,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 }
 
 func (c *Cluster) startControllerManager(ctx context.Context) error {
-	// A pod is refused without its account, and cannot mount its token without the CA.
+	// A pod is rejected until its service account exists, and cannot mount its token until the CA's ConfigMap does.
 	ready := func(ctx context.Context) error {
 		_, account := c.core.ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 		_, ca := c.core.ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
@@ -98,6 +98,6 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 		"--kube-api-qps=500", "--kube-api-burst=1000",
 		"--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key", "--root-ca-file=ca.crt",
 		"--service-account-private-key-file=tokens.key",
-		// It creates this directory, by default under /usr/libexec.
+		// The controller manager creates this directory, by default under /usr/libexec.
 		"--flex-volume-plugin-dir="+filepath.Join(c.dir, "flexvolume"))
 }

@@ -76,12 +76,12 @@ func TestNothingIsLeftAfterCtrlC(t *testing.T) {
 	assert.Equal(t, before, observeMachine(t))
 }
 
-func TestTheNextRunSweepsAKilledOne(t *testing.T) {
+func TestTheNextRunCleansUpAfterAKilledOne(t *testing.T) {
 	bins := binaries(t)
-	// A base of its own keeps other packages' tests from sweeping first.
+	// With its own base directory, other packages' tests cannot clean up first.
 	base := t.TempDir() + "/an odd, name:"
 	require.NoError(t, os.Mkdir(base, 0o700))
-	t.Cleanup(func() { assert.NoError(t, sweep(base)) })
+	t.Cleanup(func() { assert.NoError(t, removeAbandoned(base)) })
 	t.Setenv("TMPDIR", base)
 
 	before := observeMachine(t)
@@ -96,7 +96,7 @@ func TestTheNextRunSweepsAKilledOne(t *testing.T) {
 	require.NoError(t, owner.Process.Kill())
 	require.ErrorContains(t, owner.Wait(), "killed")
 	eventually(t, func(t *assert.CollectT) { assert.Empty(t, traces.running()) })
-	require.Greater(t, len(traces.left()), 1, "the directory and cgroups outlast the processes")
+	require.Greater(t, len(traces.left()), 1, "the directory and cgroups outlive the processes")
 
 	newSandbox(t, bins)
 

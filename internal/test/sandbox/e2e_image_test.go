@@ -11,17 +11,13 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
-func TestImagesReachAHost(t *testing.T) {
+func TestAHostPullsAndRunsTheKubeletImage(t *testing.T) {
 	bins := binaries(t)
 	s := newSandbox(t, bins)
 	h := startHost(t, s, HostOptions{Name: "node"})
 
 	image, err := KubeletImage(t.Context(), bins.Kubelet)
 	require.NoError(t, err)
-	require.NoError(t, h.ImportImage(t.Context(), "imported", "example.test/kubelet:1", image))
-	assert.Equal(t, sh(t, h, "kubelet --version"), sh(t, h, "ctr -n imported run --rm example.test/kubelet:1 a kubelet --version"))
-	assert.Contains(t, sh(t, h, "ctr -n imported run --rm example.test/kubelet:1 b umount --version"), "util-linux")
-
 	ref, err := s.Registry().Push(t.Context(), "kubelet:1", image)
 	require.NoError(t, err)
 	pull := "ctr images pull --hosts-dir /etc/containerd/certs.d " + ref
@@ -31,15 +27,18 @@ func TestImagesReachAHost(t *testing.T) {
 	require.NoError(t, s.Registry().Start(t.Context()))
 	sh(t, h, pull)
 	assert.Equal(t, ref, sh(t, h, "ctr images list --quiet"))
+	assert.Equal(t, sh(t, h, "kubelet --version"), sh(t, h, "ctr run --rm "+ref+" a kubelet --version"))
+	assert.Contains(t, sh(t, h, "ctr run --rm "+ref+" b umount --version"), "util-linux")
 }
 
-func TestRestartsKeepWhatTheyShould(t *testing.T) {
+func TestContainerdRestartAndReboot(t *testing.T) {
 	h := startHost(t, newSandbox(t, binaries(t)), HostOptions{Name: "node", SystemdCgroups: true})
 	const containerdPID = "systemctl show --value --property MainPID containerd"
 
 	sh(t, h, "echo kept >/var/lib/file; touch /run/file; ctr -n k8s.io run --detach --null-io "+Image+" box")
 	before := sh(t, h, containerdPID)
-	require.NoError(t, h.RestartContainerd(t.Context()))
+	require.NoError(t, h.StopContainerd(t.Context()))
+	require.NoError(t, h.StartContainerd(t.Context()))
 	assert.NotEqual(t, before, sh(t, h, containerdPID))
 	assert.Contains(t, sh(t, h, "ctr -n k8s.io tasks list"), "RUNNING")
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 )
 
@@ -31,9 +32,9 @@ func observeMachine(t *testing.T) machine {
 		m.Files[tunable] = readString(t, "/proc/sys/"+tunable)
 	}
 	// Other programs make cgroups meanwhile, so only the names that a host uses count.
-	hostly := regexp.MustCompile(`/(init\.scope|system\.slice|kubepods[^/]*|(containerd|kubelet)\.service)$`)
+	hostCgroup := regexp.MustCompile(`/(init\.scope|system\.slice|kubepods[^/]*|(containerd|kubelet)\.service)$`)
 	m.Cgroups = slices.DeleteFunc(allCgroups(), func(dir string) bool {
-		return strings.Contains(dir, dirPrefix) || !hostly.MatchString(dir)
+		return strings.Contains(dir, dirPrefix) || !hostCgroup.MatchString(dir)
 	})
 	return m
 }
@@ -61,20 +62,19 @@ func heldNetworkNamespaces() []string {
 	})
 }
 
-// liveProcess tells a process from a later one with its pid by its start time.
+// liveProcess includes the start time, because PIDs are reused.
 type liveProcess struct {
 	pid, parent int
-	started     string
+	started     uint64
 }
 
 func findProcess(pid int) (liveProcess, bool) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return liveProcess{}, false
 	}
-	fields := strings.Fields(string(stat)[strings.LastIndex(string(stat), ")")+1:])
-	parent, _ := strconv.Atoi(fields[1])
-	return liveProcess{pid: pid, parent: parent, started: fields[19]}, fields[0] != "Z"
+	stat, err := process.Stat()
+	return liveProcess{pid: pid, parent: stat.PPID, started: stat.Starttime}, err == nil && stat.State != "Z"
 }
 
 func (p liveProcess) command() string {
@@ -98,7 +98,7 @@ func descendants(ancestor int) []liveProcess {
 	return found
 }
 
-// traces is all that a running sandbox has on the machine. Its mounts and
+// traces is everything that a running sandbox has on the machine. Its mounts and
 // namespaces are held by its processes and by its owner alone.
 type traces struct {
 	dir       string

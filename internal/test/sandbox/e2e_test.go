@@ -77,7 +77,7 @@ func eventually(t *testing.T, check func(*assert.CollectT)) {
 	require.EventuallyWithT(t, check, time.Minute, 20*time.Millisecond)
 }
 
-func TestClusterAndHostComeAndGo(t *testing.T) {
+func TestClusterAndHostLeaveNothingBehind(t *testing.T) {
 	bins := binaries(t)
 	before := observeMachine(t)
 	s := newSandbox(t, bins)
@@ -115,8 +115,8 @@ func TestClusterAndHostComeAndGo(t *testing.T) {
 	require.ErrorIs(t, err, errClosed)
 }
 
-// startKubelet has a kubelet with no cluster run a pod, which makes all the
-// kinds of cgroups, mounts and namespaces that a node has.
+// startKubelet runs a pod with a standalone kubelet. That creates every kind
+// of cgroup, mount and namespace that a node has.
 func startKubelet(t *testing.T, h *Host) {
 	t.Helper()
 	require.NoError(t, h.WriteFile("/etc/pods/pod.json", []byte(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"},
@@ -129,7 +129,7 @@ func startKubelet(t *testing.T, h *Host) {
 	})
 }
 
-func TestFailedStartsCarryTheLog(t *testing.T) {
+func TestFailedStartsIncludeTheLog(t *testing.T) {
 	bins := binaries(t)
 	broken := t.TempDir() + "/broken"
 	require.NoError(t, writeFile(broken, []byte("#!/bin/sh\necho last words >&2\nexit 1\n"), 0o755))
@@ -147,6 +147,6 @@ func TestFailedStartsCarryTheLog(t *testing.T) {
 	require.ErrorContains(t, err, "lowerdir="+broken+".missing")
 
 	_, err = s.StartHost(t.Context(), HostOptions{Name: "../node"})
-	require.ErrorContains(t, err, "a name has")
+	require.ErrorContains(t, err, "a name must have")
 	assert.Len(t, descendants(os.Getpid()), 1, "only the janitor runs")
 }

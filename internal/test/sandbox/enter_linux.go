@@ -7,21 +7,22 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// runEnter runs argv in the host whose first process is pid, and returns its
-// exit code. The helper has to stay as its parent, since only a child can
-// enter a pid namespace.
+// runEnter runs argv in the host whose init process is pid, and returns its
+// exit code. The helper cannot exec argv, because joining a PID namespace
+// affects only the caller's children.
 func runEnter(pid string, argv []string) (int, error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, killSignal, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2)
 	if err := enter(pid); err != nil {
 		return 0, fmt.Errorf("enter the host: %w", err)
 	}
-	// Go's own Pdeathsig takes a parent outside the pid namespace for a dead one.
+	// Go's own Pdeathsig mistakes a parent outside the PID namespace for one that has exited.
 	cmd := exec.CommandContext(context.Background(), "setpriv", append([]string{"--pdeathsig", "KILL", "--"}, argv...)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	foreground := inForeground()
@@ -37,8 +38,9 @@ func runEnter(pid string, argv []string) (int, error) {
 }
 
 func enter(pid string) error {
-	// Those of the first process, since under v2 the host's root cgroup takes none.
-	groups, err := cgroupsOf(pid)
+	// Use the init process's cgroups: under v2, no process can join the host's root cgroup.
+	number, _ := strconv.Atoi(pid) // Host.Command has formatted it
+	groups, err := cgroupsOf(number)
 	if err != nil {
 		return err
 	}
@@ -54,7 +56,7 @@ func enter(pid string) error {
 		}
 		namespaces = append(namespaces, file)
 	}
-	// Only now is it certain that the process lives: a dead one is listed in the root cgroups.
+	// Join only after its namespaces have opened: a process that has exited is listed in the root cgroups.
 	if err := joinCgroups(groups); err != nil {
 		return err
 	}
@@ -83,16 +85,16 @@ func inForeground() bool {
 	return err == nil && int(group) == unix.Getpgrp()
 }
 
-// reclaimTerminal does what a shell in the host cannot: it has no number for
-// the process group that it took the terminal from.
+// reclaimTerminal makes the caller the foreground process group again. A shell
+// in the host cannot do that, because the group is outside its PID namespace.
 func reclaimTerminal() {
 	signal.Ignore(unix.SIGTTOU)
 	_ = unix.IoctlSetPointerInt(unix.Stdin, unix.TIOCSPGRP, unix.Getpgrp()) // the terminal may be gone
 }
 
 func exitCode(err error) (int, error) {
-	var exit *exec.ExitError
-	if !errors.As(err, &exit) {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if !ok {
 		return 0, err
 	}
 	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {

@@ -2,8 +2,6 @@ package sandbox
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,7 +15,7 @@ func writeFile(path string, data []byte, perm fs.FileMode) error {
 	if err := os.WriteFile(path, data, perm); err != nil {
 		return err
 	}
-	// The file may have been there, and the umask applies.
+	// WriteFile applies the umask, and keeps the mode of an existing file.
 	return os.Chmod(path, perm)
 }
 
@@ -29,7 +27,7 @@ func writeJSON[T cgroupPlan | bootSpec](path string, value T) error {
 	return os.WriteFile(path, data, 0o600)
 }
 
-// linkOrCopy makes the program at from available at to, where it must not be written.
+// linkOrCopy hard-links a program to a new path, or copies it across file systems. Never write to the result.
 func linkOrCopy(from, to string) error {
 	from, err := filepath.EvalSymlinks(from)
 	if err != nil {
@@ -38,23 +36,17 @@ func linkOrCopy(from, to string) error {
 	if os.Link(from, to) == nil {
 		return nil
 	}
-	source, err := os.Open(from)
+	data, err := os.ReadFile(from)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = source.Close() }()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
+	return os.WriteFile(to, data, 0o755)
 }
 
-// resolveIn returns where path leads if root is taken for "/". Left to the
-// kernel, an absolute link under root would lead to the machine's own files.
+// resolveIn resolves the symbolic links in path as if root were "/". The kernel
+// would resolve an absolute link under root to the machine's own files.
 func resolveIn(root, path string) string {
-	const maxLinks = 40 // the kernel's limit too
+	const maxLinks = 40 // the same as the kernel's limit
 	resolved, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
 		next := filepath.Join(resolved, rest[0])

@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-// A helper is this program run again under another name, for work that needs
-// a process of its own. The name is in argv[0] and not in the environment,
-// which its children would inherit.
+// A helper is this program, executed again for work that needs its own process.
+// Its name is passed in argv[0], because its children would inherit an
+// environment variable.
 const (
 	helperPrefix  = "keelson-sandbox:"
 	helperJanitor = helperPrefix + "janitor"
@@ -33,7 +33,7 @@ func Main() {
 		_, _ = fmt.Fprintf(os.Stderr, "%s: %v\n", os.Args[0], err)
 		code = helperFailed
 	}
-	// os.Exit would linger for a second under the race detector.
+	// os.Exit would take a second under the race detector.
 	syscall.Exit(code)
 }
 
@@ -50,7 +50,7 @@ func helperCommand(ctx context.Context, helper string, args ...string) *exec.Cmd
 
 const hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// cleanEnv keeps the caller's proxies, KUBECONFIG and the like out.
+// cleanEnv leaves out the caller's variables, such as proxies and KUBECONFIG.
 func cleanEnv() []string {
 	return []string{"PATH=" + hostPath, "HOME=/root", "LANG=C.UTF-8"}
 }

@@ -23,8 +23,8 @@ func runHelper(name string, args []string) (int, error) {
 	}
 }
 
-// dropMachineCapabilities keeps what this thread starts from loading kernel
-// modules, as systemd would, and from setting the clock.
+// dropMachineCapabilities stops the processes that this thread starts from
+// loading kernel modules, which systemd tries to do, and from setting the clock.
 func dropMachineCapabilities() error {
 	for _, capability := range []uintptr{unix.CAP_SYS_MODULE, unix.CAP_SYS_TIME} {
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil {

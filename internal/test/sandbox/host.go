@@ -18,13 +18,13 @@ import (
 
 // HostOptions describes a host to start.
 type HostOptions struct {
-	// Name is the hostname, which no other running host of the sandbox has.
+	// Name is the hostname. It must be unique among the sandbox's running hosts.
 	Name string
-	// Programs are files to have in /usr/local/bin, under their base names.
-	// One named kubelet takes the place of the default.
+	// Programs are installed in /usr/local/bin, under their base names.
+	// Each replaces an earlier or default one of the same name, such as kubelet.
 	Programs []string
-	// Dirs are directories of the machine to show under the same absolute
-	// paths. What the host writes there stays in the host.
+	// Dirs are directories of the machine to mount at the same absolute paths.
+	// The host's writes to them do not reach the machine.
 	Dirs []string
 	// NoContainerd leaves containerd stopped until StartContainerd.
 	NoContainerd bool
@@ -34,11 +34,11 @@ type HostOptions struct {
 	SystemdCgroups bool
 }
 
-// Host is a throwaway Linux host with systemd as its first process.
+// Host is a throwaway Linux host with systemd as PID 1.
 type Host struct {
 	Name    string
 	Address netip.Addr   // on eth0
-	PodCIDR netip.Prefix // what its CNI bridge hands out
+	PodCIDR netip.Prefix // the addresses that its CNI bridge assigns
 
 	opts    HostOptions
 	dir     string
@@ -50,11 +50,11 @@ type Host struct {
 	close   func() error
 }
 
-// StartHost boots a host, and returns when it is ready for a kubelet. It needs
-// no cluster, and reaches one that is started before or after it.
+// StartHost boots a host, and returns when it is ready for a kubelet. The
+// cluster may be started before it, after it, or not at all.
 func (s *Sandbox) StartHost(ctx context.Context, opts HostOptions) (*Host, error) {
-	s.life.RLock()
-	defer s.life.RUnlock()
+	s.lifecycle.RLock()
+	defer s.lifecycle.RUnlock()
 	h, err := s.addHost(opts.Name)
 	if err != nil {
 		return nil, fmt.Errorf("start host %q: %w", opts.Name, err)
@@ -72,11 +72,11 @@ func (s *Sandbox) addHost(name string) (*Host, error) {
 	case s.closed:
 		return nil, errClosed
 	case !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,63}$`).MatchString(name):
-		return nil, errors.New("a name has 1 to 64 letters, digits, dots and hyphens, and starts with a letter or digit")
+		return nil, errors.New("a name must have 1 to 64 letters, digits, dots and hyphens, and start with a letter or digit")
 	case slices.ContainsFunc(s.hosts, func(h *Host) bool { return h.Name == name && !h.closed.Load() }):
-		return nil, errors.New("a running host has that name")
+		return nil, errors.New("a running host already has that name")
 	case len(s.hosts) == maxHosts:
-		return nil, fmt.Errorf("a sandbox has addresses for %d hosts", maxHosts)
+		return nil, fmt.Errorf("a sandbox has addresses for only %d hosts", maxHosts)
 	}
 	id := fmt.Sprintf("host%d", len(s.hosts))
 	h := &Host{Name: name, dir: filepath.Join(s.dir, id), image: s.imageFile(), cgroups: s.cgroups.child(id)}
@@ -107,8 +107,8 @@ func (h *Host) powerOn(ctx context.Context) error {
 	return h.StartContainerd(ctx)
 }
 
-// Reboot cuts the host's power and starts it as StartHost did. Its files stay,
-// written to disk or not, and so do its network's settings.
+// Reboot cuts the host's power and starts it as StartHost did. It keeps its
+// files, even those that were never synced, and its network settings.
 func (h *Host) Reboot(ctx context.Context) error {
 	err := h.powerOff()
 	if err == nil {
@@ -162,12 +162,12 @@ func (h *Host) boot(ctx context.Context) error {
 	}
 	cmd := helperCommand(context.WithoutCancel(ctx), helperBoot, h.dir)
 	cmd.SysProcAttr = initAttr()
-	first, err := startProcess(h.net, "the host's first process", filepath.Join(h.dir, "boot.log"), cmd)
+	init, err := startProcess(h.net, "the host's init process", filepath.Join(h.dir, "boot.log"), cmd)
 	if err != nil {
 		return err
 	}
-	h.init.Store(first)
-	err = first.await(ctx, "systemd", func(ctx context.Context) error {
+	h.init.Store(init)
+	err = init.await(ctx, "systemd", func(ctx context.Context) error {
 		if err := h.systemdListens(); err != nil {
 			return err
 		}
@@ -180,8 +180,8 @@ func (h *Host) boot(ctx context.Context) error {
 	return nil
 }
 
-// systemdListens checks the root first: until the helper has changed it, the
-// socket found would be that of the machine's own systemd.
+// systemdListens checks the root directory first. Until the helper has changed
+// it, the socket would be that of the machine's own systemd.
 func (h *Host) systemdListens() error {
 	want, err := os.Stat(filepath.Join(h.dir, rootDir))
 	if err != nil {
@@ -208,7 +208,7 @@ func (h *Host) withJournal(ctx context.Context, err error) error {
 	return fmt.Errorf("%w\nend of the journal:\n%s", err, strings.TrimSpace(journal))
 }
 
-// Close ends the host as a power cut would, and removes its files. Further
+// Close stops the host as a power cut would, and removes its files. Further
 // calls do nothing.
 func (h *Host) Close() error { return h.close() }
 
@@ -224,14 +224,14 @@ func (h *Host) destroy() error {
 	return nil
 }
 
-// powerOff kills the first process. The kernel then kills the rest, and the
-// host's mounts go with the last of them.
+// powerOff kills the init process. The kernel then kills the other processes,
+// and removes the host's mounts when the last one exits.
 func (h *Host) powerOff() error {
 	var err error
-	if first := h.init.Swap(nil); first != nil {
-		_ = first.cmd.Process.Kill() // before the thaw, so that nothing freezes again; stop reports a failure
+	if init := h.init.Swap(nil); init != nil {
+		_ = init.cmd.Process.Kill() // before the thaw, so that nothing freezes again; stop reports a failure
 		h.cgroups.thaw()
-		err = first.stop()
+		err = init.stop()
 	}
 	return errors.Join(err, h.cgroups.remove())
 }

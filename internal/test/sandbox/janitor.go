@@ -12,11 +12,11 @@ import (
 	"syscall"
 )
 
-// janitor is a process that removes a sandbox whose owner ends without closing
-// it. So the owner need not handle signals, and may panic or be killed.
+// janitor is a process that removes a sandbox whose owner exits without
+// closing it. The owner therefore needs no signal handler, and may panic or be killed.
 type janitor struct {
-	cmd      *exec.Cmd
-	lifeline io.Closer // the janitor's stdin, which ends when the owner does
+	cmd   *exec.Cmd
+	stdin io.Closer // the janitor reads EOF from it when the owner exits
 }
 
 const janitorReady = "ready\n"
@@ -27,7 +27,7 @@ func startJanitor(ctx context.Context, dir string, lock *os.File) (*janitor, err
 	cmd.Stderr = os.Stderr
 	cmd.ExtraFiles = []*os.File{lock}
 	cmd.SysProcAttr = ownSession()
-	lifeline, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
@@ -38,31 +38,31 @@ func startJanitor(ctx context.Context, dir string, lock *os.File) (*janitor, err
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start the janitor: %w", err)
 	}
-	j := &janitor{cmd: cmd, lifeline: lifeline}
+	j := &janitor{cmd: cmd, stdin: stdin}
 	defer context.AfterFunc(ctx, func() { _ = stdout.Close() })()
-	greeting := make([]byte, len(janitorReady))
-	if _, err := io.ReadFull(stdout, greeting); err != nil || string(greeting) != janitorReady {
+	reply := make([]byte, len(janitorReady))
+	if _, err := io.ReadFull(stdout, reply); err != nil || string(reply) != janitorReady {
 		err = cmp.Or(context.Cause(ctx), errors.New("it did not answer: call sandbox.Main first in main or TestMain"))
-		return nil, errors.Join(fmt.Errorf("start the janitor: %w", err), j.dismiss())
+		return nil, errors.Join(fmt.Errorf("start the janitor: %w", err), j.stop())
 	}
 	return j, nil
 }
 
-func (j *janitor) dismiss() error {
+func (j *janitor) stop() error {
 	if err := j.cmd.Process.Kill(); err != nil {
-		return fmt.Errorf("end the janitor: %w", err)
+		return fmt.Errorf("stop the janitor: %w", err)
 	}
-	_ = j.cmd.Wait() // reports the kill
-	_ = j.lifeline.Close()
+	_ = j.cmd.Wait() // it only reports the kill
+	_ = j.stdin.Close()
 	return nil
 }
 
 func runJanitor(dir string) error {
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	// If this fails the owner is gone already, which the read below finds too.
+	// This fails only if the owner has exited, which the read below detects.
 	_, _ = os.Stdout.WriteString(janitorReady)
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
-		return fmt.Errorf("wait for the owner to end: %w", err)
+		return fmt.Errorf("wait for the owner to exit: %w", err)
 	}
 	return removeSandbox(dir)
 }

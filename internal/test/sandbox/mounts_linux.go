@@ -15,7 +15,7 @@ import (
 // The functions here run in the boot helper, whose working directory is the
 // host's directory, before the root is changed.
 
-// inRoot returns where the host's path is for now.
+// inRoot returns the location of a host's path before the root is changed.
 func inRoot(path string) string { return resolveIn(rootDir, path) }
 
 // mountRoot builds the host's file system. The root is a plain directory, so
@@ -46,7 +46,7 @@ func makeSkeleton() error {
 	)
 }
 
-// mountSystem shows the machine's programs, their settings and its list of packages.
+// mountSystem mounts the machine's programs, their settings and its package database.
 func mountSystem() error {
 	for _, dir := range []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/var/lib/dpkg"} {
 		target, err := os.Readlink(dir)
@@ -75,15 +75,15 @@ func (b bootSpec) mountExtras() error {
 		return err
 	}
 	return errors.Join(
-		// The programs are hard links to the machine's files, which the overlay keeps from being written.
+		// The programs are hard links to the machine's files, and the overlay protects them from writes.
 		overlay(programsDir, "/usr/local/bin"),
 		overlay(b.CNIDir, "/opt/cni/bin"),
 		bindReadOnly(b.Shared, inRoot(b.Shared)),
 	)
 }
 
-// mountProc leaves writable only the tunables of the host's network namespace,
-// and files that stand in for those the kubelet sets.
+// mountProc makes the kernel's tunables read-only, except those of the host's
+// network namespace. Those that the kubelet sets are replaced by plain files.
 func mountProc() error {
 	if err := mountNew("proc", "/proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
 		return err
@@ -112,8 +112,8 @@ func mountProc() error {
 	return nil
 }
 
-// mountSys mounts the cgroups anew: in the cgroup namespace that shows the
-// host's own as the root.
+// mountSys mounts the cgroup hierarchies again, because a mount made in the
+// host's cgroup namespace has the host's cgroup as its root.
 func (b bootSpec) mountSys() error {
 	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 	if err := mountNew("sysfs", "/sys", flags|unix.MS_RDONLY, ""); err != nil {
@@ -165,7 +165,7 @@ func mountDev() error {
 	)
 }
 
-// overlay shows lower at the host's path target, and keeps writes in the host's directory.
+// overlay mounts lower at the host's path target, and keeps writes in the host's directory.
 func overlay(lower, target string) error {
 	layer := filepath.Join(layersDir, url.QueryEscape(target))
 	for _, dir := range []string{layer + "/upper", layer + "/work"} {
@@ -187,7 +187,7 @@ func mountNew(fsType, target string, flags uintptr, options string) error {
 
 func bindReadOnly(source, target string) error { return bind(source, target, unix.MS_RDONLY) }
 
-// bind takes two calls, since a new bind mount has its source's flags.
+// bind needs a remount, because a new bind mount inherits its source's flags.
 func bind(source, target string, flags uintptr) error {
 	if err := mount(source, target, "", unix.MS_BIND, ""); err != nil {
 		return err
@@ -202,7 +202,7 @@ func mount(source, target, fsType string, flags uintptr, options string) error {
 	return nil
 }
 
-// symlink creates the host's path, unless an earlier boot did.
+// symlink creates a link at the host's path, unless an earlier boot has created it.
 func symlink(target, path string) error {
 	err := os.Symlink(target, filepath.Join(inRoot(filepath.Dir(path)), filepath.Base(path)))
 	if errors.Is(err, fs.ErrExist) {

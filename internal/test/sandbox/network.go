@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// hubAddress is the bridge's, in TEST-NET-2. Hosts route through it, and
-	// it has no route but to them.
+	// hubAddress is the address of the bridge that connects the hosts, in
+	// TEST-NET-2. It is their gateway, and has no route out of the sandbox.
 	hubAddress  = "198.51.100.1"
 	serviceCIDR = "10.96.0.0/12"
 
@@ -20,8 +20,8 @@ const (
 	maxHosts       = 190 // leaves 198.51.100.200 and up for tests to add
 )
 
-// netns is a network namespace with no name: a descriptor holds it, so it
-// goes with its owner.
+// netns is an unnamed network namespace. Only a descriptor keeps it alive, so
+// it is removed when its owner exits.
 type netns struct{ file *os.File }
 
 func (n *netns) close() error { return n.file.Close() }
@@ -29,8 +29,8 @@ func (n *netns) close() error { return n.file.Close() }
 // path lets other processes open the namespace.
 func (n *netns) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.file.Fd()) }
 
-// dial takes no host names, since the machine's resolver would be asked and
-// the connection made by another goroutine, outside the namespace.
+// dial rejects host names. Go would look them up with the machine's resolver,
+// and connect from another goroutine, outside the namespace.
 func (n *netns) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	if port, ok := strings.CutPrefix(address, "localhost:"); ok {
 		address = "127.0.0.1:" + port
@@ -60,7 +60,7 @@ func (s *Sandbox) configure(ctx context.Context, ns *netns, commands ...string) 
 func (s *Sandbox) setUpHub(ctx context.Context) error {
 	return s.configure(ctx, s.hub,
 		"link set lo up",
-		// Without an address of its own a bridge takes a port's, and changes it as hosts come and go.
+		// Without its own MAC address a bridge uses a port's, which changes as hosts are added and removed.
 		"link add hub address 02:00:c0:00:02:01 type bridge",
 		"address add "+hubAddress+"/24 dev hub",
 		"link set hub up")
@@ -72,7 +72,7 @@ func hostNetwork(index int) (netip.Addr, netip.Prefix) {
 	return netip.AddrFrom4([4]byte{198, 51, 100, octet}), netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 244, octet, 0}), 24)
 }
 
-// connect plugs a host into the hub.
+// connect attaches a host to the bridge.
 func (s *Sandbox) connect(ctx context.Context, h *Host) error {
 	port := h.port()
 	err := s.configure(ctx, s.hub,
@@ -92,8 +92,8 @@ func (s *Sandbox) connect(ctx context.Context, h *Host) error {
 // port is the hub's end of the host's link.
 func (h *Host) port() string { return fmt.Sprintf("port%d", h.Address.As4()[3]) }
 
-// Partition makes all that a host sends or is sent vanish. Its link stays up, and
-// no connection is told.
+// Partition drops all packets to and from a host. Its link stays up, and open
+// connections get no error.
 func (s *Sandbox) Partition(ctx context.Context, h *Host) error {
 	return s.configure(ctx, s.hub, "link set "+h.port()+" nomaster")
 }

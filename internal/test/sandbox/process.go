@@ -10,7 +10,7 @@ import (
 )
 
 // process is a long-running child that the kernel kills if its owner dies.
-// It is reaped only by stop, so until then its pid cannot be another's.
+// Only stop reaps it, so its PID cannot be reused before then.
 type process struct {
 	name   string
 	log    string
@@ -31,8 +31,8 @@ func startProcess(ns *netns, name, log string, cmd *exec.Cmd) (*process, error) 
 	started := make(chan error, 2)
 	go func() {
 		defer close(p.exited)
-		// The parent-death signal comes when the starting thread ends, so that
-		// thread stays here for as long as the child lives.
+		// The parent-death signal is sent when the thread that started the child
+		// exits, so this thread must live as long as the child.
 		started <- ns.do(func() error {
 			if err := cmd.Start(); err != nil {
 				return err
@@ -48,7 +48,7 @@ func startProcess(ns *netns, name, log string, cmd *exec.Cmd) (*process, error) 
 	return p, nil
 }
 
-// await polls check, and gives up at once if the process exits.
+// await polls check, and fails at once if the process exits.
 func (p *process) await(ctx context.Context, what string, check func(context.Context) error) error {
 	ctx, stop := context.WithTimeout(ctx, startTimeout)
 	defer stop()
@@ -73,9 +73,9 @@ func (p *process) stop() error {
 	}
 	select {
 	case <-p.exited:
-		_ = p.cmd.Wait() // reports the kill
+		_ = p.cmd.Wait() // it only reports the kill
 		return nil
 	case <-time.After(stopTimeout):
-		return fmt.Errorf("kill %s: pid %d is still there after %s", p.name, p.cmd.Process.Pid, stopTimeout)
+		return fmt.Errorf("kill %s: pid %d is still running after %s", p.name, p.cmd.Process.Pid, stopTimeout)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
-// RegistryName is how hosts name the sandbox's registry. No resolver knows it:
-// only a client that reads containerd's hosts.toml finds it.
+// RegistryName is the registry's name in image references. It is not in DNS, so
+// only a client that reads containerd's hosts.toml can reach it.
 const RegistryName = "registry.test"
 
 const (
@@ -39,10 +39,10 @@ func newRegistry(hub *netns) *Registry {
 	return &Registry{net: hub, handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
 }
 
-// Registry returns the sandbox's one registry, which is stopped at first.
+// Registry returns the sandbox's one registry, which is initially stopped.
 func (s *Sandbox) Registry() *Registry { return s.registry }
 
-// Start has the registry listen, if it does not.
+// Start starts the registry, if it is not running.
 func (r *Registry) Start(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -62,13 +62,13 @@ func (r *Registry) Start(ctx context.Context) error {
 		close(serving)
 		return context.Background()
 	}}
-	go func() { _ = server.Serve(listener) }() // reports Stop
+	go func() { _ = server.Serve(listener) }() // it only reports that Stop was called
 	<-serving
 	r.server = server
 	return nil
 }
 
-// Stop cuts the registry's connections, and has it refuse new ones.
+// Stop closes the registry's listener and its open connections.
 func (r *Registry) Stop() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,8 +1,9 @@
 // Package sandbox runs throwaway Linux hosts and a Kubernetes control plane in
 // namespaces, so that a real kubelet can run without altering the machine.
 //
-// A program that uses it calls Main first. docs/sandbox.md describes what is
-// isolated and how it is cleaned up.
+// In this package, "host" is a throwaway host and "machine" is the real system
+// that runs it. A program must call Main first. docs/sandbox.md describes what
+// is isolated and how it is cleaned up.
 package sandbox
 
 import (
@@ -20,29 +21,29 @@ import (
 )
 
 // Sandbox is a private network with hosts and at most one cluster on it. Its
-// methods may be called concurrently. The context given to New or to a Start
-// method covers the start only; what was started runs until it is closed.
+// methods may be called concurrently. The context passed to New or a Start
+// method limits only the start; what was started runs until it is closed.
 type Sandbox struct {
 	bins    provision.Binaries
 	dir     string
 	lock    *os.File
 	janitor *janitor
 	cgroups cgroupPlan
-	hub     *netns // has the bridge and the control plane
+	hub     *netns // the namespace of the bridge and the control plane
 
 	registry *Registry
 
-	// life is held for reading by each start, so that Close sees all they made.
-	life   sync.RWMutex
-	closed bool
+	// lifecycle is read-locked by each start, so that Close waits for it and removes what it created.
+	lifecycle sync.RWMutex
+	closed    bool
 
 	cluster atomic.Pointer[Cluster]
 
 	mu    sync.Mutex
-	hosts []*Host // closed ones too: a host's index gives its address
+	hosts []*Host // includes closed hosts, because a host's index determines its address
 }
 
-// Check says why a sandbox cannot run here, or returns nil.
+// Check returns an error if a sandbox cannot run on this machine.
 func Check() error {
 	if runtime.GOOS != "linux" {
 		return fmt.Errorf("a sandbox needs Linux, and this is %s", runtime.GOOS)
@@ -57,7 +58,7 @@ func Check() error {
 	return probe.close()
 }
 
-// New removes what crashed runs left, and creates an empty sandbox under
+// New removes the sandboxes of crashed runs, and creates an empty sandbox under
 // $TMPDIR, or /var/tmp if that is not set.
 func New(ctx context.Context, bins provision.Binaries) (*Sandbox, error) {
 	if isHelper() {
@@ -70,11 +71,11 @@ func New(ctx context.Context, bins provision.Binaries) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := sweep(base); err != nil {
+	if err := removeAbandoned(base); err != nil {
 		return nil, fmt.Errorf("remove an earlier sandbox: %w", err)
 	}
 	s := &Sandbox{bins: bins}
-	if s.dir, s.lock, err = claimDir(base); err != nil {
+	if s.dir, s.lock, err = createLockedDir(base); err != nil {
 		return nil, fmt.Errorf("create the sandbox's directory: %w", err)
 	}
 	if err := s.setUp(ctx); err != nil {
@@ -113,11 +114,11 @@ func (s *Sandbox) imageFile() string { return filepath.Join(s.sharedDir(), "busy
 
 var errClosed = errors.New("the sandbox is closed")
 
-// Close ends and removes all that is in the sandbox, once starts in progress
-// have returned. Further calls do nothing.
+// Close waits for any start in progress, and then stops and removes everything
+// in the sandbox. Further calls do nothing.
 func (s *Sandbox) Close() error {
-	s.life.Lock()
-	defer s.life.Unlock()
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
 	if s.closed {
 		return nil
 	}
@@ -135,7 +136,7 @@ func (s *Sandbox) Close() error {
 	}
 	errs = append(errs, removeSandbox(s.dir))
 	if s.janitor != nil {
-		errs = append(errs, s.janitor.dismiss())
+		errs = append(errs, s.janitor.stop())
 	}
 	return errors.Join(append(errs, s.lock.Close())...)
 }

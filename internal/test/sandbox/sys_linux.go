@@ -34,44 +34,44 @@ func (n *netns) do(work func() error) error {
 	return onThread(func() error { return setns(n.file, unix.CLONE_NEWNET) }, work)
 }
 
-// onThread calls work on a thread that move has put in another network namespace.
+// onThread locks a thread, calls move to put it in another network namespace, and then calls work.
 func onThread(move, work func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() != unix.Getpid() {
-			result <- visit(move, work)
+			result <- moveAndReturn(move, work)
 			return
 		}
-		// /proc/self shows the first thread, so it stays. Holding it forces another.
+		// /proc/self describes the main thread, so that thread must not move. While it is locked, the next goroutine gets another.
 		defer runtime.UnlockOSThread()
 		result <- onThread(move, work)
 	}()
 	return <-result
 }
 
-// visit unlocks the calling thread once it is back where it was. One that
-// cannot go back stays locked, and so ends with its goroutine.
-func visit(move, work func() error) error {
-	home, err := os.Open(threadNetns)
+// moveAndReturn unlocks the calling thread once it is back in its original
+// namespace. A thread that cannot return stays locked, so it exits with its goroutine.
+func moveAndReturn(move, work func() error) error {
+	original, err := os.Open(threadNetns)
 	if err != nil {
 		runtime.UnlockOSThread()
 		return err
 	}
-	defer func() { _ = home.Close() }()
+	defer func() { _ = original.Close() }()
 	if err := move(); err != nil {
 		runtime.UnlockOSThread()
 		return err
 	}
 	err = work()
-	if setns(home, unix.CLONE_NEWNET) == nil {
+	if setns(original, unix.CLONE_NEWNET) == nil {
 		runtime.UnlockOSThread()
 	}
 	return err
 }
 
-// setns goes through SyscallConn so that a concurrent Close cannot hand the
-// descriptor's number to another file.
+// setns goes through SyscallConn so that a concurrent Close cannot let another
+// file reuse the descriptor's number.
 func setns(file *os.File, kind int) error {
 	conn, err := file.SyscallConn()
 	if err != nil {
@@ -85,7 +85,7 @@ func setns(file *os.File, kind int) error {
 	return nil
 }
 
-// ownSession keeps a terminal's Ctrl-C from the process.
+// ownSession stops a terminal's Ctrl-C from reaching the process.
 func ownSession() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true}
 }
@@ -96,8 +96,8 @@ func daemonAttr() *syscall.SysProcAttr {
 	return attr
 }
 
-// initAttr leaves out the cgroup namespace: its root is the cgroup that the
-// process is in when it is made, so the helper moves first.
+// initAttr does not create the cgroup namespace. That namespace's root is the
+// process's current cgroup, so the helper creates it after joining the host's.
 func initAttr() *syscall.SysProcAttr {
 	attr := daemonAttr()
 	attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
@@ -114,7 +114,7 @@ func awaitExit(pid int) {
 	}
 }
 
-func isOurs(info fs.FileInfo) bool {
+func ownedByCaller(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && int(stat.Uid) == os.Geteuid()
 }

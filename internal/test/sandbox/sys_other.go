@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// Check refuses other systems, so these only let callers compile there.
+// Check fails on other systems. These declarations only let the package compile there.
 
 const killSignal = syscall.SIGKILL
 
@@ -19,4 +19,4 @@ func ownSession() *syscall.SysProcAttr        { return nil }
 func daemonAttr() *syscall.SysProcAttr        { return nil }
 func initAttr() *syscall.SysProcAttr          { return nil }
 func awaitExit(int)                           {}
-func isOurs(fs.FileInfo) bool                 { return false }
+func ownedByCaller(fs.FileInfo) bool          { return false }

@@ -8,31 +8,36 @@ import (
 	"time"
 )
 
-// startTimeout bounds each wait of a start, so that a caller with no deadline
-// still gets an error and a log.
+// startTimeout limits each wait while something starts, so that a caller with
+// no deadline still gets an error and a log.
 const startTimeout = 2 * time.Minute
 
-// poll calls check until it returns nil. Once ctx ends it returns why, with
-// the last thing that check said.
-func poll(ctx context.Context, check func(context.Context) error) error {
+// Poll calls check until it returns nil, with a delay that doubles up to
+// maxDelay. If ctx ends first, the error wraps its cause and check's last error.
+func Poll(ctx context.Context, maxDelay time.Duration, check func() error) error {
 	var last error
-	for delay := 5 * time.Millisecond; ; delay = min(2*delay, 50*time.Millisecond) {
-		err := check(ctx)
+	for delay := 5 * time.Millisecond; ; delay = min(2*delay, maxDelay) {
+		err := check()
 		if err == nil {
 			return nil
 		}
+		// A check that ctx has interrupted says less than the one before it.
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%w; last: %w", context.Cause(ctx), last)
+			return fmt.Errorf("%w; last error: %w", context.Cause(ctx), last)
 		case <-time.After(delay):
 		}
 	}
 }
 
-// withLog adds the end of a log file to err, since the file goes with the sandbox.
+func poll(ctx context.Context, check func(context.Context) error) error {
+	return Poll(ctx, 50*time.Millisecond, func() error { return check(ctx) })
+}
+
+// withLog adds the end of a log file to err, because the file is removed with the sandbox.
 func withLog(err error, path string) error {
 	data, _ := os.ReadFile(path) // a missing log has nothing to add
 	text := strings.TrimSpace(string(data))

@@ -5,9 +5,7 @@ package rig
 import (
 	"context"
 	"errors"
-	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/keelson-project/keelson/internal/platform/unitfile"
 	"github.com/keelson-project/keelson/internal/test/sandbox"
@@ -16,21 +14,16 @@ import (
 // Unit is the systemd unit that a Node's agent runs in.
 const Unit = unitfile.Name
 
-// The unit is the one that is shipped, but a daemon that dies stays dead, for a test to see.
+// Hosts use the shipped unit without automatic restarts, so that a test notices a daemon that exits.
 const dropIn = "[Service]\nRestart=no\n"
 
 // Node is a host with Keelson installed.
 type Node struct{ *sandbox.Host }
 
-// NewNode boots a host, and installs Keelson without starting it. A program named keelsond takes
-// the place of ours.
+// NewNode boots a host, and installs Keelson without starting it. A program named keelsond in
+// options replaces the one in r.Bin.
 func (r *Rig) NewNode(ctx context.Context, options sandbox.HostOptions) (*Node, error) {
-	programs := map[string]string{}
-	for _, program := range append([]string{filepath.Join(r.Bin, "keelson"), filepath.Join(r.Bin, "keelsond")}, options.Programs...) {
-		programs[filepath.Base(program)] = program
-	}
-
-	options.Programs = slices.Collect(maps.Values(programs))
+	options.Programs = append([]string{filepath.Join(r.Bin, "keelson"), filepath.Join(r.Bin, "keelsond")}, options.Programs...)
 
 	host, err := r.StartHost(ctx, options)
 	if err != nil {
@@ -58,7 +51,7 @@ func (n *Node) StartAgent(ctx context.Context) error {
 	return err
 }
 
-// AgentLog returns all that the agent has logged.
+// AgentLog returns the agent's whole log.
 func (n *Node) AgentLog(ctx context.Context) string {
 	log, _ := n.Run(ctx, "journalctl", "--no-pager", "--output=cat", "--unit", Unit)
 

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package rig puts Keelson's own binaries to work in a sandbox, for the end-to-end tests and the demo.
+// Package rig runs Keelson's binaries in a sandbox, for the end-to-end tests and the demo.
 package rig
 
 import (
@@ -34,7 +34,7 @@ type Rig struct {
 	Bin string
 }
 
-// Start installs what is missing, saying so on log, builds Keelson and starts a cluster.
+// Start installs missing programs and reports them on log, builds Keelson, and starts a cluster.
 func Start(ctx context.Context, log io.Writer) (*Rig, error) {
 	if err := sandbox.Check(); err != nil {
 		return nil, err
@@ -84,8 +84,8 @@ func Build(ctx context.Context, dir, output, packages string) error {
 	return nil
 }
 
-// Config is a machine config that joins the cluster. The disk thresholds are off, since they would
-// be about the machine's disk, and the probation is short.
+// Config is a machine config that joins the cluster. Disk eviction thresholds are off, because
+// they would measure the machine's disk. The probation is short.
 func (r *Rig) Config() string {
 	return fmt.Sprintf(`version: v1alpha1
 machine:
@@ -106,24 +106,9 @@ probation: 1s
 `, r.Cluster.Endpoint, r.Cluster.Token, base64.StdEncoding.EncodeToString(r.Cluster.CA))
 }
 
-// Until calls check until it returns nil. If ctx ends first, the error is the check's last.
+// Until calls check until it returns nil. If ctx ends first, the error includes check's last one.
 func Until(ctx context.Context, check func() error) error {
-	var last error
-
-	for delay := 10 * time.Millisecond; ; delay = min(2*delay, 200*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return nil
-		} else if ctx.Err() == nil || last == nil {
-			last = err
-		}
-
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("gave up waiting: %w", last)
-		case <-time.After(delay):
-		}
-	}
+	return sandbox.Poll(ctx, 200*time.Millisecond, check)
 }
 
 // ReadyNode waits for a Node to be Ready.
@@ -145,7 +130,7 @@ func (r *Rig) ReadyNode(ctx context.Context, name string) (node *corev1.Node, er
 	return node, err
 }
 
-// NewPod is a pod that idles on a node. The cluster has no scheduler.
+// NewPod returns a pod that sleeps. It names its node, because the cluster has no scheduler.
 func NewPod(name, node string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
 		NodeName:   node,
@@ -153,18 +138,14 @@ func NewPod(name, node string) *corev1.Pod {
 	}}
 }
 
-// RunPod creates a pod, and waits for it to run.
+// RunPod creates a pod, and waits until its first container is running.
 func (r *Rig) RunPod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	if _, err := r.Cluster.Core().Pods("default").Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
 
-	return r.RunningPod(ctx, pod.Name)
-}
-
-// RunningPod waits for a pod's first container to run.
-func (r *Rig) RunningPod(ctx context.Context, name string) (pod *corev1.Pod, err error) {
-	err = Until(ctx, func() error {
+	name := pod.Name
+	err := Until(ctx, func() (err error) {
 		if pod, err = r.Cluster.Core().Pods("default").Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		} else if statuses := pod.Status.ContainerStatuses; len(statuses) == 0 || statuses[0].State.Running == nil {
@@ -177,14 +158,14 @@ func (r *Rig) RunningPod(ctx context.Context, name string) (pod *corev1.Pod, err
 	return pod, err
 }
 
-// Configz asks the kubelet itself, through the API server, for the settings that it runs with.
+// Configz returns the running kubelet's configuration, from its /configz endpoint through the API server.
 func (r *Rig) Configz(ctx context.Context, node string) (*v1beta1.KubeletConfiguration, error) {
 	body, err := r.Cluster.Core().RESTClient().Get().AbsPath("/api/v1/nodes", node, "proxy/configz").DoRaw(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	var answer struct{ KubeletConfig v1beta1.KubeletConfiguration }
+	var response struct{ KubeletConfig v1beta1.KubeletConfiguration }
 
-	return &answer.KubeletConfig, json.Unmarshal(body, &answer)
+	return &response.KubeletConfig, json.Unmarshal(body, &response)
 }

@@ -17,11 +17,11 @@ func (p *provisioner) exclusively(ctx context.Context, install func(scratch stri
 	}
 	lock, err := flock.Wait(ctx, p.cache)
 	if err != nil {
-		return err
+		return fmt.Errorf("lock the cache: %w", err)
 	}
 	defer func() { _ = lock.Close() }()
 
-	// Anything already there is what a killed run left.
+	// A run that was killed may have left files there.
 	scratch := filepath.Join(p.cache, "partial")
 	if err := os.RemoveAll(scratch); err != nil {
 		return err
@@ -33,8 +33,8 @@ func (p *provisioner) exclusively(ctx context.Context, install func(scratch stri
 	return install(scratch)
 }
 
-// publish moves a finished program into the cache. Readers take no lock, so a
-// program that is there must be whole, even after a power cut.
+// publish moves a finished program into the cache. Readers do not lock the cache,
+// so every program in it must be complete, even after a power cut.
 func publish(from, to string) error {
 	from, err := filepath.EvalSymlinks(from)
 	if err != nil {

@@ -16,12 +16,12 @@ const busyboxPackage = "busybox-static"
 
 // distribution returns the programs that come from the distribution's packages.
 func (p *provisioner) distribution(ctx context.Context) (Binaries, error) {
-	if bins, missing := p.survey(); len(missing) == 0 {
+	if bins, missing := p.findInstalled(); len(missing) == 0 {
 		return bins, nil
 	}
 	err := p.exclusively(ctx, func(scratch string) error {
-		// Asked again under the lock: whoever held it may have installed them.
-		if _, missing := p.survey(); len(missing) > 0 {
+		// Check again under the lock: its previous holder may have installed them.
+		if _, missing := p.findInstalled(); len(missing) > 0 {
 			return p.apt(ctx, missing, scratch)
 		}
 		return nil
@@ -29,15 +29,15 @@ func (p *provisioner) distribution(ctx context.Context) (Binaries, error) {
 	if err != nil {
 		return Binaries{}, err
 	}
-	bins, missing := p.survey()
+	bins, missing := p.findInstalled()
 	if len(missing) > 0 {
 		return Binaries{}, fmt.Errorf("programs of %s are still missing: reinstall these packages", strings.Join(missing, ", "))
 	}
 	return bins, nil
 }
 
-// survey returns the programs that are there, and the packages of those that are not.
-func (p *provisioner) survey() (bins Binaries, missing []string) {
+// findInstalled returns the installed programs, and the packages of the missing ones.
+func (p *provisioner) findInstalled() (bins Binaries, missing []string) {
 	need := func(pkg, path string) string {
 		if path == "" && !slices.Contains(missing, pkg) {
 			missing = append(missing, pkg)
@@ -103,10 +103,10 @@ func (p *provisioner) apt(ctx context.Context, packages []string, scratch string
 	if !p.privileged {
 		return fmt.Errorf("installing packages needs root: run this as root, or run: sudo apt-get install %s", list)
 	}
-	p.sayf("Installing with apt-get: %s", list)
+	p.logf("Installing with apt-get: %s", list)
 	if err := run(p.packageCommand(ctx, "apt-get", "update")); err != nil {
-		// One dead third-party source fails the update; the install decides.
-		p.sayf("Going on with the package lists as they are: %v", err)
+		// One unreachable third-party source fails the update, but the install may still work.
+		p.logf("Continuing with the existing package lists: %v", err)
 	}
 	if slices.Contains(packages, busyboxPackage) {
 		if err := p.unpackBusybox(ctx, scratch); err != nil {
@@ -136,7 +136,7 @@ func (p *provisioner) install(ctx context.Context, packages []string) error {
 	return nil
 }
 
-// unpackBusybox takes the program out of its package. Installing that would
+// unpackBusybox extracts the program from its package. Installing the package would
 // remove the dynamically linked busybox, which the initramfs may be built from.
 func (p *provisioner) unpackBusybox(ctx context.Context, scratch string) error {
 	download := p.packageCommand(ctx, "apt-get", "download", busyboxPackage)
@@ -160,8 +160,8 @@ func (p *provisioner) unpackBusybox(ctx context.Context, scratch string) error {
 	return publish(program, filepath.Join(p.cache, "busybox"))
 }
 
-// packageCommand runs a tool so that it asks nothing and starts no service.
-// Unlike a policy-rc.d file, these variables cannot outlive a crash.
+// packageCommand runs a package tool without prompts and without starting services.
+// Unlike a policy-rc.d file, these variables cannot be left behind by a crash.
 func (p *provisioner) packageCommand(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, cmp.Or(p.find(name), name), args...)
 	cmd.Env = append(os.Environ(), "PATH="+strings.Join(p.path, string(os.PathListSeparator)),

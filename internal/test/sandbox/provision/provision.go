@@ -37,9 +37,9 @@ type Binaries struct {
 	IP         string
 }
 
-// Ensure returns everything a sandbox needs. It installs what is missing and
-// says so on log; only distribution packages need root. Several processes may
-// call it at once.
+// Ensure returns every program that a sandbox needs. It installs those that are
+// missing, and reports that on log. Only distribution packages need root.
+// Several processes may call it at once.
 func Ensure(ctx context.Context, log io.Writer) (Binaries, error) {
 	p, err := newProvisioner(log)
 	if err != nil {
@@ -48,33 +48,36 @@ func Ensure(ctx context.Context, log io.Writer) (Binaries, error) {
 	return p.ensure(ctx)
 }
 
-// Kubelet returns a kubelet of exactly the given version, such as "1.31.4",
-// fetching it if need be. It needs no root.
+// Kubelet returns a kubelet of exactly the given version, such as "1.31.4".
+// Like the functions below, it downloads the program if necessary, and does not need root.
 func Kubelet(ctx context.Context, log io.Writer, version string) (string, error) {
-	p, err := newProvisioner(log)
-	if err != nil {
-		return "", err
-	}
-	return p.kubelet(ctx, version)
+	return ensureProgram(ctx, log, kubelet, version)
 }
 
-// Talosctl returns the peer whose config format Keelson reads, fetching it if need be. It needs no root.
+// Kubeadm returns kubeadm. It changes the system that it runs on, so run it only in a sandbox host.
+func Kubeadm(ctx context.Context, log io.Writer) (string, error) {
+	return ensureProgram(ctx, log, kubeadm, KubernetesVersion)
+}
+
+// Talosctl returns the CLI of Talos, whose config format Keelson reads.
 func Talosctl(ctx context.Context, log io.Writer) (string, error) {
+	return ensureProgram(ctx, log, talosctl, "1.12.6")
+}
+
+// Grpcurl returns a generic gRPC client.
+func Grpcurl(ctx context.Context, log io.Writer) (string, error) {
+	return ensureProgram(ctx, log, grpcurl, "1.9.3")
+}
+
+func ensureProgram(ctx context.Context, log io.Writer, name, version string) (string, error) {
 	p, err := newProvisioner(log)
 	if err != nil {
 		return "", err
 	}
-	return p.talosctl(ctx)
+	return p.program(ctx, name, version)
 }
 
-func (p *provisioner) talosctl(ctx context.Context) (string, error) {
-	const version = "1.12.6"
-	paths, err := p.kubernetes(ctx, version, func(found string) bool { return found == version }, talosctl)
-	return paths[talosctl], err
-}
-
-// provisioner holds all that ties provisioning to the machine, so that tests
-// can supply a machine of their own.
+// provisioner holds the machine's paths and the download URLs, so that tests can replace them.
 type provisioner struct {
 	log        io.Writer
 	cache      string
@@ -97,7 +100,7 @@ func newProvisioner(log io.Writer) (*provisioner, error) {
 	return &provisioner{
 		log:   log,
 		cache: filepath.Join(cache, "keelson"),
-		// Debian leaves sbin out of a user's PATH, which `su` then keeps.
+		// Debian leaves sbin out of a user's PATH, and `su` keeps that PATH.
 		path:       append(filepath.SplitList(os.Getenv("PATH")), "/usr/local/sbin", "/usr/sbin", "/sbin"),
 		root:       "/",
 		privileged: os.Geteuid() == 0,
@@ -113,7 +116,7 @@ func (p *provisioner) ensure(ctx context.Context) (Binaries, error) {
 		return Binaries{}, err
 	}
 	minor := KubernetesVersion[:strings.LastIndex(KubernetesVersion, ".")+1]
-	paths, err := p.kubernetes(ctx, KubernetesVersion,
+	paths, err := p.programs(ctx, KubernetesVersion,
 		func(found string) bool { return strings.HasPrefix(found, minor) },
 		kubelet, apiServer, controllerManager, kubectl)
 	if err != nil {
@@ -124,13 +127,14 @@ func (p *provisioner) ensure(ctx context.Context) (Binaries, error) {
 	return bins, nil
 }
 
-func (p *provisioner) kubelet(ctx context.Context, version string) (string, error) {
+func (p *provisioner) program(ctx context.Context, name, version string) (string, error) {
 	version = strings.TrimPrefix(version, "v")
 	if !regexp.MustCompile(`^\d+\.\d+\.\d+$`).MatchString(version) {
-		return "", fmt.Errorf("kubelet version %q is not of the form %s", version, KubernetesVersion)
+		return "", fmt.Errorf("%s version %q is not of the form %s", name, version, KubernetesVersion)
 	}
-	paths, err := p.kubernetes(ctx, version, func(found string) bool { return found == version }, kubelet)
-	return paths[kubelet], err
+	// The tests work with any version of grpcurl.
+	paths, err := p.programs(ctx, version, func(found string) bool { return found == version || name == grpcurl }, name)
+	return paths[name], err
 }
 
 // find returns the first program of that name on the path, or "".
@@ -152,11 +156,11 @@ func isProgram(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
-func (p *provisioner) sayf(format string, args ...any) {
+func (p *provisioner) logf(format string, args ...any) {
 	_, _ = fmt.Fprintf(p.log, format+"\n", args...)
 }
 
-// run keeps an installer's chatter out of the log unless it fails.
+// run hides a command's output unless it fails.
 func run(cmd *exec.Cmd) error {
 	out, err := cmd.CombinedOutput()
 	if err != nil {

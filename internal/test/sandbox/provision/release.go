@@ -15,7 +15,7 @@ import (
 	"strings"
 )
 
-// fetchRelease puts a program of its project's official release into dir.
+// fetchRelease downloads a program from its project's official release into dir.
 func (p *provisioner) fetchRelease(ctx context.Context, version, name, scratch, dir string) error {
 	url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", p.releaseURL, version, runtime.GOARCH, name)
 	sumURL := url + ".sha256"
@@ -23,17 +23,13 @@ func (p *provisioner) fetchRelease(ctx context.Context, version, name, scratch, 
 		url = fmt.Sprintf("%s/v%s/talosctl-linux-%s", p.talosURL, version, runtime.GOARCH)
 		sumURL = fmt.Sprintf("%s/v%s/sha256sum.txt", p.talosURL, version)
 	}
-	p.sayf("Downloading %s %s from %s into %s", name, version, url, dir)
-	return p.fetchVerified(ctx, url, sumURL, name, scratch, dir)
-}
+	p.logf("Downloading %s %s from %s into %s", name, version, url, dir)
 
-// fetchVerified puts a program into dir, if its SHA-256 is the one published at sumURL.
-func (p *provisioner) fetchVerified(ctx context.Context, url, sumURL, name, scratch, dir string) error {
 	var published strings.Builder
 	if err := p.download(ctx, sumURL, &published); err != nil {
 		return err
 	}
-	// A sum stands alone, or before a file name as sha256sum prints it.
+	// A line holds only a checksum, or a checksum and a file name as sha256sum prints them.
 	var want string
 	for line := range strings.Lines(published.String()) {
 		if words := strings.Fields(line); len(words) == 1 || len(words) == 2 && path.Base(words[1]) == path.Base(url) {

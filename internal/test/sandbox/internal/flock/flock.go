@@ -1,5 +1,5 @@
-// Package flock locks directories between processes. The kernel drops a lock
-// with the last descriptor for it, so a crash leaves none behind.
+// Package flock locks directories between processes. The kernel releases a lock
+// when its last descriptor is closed, so a crash leaves no stale lock.
 package flock
 
 import (
@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// ErrHeld reports that someone else has the lock.
+// ErrHeld reports that another process holds the lock.
 var ErrHeld = errors.New("held by another process")
 
 // Try locks dir or returns ErrHeld. Closing the file releases the lock.
@@ -28,16 +30,12 @@ func Try(dir string) (*os.File, error) {
 
 // Wait locks dir as soon as it is free. It polls because a blocking flock
 // cannot be cancelled.
-func Wait(ctx context.Context, dir string) (*os.File, error) {
-	for {
-		file, err := Try(dir)
-		if !errors.Is(err, ErrHeld) {
-			return file, err
+func Wait(ctx context.Context, dir string) (file *os.File, err error) {
+	err = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		if file, err = Try(dir); errors.Is(err, ErrHeld) {
+			return false, nil
 		}
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("lock %s: %w", dir, context.Cause(ctx))
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
+		return true, err
+	})
+	return file, err
 }

@@ -17,17 +17,19 @@ const (
 	apiServer         = "kube-apiserver"
 	controllerManager = "kube-controller-manager"
 	kubectl           = "kubectl"
+	kubeadm           = "kubeadm"
 	talosctl          = "talosctl"
+	grpcurl           = "grpcurl"
 )
 
-// kubernetes maps each name to a program: one on the path whose version fits,
-// else that of the given release in the cache.
-func (p *provisioner) kubernetes(ctx context.Context, version string, fits func(string) bool, names ...string) (map[string]string, error) {
+// programs returns the path of each named program. It prefers one on PATH whose
+// version is accepted, and otherwise installs the given version in the cache.
+func (p *provisioner) programs(ctx context.Context, version string, accept func(string) bool, names ...string) (map[string]string, error) {
 	dir := filepath.Join(p.cache, "kubernetes", version)
 	paths := map[string]string{}
 	for _, name := range names {
 		paths[name] = p.find(name)
-		if paths[name] == "" || !fits(versionOf(ctx, paths[name])) {
+		if paths[name] == "" || !accept(versionOf(ctx, paths[name])) {
 			paths[name] = filepath.Join(dir, name)
 		}
 	}
@@ -37,7 +39,7 @@ func (p *provisioner) kubernetes(ctx context.Context, version string, fits func(
 	if len(missing()) == 0 {
 		return paths, nil
 	}
-	// Asked again under the lock: whoever held it may have fetched them.
+	// Check again under the lock: its previous holder may have fetched them.
 	err := p.exclusively(ctx, func(scratch string) error { return p.fetch(ctx, version, missing(), scratch, dir) })
 	if err != nil {
 		return nil, fmt.Errorf("install %s %s: %w", strings.Join(names, ", "), version, err)
@@ -45,7 +47,7 @@ func (p *provisioner) kubernetes(ctx context.Context, version string, fits func(
 	return paths, nil
 }
 
-// versionOf returns a program's version, such as "1.34.3", or "" if it tells none.
+// versionOf returns a program's version, such as "1.34.3", or "" if it prints none.
 func versionOf(ctx context.Context, program string) string {
 	args := []string{"--version"}
 	if name := filepath.Base(program); name == kubectl || name == talosctl {
@@ -66,19 +68,34 @@ func (p *provisioner) fetch(ctx context.Context, version string, names []string,
 		return nil
 	}
 	if conda := cmp.Or(p.find("micromamba"), p.find("conda")); conda != "" {
-		p.sayf("Installing %s %s from conda-forge into %s", strings.Join(names, ", "), version, dir)
+		p.logf("Installing %s %s from conda-forge into %s", strings.Join(names, ", "), version, dir)
 		return fetchConda(ctx, conda, version, names, scratch, dir)
 	}
 	for _, name := range names {
-		if err := p.fetchRelease(ctx, version, name, scratch, dir); err != nil {
+		fetch := p.fetchRelease
+		if name == grpcurl {
+			fetch = p.buildGrpcurl
+		}
+		if err := fetch(ctx, version, name, scratch, dir); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// fetchConda keeps the programs and drops the environment: they need nothing
-// of it, and a host sees only the files it is given.
+// buildGrpcurl takes minutes, so it is used only where there is no conda.
+func (p *provisioner) buildGrpcurl(ctx context.Context, version, name, scratch, dir string) error {
+	p.logf("Building grpcurl %s into %s", version, dir)
+	cmd := exec.CommandContext(ctx, "go", "install", "github.com/fullstorydev/grpcurl/cmd/grpcurl@v"+version)
+	cmd.Env = append(os.Environ(), "GOBIN="+scratch, "CGO_ENABLED=0")
+	if err := run(cmd); err != nil {
+		return err
+	}
+	return publish(filepath.Join(scratch, name), filepath.Join(dir, name))
+}
+
+// fetchConda keeps the programs and discards the conda environment: they do not
+// depend on it, and a host sees only the files that it is given.
 func fetchConda(ctx context.Context, conda, version string, names []string, scratch, dir string) error {
 	prefix := filepath.Join(scratch, "env")
 	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"}

@@ -23,8 +23,8 @@ import (
 
 const releasedKubelet = "the released kubelet"
 
-// newMachine returns a provisioner for a machine with nothing on it, whose
-// release server is handler.
+// newMachine returns a provisioner for an empty fake machine. handler serves
+// the releases.
 func newMachine(t *testing.T, handler http.HandlerFunc) (*provisioner, *strings.Builder) {
 	t.Helper()
 	server := httptest.NewServer(handler)
@@ -64,7 +64,7 @@ func cachedFiles(t *testing.T, p *provisioner) []string {
 	return files
 }
 
-// release publishes the sum of releasedKubelet, and has program serve the file.
+// release serves the checksum of releasedKubelet, and passes requests for the file to program.
 func release(program http.HandlerFunc) http.HandlerFunc {
 	path := "/v1.31.4/bin/linux/" + runtime.GOARCH + "/kubelet"
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -88,7 +88,7 @@ func TestReleaseIsVerifiedAndCached(t *testing.T) {
 	addScript(t, p, "bin/kubelet", "echo Kubernetes v1.31.0")
 	addScript(t, p, "cache/partial/kubelet", "left by a killed run")
 
-	path, err := p.kubelet(t.Context(), "v1.31.4")
+	path, err := p.program(t.Context(), kubelet, "v1.31.4")
 	require.NoError(t, err)
 	assert.Equal(t, releasedKubelet, read(t, path))
 	assert.True(t, isProgram(path))
@@ -96,7 +96,7 @@ func TestReleaseIsVerifiedAndCached(t *testing.T) {
 	assert.Contains(t, log.String(), "Downloading kubelet 1.31.4")
 
 	log.Reset()
-	again, err := p.kubelet(t.Context(), "1.31.4")
+	again, err := p.program(t.Context(), kubelet, "1.31.4")
 	require.NoError(t, err)
 	assert.Equal(t, path, again)
 	assert.Empty(t, log.String())
@@ -118,7 +118,7 @@ func TestBadReleaseLeavesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, _ := newMachine(t, tc.handler)
-			_, err := p.kubelet(t.Context(), "1.31.4")
+			_, err := p.program(t.Context(), kubelet, "1.31.4")
 			require.ErrorContains(t, err, tc.err)
 			assert.Empty(t, cachedFiles(t, p))
 		})
@@ -135,7 +135,7 @@ func TestConcurrentCallersDownloadOnce(t *testing.T) {
 	var callers errgroup.Group
 	for range 4 {
 		callers.Go(func() error {
-			_, err := p.kubelet(t.Context(), "1.31.4")
+			_, err := p.program(t.Context(), kubelet, "1.31.4")
 			return err
 		})
 	}
@@ -146,7 +146,7 @@ func TestConcurrentCallersDownloadOnce(t *testing.T) {
 func TestBadVersion(t *testing.T) {
 	p, _ := newMachine(t, http.NotFound)
 	for _, version := range []string{"", "1.31", "../1.31.4", "latest"} {
-		_, err := p.kubelet(t.Context(), version)
+		_, err := p.program(t.Context(), kubelet, version)
 		require.ErrorContains(t, err, "is not of the form", version)
 	}
 }
@@ -168,24 +168,32 @@ mkdir -p "$5/bin"; cd "$5/bin"; touch kubectl kube-apiserver kube-controller-man
 	assert.Contains(t, log.String(), "from conda-forge")
 }
 
-func TestCondaFailureCarriesItsOutput(t *testing.T) {
+func TestCondaFailureIncludesItsOutput(t *testing.T) {
 	p, _ := newMachine(t, http.NotFound)
 	addScript(t, p, "bin/conda", "echo nothing provides that; exit 1")
-	_, err := p.kubelet(t.Context(), "1.2.3")
+	_, err := p.program(t.Context(), kubelet, "1.2.3")
 	require.ErrorContains(t, err, "nothing provides that")
 }
 
-func TestTalosctlIsVerifiedAgainstItsLineOfTheSums(t *testing.T) {
+func TestTalosctlIsVerifiedAgainstItsOwnChecksumLine(t *testing.T) {
 	name := "talosctl-linux-" + runtime.GOARCH
 	p, _ := newMachine(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/v1.12.6/sha256sum.txt":
-			_, _ = fmt.Fprintf(w, "00  a\n%x  %s\n00  z\n", sha256.Sum256([]byte("the peer")), name)
+			_, _ = fmt.Fprintf(w, "00  a\n%x  %s\n00  z\n", sha256.Sum256([]byte("talosctl")), name)
 		case "/v1.12.6/" + name:
-			_, _ = io.WriteString(w, "the peer")
+			_, _ = io.WriteString(w, "talosctl")
 		}
 	})
-	path, err := p.talosctl(t.Context())
+	path, err := p.program(t.Context(), talosctl, "1.12.6")
 	require.NoError(t, err)
-	assert.Equal(t, "the peer", read(t, path))
+	assert.Equal(t, "talosctl", read(t, path))
+}
+
+func TestGrpcurlOfAnyVersionIsUsed(t *testing.T) {
+	p, _ := newMachine(t, http.NotFound)
+	installed := addScript(t, p, "bin/grpcurl", "echo grpcurl dev build")
+	path, err := p.program(t.Context(), grpcurl, "1.9.3")
+	require.NoError(t, err)
+	assert.Equal(t, installed, path)
 }

@@ -1,13 +1,12 @@
 package sandbox
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 )
 
-// What a host's directory holds.
+// The contents of a host's directory.
 const (
 	bootSpecFile = "boot.json"
 	rootDir      = "root"     // its root file system
@@ -16,7 +15,7 @@ const (
 	tunablesDir  = "tunables" // what it wrote to masked kernel tunables
 )
 
-// bootSpec is what the boot helper needs to know.
+// bootSpec is the boot helper's input.
 type bootSpec struct {
 	Name    string
 	Address netip.Addr
@@ -30,8 +29,8 @@ type bootSpec struct {
 	SystemdCgroups bool
 }
 
-// maskedTunables are what the kubelet sets at its start. No namespace covers
-// them, and it exits if it cannot write them.
+// maskedTunables are the sysctls that the kubelet sets at startup. They are not
+// namespaced, and the kubelet exits if it cannot write them.
 func maskedTunables() []string {
 	return []string{
 		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
@@ -39,9 +38,9 @@ func maskedTunables() []string {
 	}
 }
 
-// machineState returns globs for the files under /etc and /usr that would
+// machineFiles returns globs for the files under /etc and /usr that would
 // bring the machine's identity, node or services into a host.
-func machineState() []string {
+func machineFiles() []string {
 	globs := []string{
 		"/etc/kubernetes", "/etc/keelson", "/etc/cni", "/etc/containerd", "/etc/docker", "/etc/etcd", "/etc/rancher",
 		"/etc/crictl.yaml", "/etc/default/kubelet", "/etc/sysconfig/kubelet", "/etc/default/keelson*",
@@ -62,10 +61,8 @@ func machineState() []string {
 
 // systemFiles returns a new host's own configuration, by path.
 func (b bootSpec) systemFiles() map[string]string {
-	var id [16]byte
-	_, _ = rand.Read(id[:]) // never fails
 	return map[string]string{
-		"/etc/machine-id": hex.EncodeToString(id[:]) + "\n",
+		"/etc/machine-id": fmt.Sprintf("%016x%016x\n", rand.Uint64(), rand.Uint64()),
 		"/etc/hostname":   b.Name + "\n",
 		"/etc/hosts":      fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", b.Address, b.Name),
 		// Nothing listens there, so a look-up fails at once.
@@ -85,7 +82,7 @@ func (b bootSpec) systemFiles() map[string]string {
 	}
 }
 
-// The kernel's log and its audit switch are the machine's.
+// The kernel's log and audit setting belong to the machine, so journald must not use them.
 const journaldConfig = `[Journal]
 ReadKMsg=no
 Audit=
@@ -112,7 +109,7 @@ const containerdConfig = `version = 2
 
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "` + Image + `"
-# Lowering an OOM score takes CAP_SYS_RESOURCE, which the machine may withhold.
+# Lowering an OOM score needs CAP_SYS_RESOURCE, which the sandbox may not have.
 restrict_oom_score_adj = true
 # A profile would be loaded for the whole machine.
 disable_apparmor = true
