@@ -79,7 +79,7 @@ bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/workflow/apply
 	$(E2E) -benchtime 15x -bench 'Render|Scaling|Edit|Restart|Change|Rollback|Get|Watchers' ./internal/test/e2e/talos ./internal/test/e2e
 	$(E2E) -benchtime 7x -bench Join ./internal/test/e2e
-	$(E2E) -benchtime 1x -bench 'Idle|Memory|Level|Fleet' ./internal/test/e2e -idle.for 6m
+	$(E2E) -benchtime 1x -bench 'Idle|Memory|Growth|Fleet' ./internal/test/e2e -idle.for 6m
 
 # Set SEED, STEPS and RUNNER to repeat a failed run.
 soak: FOR = 10m

@@ -36,7 +36,7 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
-	heading("Starting etcd, an API server and a throwaway host, in namespaces of their own")
+	heading("Starting a sandbox: a Kubernetes control plane and a throwaway host, isolated from this machine")
 
 	r, err := rig.Start(ctx, os.Stdout)
 	if err != nil {
@@ -56,17 +56,17 @@ func run(ctx context.Context) (err error) {
 
 	d := demo{r, node}
 
-	tourCtx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	stepsCtx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 
-	for _, part := range []func(context.Context) error{d.join, d.change, d.refuse} {
-		if err := part(tourCtx); err != nil {
+	for _, step := range []func(context.Context) error{d.join, d.change, d.badPatches} {
+		if err := step(stepsCtx); err != nil {
 			return fmt.Errorf("%w\nThe agent's log:\n%s", err, node.AgentLog(context.WithoutCancel(ctx)))
 		}
 	}
 
 	if term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) {
-		d.play(ctx)
+		d.openShell(ctx)
 	}
 
 	return nil
@@ -80,7 +80,7 @@ type demo struct {
 
 func heading(text string) { fmt.Printf("\n== %s\n", text) }
 
-// show runs shell commands in the host, as a user would see them.
+// show prints each shell command and runs it in the host.
 func (d demo) show(ctx context.Context, lines ...string) error {
 	for _, line := range lines {
 		fmt.Printf("\n$ %s\n", line)
@@ -106,7 +106,7 @@ func (d demo) healthy(ctx context.Context) error {
 }
 
 func (d demo) join(ctx context.Context) error {
-	heading("Starting keelsond with a machine config, and running a pod on its node")
+	heading("Starting keelsond with a machine config. It runs the kubelet, the node joins the cluster, and a pod starts")
 
 	if err := errors.Join(d.node.WriteConfig("config.yaml", d.Config()), d.node.StartAgent(ctx)); err != nil {
 		return err
@@ -128,49 +128,38 @@ func (d demo) join(ctx context.Context) error {
 }
 
 func (d demo) change(ctx context.Context) error {
-	heading("Changing the config")
+	heading("Patching the config. Keelson validates the change, restarts the kubelet and checks that it stays healthy")
 
-	if err := d.show(ctx, patch("small", "extraConfig: {maxPods: 42}")); err != nil {
-		return err
-	}
-
-	if err := rig.Until(ctx, func() error {
-		settings, err := d.Configz(ctx, name)
-		if err == nil && settings.MaxPods != 42 {
-			return fmt.Errorf("the kubelet has maxPods %d", settings.MaxPods)
-		}
-
-		return err
-	}); err != nil {
-		return err
-	}
-
-	return d.show(ctx, `kubectl get --raw /api/v1/nodes/demo/proxy/configz | grep -o '"maxPods":[0-9]*'`, "keelson explain maxPods")
+	// `keelson patch` returns after the probation, so the kubelet must already report the new value.
+	return d.show(ctx, patch("small", "extraConfig: {maxPods: 42}"),
+		`kubectl get --raw /api/v1/nodes/demo/proxy/configz | grep -o '"maxPods":42'`, "keelson explain maxPods")
 }
 
 func patch(name, settings string) string {
 	return "keelson patch --name " + name + " -p 'machine: {kubelet: {" + settings + "}}'"
 }
 
-func (d demo) refuse(ctx context.Context) error {
+func (d demo) badPatches(ctx context.Context) error {
 	for _, mistake := range []struct{ heading, settings string }{
-		{"A mistyped key is refused", "extraConfig: {maxPod: 7}"},
-		{"So is a change that would harm the pod", "extraArgs: {root-dir: /var/lib/elsewhere}"},
-		{"A change that passes every check, and kills the kubelet, is rolled back", "extraConfig: {podLogsDir: /proc/logs}"},
+		{"A patch with a mistyped key is refused", "extraConfig: {maxPod: 7}"},
+		{"A patch that would harm the running pod is refused", "extraArgs: {root-dir: /var/lib/elsewhere}"},
+		{"A patch that passes the checks but crashes the kubelet is rolled back", "extraConfig: {podLogsDir: /proc/logs}"},
 	} {
 		heading(mistake.heading)
 
 		if d.show(ctx, patch("mistake", mistake.settings)) == nil {
-			return errors.New("the change was accepted")
+			return errors.New("a bad patch was accepted")
 		}
 	}
+
+	heading("The node is healthy again, and the pod is still running")
 
 	return errors.Join(d.healthy(ctx), d.show(ctx, "keelson history", "keelson get pods"))
 }
 
-// play leaves the user in a shell on the node. How that ends is their business.
-func (d demo) play(ctx context.Context) {
-	heading("This shell is on the node, with keelson and kubectl. Its config is in /etc/keelson. `exit` ends the demo.")
+// openShell gives the user a shell on the node. The shell's exit code is ignored.
+func (d demo) openShell(ctx context.Context) {
+	heading("You are now in a shell on the node. Try keelson or kubectl; the config is in /etc/keelson. Type `exit` to end the demo.")
 
 	shell := d.node.Command(context.WithoutCancel(ctx), "bash", "--norc")
 	shell.Env = append(shell.Env, "KUBECONFIG="+d.Cluster.Kubeconfig, "PS1="+name+"# ")

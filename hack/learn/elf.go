@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// sighting is a place in a binary that refers to a string which could name a gate.
-type sighting struct {
+// reference is a place in a binary that refers to a string which could be a gate's name.
+type reference struct {
 	at   int
 	name string
 }
@@ -21,9 +21,9 @@ type section struct {
 	data    []byte
 }
 
-// namesBeside guesses at the gates that --help leaves out: they are keys of the same map
-// literals as the listed ones. A wrong guess costs only a probe.
-func namesBeside(path string, listed map[string]gate) ([]string, error) {
+// unlistedGateCandidates returns names that may be gates which --help leaves out. Such gates are
+// keys in the same map literals as the listed ones. A wrong candidate only costs one more probe.
+func unlistedGateCandidates(path string, listed map[string]gate) ([]string, error) {
 	file, err := elf.Open(path)
 	if err != nil {
 		return nil, err
@@ -34,10 +34,10 @@ func namesBeside(path string, listed map[string]gate) ([]string, error) {
 		return nil, errors.New("only an amd64 kubelet can be searched for gates")
 	}
 
-	constants, badConstants := load(file, ".rodata")
-	code, badCode := load(file, ".text")
+	constants, constantsErr := load(file, ".rodata")
+	code, codeErr := load(file, ".text")
 
-	if err := errors.Join(badConstants, badCode); err != nil {
+	if err := errors.Join(constantsErr, codeErr); err != nil {
 		return nil, err
 	}
 
@@ -81,13 +81,13 @@ func (s section) name(address, length uint64) (string, bool) {
 }
 
 // arrayKeys finds string headers. Go compiles a large map of constants to an array of them.
-func arrayKeys(constants section) []sighting {
-	var found []sighting
+func arrayKeys(constants section) []reference {
+	var found []reference
 
 	for at := 0; at+16 <= len(constants.data); at += 8 {
 		header := constants.data[at:]
 		if name, ok := constants.name(binary.LittleEndian.Uint64(header), binary.LittleEndian.Uint64(header[8:])); ok {
-			found = append(found, sighting{at, name})
+			found = append(found, reference{at, name})
 		}
 	}
 
@@ -96,12 +96,12 @@ func arrayKeys(constants section) []sighting {
 
 // assignedKeys finds the keys of any other map literal. Go passes each to the runtime with
 // LEAQ key(IP), CX and MOVL $length, DI.
-func assignedKeys(code, constants section) []sighting {
+func assignedKeys(code, constants section) []reference {
 	const leaSize, movSize, mov = 7, 5, 0xbf
 
 	lea := []byte{0x48, 0x8d, 0x0d}
 
-	var found []sighting
+	var found []reference
 
 	for at := 0; at+leaSize+movSize <= len(code.data); at++ {
 		if !bytes.HasPrefix(code.data[at:], lea) {
@@ -115,7 +115,7 @@ func assignedKeys(code, constants section) []sighting {
 		if skip := bytes.IndexByte(next[:min(len(next)-movSize+1, 12)], mov); skip >= 0 {
 			address, length := code.address+uint64(at+leaSize+int(offset)), binary.LittleEndian.Uint32(next[skip+1:])
 			if name, ok := constants.name(address, uint64(length)); ok {
-				found = append(found, sighting{at, name})
+				found = append(found, reference{at, name})
 			}
 		}
 	}
@@ -123,13 +123,13 @@ func assignedKeys(code, constants section) []sighting {
 	return found
 }
 
-// groupsWith returns the names of each group of close sightings that has a listed gate in it.
-func groupsWith(listed map[string]gate, sightings []sighting, gap int) []string {
+// groupsWith returns the names of each group of nearby references that contains a listed gate.
+func groupsWith(listed map[string]gate, references []reference, gap int) []string {
 	var names, group []string
 
-	for i, s := range sightings {
-		group = append(group, s.name)
-		if i+1 < len(sightings) && sightings[i+1].at-s.at <= gap {
+	for i, ref := range references {
+		group = append(group, ref.name)
+		if i+1 < len(references) && references[i+1].at-ref.at <= gap {
 			continue
 		}
 

@@ -1,24 +1,9 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"os/exec"
 	"regexp"
 	"strings"
 )
-
-func helpOf(ctx context.Context, binary string) (string, error) {
-	cmd := exec.CommandContext(ctx, binary, "--help")
-	cmd.Env = []string{}
-
-	help, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("run --help: %w", err)
-	}
-
-	return string(help), nil
-}
 
 func flagLines(help string) []string {
 	var lines []string
@@ -26,7 +11,7 @@ func flagLines(help string) []string {
 	for _, match := range regexp.MustCompile(`(?m)^ +(?:-\w, )?--([a-z0-9-]+)(?: (\S+))?  `).FindAllStringSubmatch(help, -1) {
 		name, kind := match[1], match[2]
 
-		// A switch shows no type, unless backquotes in its description were taken for one.
+		// A boolean flag has no type in --help, unless pflag mistakes a backquoted word in its description for one.
 		if kind == "" || kind == "RuntimeDefault" {
 			kind = "bool"
 		}
@@ -37,13 +22,13 @@ func flagLines(help string) []string {
 	return lines
 }
 
-// gate is what is known of a feature gate so far.
+// gate is a feature gate's stage and default.
 type gate struct {
 	stage string
 	on    bool
 }
 
-// listedGates returns the gates that --help admits to: those in alpha and beta.
+// listedGates returns the gates that --help lists, which are those in alpha and beta.
 func listedGates(help string) map[string]gate {
 	gates := map[string]gate{}
 	for _, match := range regexp.MustCompile(`(\w+)=true\|false \((\w+) - default=(\w+)\)`).FindAllStringSubmatch(help, -1) {

@@ -1,8 +1,8 @@
-// Command learn writes down the flags and feature gates of real kubelets, for pkg/kubelet.
+// Command learn records the flags and feature gates of real kubelets, for pkg/kubelet.
 //
 //	go run ./hack/learn [VERSION...]
 //
-// With no version it learns again from each release that it has a file for.
+// Without a version, it regenerates every existing file.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ import (
 )
 
 func main() {
-	dir := flag.String("dir", "pkg/kubelet/internal/release/learnt", "where the files go")
+	dir := flag.String("dir", "pkg/kubelet/internal/release/learnt", "the directory to write to")
 	flag.Parse()
 
 	if err := learnAll(context.Background(), *dir, flag.Args()); err != nil {
@@ -33,9 +34,9 @@ func learnAll(ctx context.Context, dir string, versions []string) error {
 		return err
 	}
 
-	relearn := len(versions) == 0
+	regenerate := len(versions) == 0
 
-	// A gate or flag of any other release may live on, unlisted, in this one.
+	// A release may still accept another release's gates and flags without listing them.
 	var known string
 
 	for _, file := range files {
@@ -46,7 +47,7 @@ func learnAll(ctx context.Context, dir string, versions []string) error {
 
 		known += string(text)
 
-		if relearn {
+		if regenerate {
 			versions = append(versions, strings.TrimSuffix(filepath.Base(file), ".txt"))
 		}
 	}
@@ -73,19 +74,22 @@ func learn(ctx context.Context, version, known string) (string, error) {
 
 	fmt.Fprintln(os.Stderr, "Learning from", binary)
 
-	help, err := helpOf(ctx, binary)
+	command := exec.CommandContext(ctx, binary, "--help")
+	command.Env = []string{}
+
+	help, err := command.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("run --help: %w", err)
+	}
+
+	flags, err := probeFlags(ctx, binary, flagLines(string(help)), captures(`(?m)^(flag .*)`, known))
 	if err != nil {
 		return "", err
 	}
 
-	flags, err := probeFlags(ctx, binary, flagLines(help), captures(`(?m)^(flag .*)`, known))
-	if err != nil {
-		return "", err
-	}
+	listed := listedGates(string(help))
 
-	listed := listedGates(help)
-
-	embedded, err := namesBeside(binary, listed)
+	embedded, err := unlistedGateCandidates(binary, listed)
 	if err != nil {
 		return "", err
 	}

@@ -13,24 +13,24 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// probeFlags adds to the listed flags those of other releases that the binary has but hides.
+// probeFlags returns the listed flags, and the flags of other releases that the binary accepts but hides.
 func probeFlags(ctx context.Context, binary string, lines, candidates []string) ([]string, error) {
 	slices.Sort(candidates)
 
 	for _, line := range slices.Compact(candidates) {
 		name := strings.Fields(line)[1]
 
-		// The check sets this flag aside, so that any release would seem to have it.
+		// vet.Check removes this flag, so every release would seem to accept it.
 		if name == "config-dir" || slices.ContainsFunc(lines, func(listed string) bool { return strings.Fields(listed)[1] == name }) {
 			continue
 		}
 
-		refusal, err := try(ctx, binary, "--"+name+"=")
+		rejection, err := try(ctx, binary, "--"+name+"=")
 		if err != nil {
 			return nil, fmt.Errorf("probe flag %s: %w", name, err)
 		}
 
-		if !strings.Contains(refusal, "unknown flag") {
+		if !strings.Contains(rejection, "unknown flag") {
 			lines = append(lines, line)
 		}
 	}
@@ -62,7 +62,7 @@ func probeGates(ctx context.Context, binary string, listed map[string]gate, cand
 }
 
 // probeGate returns the stage, default and lock of a gate, or "" if the binary lacks it.
-// An unlisted gate is GA or deprecated, and tells its default only if it is locked.
+// An unlisted gate is GA or deprecated, and its default can be found only if it is locked.
 func probeGate(ctx context.Context, binary, name string, g gate) (string, error) {
 	state, tries := "unlisted", []bool{false, true}
 	if g.stage != "" {
@@ -70,32 +70,32 @@ func probeGate(ctx context.Context, binary, name string, g gate) (string, error)
 	}
 
 	for _, value := range tries {
-		refusal, err := try(ctx, binary, fmt.Sprintf("--feature-gates=%s=%t", name, value))
+		rejection, err := try(ctx, binary, fmt.Sprintf("--feature-gates=%s=%t", name, value))
 
 		switch {
-		case err != nil, strings.Contains(refusal, "unrecognized feature gate"):
+		case err != nil, strings.Contains(rejection, "unrecognized feature gate"):
 			return "", err
-		case strings.Contains(refusal, "feature is locked"):
+		case strings.Contains(rejection, "feature is locked"):
 			return strings.Fields(state)[0] + " " + onOff(!value) + " locked", nil
-		case refusal != "":
-			fmt.Fprintf(os.Stderr, "%s=%t needs a rule: %s\n", name, value, refusal)
+		case rejection != "":
+			fmt.Fprintf(os.Stderr, "%s=%t needs a rule: %s\n", name, value, rejection)
 		}
 	}
 
 	return state, nil
 }
 
-// try has the binary check one argument.
-func try(ctx context.Context, binary, arg string) (refusal string, err error) {
+// try validates one argument with the kubelet binary, and returns why it was rejected, if it was.
+func try(ctx context.Context, binary, arg string) (rejection string, err error) {
 	findings, err := vet.Check(ctx, binary, kubelet.Inputs{}, k8s.KubeletSpecSpec{
 		Args:   []string{"--container-runtime-endpoint=unix:///absent", arg},
 		Config: `{"apiVersion":"kubelet.config.k8s.io/v1beta1","kind":"KubeletConfiguration"}`,
 	})
 	for _, finding := range findings {
-		refusal += finding.Message
+		rejection += finding.Message
 	}
 
-	return refusal, err
+	return rejection, err
 }
 
 func onOff(on bool) string {

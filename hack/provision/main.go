@@ -1,9 +1,11 @@
-// Command provision installs what the end-to-end tests need, where `go test` would hide that it does.
+// Command provision installs the programs that the end-to-end tests need. The tests can do that too,
+// but `go test` would hide the progress messages.
 package main
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
@@ -27,15 +29,11 @@ func install(ctx context.Context) error {
 		}
 	}
 
-	if _, err := provision.Kubeadm(ctx, os.Stdout); err != nil {
-		return err
+	for _, ensure := range []func(context.Context, io.Writer) (string, error){provision.Kubeadm, provision.Grpcurl, provision.Talosctl} {
+		if _, err := ensure(ctx, os.Stdout); err != nil {
+			return err
+		}
 	}
 
-	if _, err := provision.Grpcurl(ctx, os.Stdout); err != nil {
-		return err
-	}
-
-	_, err := provision.Talosctl(ctx, os.Stdout)
-
-	return err
+	return nil
 }

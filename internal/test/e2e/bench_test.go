@@ -34,8 +34,8 @@ func (n *node) state() state.State {
 	return c.State()
 }
 
-// BenchmarkEditOnANode times a real agent's way from the MachineConfig to the KubeletSpec, and the
-// whole of an apply, in which the kubelet vets the change.
+// BenchmarkEditOnANode measures the time from a new MachineConfig to its KubeletSpec on a real agent,
+// and the time from the start of an apply, which includes validation with the kubelet binary.
 func BenchmarkEditOnANode(b *testing.B) {
 	n := newNode(b, sandbox.HostOptions{Name: "edit"})
 	n.join()
@@ -63,10 +63,10 @@ func BenchmarkEditOnANode(b *testing.B) {
 	}
 
 	report(b, "in-runtime", toSpec)
-	report(b, "with-vetting", wholeApply)
+	report(b, "with-validation", wholeApply)
 }
 
-// BenchmarkRestartAfterKill times the way from SIGKILL to the next kubelet's process.
+// BenchmarkRestartAfterKill measures the time from SIGKILL until the next kubelet process starts.
 func BenchmarkRestartAfterKill(b *testing.B) {
 	for name, use := range map[string]way{"process": useBinary, "container": useImage} {
 		b.Run(name, func(b *testing.B) {

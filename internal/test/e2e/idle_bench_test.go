@@ -13,10 +13,10 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-//nolint:gochecknoglobals // a test's flags have to exist before it runs
+//nolint:gochecknoglobals // test flags must be registered before the tests run
 var idleFor = flag.Duration("idle.for", 3*time.Minute, "how long BenchmarkIdleAgent counts CPU time")
 
-// usage is a process's own accounting.
+// usage is a process's memory and CPU time, as /proc reports them.
 type usage struct {
 	residentMiB, anonymousMiB float64
 	cpu                       time.Duration
@@ -30,7 +30,7 @@ func (n *node) agentPID() int {
 	return pid
 }
 
-// usageOf counts the CPU time of the children that have ended too.
+// usageOf includes the CPU time of child processes that have exited.
 func (n *node) usageOf(pid int) usage {
 	var (
 		u       usage
@@ -50,7 +50,7 @@ func (u usage) percentOfACore(since usage) float64 {
 	return 100 * float64(u.cpu-since.cpu) / float64(u.at.Sub(since.at))
 }
 
-// once is for a benchmark that measures once, whatever -benchtime says. Its metrics have to follow.
+// once ends the loop of a benchmark that measures only once, whatever -benchtime says. Report metrics after calling it.
 func once(b *testing.B) {
 	for b.Loop() {
 	}
@@ -58,8 +58,8 @@ func once(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// BenchmarkIdleAgent leaves a node of each runner alone, once it has joined and runs a pod. Memory is
-// the most of the agent's samples, and the ratio the worst. The agent is the one that joined.
+// BenchmarkIdleAgent measures an idle node for each runner, after it has joined and started a pod.
+// It reports the highest memory sample and the highest ratio to the kubelet's. The agent is not restarted after the join.
 func BenchmarkIdleAgent(b *testing.B) {
 	const samples = 12
 
@@ -68,7 +68,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 
 		agent, kubelet int
 		first, last    [2]usage
-		most           usage
+		peak           usage
 		ratio          float64
 	}
 
@@ -82,7 +82,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 		n.runPod()
 	}
 
-	time.Sleep(20 * time.Second) // until its first revision has proved itself, the agent is not idle
+	time.Sleep(20 * time.Second) // the agent is not idle until its first revision has passed probation
 
 	for i := range samples + 1 {
 		if i > 0 {
@@ -95,7 +95,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 				w.first = w.last
 			}
 
-			w.most = usage{residentMiB: max(w.most.residentMiB, agent.residentMiB), anonymousMiB: max(w.most.anonymousMiB, agent.anonymousMiB)}
+			w.peak = usage{residentMiB: max(w.peak.residentMiB, agent.residentMiB), anonymousMiB: max(w.peak.anonymousMiB, agent.anonymousMiB)}
 			w.ratio = max(w.ratio, agent.residentMiB/kubelet.residentMiB)
 		}
 	}
@@ -103,8 +103,8 @@ func BenchmarkIdleAgent(b *testing.B) {
 	once(b)
 
 	for runner, w := range nodes {
-		b.ReportMetric(w.most.residentMiB, runner+"-resident-MiB")
-		b.ReportMetric(w.most.anonymousMiB, runner+"-anonymous-MiB")
+		b.ReportMetric(w.peak.residentMiB, runner+"-resident-MiB")
+		b.ReportMetric(w.peak.anonymousMiB, runner+"-anonymous-MiB")
 		b.ReportMetric(w.ratio, runner+"-resident-ratio")
 		b.ReportMetric(w.last[0].percentOfACore(w.first[0]), runner+"-cpu-%")
 		b.ReportMetric(w.last[1].residentMiB, runner+"-kubelet-resident-MiB")

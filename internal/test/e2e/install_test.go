@@ -24,13 +24,13 @@ import (
 func inRepository(t *testing.T, script string, args ...string) string {
 	t.Helper()
 
-	var complaints strings.Builder
+	var stderr strings.Builder
 
 	command := exec.CommandContext(t.Context(), "bash", append([]string{"-euc", script, "bash"}, args...)...)
-	command.Dir, command.Stderr = "../../..", &complaints
+	command.Dir, command.Stderr = "../../..", &stderr
 
 	out, err := command.Output()
-	require.NoError(t, err, complaints.String())
+	require.NoError(t, err, stderr.String())
 
 	return strings.TrimSpace(string(out))
 }
@@ -54,7 +54,7 @@ func (n *node) unit(property string) string {
 	return n.sh("systemctl show --value --property %s %s", property, rig.Unit)
 }
 
-// hasInstalled checks all that an installation consists of. The daemon has to answer at once.
+// hasInstalled checks every part of an installation. The daemon must already answer.
 func (n *node) hasInstalled(prefix, version string) {
 	n.t.Helper()
 
@@ -85,8 +85,8 @@ func (n *node) undisturbed(format string, args ...any) {
 	assert.Equal(n.t, containers, n.containers(n.Name))
 }
 
-// returnsFromABoot runs a new pod, since the cluster may still take the node for Ready from before.
-func (n *node) returnsFromABoot() {
+// recoversAfterReboot starts a new pod, because the Node's Ready condition may be from before the reboot.
+func (n *node) recoversAfterReboot() {
 	n.must(n.Reboot(n.ctx()))
 
 	_, err := n.rig.RunPod(n.ctx(), rig.NewPod(n.Name+"-later", n.Name))
@@ -95,8 +95,8 @@ func (n *node) returnsFromABoot() {
 	n.healthy()
 }
 
-// keepsItsNodeWhenRemoved ends with Keelson installed again.
-func (n *node) keepsItsNodeWhenRemoved(prefix, remove, install string) {
+// survivesUninstall removes Keelson and installs it again. The kubelet, the pod, config and state must not change.
+func (n *node) survivesUninstall(prefix, remove, install string) {
 	const kept = "find /etc/keelson /var/lib/keelson/revisions -type f | sort | xargs sha256sum"
 
 	before := n.sh(kept)
@@ -116,7 +116,7 @@ func TestInstalling(t *testing.T) {
 	s.admin.sh("keelson cluster prepare")
 	line := s.admin.sh("keelson cluster token")
 
-	for name, install := range map[string]func(*testing.T, *site, string){"a package": fromAPackage, "a clone": fromAClone} {
+	for name, install := range map[string]func(*testing.T, *site, string){"a package": installFromPackage, "a clone": installFromClone} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			install(t, s, line)
@@ -124,7 +124,7 @@ func TestInstalling(t *testing.T) {
 	}
 }
 
-func fromAPackage(t *testing.T, s *site, joinLine string) {
+func installFromPackage(t *testing.T, s *site, joinLine string) {
 	dist := t.TempDir()
 	inRepository(t, `for version in v0.1.0-rc.1 v0.1.0; do make package VERSION=$version PLATFORMS=linux/$2 DIST="$1"; done`, dist, runtime.GOARCH)
 
@@ -143,20 +143,24 @@ func fromAPackage(t *testing.T, s *site, joinLine string) {
 	n.hasInstalled("/usr", "v0.1.0")
 	assert.NotContains(t, n.sh("keelson version"), "rc.1")
 
-	n.keepsItsNodeWhenRemoved("/usr", "dpkg --remove keelson", "dpkg --install "+newer)
+	n.survivesUninstall("/usr", "dpkg --remove keelson", "dpkg --install "+newer)
 	n.hasInstalled("/usr", "v0.1.0")
 
-	// An upgrade respects an administrator who has turned the daemon off.
+	// An upgrade does not start a daemon that the administrator has disabled.
 	n.undisturbed("systemctl disable --now keelson; dpkg --install %s", newer)
 	assert.Equal(t, "disabled inactive", n.unit("UnitFileState")+" "+n.unit("ActiveState"))
 
 	tarball := fmt.Sprintf("tar -xf %s/keelson_0.1.0_linux_%s.tar.gz -C /usr/local --strip-components 1", dist, runtime.GOARCH)
-	n.keepsItsNodeWhenRemoved("/usr", "dpkg --purge keelson", tarball+"; systemctl daemon-reload; systemctl enable --now keelson")
+	n.survivesUninstall("/usr", "dpkg --purge keelson", tarball+"; systemctl daemon-reload; systemctl enable --now keelson")
 	n.hasInstalled("/usr/local", "v0.1.0")
 	n.undisturbed("systemctl disable --now keelson; rm /usr/local/{bin/keelson*,lib/systemd/system/keelson.service}; dpkg --install %s", newer)
 
+	// The package is installed completely even if its group cannot be created.
+	n.undisturbed("ln -s /bin/false /usr/local/bin/systemd-sysusers; dpkg --install %s; rm /usr/local/bin/systemd-sysusers", newer)
+	assert.Equal(t, "install ok installed", n.sh("dpkg-query --show --showformat '${Status}' keelson"))
+
 	n.shutDown()
-	n.returnsFromABoot()
+	n.recoversAfterReboot()
 	assert.Equal(t, "gracefully", n.sh("cat /srv/stopped"))
 	n.hasInstalled("/usr", "v0.1.0")
 }
@@ -186,7 +190,7 @@ func (n *node) cloudInit(deb, joinLine string) {
 	n.sh("%s", strings.Join(config.Runcmd, "\n"))
 }
 
-// shutDown turns the host off. A pod's preStop hook, which only a kubelet runs, leaves /srv/stopped if it is given its time.
+// shutDown turns the host off. A pod's preStop hook, which only a kubelet runs, writes /srv/stopped if the shutdown waits for it.
 func (n *node) shutDown() {
 	pod := rig.NewPod(n.Name+"-hooked", n.Name)
 	pod.Spec.Volumes = []corev1.Volume{{Name: "srv", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv"}}}}
@@ -209,7 +213,7 @@ func (n *node) shutDown() {
 	})
 }
 
-func fromAClone(t *testing.T, s *site, joinLine string) {
+func installFromClone(t *testing.T, s *site, joinLine string) {
 	// The origin holds the files as they are now, committed or not.
 	origin := filepath.Join(t.TempDir(), "keelson.git")
 	inRepository(t, `git init --quiet --bare "$1"; export GIT_DIR=$1 GIT_WORK_TREE=.
@@ -222,7 +226,7 @@ git add --all; git -c user.name=test -c user.email=test@keelson.invalid -c commi
 
 	n.sh("git clone --quiet file://%s /root/keelson", origin)
 
-	// Beside the other tests, this can take longer than any wait.
+	// While other tests run, this can take longer than waitTimeout.
 	_, err := n.Run(t.Context(), "bash", "-euc", inClone+"make install")
 	n.must(err)
 	n.hasInstalled("/usr/local", "v0.2.0")
@@ -234,11 +238,11 @@ git add --all; git -c user.name=test -c user.email=test@keelson.invalid -c commi
 	n.undisturbed("%s git -c user.name=test -c user.email=test@keelson.invalid commit --allow-empty --message newer; make install", inClone)
 	n.hasInstalled("/usr/local", "v0.2.0+1.g"+n.sh("git -C /root/keelson rev-parse --short=7 HEAD"))
 
-	n.keepsItsNodeWhenRemoved("/usr/local", inClone+"make uninstall", inClone+"make install")
-	n.returnsFromABoot()
+	n.survivesUninstall("/usr/local", inClone+"make uninstall", inClone+"make install")
+	n.recoversAfterReboot()
 }
 
-func TestTheWatchdogReplacesOnlyAWedgedDaemon(t *testing.T) {
+func TestTheWatchdogRestartsOnlyAHungDaemon(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "watchdog"})
@@ -248,14 +252,14 @@ func TestTheWatchdogReplacesOnlyAWedgedDaemon(t *testing.T) {
 	n.runPod()
 	assert.Contains(t, n.AgentLog(n.ctx()), `"msg":"started"`)
 
-	// A change that takes longer than the watchdog is no wedge.
+	// A change that takes longer than WatchdogSec does not count as a hang.
 	n.hostConfig("probation: 10s")
 	n.patch("pods", "extraConfig: {maxPods: 50}")
 	n.apply()
 	assert.Equal(t, "0", n.unit("NRestarts"))
 
-	for restarts, wedge := range []string{"systemctl kill --kill-who=main --signal=STOP " + rig.Unit, "rm /run/keelson/keelson.sock"} {
-		n.undisturbed("%s; until [[ $(systemctl show --value -p NRestarts %s) == %d ]]; do sleep 0.2; done; systemctl start %[2]s", wedge, rig.Unit, restarts+1)
+	for restarts, hang := range []string{"systemctl kill --kill-who=main --signal=STOP " + rig.Unit, "rm /run/keelson/keelson.sock"} {
+		n.undisturbed("%s; until [[ $(systemctl show --value -p NRestarts %s) == %d ]]; do sleep 0.2; done; systemctl start %[2]s", hang, rig.Unit, restarts+1)
 		assert.Equal(t, restarts+1, strings.Count(n.AgentLog(n.ctx()), "Failed with result 'watchdog'"))
 	}
 }

@@ -3,8 +3,10 @@ package sandbox
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,32 +84,22 @@ func (b bootSpec) firstBoot() error {
 	if _, err := os.Stat(marker); err == nil {
 		return nil
 	}
+	files := b.systemFiles()
+	// A file to be written may be a link, as resolv.conf often is, so it is removed too.
+	stale := slices.Collect(maps.Keys(files))
 	for _, glob := range machineFiles() {
-		if err := removeMatches(glob); err != nil {
-			return err
-		}
+		matches, _ := filepath.Glob(glob) // only a malformed pattern fails
+		stale = append(stale, matches...)
 	}
-	for path, content := range b.systemFiles() {
-		// It may be a link, as resolv.conf often is.
+	for _, path := range stale {
 		if err := os.RemoveAll(path); err != nil {
 			return err
 		}
+	}
+	for path, content := range files {
 		if err := writeFile(path, []byte(content), 0o644); err != nil {
 			return err
 		}
 	}
 	return writeFile(marker, nil, 0o644)
-}
-
-func removeMatches(glob string) error {
-	paths, err := filepath.Glob(glob)
-	if err != nil {
-		return fmt.Errorf("match %s: %w", glob, err)
-	}
-	for _, path := range paths {
-		if err := os.RemoveAll(path); err != nil {
-			return err
-		}
-	}
-	return nil
 }

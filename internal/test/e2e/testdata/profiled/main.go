@@ -1,4 +1,4 @@
-// Command profiled is keelsond with Go's profiles on the host's loopback, for benchmarks that look inside it.
+// Command profiled is keelsond with pprof on the host's loopback address, for benchmarks that read its profiles.
 package main
 
 import (

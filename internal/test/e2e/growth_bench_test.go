@@ -20,14 +20,14 @@ import (
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
-// BenchmarkStayingLevel weighs an agent before, halfway through and after 1,000 changes and 10,000
-// address events. A hundred changes come first, which fill the history and run all the code once.
-// The agent is keelsond with Go's profiles added, for the goroutines and the live heap.
-func BenchmarkStayingLevel(b *testing.B) {
+// BenchmarkResourceGrowth measures an agent before, halfway through and after 1,000 changes and 10,000
+// address events. A hundred changes come first, to fill the history and run all the code once.
+// The agent is keelsond with pprof added, which reports the goroutines and the live heap.
+func BenchmarkResourceGrowth(b *testing.B) {
 	daemon := filepath.Join(b.TempDir(), "keelsond")
 	require.NoError(b, rig.Build(b.Context(), ".", daemon, "./testdata/profiled"))
 
-	n := newNode(b, sandbox.HostOptions{Name: "level", Programs: []string{daemon}})
+	n := newNode(b, sandbox.HostOptions{Name: "growth", Programs: []string{daemon}})
 	n.hostConfig("probation: 100ms")
 	n.join()
 	n.runPod()
@@ -38,7 +38,7 @@ func BenchmarkStayingLevel(b *testing.B) {
 	n.must(err)
 	n.must(ip.Start())
 
-	agent, pid, image, made, levels := n.agent(), n.agentPID(), pushImage(n, "level", newerKubelet), 0, map[string]float64{}
+	agent, pid, image, made, metrics := n.agent(), n.agentPID(), pushImage(n, "growth", newerKubelet), 0, map[string]float64{}
 
 	for _, stage := range []struct {
 		name  string
@@ -46,23 +46,23 @@ func BenchmarkStayingLevel(b *testing.B) {
 	}{{"start", 100}, {"half", 600}, {"end", 1100}} {
 		for ; made < stage.until; made++ {
 			n.must(replaceAddresses(addresses, made))
-			n.wear(agent, image, made)
+			n.applyNumberedChange(agent, image, made)
 		}
 
-		for name, level := range n.levels(pid) {
-			levels[name+"-"+stage.name] = level
+		for name, value := range n.idleResources(pid) {
+			metrics[name+"-"+stage.name] = value
 		}
 	}
 
 	n.must(errors.Join(addresses.Close(), ip.Wait()))
 	once(b)
 
-	for name, level := range levels {
-		b.ReportMetric(level, name)
+	for name, value := range metrics {
+		b.ReportMetric(value, name)
 	}
 }
 
-// replaceAddresses makes ten events: five addresses that the host has never had take the place of the last five.
+// replaceAddresses causes ten events: it adds five new addresses, and deletes the previous five.
 func replaceAddresses(ip io.Writer, number int) error {
 	var commands []byte
 
@@ -77,21 +77,21 @@ func replaceAddresses(ip io.Writer, number int) error {
 	return err
 }
 
-// wear makes a change. Of a hundred, 3 restart the kubelet, 2 are rolled back and 10 are refused; the rest
-// set a label. The kubelet runs in a container for about half of them, and its image is pulled anew each time.
-func (n *node) wear(agent *client.Client, image string, number int) {
-	request, want := patchRequest("label", fmt.Sprintf("machine: {nodeLabels: {wear: '%d'}}", number)), keelsonv1.Outcome_OUTCOME_APPLIED
+// applyNumberedChange makes one change. Of every hundred, 3 restart the kubelet, 2 are rolled back and 10 are refused; the rest
+// set a label. The kubelet runs in a container for about half of them, and its image is pulled again each time.
+func (n *node) applyNumberedChange(agent *client.Client, image string, number int) {
+	request, want := patchRequest("label", fmt.Sprintf("machine: {nodeLabels: {change: '%d'}}", number)), keelsonv1.Outcome_OUTCOME_APPLIED
 
-	switch turn := number % 100; {
-	case turn == 10:
+	switch step := number % 100; {
+	case step == 10:
 		request = patchRequest("pods", underKubelet("image: "+image))
-	case turn == 60 || turn == 90:
+	case step == 60 || step == 90:
 		request = patchRequest("pods", underKubelet(fmt.Sprintf("extraConfig: {maxPods: %d}", 100+number)))
-	case turn%50 == 20:
+	case step%50 == 20:
 		request, want = patchRequest("bad", underKubelet(diesAtStart)), keelsonv1.Outcome_OUTCOME_ROLLED_BACK
-	case turn%20 == 5:
+	case step%20 == 5:
 		request, want = patchRequest("bad", underKubelet(fmt.Sprintf("extraConfig: {typo%d: 1}", number))), keelsonv1.Outcome_OUTCOME_REFUSED
-	case turn%20 == 15:
+	case step%20 == 15:
 		request, want = patchRequest("bad", underKubelet(fmt.Sprintf("extraConfig: {kubeReserved: {memory: %dTi}}", 900+number))), keelsonv1.Outcome_OUTCOME_REFUSED
 	}
 
@@ -106,10 +106,10 @@ func (n *node) wear(agent *client.Client, image string, number int) {
 	require.Equal(n.t, want, last.GetOutcome(), "change %d: %s", number, last.GetMessage())
 }
 
-// levels weighs an agent at rest. The kubelet's log is apart, since it grows until it is cut.
-func (n *node) levels(pid int) map[string]float64 {
+// idleResources measures an idle agent. The kubelet's log is reported separately, because it grows until it is rotated.
+func (n *node) idleResources(pid int) map[string]float64 {
 	n.healthy()
-	time.Sleep(15 * time.Second) // memory is given back after two quiet intervals
+	time.Sleep(15 * time.Second) // the agent returns memory to the OS after two idle intervals
 
 	number := func(text string) float64 {
 		value, err := strconv.ParseFloat(text, 64)
