@@ -30,7 +30,7 @@ type Node struct {
 
 // Condition implements nodepatch.Node.
 func (n *Node) Condition(ctx context.Context) nodepatch.Condition {
-	standing := n.Changes.Standing()
+	standing := n.Changes.RolloutStatus()
 	c := nodepatch.Condition{Report: rollout.Report{Revision: standing.Revision, Kubelet: standing.Kubelet, Busy: standing.Busy, Health: "unhealthy"}}
 
 	if status, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil && !status.TypedSpec().Stale {
@@ -62,7 +62,7 @@ func requestFor(work nodepatch.Work) apply.Request {
 	return apply.Request{
 		Cause: apply.Rollout, Drain: work.Drain, DrainTimeout: 10 * time.Minute,
 		Patch:   apply.PatchFile{Name: work.Name, Data: []byte(work.Text), Delete: work.Remove},
-		Rollout: apply.Turn{SelectedLabels: work.SelectedLabels, OwnLabels: work.OwnLabels, MayRestart: work.HasSlot, Resumed: work.Resumed},
+		Rollout: apply.RolloutOptions{SelectedLabels: work.SelectedLabels, OwnLabels: work.OwnLabels, MayRestart: work.HasSlot, Resumed: work.Resumed},
 	}
 }
 
@@ -99,4 +99,4 @@ func (n *Node) Apply(ctx context.Context, work nodepatch.Work) error {
 }
 
 // OptedIn reports whether the active revision sets clusterPatches.
-func (n *Node) OptedIn() bool { return n.Changes.Standing().OptedIn }
+func (n *Node) OptedIn() bool { return n.Changes.RolloutStatus().OptedIn }

@@ -14,7 +14,7 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/plan/planpb"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
-	"github.com/keelson-project/keelson/internal/workflow/apply/harm"
+	"github.com/keelson-project/keelson/internal/workflow/apply/preflight/podimpact"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -116,7 +116,7 @@ func responseOf(event apply.Event, showSecrets bool) *keelsonv1.ApplyResponse {
 	// Drop the predicted costs that preflight has checked on the node. Its findings are in the message or the warnings.
 	described := planOf(event.Plan, showSecrets)
 	if described != nil {
-		described.Costs = slices.DeleteFunc(described.GetCosts(), func(c *keelsonv1.Cost) bool { return harm.ChecksCost(c.GetCode()) })
+		described.Costs = slices.DeleteFunc(described.GetCosts(), func(c *keelsonv1.Cost) bool { return podimpact.ChecksCost(c.GetCode()) })
 	}
 
 	return &keelsonv1.ApplyResponse{

@@ -31,7 +31,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// node runs the real loop, pipeline and supervisor on a machine.
+// node runs the real loop, pipeline and supervisor on a fake machine.
 type node struct {
 	*machine
 	*kit.Runtime
@@ -39,7 +39,7 @@ type node struct {
 	root       string
 	loop       *apply.Loop
 	supervisor *service.Supervisor
-	// kill ends the loop at once, and the cleanups end the rest.
+	// kill stops the loop at once; the cleanups stop the rest.
 	kill     func()
 	dead     func() bool
 	cleanups []func()
@@ -78,7 +78,7 @@ func (n *node) newSupervisor() {
 func (n *node) runLoop(st state.State) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(n.tb.Context()))
 	loop := apply.New(apply.Deps{
-		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Logger: zap.NewNop(), Supervisor: n.supervisor,
+		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Logger: zap.NewNop().WithOptions(zap.Development()), Supervisor: n.supervisor,
 		Disk: n.machine, Host: n.machine, HostChecker: n.machine, Kubelets: n.machine, Cluster: n.machine,
 		Redact: strings.NewReplacer("hunter2", "***").Replace,
 	})
@@ -90,7 +90,7 @@ func (n *node) runLoop(st state.State) {
 	n.cleanups = append(n.cleanups, func() { cancel(); running.Wait() })
 }
 
-// start starts an agent, in place of the last one.
+// start stops the running agent, if any, and starts a new one.
 func (n *node) start() {
 	n.stop()
 	n.newSupervisor()
@@ -106,7 +106,7 @@ func (n *node) start() {
 	n.Settle()
 }
 
-// restart also gives a change at the start the time to end.
+// restart starts a new agent, and waits for the change that it makes at startup.
 func (n *node) restart() {
 	n.start()
 	n.Advance(20 * time.Second)
@@ -155,7 +155,7 @@ func patch(name, text string) apply.Request {
 	return apply.Request{Cause: apply.Patch, Author: "root", Patch: apply.PatchFile{Name: name, Data: []byte(text)}}
 }
 
-// replace takes the base, and then names and texts in turn.
+// replace takes the base config, and then pairs of a patch name and its text.
 func replace(base string, patches ...string) apply.Request {
 	given := &apply.Config{Base: []byte(base)}
 	for pair := range slices.Chunk(patches, 2) {
@@ -169,7 +169,7 @@ func reload() apply.Request { return apply.Request{Cause: apply.Reload} }
 
 func applyRequest() apply.Request { return apply.Request{Cause: apply.Apply} }
 
-// with sets options that are named as their flags are.
+// with sets options by the names of their CLI flags.
 func with(r apply.Request, options ...string) apply.Request {
 	has := func(option string) bool { return slices.Contains(options, option) }
 	r.DryRun, r.Stage, r.Drain, r.Force, r.Overwrite = has("dry-run"), has("stage"), has("drain"), has("force"), has("overwrite")
@@ -196,12 +196,12 @@ func outcomeOf(events <-chan apply.Event) (last apply.Event) {
 	return last
 }
 
-func (n *node) expect(r apply.Request, outcome apply.Outcome, revision int, says string) apply.Event {
+func (n *node) expect(r apply.Request, outcome apply.Outcome, revision int, message string) apply.Event {
 	n.tb.Helper()
 
 	got := outcomeOf(n.submit(r))
 	require.Equal(n.tb, fmt.Sprint(outcome, " ", revision), fmt.Sprint(got.Outcome, " ", got.Revision), got.Message)
-	assert.Contains(n.tb, got.Message, says)
+	assert.Contains(n.tb, got.Message, message)
 	n.Settle()
 
 	return got
@@ -226,9 +226,9 @@ func (n *node) history() string {
 	return strings.Join(safe.ToSlice(list, func(r *config.Revision) string { return string(r.TypedSpec().State) }), " ")
 }
 
-func (n *node) status(state runtime.ControllerState, says string) {
+func (n *node) status(state runtime.ControllerState, message string) {
 	n.tb.Helper()
-	kit.AssertStatus(n.Runtime, apply.Name, state, says)
+	kit.AssertStatus(n.Runtime, apply.Name, state, message)
 }
 
 func (n *node) drift() string {
@@ -242,7 +242,7 @@ func fresh(t *testing.T, test func(*testing.T, *node)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newNode(t)) })
 }
 
-// started runs a test on a node whose revision 1, with room for 100 pods, has been seen to work.
+// started runs a test on a node whose revision 1, with maxPods 100, has passed probation.
 func started(t *testing.T, test func(*testing.T, *node)) {
 	fresh(t, func(t *testing.T, n *node) {
 		n.write("config.yaml", maxPods(100))

@@ -22,8 +22,8 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// BenchmarkEditToSpec times all from a reload to the new KubeletSpec: reading the directory, the
-// rules, the fsync of the revision, and the controllers. The host is made up, and nothing is vetted.
+// BenchmarkEditToSpec measures the time from a reload to the new KubeletSpec: reading the directory, the
+// rules, the fsync of the revision, and the controllers. The host is fake, and no kubelet validates anything.
 // "in-runtime" is the part after the MachineConfig is written.
 func BenchmarkEditToSpec(b *testing.B) {
 	n, st := newNode(b), state.WrapCore(engine.NewState())

@@ -22,7 +22,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-func TestRevisionsAreNumberedAndOutlastTheAgent(t *testing.T) {
+func TestRevisionsAreNumberedAndSurviveARestart(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.expect(reload(), apply.Unchanged, 1, "")
 
@@ -34,14 +34,14 @@ func TestRevisionsAreNumberedAndOutlastTheAgent(t *testing.T) {
 		n.expect(reload(), apply.Applied, 2, "")
 		assert.InDelta(t, 10, time.Since(began).Seconds(), 0.1, "the default probation")
 
-		t.Log("A change that restarts nothing is neither vetted nor on probation")
+		t.Log("A change that restarts nothing skips kubelet validation and probation")
 
 		began = time.Now()
 
 		n.write("patches/a.yaml", maxPods(2)+" # a comment")
 		n.expect(reload(), apply.Applied, 3, "")
 		assert.Zero(t, time.Since(began))
-		assert.Equal(t, 2, n.vetted)
+		assert.Equal(t, 2, n.validations)
 
 		n.restart()
 		assert.Equal(t, 2, n.runs(3, 2))
@@ -51,12 +51,12 @@ func TestRevisionsAreNumberedAndOutlastTheAgent(t *testing.T) {
 }
 
 func TestARefusedChangeChangesNothing(t *testing.T) {
-	for text, says := range map[string]string{
+	for text, message := range map[string]string{
 		maxPods(-1):                     "config.yaml:4:28: machine.kubelet.extraConfig.maxPods: ",
 		"machine: [":                    "config.yaml:1:11: not valid YAML",
 		"machine: {}":                   "cluster.controlPlane.endpoint: this is needed",
 		maxPods(-1) + "\n    imge: k8s": "maxPods: must",
-		standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"): "config.yaml:4:14: machine.kubelet.nodeIP.validSubnets: no address can be the node's: the host has 192.0.2.10/24",
+		standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"): "config.yaml:4:14: machine.kubelet.nodeIP.validSubnets: no address can be used as the node IP: the host has 192.0.2.10/24",
 		maxPods(7): "config.yaml:4:28: machine.kubelet.extraConfig.maxPods: unlucky",
 	} {
 		started(t, func(t *testing.T, n *node) {
@@ -66,17 +66,17 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 
 			before := []any{tree(n.configDir), tree(n.stateDir), tree(n.root)}
 
-			n.expect(replace(text), apply.Refused, 1, says)
+			n.expect(replace(text), apply.Refused, 1, message)
 			assert.Equal(t, before, []any{tree(n.configDir), tree(n.stateDir), tree(n.root)})
 			n.status(runtime.ControllerReady, "")
 
 			n.write("config.yaml", text)
-			n.expect(reload(), apply.Refused, 1, says)
+			n.expect(reload(), apply.Refused, 1, message)
 			kit.AssertVersions[*config.MachineConfig](n.Runtime, config.MachineConfigID, 1)
 
 			n.restart()
 			assert.Equal(t, 1, n.runs(1, 100))
-			n.status(runtime.ControllerInvalid, says)
+			n.status(runtime.ControllerInvalid, message)
 
 			n.write("config.yaml", maxPods(100))
 			n.expect(reload(), apply.Unchanged, 1, "")
@@ -85,7 +85,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 	}
 }
 
-func TestAFirstConfigWaitsForWhatItLacks(t *testing.T) {
+func TestAFirstConfigWaitsForMissingPrerequisites(t *testing.T) {
 	fresh(t, func(t *testing.T, n *node) {
 		n.installed = ""
 		n.start()
@@ -96,7 +96,7 @@ func TestAFirstConfigWaitsForWhatItLacks(t *testing.T) {
 		assert.NotEmpty(t, kit.Get[*k8s.KubeletSpec](n.Runtime, k8s.KubeletSpecID).TypedSpec().Awaits)
 		assert.Equal(t, "waiting for a kubelet", kit.Get[*config.Revision](n.Runtime, "1").TypedSpec().Progress)
 
-		n.expect(with(patch("a", maxPods(2)), "dry-run"), apply.Refused, 0, "it needs a kubelet")
+		n.expect(with(patch("a", maxPods(2)), "dry-run"), apply.Refused, 0, "the change needs a kubelet")
 		n.write("config.yaml", "half saved: [")
 		n.Advance(time.Minute)
 		n.do(func() { n.installed = "1.34.3" })
@@ -108,7 +108,7 @@ func TestAFirstConfigWaitsForWhatItLacks(t *testing.T) {
 		n.installed = ""
 		n.start()
 		n.expect(replace(maxPods(1), "a.yaml", maxPods(2)), apply.Pending, 0, "waiting for a kubelet")
-		assert.Len(t, tree(n.configDir), 2, "so that it outlasts the agent")
+		assert.Len(t, tree(n.configDir), 2, "so that it survives a restart")
 
 		n.stop()
 		n.installed = "1.34.3"
@@ -123,25 +123,25 @@ func TestAFirstConfigWaitsForWhatItLacks(t *testing.T) {
 	})
 }
 
-func TestAnObstacleOnTheHostIsAwaitedAtFirstAndRefusedLater(t *testing.T) {
+func TestAFailedHostCheckPostponesAFirstConfigAndRefusesALaterOne(t *testing.T) {
 	fresh(t, func(_ *testing.T, n *node) {
 		swap := kubelet.Findings{{Message: "swap is on"}}
-		n.obstacles = swap
+		n.hostFindings = swap
 		n.write("config.yaml", maxPods(1))
 
 		n.start()
 		n.status(runtime.ControllerInvalid, "swap is on")
-		n.do(func() { n.obstacles = nil })
+		n.do(func() { n.hostFindings = nil })
 		n.Advance(time.Second)
 		n.runs(1, 1)
 
-		n.do(func() { n.obstacles = swap })
+		n.do(func() { n.hostFindings = swap })
 		n.write("config.yaml", maxPods(2))
 		n.expect(reload(), apply.Refused, 1, "swap is on")
 	})
 }
 
-func TestWhatWasRefusedDoesNotSlipInDuringABoot(t *testing.T) {
+func TestARefusedConfigIsNotAppliedDuringABoot(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.write("config.yaml", standalone("nodeIP: {validSubnets: [10.0.0.0/8]}"))
 		n.do(func() { n.addresses = nil })
@@ -154,11 +154,11 @@ func TestWhatWasRefusedDoesNotSlipInDuringABoot(t *testing.T) {
 	})
 }
 
-func TestOnlyAChangeThatNobodyWaitsForIsLeftPending(t *testing.T) {
+func TestOnlyAnUnattendedChangeIsPostponed(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		const absent = "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, runtimeEndpoint: /absent}"
 
-		n.expect(patch("host", absent), apply.Refused, 1, "it needs containerd at unix:///absent")
+		n.expect(patch("host", absent), apply.Refused, 1, "the change needs containerd at unix:///absent")
 		assert.Equal(t, "active", n.history())
 
 		n.write("patches/host.yaml", absent)
@@ -171,7 +171,7 @@ func TestOnlyAChangeThatNobodyWaitsForIsLeftPending(t *testing.T) {
 	})
 }
 
-func TestANewClusterIsDialledFirst(t *testing.T) {
+func TestANewAPIServerIsCheckedFirst(t *testing.T) {
 	started(t, func(_ *testing.T, n *node) {
 		cluster := fmt.Sprintf("cluster: {controlPlane: {endpoint: 'https://api:6443'}, ca: {crt: %q}", testpki.NewCA("ca").PEM)
 		n.expect(replace(cluster+"}"), apply.Refused, 1, "it needs a bootstrap token")
@@ -181,7 +181,7 @@ func TestANewClusterIsDialledFirst(t *testing.T) {
 	})
 }
 
-func TestOnlyApplyTakesAReplacedKubelet(t *testing.T) {
+func TestOnlyApplyUsesANewlyInstalledKubelet(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		version := func() string { return n.kubelet().launch.Spec.Version }
 
@@ -204,7 +204,7 @@ func TestOnlyApplyTakesAReplacedKubelet(t *testing.T) {
 	})
 }
 
-func TestAChangeThatIsStuckGivesWayToTheNext(t *testing.T) {
+func TestARequestInterruptsAStuckPull(t *testing.T) {
 	fresh(t, func(t *testing.T, n *node) {
 		n.installed = "slow"
 		n.write("config.yaml", maxPods(1))
@@ -233,7 +233,7 @@ func TestAFullDiskRefusesTheChange(t *testing.T) {
 				assert.Len(t, tree(n.configDir), 1)
 			}
 
-			t.Log("A reload heals by itself")
+			t.Log("A reload is retried until the disk has space")
 			n.write("config.yaml", maxPods(2))
 			outcomeOf(n.submit(reload()))
 			n.do(func() { n.onWrite = nil })
@@ -264,7 +264,7 @@ func TestADamagedRevisionIsSkipped(t *testing.T) {
 		n.put(name, strings.Replace(tree(n.stateDir)["revisions/000002.json"], `"data":"b`, `"data":"c`, 1))
 	}
 
-	t.Log("The directory comes before an older revision")
+	t.Log("The config directory is preferred to an older revision")
 	started(t, func(t *testing.T, n *node) {
 		damage(n)
 		n.restart()
@@ -278,7 +278,7 @@ func TestADamagedRevisionIsSkipped(t *testing.T) {
 		damage(n)
 		require.NoError(t, os.RemoveAll(n.configDir))
 		n.restart()
-		assert.Equal(t, 2, n.podLimit(), "nothing has held the older revision against the pods")
+		assert.Equal(t, 2, n.podLimit(), "the older revision has not been checked against the pods")
 		n.reboot()
 		n.runs(1, 100)
 	})
@@ -295,7 +295,7 @@ func TestTheHistoryIsBoundedButKeepsTheGoodRevision(t *testing.T) {
 		n.runs(1, 100)
 		assert.Equal(t, 19, strings.Count(n.history(), "rolled-back"))
 
-		t.Log("A kubelet that was only looked at is not kept")
+		t.Log("A kubelet that only a dry run used is removed")
 		n.do(func() { n.installed = "1.34.4" })
 		n.expect(with(applyRequest(), "dry-run"), apply.Planned, 1, "")
 		assert.Contains(t, fmt.Sprint(n.kept), "1.34.3")
@@ -303,42 +303,42 @@ func TestTheHistoryIsBoundedButKeepsTheGoodRevision(t *testing.T) {
 	})
 }
 
-func TestOrdersAndChangesKeepOutOfEachOthersWay(t *testing.T) {
+func TestOperatorCommandsAndChangesExcludeEachOther(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
-		give := func(order service.Command) error { return n.supervisor.Send(t.Context(), order) }
+		send := func(command service.Command) error { return n.supervisor.Send(t.Context(), command) }
 
-		require.NoError(t, give(service.Pause))
+		require.NoError(t, send(service.Pause))
 		n.write("config.yaml", maxPods(2))
 		n.expect(applyRequest(), apply.Refused, 1, "keelson resume")
 		n.restart()
 		assert.Equal(t, 1, n.kubelet().info.PID)
 
-		require.NoError(t, give(service.Resume))
-		require.NoError(t, give(service.Stop))
+		require.NoError(t, send(service.Resume))
+		require.NoError(t, send(service.Stop))
 		n.Settle()
 		n.expect(applyRequest(), apply.Refused, 1, "keelson service start")
-		require.NoError(t, give(service.Start))
+		require.NoError(t, send(service.Start))
 
 		events := n.submit(applyRequest())
 		n.Advance(time.Second)
 		n.status(runtime.ControllerWaiting, "revision 2 to pass its probation")
 
-		for _, order := range []service.Command{service.Pause, service.Stop, service.Restart} {
-			require.ErrorContains(t, give(order), "revision 2 is on trial")
+		for _, command := range []service.Command{service.Pause, service.Stop, service.Restart} {
+			require.ErrorContains(t, send(command), "revision 2 is on probation")
 		}
 
 		assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
-		require.NoError(t, give(service.Restart))
+		require.NoError(t, send(service.Restart))
 	})
 }
 
-func TestHarmNeedsADrainOrForce(t *testing.T) {
+func TestDisruptingPodsNeedsADrainOrForce(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.do(func() { n.running = []cri.Pod{{Name: "a/b"}} })
 		n.Set(k8s.NewPodStatus("a/c", k8s.PodStatusSpec{Phase: "Running"}), k8s.NewPodStatus("a/done", k8s.PodStatusSpec{Phase: "Succeeded"}))
 
 		few := patch("a", maxPods(1))
-		n.expect(few, apply.Refused, 1, "a.yaml:4:28: machine.kubelet.extraConfig.maxPods: that leaves room for 1 of 2 pods, so the kubelet would fail 1 of these: a/b, a/c; use --drain")
+		n.expect(few, apply.Refused, 1, "a.yaml:4:28: machine.kubelet.extraConfig.maxPods: this leaves room for 1 of 2 pods, so the kubelet would fail 1 of these: a/b, a/c; use --drain")
 		n.expect(with(few, "drain", "dry-run"), apply.Planned, 1, "")
 		assert.Equal(t, "ConfigRefused", n.takeCluster())
 
@@ -360,7 +360,7 @@ func TestHarmNeedsADrainOrForce(t *testing.T) {
 	})
 }
 
-func TestAWaitingEditCanBeWithdrawn(t *testing.T) {
+func TestAPostponedEditCanBeWithdrawn(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		require.NoError(t, n.supervisor.Send(t.Context(), service.Stop))
 		n.Settle()
@@ -373,7 +373,7 @@ func TestAWaitingEditCanBeWithdrawn(t *testing.T) {
 	})
 }
 
-func TestTheStatusForgetsAChangeThatWasDisplaced(t *testing.T) {
+func TestTheStatusDropsAPostponedChangeThatWasReplaced(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		require.NoError(t, n.supervisor.Send(t.Context(), service.Stop))
 		n.Settle()
@@ -387,7 +387,7 @@ func TestTheStatusForgetsAChangeThatWasDisplaced(t *testing.T) {
 	})
 }
 
-func TestADrainIsMadeAlsoWithNothingToGoBackTo(t *testing.T) {
+func TestANodeWithNoWorkingRevisionIsDrainedToo(t *testing.T) {
 	fresh(t, func(t *testing.T, n *node) {
 		n.write("config.yaml", maxPods(100))
 		n.start()
@@ -410,7 +410,7 @@ func TestADryRunAgreesWithTheChange(t *testing.T) {
 	})
 }
 
-func TestAnAgentThatStopsDoesNotClaimARefusal(t *testing.T) {
+func TestAStoppingAgentDoesNotReportARefusal(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		events := n.submit(patch("a", maxPods(2)))
 		n.Advance(3 * time.Second)

@@ -4,49 +4,46 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
-	"github.com/keelson-project/keelson/resources/config"
 )
 
 const notConfirmed = "it was not confirmed in time"
 
-func (l *Loop) awaitConfirmation(ctx context.Context, r *revision) {
-	l.Supervisor.Reserve(r.awaitsOperator())
-	l.active.Store(r)
-	l.put(ctx, r.resource(config.RevisionUnconfirmed, ""))
+func confirmHint(number uint64) string {
+	return fmt.Sprintf("revision %d is waiting for confirmation; run `keelson confirm` to keep it, or `keelson rollback` to undo it", number)
 }
 
-func (r *revision) awaitsOperator() string {
-	return fmt.Sprintf("revision %d is being tried; `keelson confirm` keeps it, and `keelson rollback` goes back", r.Number)
-}
+// confirmOrCancel serves a request in the state AwaitingConfirm. It refuses all other changes,
+// because none can be based on a revision that may still be rolled back.
+func (a *applier) confirmOrCancel(ctx context.Context, c *change) {
+	tried := *a.store.Active()
+	event := Event{Outcome: Refused, Message: confirmHint(tried.Number), Busy: true}
 
-// decideTry serves a request while a revision waits to be confirmed. Nothing can build on that one.
-func (c *change) decideTry(ctx context.Context, tried revision) {
-	event := Event{Outcome: Refused, Message: tried.awaitsOperator(), Busy: true}
-
-	switch plain := !c.DryRun && !c.Stage && c.TryFor == 0; {
+	switch {
 	case c.IfRevision != nil && *c.IfRevision != tried.Number:
 		event.Message = outdated(*c.IfRevision, tried.Number).Error()
-	case c.Cause == Confirm && !nodestate.Read(ctx, c.State).Service.Healthy:
-		event.Message = "its kubelet is not healthy; see `keelson status`, and confirm once it is, or run `keelson rollback`"
+	case c.Cause == Confirm && !nodestate.Read(ctx, a.State).Service.Healthy:
+		event.Message = "the kubelet is not healthy; check `keelson status` and confirm when it is, or run `keelson rollback`"
 	case c.Cause == Confirm:
-		if err := c.keep(ctx, tried, kept); err != nil {
+		if err := a.activator.commit(ctx, c, tried, store.Kept); err != nil {
 			event.Message = err.Error()
 		} else {
 			event = Event{Outcome: Applied}
 
-			c.endTrial()
-			c.conclude(event)
+			a.activator.unlock()
+			a.report.outcome(Applied, "")
 		}
-	case c.Cause == Rollback && plain && (c.Target == 0 || c.Target == tried.Base):
-		c.progress("rollback", fmt.Sprintf("going back to revision %d", tried.Base))
-		c.conclude(Event{Outcome: RolledBack, Message: c.goBack(ctx, tried, "it was called off"+prefixed(" by ", c.Author))})
+	case c.Cause == Rollback && c.plain() && (c.Target == 0 || c.Target == tried.Base):
+		a.inProgress = c
+		c.progress("rollback", fmt.Sprintf("rolling back to revision %d", tried.Base))
+		a.activator.startRollback(ctx, tried, "it was cancelled"+prefixed(" by ", c.Author))
 
-		event = Event{Outcome: Applied}
+		return
 	case c.Cause == Reload:
-		c.Logger.Warn("the config directory is not read: " + event.Message)
+		a.Logger.Warn("skipped a reload of the config directory: " + event.Message)
 	}
 
-	c.report(ctx)
-	c.answer(event)
+	a.report.status(ctx)
+	c.answer(event, a.store.Active())
 }

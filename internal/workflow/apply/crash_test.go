@@ -13,9 +13,9 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 )
 
-// crashAt has the agent die in place of its nth write. Only writes outlast a crash, so these are
-// all the states that a next agent can find. It reports whether the road had that many.
-func (n *node) crashAt(nth int, road func()) (crashed bool) {
+// crashAt kills the agent just before its nth write. Only writes survive a crash, so this covers every
+// state that the next agent can find. It reports whether the scenario made that many writes.
+func (n *node) crashAt(nth int, scenario func()) (crashed bool) {
 	writes := 0
 
 	n.do(func() {
@@ -29,14 +29,14 @@ func (n *node) crashAt(nth int, road func()) (crashed bool) {
 			return errors.New("the agent is dead")
 		}
 	})
-	road()
+	scenario()
 	n.stop()
 	n.onWrite = nil
 
 	return writes >= nth
 }
 
-func TestACrashAtAnyStepEndsInOneRevisionWhole(t *testing.T) {
+func TestACrashAtAnyWriteLeavesOneCompleteRevision(t *testing.T) {
 	type config struct {
 		pods  int
 		files map[string]string
@@ -49,16 +49,16 @@ func TestACrashAtAnyStepEndsInOneRevisionWhole(t *testing.T) {
 		update  = replace(maxPods(3), "a", maxPods(4), "b", maxPods(2))
 	)
 
-	for name, road := range map[string]struct {
+	for name, scenario := range map[string]struct {
 		requests []apply.Request
-		// ends is what the node comes to once the last request is answered.
+		// ends is what the node runs once the last request is answered.
 		ends config
 	}{
 		"kept":        {[]apply.Request{update}, updated},
 		"no restart":  {[]apply.Request{replace(maxPods(100), "b", "{}")}, quiet},
 		"rolled back": {[]apply.Request{replace(maxPods(dies))}, old},
 		"confirmed":   {[]apply.Request{with(update, "try", "drain"), {Cause: apply.Confirm}}, updated},
-		"called off":  {[]apply.Request{with(update, "try"), {Cause: apply.Rollback}}, old},
+		"cancelled":   {[]apply.Request{with(update, "try"), {Cause: apply.Rollback}}, old},
 		"staged":      {[]apply.Request{with(update, "stage"), applyRequest()}, updated},
 	} {
 		for _, powerCut := range []bool{false, true} {
@@ -76,7 +76,7 @@ func TestACrashAtAnyStepEndsInOneRevisionWhole(t *testing.T) {
 						var answered apply.Outcome
 
 						more = n.crashAt(nth, func() {
-							for _, r := range road.requests {
+							for _, r := range scenario.requests {
 								if answered = outcomeOf(n.submit(r)).Outcome; answered != apply.Unconfirmed && answered != apply.Staged || n.dead() {
 									return
 								}
@@ -87,7 +87,7 @@ func TestACrashAtAnyStepEndsInOneRevisionWhole(t *testing.T) {
 							n.restart()
 						}
 
-						// A boot takes what is staged, and time ends a try.
+						// A boot applies the staged change, and a try expires.
 						n.reboot()
 						n.Advance(6 * time.Minute)
 
@@ -95,9 +95,9 @@ func TestACrashAtAnyStepEndsInOneRevisionWhole(t *testing.T) {
 						maps.DeleteFunc(found.files, func(name, _ string) bool { return strings.HasSuffix(name, ".probe") })
 
 						if answered == apply.Applied || answered == apply.Staged {
-							assert.Equal(t, road.ends, found, "it was acknowledged")
+							assert.Equal(t, scenario.ends, found, "it was acknowledged")
 						} else {
-							assert.Contains(t, []config{old, road.ends}, found)
+							assert.Contains(t, []config{old, scenario.ends}, found)
 						}
 
 						assert.Empty(t, n.drift())

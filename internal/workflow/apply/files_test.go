@@ -52,19 +52,19 @@ func TestADryRunChangesNothing(t *testing.T) {
 		got := n.expect(with(patch("a", maxPods(2)), "dry-run"), apply.Planned, 1, "")
 
 		assert.Contains(t, got.Plan.To.Spec.Config, `"maxPods":2,`)
-		assert.Equal(t, 2, n.vetted)
+		assert.Equal(t, 2, n.validations)
 		assert.Equal(t, before, []any{tree(n.configDir), tree(n.stateDir)})
 		assert.Empty(t, n.takeCluster())
 		n.expect(patch("a", maxPods(2)), apply.Applied, 2, "")
 	})
 }
 
-func TestAHandEditIsNeverLost(t *testing.T) {
+func TestAManualEditIsNeverLost(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.write("patches/mine.yaml", "half saved: [")
-		n.expect(patch("mine", maxPods(2)), apply.Refused, 1, "would overwrite a hand edit of "+n.configDir+"/patches/mine.yaml")
-		n.expect(replace(maxPods(2)), apply.Refused, 1, "would overwrite a hand edit")
-		assert.Contains(t, n.expect(replace(maxPods(100)), apply.Unchanged, 1, "").Warnings[0], "stays as it is")
+		n.expect(patch("mine", maxPods(2)), apply.Refused, 1, "would overwrite a manual edit of "+n.configDir+"/patches/mine.yaml")
+		n.expect(replace(maxPods(2)), apply.Refused, 1, "would overwrite a manual edit")
+		assert.Contains(t, n.expect(replace(maxPods(100)), apply.Unchanged, 1, "").Warnings[0], "is left in place")
 
 		n.expect(patch("other", maxPods(2)), apply.Applied, 2, "")
 		assert.Contains(t, n.drift(), "(mine.yaml)")
@@ -73,7 +73,7 @@ func TestAHandEditIsNeverLost(t *testing.T) {
 		assert.Empty(t, n.drift())
 		assert.Contains(t, slices.Collect(maps.Values(tree(n.configDir))), "half saved: [")
 
-		t.Log("Nor one that is made during the probation")
+		t.Log("An edit made during the probation is kept too")
 
 		events := n.submit(patch("other", maxPods(3)))
 		n.Advance(time.Second)
@@ -102,7 +102,7 @@ func TestChangesAreSerialisedAndNoneIsLost(t *testing.T) {
 			n.Settle()
 		}
 
-		for i, want := range []string{"refused the change was made against revision 1, and revision 2 is active", "refused the change", "applied", "unchanged"} {
+		for i, want := range []string{"refused the change was made against revision 1, but revision 2 is active", "refused the change", "applied", "unchanged"} {
 			got := <-queued[i]
 			assert.Contains(t, fmt.Sprint(got.Outcome, " ", got.Message), want)
 		}

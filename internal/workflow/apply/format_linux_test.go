@@ -18,7 +18,7 @@ import (
 )
 
 // testdata/format-1 is a config directory, and a state directory with each kind of record in format 1. Never change it.
-func TestFormat1OpensWhole(t *testing.T) {
+func TestStateInFormat1StillOpens(t *testing.T) {
 	fresh(t, func(t *testing.T, n *node) {
 		require.NoError(t, os.CopyFS(n.configDir, os.DirFS("testdata/format-1/config")))
 		require.NoError(t, os.CopyFS(n.stateDir, os.DirFS("testdata/format-1/state")))
@@ -40,7 +40,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 		assert.Equal(t, "be9c7fa0a2e9be5b52ff37390a91566c", last.Digest, "an upgrade of the agent would restart every kubelet")
 		assert.Equal(t, "superseded superseded superseded rolled-back unconfirmed", n.history())
 		assert.Contains(t, kit.Get[*config.Revision](n.Runtime, "4").TypedSpec().Reason, "unlucky")
-		assert.Equal(t, "pods", n.loop.Standing().Patches(t.Context())[0].Name)
+		assert.Equal(t, "pods", n.loop.RolloutStatus().Patches(t.Context())[0].Name)
 
 		require.NoError(t, n.supervisor.Send(t.Context(), service.Resume))
 		n.Advance(time.Second)

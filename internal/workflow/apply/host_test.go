@@ -26,7 +26,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// A made-up kubelet's fate follows from its maxPods.
+// A fake kubelet's maxPods selects how it behaves.
 const (
 	// dies answers healthz, and then exits.
 	dies = 113
@@ -34,7 +34,7 @@ const (
 	hangs = 114
 )
 
-// machine is all of a node's edges. It outlasts the agents that run on it.
+// machine fakes all of the loop's dependencies. It keeps its state when the agent restarts.
 type machine struct {
 	sync.Mutex
 
@@ -42,20 +42,20 @@ type machine struct {
 	configDir, stateDir string
 
 	// installed is the kubelet's version, or "" if there is none. Pinning "slow" never ends.
-	installed                       string
-	refuses, obstacles, unreachable kubelet.Findings
-	addresses                       []string
-	inUse                           []netip.Addr
-	running                         []cri.Pod
-	drainErr                        error
+	installed                          string
+	refuses, hostFindings, unreachable kubelet.Findings
+	addresses                          []string
+	inUse                              []netip.Addr
+	running                            []cri.Pod
+	drainErr                           error
 	// allDie makes every kubelet die.
 	allDie bool
 	// onWrite may fail a write or a removal.
 	onWrite func(name string) error
 
-	kubelets []*fakeKubelet
-	vetted   int
-	kept     []config.Pin
+	kubelets    []*fakeKubelet
+	validations int
+	kept        []config.Pin
 	// cluster lists what was asked of Kubernetes.
 	cluster []string
 }
@@ -123,11 +123,11 @@ func (*machine) WatchHostname(context.Context, func()) error { return nil }
 
 func (*machine) WatchAddresses(context.Context, func()) error { return nil }
 
-func (m *machine) Obstacles(k8s.KubeletSpecSpec, string) kubelet.Findings {
-	return locked(m, &m.obstacles)
+func (m *machine) Preflight(k8s.KubeletSpecSpec, string) kubelet.Findings {
+	return locked(m, &m.hostFindings)
 }
 
-func (m *machine) Reach(context.Context, *launch.Launch, bool) kubelet.Findings {
+func (m *machine) CheckAPIServer(context.Context, *launch.Launch, bool) kubelet.Findings {
 	return locked(m, &m.unreachable)
 }
 
@@ -181,7 +181,7 @@ func (m *machine) Superseded(_ context.Context, pin config.Pin) bool {
 }
 
 func (m *machine) Vet(context.Context, kubelet.Inputs, k8s.KubeletSpecSpec) (findings kubelet.Findings, _ error) {
-	m.do(func() { findings, m.vetted = m.refuses, m.vetted+1 })
+	m.do(func() { findings, m.validations = m.refuses, m.validations+1 })
 
 	return findings, nil
 }

@@ -6,111 +6,74 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cosi-project/runtime/pkg/safe"
-
-	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
-	"github.com/keelson-project/keelson/internal/platform/host"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
-	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// What is in this file only reads, and may be called from any goroutine.
-
-func (l *Loop) planOn(ctx context.Context, r *revision) (plan.Plan, error) {
-	facts, err := host.Facts(ctx, l.Host, r.config)
-	facts.Kubelet = r.Kubelet
-
-	return plan.Make(r.config, facts), err
-}
-
-// PlanActive plans the active revision on today's facts.
+// PlanActive plans the active revision on the host's current facts.
 func (l *Loop) PlanActive(ctx context.Context) (*machineconfig.Config, plan.Plan, error) {
-	active := l.active.Load()
-	if active == nil {
+	active := l.store.Active()
+	if !active.Exists() {
 		return nil, plan.Plan{}, errors.New("the node has no config yet")
 	}
 
-	planned, err := l.planOn(ctx, active)
+	planned, err := l.checker.Plan(ctx, active)
 
-	return active.config, planned, err
+	return active.Config, planned, err
 }
 
-// hasSpec reports whether the active revision has a spec, or is about to get one.
-func (l *Loop) hasSpec(ctx context.Context) bool {
-	if _, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, l.State, k8s.KubeletSpecID); err == nil && l.active.Load() != nil {
-		return true
-	}
-
-	_, planned, err := l.PlanActive(ctx)
-
-	return err == nil && len(planned.Unmet) == 0
-}
-
-// sideOf takes the spec that the controllers have made of a revision, or else plans one.
-func (l *Loop) sideOf(ctx context.Context, r *revision) plan.Side {
-	if found, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, l.State, k8s.KubeletSpecID); err == nil && engine.RevisionOf(found) == r.Number {
-		return plan.Side{Config: r.config, Spec: *found.TypedSpec()}
-	}
-
-	planned, _ := l.planOn(ctx, r) // facts that cannot be read have stand-ins
-
-	return plan.Side{Config: r.config, Spec: planned.Spec}
-}
-
-// Compare plans two stored revisions on today's facts. With from 0, it takes the one that the
-// other was made from, and returns its number.
+// Compare plans two stored revisions on the host's current facts. If from is 0, it uses the revision
+// that the other one was based on. It returns the number that it used.
 func (l *Loop) Compare(ctx context.Context, from, to uint64) (*Difference, uint64, error) {
-	after, err := l.read(to)
+	after, err := l.store.Read(to)
 	if err != nil {
 		return nil, 0, err
 	}
 
 	if from = cmp.Or(from, after.Base); from == 0 {
-		return nil, 0, fmt.Errorf("revision %d is the node's first; name another to compare it with", to)
+		return nil, 0, fmt.Errorf("revision %d is the node's first; name another revision to compare it with", to)
 	}
 
-	before, err := l.read(from)
+	before, err := l.store.Read(from)
 	if err == nil {
-		err = errors.Join(before.merge(), after.merge())
+		err = errors.Join(before.Merge(), after.Merge())
 	}
 
 	if err != nil {
 		return nil, 0, err
 	}
 
-	return &Difference{From: l.sideOf(ctx, &before), To: l.sideOf(ctx, &after), Files: before.until(&after).Names()}, from, nil
+	return &Difference{From: l.checker.Side(ctx, &before), To: l.checker.Side(ctx, &after), Files: before.Diff(&after).Names()}, from, nil
 }
 
-// Drift says how the disk differs from what runs, if it does.
+// Drift describes how the config directory and the installed kubelet differ from what runs, if they do.
 func (l *Loop) Drift(ctx context.Context) (files, kubelet string) {
-	if pin := l.active.Load().pin(); pin.Source != "" && l.Kubelets.Superseded(ctx, pin) {
-		kubelet = pin.Source + " has been replaced since it was pinned; `keelson apply` takes the new kubelet"
+	if pin := l.store.Active().Kubelet; pin.Source != "" && l.Kubelets.Superseded(ctx, pin) {
+		kubelet = pin.Source + " has been replaced since it was pinned; run `keelson apply` to use the new kubelet"
 	}
 
-	return l.differs(), kubelet
+	return filesDrift(l.store), kubelet
 }
 
-func (l *Loop) differs() string {
-	good, s := l.good.Load(), l.staged.Load()
-	if good == nil {
+func filesDrift(revisions *store.Store) string {
+	good, staged := revisions.Good(), revisions.Staged()
+	if !good.Exists() {
 		return ""
 	}
 
-	found, _ := l.dir.Read()
-	edits := good.Layers.Until(found)
+	onDisk, _ := revisions.Dir.Read()
 
-	// During a trial the directory holds one revision or the other, by where the change came from.
-	switch byHand := good.Layers.Until(s.without(found, good)); {
-	case len(edits) > 0 && len(l.active.Load().files().Until(found)) == 0:
-		return ""
-	case len(byHand) > 0:
-		return fmt.Sprintf("the files in %s differ from the active revision (%s); `keelson apply` tries them", l.ConfigDir, configdir.Short(byHand.Names()))
+	switch edits, manual := good.Layers.Diff(onDisk), good.Layers.Diff(staged.Undo(onDisk, good)); {
+	case len(edits) > 0 && len(revisions.Active().Layers.Diff(onDisk)) == 0:
+		return "" // the directory holds the revision on probation
+	case len(manual) > 0:
+		return fmt.Sprintf("the files in %s differ from the active revision (%s); run `keelson apply` to apply them", revisions.Dir.Path, configdir.BaseNames(manual.Names()))
 	case len(edits) > 0:
-		return fmt.Sprintf("a staged change of %s waits for `keelson apply` or the next boot", configdir.Short(edits.Names()))
-	case s.kubeletAfter(good) != good.Kubelet:
-		return fmt.Sprintf("a staged change to kubelet %s waits for `keelson apply` or the next boot", s.Kubelet.Version)
+		return fmt.Sprintf("a staged change of %s waits for `keelson apply` or the next boot", configdir.BaseNames(edits.Names()))
+	case staged.KubeletAfter(good) != good.Kubelet:
+		return fmt.Sprintf("a staged change to kubelet %s waits for `keelson apply` or the next boot", staged.Kubelet.Version)
 	default:
 		return ""
 	}

@@ -1,13 +1,7 @@
-// Package apply is the one road that a config takes: validate, prepare, try, probation, and keep
-// or roll back. It lives outside the controller runtime, and is the only writer of MachineConfig and Revision.
-//
-// A crash at any point ends in the old revision or the new one, whole, since a change becomes the
-// good one by a single write, and the config directory follows from what that write holds.
 package apply
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/state"
@@ -15,44 +9,32 @@ import (
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
-	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/internal/service/runner"
-	"github.com/keelson-project/keelson/pkg/kubelet"
-	"github.com/keelson-project/keelson/resources/k8s"
-	"github.com/keelson-project/keelson/resources/runtime"
+	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
 )
 
-// Name is the ID of the loop's ControllerStatus, and the owner of what it writes.
+// Name is the ID of the loop's ControllerStatus, and the owner of the resources that it writes.
 const Name = "config.ChangeLoop"
 
-// Supervisor is what the loop asks of the service layer.
+// Supervisor is what the loop needs from the service layer.
 type Supervisor interface {
+	preflight.Supervisor
+
 	Paused() bool
-	// Reserve has an operator's orders refused for a reason, until that is "".
+	// Reserve makes operator commands fail with the given reason, until it is called with "".
 	Reserve(reason string)
-	// LastLaunch is nil on a node that has never run a kubelet, and so has nothing to lose.
-	LastLaunch() (*launch.Launch, error)
-	// Admit says what a launch needs, and lacks, to take the place of the last one.
-	Admit(context.Context, *launch.Launch) error
-	// Obstructed names a fault of the host, which a change must not be blamed for.
+	// Obstructed returns a host fault that would stop any kubelet, and so must not be blamed on a change.
 	Obstructed(context.Context, *launch.Launch) error
-	NeedsToken(*launch.Launch) bool
-	// BootID differs after each boot of the host.
+	// BootID changes with each boot of the host.
 	BootID() string
 }
 
-// HostChecker is what the loop asks of the host, beyond its facts.
-type HostChecker interface {
-	// Obstacles says what is certain to stop a spec, given the runtime's cgroup driver.
-	Obstacles(spec k8s.KubeletSpecSpec, runtimeDriver string) kubelet.Findings
-	Reach(ctx context.Context, l *launch.Launch, useToken bool) kubelet.Findings
-	Usage(context.Context, *launch.Launch) map[string]launch.Usage
-	Pods(context.Context, *launch.Launch) ([]cri.Pod, error)
-}
-
-// Cluster is what the loop asks of Kubernetes.
+// Cluster is what the loop needs from Kubernetes.
 type Cluster interface {
 	// Hold keeps the cordon that DrainHeld sets, until it is released.
 	Hold() (release func())
@@ -60,145 +42,144 @@ type Cluster interface {
 	Announce(warning bool, reason, message string)
 }
 
-// Deps is all that the loop touches.
+// Deps are the loop's dependencies.
 type Deps struct {
 	ConfigDir, StateDir string
 
 	Disk        fsutil.Disk
 	State       state.State
 	Host        host.Source
-	HostChecker HostChecker
+	HostChecker preflight.HostChecker
 	Kubelets    runner.Pinner
 	Supervisor  Supervisor
 	Cluster     Cluster
 	Logger      *zap.Logger
-	// Redact takes secrets out of a reason before it is stored: the next agent will not know a failed revision's.
+	// Redact masks secrets in a rollback's reason before it is stored: the next agent will not know
+	// the secrets of the failed revision.
 	Redact func(string) string
-	// Observe, if set, is told each outcome.
+	// Observe, if set, is called with each outcome.
 	Observe func(outcome string)
 }
 
-// Loop makes changes, one at a time.
+// Loop applies changes, one at a time. Its exported methods are safe for concurrent use.
 type Loop struct {
+	*parts
+
+	activator *activator
+	applier   *applier
+}
+
+// parts is what the loop, the applier and the activator share.
+type parts struct {
 	Deps
 
-	dir      configdir.Dir
-	store    store
-	requests chan *change
-
-	// good is the revision to go back to, and active the one that runs; they differ during a trial.
-	// Others read these three, so each is replaced, never changed. They may be nil.
-	good, active atomic.Pointer[revision]
-	staged       atomic.Pointer[staged]
-
-	// The rest is for Run's goroutine alone.
-	next *change
-	// pending is an unattended change that has yet to go through.
-	pending *change
-	// history is oldest first, and without the files.
-	history    []revision
-	lastNumber uint64
-	// heldBack is set while the controllers have not been given the good revision.
-	heldBack bool
-	// pruned is set once the pinned kubelets have been cleared of what the last agent left.
-	pruned bool
-	// since is when the loop started.
-	since time.Time
-	// returning is a revision whose rollback the last agent did not see through.
-	returning *revision
-	// uncordon is set while a change holds a cordon.
-	uncordon func()
-	// verdict is what the directory came to when it was last read.
-	verdict error
-	// cautions are the warnings about the config that was last taken or read.
-	cautions []string
-	status   runtime.ControllerStatusSpec
+	queue   queue
+	machine stateMachine
+	store   *store.Store
+	checker *preflight.Checker
+	report  *reporter
 }
 
-// New makes a loop.
-func New(edges Deps) *Loop {
-	return &Loop{
-		Deps: edges, requests: make(chan *change),
-		dir: configdir.Dir{Path: edges.ConfigDir, Disk: edges.Disk}, store: store{edges.StateDir, edges.Disk},
+// New returns a loop. It does nothing until Run is called.
+func New(deps Deps) *Loop {
+	revisions := store.New(deps.StateDir, configdir.Dir{Path: deps.ConfigDir, Disk: deps.Disk})
+	p := &parts{
+		Deps:    deps,
+		queue:   queue{jobs: make(chan *job)},
+		machine: stateMachine{states{current: idle}, deps.Logger},
+		store:   revisions,
+		checker: &preflight.Checker{
+			State: deps.State, Store: revisions, Host: deps.Host, HostChecker: deps.HostChecker,
+			Kubelets: deps.Kubelets, Supervisor: deps.Supervisor, AgentStarted: time.Now(),
+		},
 	}
+	p.report = &reporter{Deps: &p.Deps, store: revisions}
+	activator := &activator{parts: p}
+
+	return &Loop{p, activator, &applier{parts: p, activator: activator}}
 }
 
-// Run activates the last good revision, tries the directory, and serves requests until ctx ends.
+// Run activates the last good revision, applies the config directory, and serves requests until ctx ends.
 func (l *Loop) Run(ctx context.Context) error {
-	if err := l.restore(ctx); err != nil {
+	if err := l.activator.restore(ctx); err != nil {
 		return err
 	}
 
-	for l.next = l.newChange(Request{Cause: Start}); ctx.Err() == nil; {
-		if c := l.next; c != nil {
-			l.next = nil
-			c.run(ctx)
-		} else {
-			l.idle(ctx)
-		}
+	l.queue.next = &job{change: newChange(Request{Cause: Start}, l.store)}
+
+	for ctx.Err() == nil {
+		l.step(ctx)
+	}
+
+	if c := l.applier.inProgress; c != nil {
+		l.applier.conclude(ctx, c, Refused, ctx.Err())
 	}
 
 	return nil
 }
 
-// idle does what falls due between requests.
-func (l *Loop) idle(ctx context.Context) {
-	switch active := l.active.Load(); {
-	case active != nil && active.Stage == unconfirmed:
-		if l.sleep(ctx, active.timeLeft()) {
-			l.conclude(Event{Outcome: RolledBack, Message: l.goBack(ctx, *active, notConfirmed)})
+// step serves one job, or does the work of the current state.
+func (l *Loop) step(ctx context.Context) {
+	if next := l.queue.next; next != nil && l.machine.current.servesRequests() {
+		l.queue.next = nil
+		l.serve(ctx, next)
+
+		return
+	}
+
+	switch l.machine.current {
+	case idle:
+		l.queue.wait(ctx, nil)
+	case retrying:
+		if c := l.applier.pending; l.queue.wait(ctx, time.After(time.Until(c.retryAt))) {
+			l.applier.attempt(ctx, c)
 		}
-	case l.pending != nil:
-		if l.sleep(ctx, time.Until(l.pending.retryAt)) {
-			l.pending.attempt(ctx)
+	case onProbation:
+		l.applier.runProbation(ctx)
+	case awaitingConfirm:
+		if tried := l.store.Active(); l.queue.wait(ctx, time.After(tried.TimeLeft())) {
+			l.activator.startRollback(ctx, *tried, notConfirmed)
 		}
-	case l.returning != nil:
-		l.seeThrough(ctx)
-	case active != nil && active.Stage == unproven:
-		if l.prove(ctx, true, func(string) {}) != nil {
-			l.sleep(ctx, time.Second)
+	case rollingBack:
+		l.applier.finishRollback(ctx)
+	case resumingRollback:
+		l.activator.awaitResumedRollback(ctx)
+	case unproven:
+		if l.activator.prove(ctx, true, func(error) {}) != nil {
+			l.queue.wait(ctx, time.After(time.Second))
 		}
+	}
+}
+
+func (l *Loop) serve(ctx context.Context, j *job) {
+	switch {
+	case j.kind == clearJob:
+		j.clear.done <- l.clear(ctx, j.clear)
+	case j.kind == prefetchJob:
+		if !l.store.Good().Exists() && l.applier.pending == nil {
+			// The first change will hit the same error, and report it.
+			_, _ = l.Kubelets.Pin(ctx, &machineconfig.Config{}, config.Pin{}, func(string) {})
+		}
+	case l.machine.current == awaitingConfirm:
+		l.applier.confirmOrCancel(ctx, j.change)
 	default:
-		l.interruptible(ctx, func(ctx context.Context) { <-ctx.Done() })
+		l.applier.start(ctx, j.change)
 	}
 }
 
-// interruptible does work that gives way to the next request, which may well be its cure.
-func (l *Loop) interruptible(ctx context.Context, work func(context.Context)) {
-	ctx, cancel := context.WithCancel(ctx)
-	arrived, requests := make(chan *change), l.requests
+// Submit returns when the loop starts to serve the request; after that, ctx has no effect on it. The
+// channel yields progress and then the outcome, unless the agent stops first. It need not be read.
+func (l *Loop) Submit(ctx context.Context, r Request) (<-chan Event, error) {
+	c := newChange(r, l.store)
+	events := c.events
 
-	if l.next != nil {
-		requests = nil
-
-		cancel()
+	if err := l.queue.submit(ctx, &job{change: c}); err != nil {
+		return nil, err
 	}
 
-	go func(next *change) {
-		select {
-		case next = <-requests:
-			cancel()
-		case <-ctx.Done():
-		}
-
-		arrived <- next
-	}(l.next)
-
-	work(ctx)
-	cancel()
-
-	l.next = <-arrived
+	return events, nil
 }
 
-// sleep is false if it is interrupted.
-func (l *Loop) sleep(ctx context.Context, d time.Duration) (slept bool) {
-	l.interruptible(ctx, func(ctx context.Context) {
-		select {
-		case <-time.After(d):
-			slept = true
-		case <-ctx.Done():
-		}
-	})
-
-	return slept
-}
+// Prefetch makes a node with no config pin the kubelet on PATH, so that a first config, which most
+// likely uses that one, does not wait for the copy. It returns when the loop starts on it.
+func (l *Loop) Prefetch(ctx context.Context) { _ = l.queue.submit(ctx, &job{kind: prefetchJob}) }

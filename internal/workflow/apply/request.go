@@ -1,28 +1,25 @@
 package apply
 
 import (
-	"context"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
 // Cause is the kind of a request.
 type Cause string
 
-// The causes. Nobody waits for the outcome of the first two, so what stands in their way is waited
-// out. The others are refused then: a change that its author saw fail must not happen later.
+// The causes. No client waits for a Start or a Reload, so those are retried after a temporary error.
+// The others are refused: a change that its author saw fail must not be applied later.
 const (
-	Start  Cause = "start"
-	Reload Cause = "reload"
-	// Apply alone takes a kubelet that has replaced the pinned one.
-	Apply    Cause = "apply"
+	Start    Cause = "start"
+	Reload   Cause = "reload"
+	Apply    Cause = "apply" // the only cause that picks up a newly installed kubelet
 	Patch    Cause = "patch"
 	Rollback Cause = "rollback"
 	Confirm  Cause = "confirm"
-	// Rollout writes or deletes a patch from the cluster, which is in no file.
-	Rollout Cause = "rollout"
+	Rollout  Cause = "rollout" // adds or removes a NodePatch, which has no file in the config directory
 )
 
 // Request asks for a change. keelson.v1.ApplyRequest describes the options.
@@ -30,12 +27,12 @@ type Request struct {
 	Cause  Cause
 	Author string
 
-	// Config is for Apply, which reads the directory without one.
+	// Config is for Apply. If it is nil, the config directory is applied.
 	Config *Config
 	Patch  PatchFile
 	// Target is the revision for Rollback.
 	Target  uint64
-	Rollout Turn
+	Rollout RolloutOptions
 
 	DryRun, Stage, Drain, Force, Overwrite bool
 	TryFor, DrainTimeout                   time.Duration
@@ -69,17 +66,19 @@ func (r Request) readsDirectory() bool { return r.unattended() || r.Cause == App
 
 func (r Request) replacesAll() bool { return r.Config != nil && !r.Config.KeepPatches }
 
+// plain is true for a request that is meant to take effect now, and to stay.
+func (r Request) plain() bool { return !r.DryRun && !r.Stage && r.TryFor == 0 }
+
 // Outcome is how a change ended.
 type Outcome string
 
 // The outcomes.
 const (
-	InProgress Outcome = ""
-	Unchanged  Outcome = "unchanged"
-	Applied    Outcome = "applied"
-	Refused    Outcome = "refused"
-	// Pending is for a change that is tried until it ends otherwise, or another takes its place.
-	Pending     Outcome = "pending"
+	InProgress  Outcome = ""
+	Unchanged   Outcome = "unchanged"
+	Applied     Outcome = "applied"
+	Refused     Outcome = "refused"
+	Pending     Outcome = "pending" // it does not work yet; the agent retries until another change replaces it
 	RolledBack  Outcome = "rolled-back"
 	Planned     Outcome = "planned"
 	Staged      Outcome = "staged"
@@ -89,7 +88,7 @@ const (
 // Event is a change's progress, or its outcome.
 type Event struct {
 	Outcome Outcome
-	// Step names a step of the road, in a report of progress.
+	// Step is set in progress events. keelson.v1.ApplyResponse lists the steps.
 	Step    string
 	Message string
 
@@ -98,26 +97,9 @@ type Event struct {
 	Warnings  []string
 	Plan      *Difference
 	ConfirmBy time.Time
-	// Busy marks a refusal that says nothing against the change.
+	// Busy marks a refusal that is due to the node's state, not to the change.
 	Busy bool
 }
 
-// Difference is what lies between two revisions. It holds secrets.
-type Difference struct {
-	From, To plan.Side
-	Files    []string
-}
-
-// Submit returns once it is the request's turn; from then on ctx has no bearing on it. The channel
-// yields progress, then the outcome unless the agent stops first, and is closed. Nobody has to listen.
-func (l *Loop) Submit(ctx context.Context, r Request) (<-chan Event, error) {
-	c := l.newChange(r)
-	events := c.events
-
-	select {
-	case l.requests <- c:
-		return events, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
+// Difference compares two revisions. It holds secrets.
+type Difference = preflight.Difference

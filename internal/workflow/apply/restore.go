@@ -2,122 +2,93 @@ package apply
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// restore publishes the history, and carries on where the last agent stopped.
-func (l *Loop) restore(ctx context.Context) error {
-	numbers, err := l.store.numbers()
-	if err != nil {
-		return fmt.Errorf("list the revisions: %w", err)
-	}
+// restore loads and publishes the history, and continues where the last agent stopped.
+func (a *activator) restore(ctx context.Context) error {
+	var newest store.Revision
 
-	s, err := l.readStaged()
-	l.logged("read which files are staged; they count as edited by hand", err)
-	l.staged.Store(s)
-	l.since = time.Now()
-
-	var unfinished *revision
-
-	for _, number := range slices.Backward(numbers) {
-		if r := l.recall(ctx, number); r.Before != nil && number == numbers[len(numbers)-1] {
-			unfinished = &r
+	if err := a.store.Load(func(r store.Revision) {
+		if !newest.Exists() {
+			newest = r
 		}
+
+		switch r.Phase {
+		case store.Damaged:
+			a.held = a.held || !a.store.Good().Exists()
+			a.report.revision(ctx, &r, config.RevisionDamaged, "")
+		case store.Kept, store.Unproven:
+			a.report.revision(ctx, &r, config.RevisionSuperseded, "")
+		default:
+			a.report.revision(ctx, &r, config.RevisionRolledBack, "")
+		}
+	}); err != nil {
+		return err
 	}
 
-	switch good := l.good.Load(); {
-	case good == nil:
-	case unfinished != nil:
-		l.resume(ctx, unfinished)
-	case l.heldBack:
-		// What runs is a newer revision than this, and most likely the directory still holds it.
-		l.active.Store(good)
-	default:
-		return l.activate(ctx, good, config.Identity{})
+	a.report.logError("read the staged change; its files count as manual edits", a.store.LoadStaged())
+
+	good := a.store.Good()
+	if good.Exists() && newest.Before != nil {
+		a.resume(ctx, newest)
+
+		return nil
 	}
 
-	return nil
+	if good.Phase == store.Unproven {
+		a.machine.fire(unprovenActivated)
+	}
+
+	if !good.Exists() || a.held {
+		return nil
+	}
+
+	return a.activate(ctx, good, config.Identity{})
 }
 
-// recall reads revisions newest first, so the first that was kept is the good one.
-func (l *Loop) recall(ctx context.Context, number uint64) revision {
-	r, err := l.read(number)
-	if err == nil && l.good.Load() == nil && r.Stage != rolledBack {
-		err = r.merge()
-	}
-
-	state := config.RevisionSuperseded
-
+// resume continues with a revision that was neither committed nor fully rolled back. An interrupted
+// probation is rolled back, because its result is unknown.
+func (a *activator) resume(ctx context.Context, r store.Revision) {
 	switch {
-	case err != nil:
-		r = revision{Number: number, Stage: damaged, Reason: err.Error(), Kubelet: r.Kubelet}
-		state, l.heldBack = config.RevisionDamaged, l.heldBack || l.good.Load() == nil
-	case r.Stage == kept || r.Stage == unproven:
-		l.good.CompareAndSwap(nil, new(r))
-	default:
-		state = config.RevisionRolledBack
-	}
-
-	l.remember(r)
-	l.put(ctx, r.resource(state, ""))
-
-	return r
-}
-
-// resume takes up a trial. Only one that has passed its probation goes on: no one saw the rest of another.
-func (l *Loop) resume(ctx context.Context, r *revision) {
-	if r.Stage == unconfirmed && r.timeLeft() > 0 {
+	case r.Phase == store.Unconfirmed && r.TimeLeft() > 0:
 		if r.Drained {
-			l.uncordon = l.Cluster.Hold()
+			a.uncordon = a.Cluster.Hold()
 		}
 
-		l.logged("activate the revision that is being tried", l.handOver(ctx, r, config.Identity{}))
-		l.awaitConfirmation(ctx, r)
+		a.report.logError("activate the unconfirmed revision", a.publishConfig(ctx, &r, config.Identity{}))
+		a.startTry(ctx, r)
 
+		return
+	case r.Phase == store.Unconfirmed:
+		r.Reason = notConfirmed
+	case r.Phase == store.OnProbation:
+		r.Reason, r.Interrupted = "the agent or the host stopped during its probation", true
+	}
+
+	a.revert(ctx, r, r.Reason)
+	a.machine.fire(rollbackResumed)
+
+	if r.Phase != store.RolledBack {
+		a.report.outcome(RolledBack, r.Failure().Error())
+	}
+}
+
+// activateHeld activates the held revision after the config directory has failed to give a newer one.
+// A running kubelet is left alone unless that revision was requested, because it has not been checked
+// against the pods.
+func (a *activator) activateHeld(ctx context.Context, requested bool) {
+	if !a.held || !a.store.Good().Exists() {
 		return
 	}
 
-	if r.Stage != rolledBack {
-		r.CutShort = r.Stage == onProbation
-		r.Reason = map[bool]string{true: "the agent or the host stopped during its probation", false: notConfirmed}[r.CutShort]
-		r.Stage, r.ConfirmBy, r.Unwritten = rolledBack, time.Time{}, nil
+	nodestate.Until(ctx, a.State, 10*time.Second, func(s nodestate.Snapshot) bool { return s.Service.State != "" })
 
-		defer l.conclude(Event{Outcome: RolledBack, Message: r.story()})
-	}
-
-	l.turnBack(ctx, *r)
-	l.returning = r
-}
-
-// seeThrough waits for the good revision to run, after a start that began with a rollback.
-func (l *Loop) seeThrough(ctx context.Context) {
-	l.interruptible(ctx, func(ctx context.Context) {
-		if probation.Await(ctx, l.State, func(s nodestate.Snapshot, _ time.Time) probation.Verdict {
-			return probation.Verdict{Passed: s.Service.Healthy && s.Service.Revision == l.good.Load().Number}
-		}) == nil {
-			l.forgetIdentity(*l.returning)
-			l.returning = nil
-		}
-	})
-}
-
-// release activates the revision that was held back, if the directory has not given a better one.
-// A kubelet that runs is better too, unless that revision is asked for: nothing has checked it against the pods.
-func (l *Loop) release(ctx context.Context, asked bool) {
-	good := l.good.Load()
-	if !l.heldBack || good == nil {
-		return
-	}
-
-	nodestate.Until(ctx, l.State, 10*time.Second, func(s nodestate.Snapshot) bool { return s.Service.State != "" })
-
-	if asked || nodestate.Read(ctx, l.State).Service.PID == 0 {
-		l.logged("activate the last revision that can be read", l.activate(ctx, good, config.Identity{}))
+	if requested || nodestate.Read(ctx, a.State).Service.PID == 0 {
+		a.report.logError("activate the last readable revision", a.activate(ctx, a.store.Good(), config.Identity{}))
 	}
 }

@@ -18,8 +18,8 @@ import (
 
 func TestAChangeThatFailsIsRolledBack(t *testing.T) {
 	for pods, want := range map[int]struct {
-		says  string
-		takes float64
+		message string
+		takes   float64
 	}{
 		dies:  {"revision 2 was rolled back: the kubelet failed: exit code 1: ", 1.45},
 		hangs: {"after 60 s it was still waiting for the kubelet to become healthy", 61},
@@ -27,7 +27,7 @@ func TestAChangeThatFailsIsRolledBack(t *testing.T) {
 		started(t, func(t *testing.T, n *node) {
 			before, began := []any{tree(n.configDir), tree(n.root)}, time.Now()
 
-			n.expect(patch("a", maxPods(pods)), apply.RolledBack, 1, want.says)
+			n.expect(patch("a", maxPods(pods)), apply.RolledBack, 1, want.message)
 			assert.InDelta(t, want.takes, time.Since(began).Seconds(), 0.1)
 			assert.Equal(t, 3, n.runs(1, 100))
 			assert.Equal(t, before, []any{tree(n.configDir), tree(n.root)})
@@ -36,7 +36,7 @@ func TestAChangeThatFailsIsRolledBack(t *testing.T) {
 			n.restart()
 			assert.Equal(t, 3, n.runs(1, 100))
 			n.status(runtime.ControllerReady, "")
-			assert.Contains(t, kit.Get[*runtime.ControllerStatus](n.Runtime, apply.Name).TypedSpec().Warnings[0], want.says)
+			assert.Contains(t, kit.Get[*runtime.ControllerStatus](n.Runtime, apply.Name).TypedSpec().Warnings[0], want.message)
 
 			assert.NotContains(t, tree(n.stateDir)["revisions/000002.json"], "hunter2")
 
@@ -51,9 +51,9 @@ func TestFilesThatFailedAreNotTriedInALoop(t *testing.T) {
 		n.write("patches/bad.yaml", maxPods(dies))
 		n.expect(reload(), apply.RolledBack, 1, "unlucky")
 		n.status(runtime.ControllerInvalid, "unlucky")
-		n.expect(reload(), apply.Refused, 1, "these files were rolled back as revision 2")
+		n.expect(reload(), apply.Refused, 1, "have failed before: revision 2 was rolled back")
 
-		t.Log("Nor after another change beside them, or a boot")
+		t.Log("They are not retried after an unrelated change or a boot either")
 		n.expect(patch("a", "# a note"), apply.Applied, 3, "")
 		n.reboot()
 		assert.Equal(t, 4, n.runs(3, 100))
@@ -66,7 +66,7 @@ func TestFilesThatFailedAreNotTriedInALoop(t *testing.T) {
 	})
 }
 
-func TestAChangeThatKeepsBeingCutShortIsGivenUp(t *testing.T) {
+func TestAChangeIsNotRetriedAfterTwoInterruptedProbations(t *testing.T) {
 	started(t, func(_ *testing.T, n *node) {
 		n.write("config.yaml", maxPods(2))
 
@@ -82,7 +82,7 @@ func TestAChangeThatKeepsBeingCutShortIsGivenUp(t *testing.T) {
 	})
 }
 
-func TestARollbackThatFailsTooKeepsTrying(t *testing.T) {
+func TestTheGoodRevisionIsRetriedIfItFailsToo(t *testing.T) {
 	started(t, func(_ *testing.T, n *node) {
 		n.do(func() { n.allDie = true })
 		n.expect(patch("a", maxPods(2)), apply.RolledBack, 1, "Revision 1 does not work either")
@@ -92,7 +92,7 @@ func TestARollbackThatFailsTooKeepsTrying(t *testing.T) {
 	})
 }
 
-func TestAFirstConfigHasNothingToGoBackTo(t *testing.T) {
+func TestAFirstConfigIsNotRolledBack(t *testing.T) {
 	fresh(t, func(t *testing.T, n *node) {
 		n.start()
 		n.expect(replace(maxPods(dies)), apply.Pending, 1, "unlucky")
@@ -107,7 +107,7 @@ func TestAFirstConfigHasNothingToGoBackTo(t *testing.T) {
 		n.expect(patch("a", maxPods(dies)), apply.RolledBack, 3, "unlucky")
 	})
 
-	t.Log("One that works counts before its own probation is over")
+	t.Log("A first config that works can be rolled back to before its probation ends")
 	fresh(t, func(_ *testing.T, n *node) {
 		n.write("config.yaml", maxPods(1))
 		n.start()
@@ -139,19 +139,19 @@ func TestARollbackRestoresTheAddress(t *testing.T) {
 	}
 }
 
-func TestATryGoesBackUnlessItIsConfirmed(t *testing.T) {
+func TestATryIsRolledBackUnlessItIsConfirmed(t *testing.T) {
 	confirm := apply.Request{Cause: apply.Confirm}
 
 	for name, ending := range map[string]struct {
 		act  func(*node)
 		pods int
 	}{
-		"confirmed":            {func(n *node) { n.expect(confirm, apply.Applied, 2, "") }, 2},
-		"confirmed after boot": {func(n *node) { n.reboot(); n.expect(confirm, apply.Applied, 2, "") }, 2},
-		"left alone":           {func(n *node) { n.Advance(4 * time.Minute); n.runs(2, 2) }, 100},
-		"across a restart":     {func(n *node) { n.restart(); n.runs(2, 2) }, 100},
-		"with the agent away":  {func(n *node) { n.stop(); time.Sleep(time.Hour); n.restart() }, 100},
-		"called off":           {func(n *node) { n.expect(apply.Request{Cause: apply.Rollback}, apply.Applied, 1, "") }, 100},
+		"confirmed":              {func(n *node) { n.expect(confirm, apply.Applied, 2, "") }, 2},
+		"confirmed after boot":   {func(n *node) { n.reboot(); n.expect(confirm, apply.Applied, 2, "") }, 2},
+		"left alone":             {func(n *node) { n.Advance(4 * time.Minute); n.runs(2, 2) }, 100},
+		"across a restart":       {func(n *node) { n.restart(); n.runs(2, 2) }, 100},
+		"with the agent stopped": {func(n *node) { n.stop(); time.Sleep(time.Hour); n.restart() }, 100},
+		"cancelled":              {func(n *node) { n.expect(apply.Request{Cause: apply.Rollback}, apply.Applied, 1, "") }, 100},
 	} {
 		t.Run(name, func(t *testing.T) {
 			started(t, func(t *testing.T, n *node) {
@@ -160,7 +160,7 @@ func TestATryGoesBackUnlessItIsConfirmed(t *testing.T) {
 				assert.Equal(t, "hold drain ConfigUnconfirmed", n.takeCluster())
 				assert.Empty(t, n.drift())
 				n.status(runtime.ControllerWaiting, "keelson confirm")
-				n.expect(patch("b", maxPods(3)), apply.Refused, 2, "revision 2 is being tried")
+				n.expect(patch("b", maxPods(3)), apply.Refused, 2, "revision 2 is waiting for confirmation")
 				require.Error(t, n.supervisor.Send(t.Context(), service.Pause))
 
 				ending.act(n)
@@ -170,10 +170,10 @@ func TestATryGoesBackUnlessItIsConfirmed(t *testing.T) {
 				n.runs(revision, ending.pods)
 				assert.Len(t, tree(n.configDir), revision)
 				n.status(runtime.ControllerReady, "")
-				n.expect(confirm, apply.Refused, revision, "no revision is being tried")
+				n.expect(confirm, apply.Refused, revision, "no revision is waiting for confirmation")
 				require.NoError(t, n.supervisor.Send(t.Context(), service.Restart))
 
-				if name != "with the agent away" {
+				if name != "with the agent stopped" {
 					assert.Contains(t, n.takeCluster(), "release")
 				}
 			})
@@ -204,7 +204,7 @@ func TestRollbackReturnsToARevision(t *testing.T) {
 	})
 }
 
-func TestARollbackDuringAProbationIsMeantForThatRevision(t *testing.T) {
+func TestARollbackDuringAProbationUndoesOnlyThatRevision(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.expect(patch("a", maxPods(2)), apply.Applied, 2, "")
 		events := n.submit(patch("b", maxPods(hangs)))
@@ -215,7 +215,7 @@ func TestARollbackDuringAProbationIsMeantForThatRevision(t *testing.T) {
 	})
 }
 
-func TestRepeatingABrokenFirstConfigIsNoSuccess(t *testing.T) {
+func TestReapplyingABrokenFirstConfigDoesNotSucceed(t *testing.T) {
 	fresh(t, func(t *testing.T, n *node) {
 		n.restart()
 		n.expect(replace(maxPods(dies)), apply.Pending, 1, "")
@@ -223,14 +223,14 @@ func TestRepeatingABrokenFirstConfigIsNoSuccess(t *testing.T) {
 	})
 }
 
-func TestATryThatIsCalledOffOnAFullDiskStaysOff(t *testing.T) {
+func TestATryCancelledOnAFullDiskIsNotResumed(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.expect(with(patch("a", maxPods(2)), "try"), apply.Unconfirmed, 2, "")
 		full := true
 
 		n.do(func() {
 			n.onWrite = func(string) error {
-				defer func() { full = false }() // a removal needs no room
+				defer func() { full = false }() // a removal needs no disk space
 
 				return map[bool]error{true: syscall.ENOSPC}[full]
 			}

@@ -16,7 +16,7 @@ const optIn = "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, clusterPatch
 func fromCluster(name, text string) apply.Request {
 	return apply.Request{
 		Cause: apply.Rollout, Patch: apply.PatchFile{Name: name, Data: []byte(text)},
-		Rollout: apply.Turn{MayRestart: true, SelectedLabels: []string{"pool"}},
+		Rollout: apply.RolloutOptions{MayRestart: true, SelectedLabels: []string{"pool"}},
 	}
 }
 
@@ -29,14 +29,14 @@ func inFleet(t *testing.T, test func(*testing.T, *node)) {
 	})
 }
 
-func TestClusterPatchesLieBetweenTheBaseAndTheLocalOnes(t *testing.T) {
+func TestNodePatchesApplyAfterTheBaseAndBeforeLocalPatches(t *testing.T) {
 	inFleet(t, func(t *testing.T, n *node) {
-		overridden := func() string { return fmt.Sprint(n.loop.Standing().Patches(t.Context())[1].Overridden) }
+		overridden := func() string { return fmt.Sprint(n.loop.RolloutStatus().Patches(t.Context())[1].Overridden) }
 		files := tree(n.configDir)
 
 		n.expect(fromCluster("b", maxPods(3)+"\n  nodeLabels: {x: y}"), apply.Applied, 2, "")
 		n.expect(fromCluster("a", maxPods(2)), apply.Applied, 3, "")
-		assert.Equal(t, []string{"maxPods"}, n.loop.Standing().Patches(t.Context())[0].Overridden)
+		assert.Equal(t, []string{"maxPods"}, n.loop.RolloutStatus().Patches(t.Context())[0].Overridden)
 		assert.Equal(t, files, tree(n.configDir))
 		assert.Empty(t, n.drift())
 
@@ -48,7 +48,7 @@ func TestClusterPatchesLieBetweenTheBaseAndTheLocalOnes(t *testing.T) {
 		n.expect(patch("own", "machine: {nodeLabels: {x: z}, kubelet: {extraArgs: {max-pods: 4}}}"), apply.Applied, 5, "")
 		assert.Equal(t, "[label x maxPods]", overridden())
 
-		t.Log("A rollback leaves them, and opting out drops them")
+		t.Log("A rollback keeps them, and opting out drops them")
 		n.expect(apply.Request{Cause: apply.Rollback, Target: 1}, apply.Applied, 6, "")
 		n.runs(6, 3)
 		n.expect(patch("host", "{}"), apply.Applied, 7, "")
@@ -56,11 +56,11 @@ func TestClusterPatchesLieBetweenTheBaseAndTheLocalOnes(t *testing.T) {
 	})
 }
 
-func TestWhatAClusterPatchMayNotReach(t *testing.T) {
+func TestSettingsThatANodePatchMayNotChange(t *testing.T) {
 	inFleet(t, func(t *testing.T, n *node) {
 		n.expect(patch("hides", "machine: {network: {hostname: node}}"), apply.Applied, 2, "")
 
-		for text, says := range map[string]string{
+		for text, message := range map[string]string{
 			"{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /bin/sh}":        "HostConfig",
 			"cluster: {token: abcdef.0123456789abcdef}":                                           "the settings under cluster",
 			"[{op: add, path: /cluster, value: {network: {dnsDomain: x}}}]":                       "the settings under cluster",
@@ -76,16 +76,16 @@ func TestWhatAClusterPatchMayNotReach(t *testing.T) {
 			"machine: {nodeLabels: {pool: {$patch: delete}}}":                                     "the label pool, which a NodePatch selects on",
 			"machine: {kubelet: {extraArgs: {node-labels: pool=b}}}":                              "the label pool",
 		} {
-			says = "NodePatch/p: a patch from the cluster may not change " + says
+			message = "NodePatch/p: a patch from the cluster may not change " + message
 
 			_, err := n.loop.Preview(t.Context(), fromCluster("p", text))
-			assert.ErrorContains(t, err, says, text)
-			assert.False(t, n.expect(fromCluster("p", text), apply.Refused, 2, says).Busy)
+			assert.ErrorContains(t, err, message, text)
+			assert.False(t, n.expect(fromCluster("p", text), apply.Refused, 2, message).Busy)
 		}
 	})
 }
 
-func TestARolloutsChangeKnowsItsPlace(t *testing.T) {
+func TestARolloutChangeNeedsASlotAndIsNotRepeated(t *testing.T) {
 	inFleet(t, func(t *testing.T, n *node) {
 		for text, want := range map[string]bool{maxPods(2): true, standalone("image: example.com/kubelet:v1.34.0"): true, "machine: {nodeLabels: {a: b}}": false, maxPods(100): false} {
 			restarts, err := n.loop.Preview(t.Context(), fromCluster("p", text))
@@ -97,7 +97,7 @@ func TestARolloutsChangeKnowsItsPlace(t *testing.T) {
 		slotless.Rollout.MayRestart = false
 		assert.True(t, n.expect(slotless, apply.Refused, 1, "a slot").Busy)
 
-		t.Log("A failure that the last agent had no time to report is not repeated")
+		t.Log("A change whose failure the last agent did not report is not repeated")
 
 		bad := fromCluster("p", maxPods(dies))
 		n.expect(bad, apply.RolledBack, 1, "unlucky")
@@ -105,24 +105,24 @@ func TestARolloutsChangeKnowsItsPlace(t *testing.T) {
 		assert.False(t, n.expect(bad, apply.Refused, 1, "unlucky").Busy)
 
 		require.NoError(t, n.supervisor.Send(t.Context(), service.Pause))
-		assert.Equal(t, "it is paused", n.loop.Standing().Busy)
+		assert.Equal(t, "it is paused", n.loop.RolloutStatus().Busy)
 		assert.True(t, n.expect(bad, apply.Refused, 1, "paused").Busy)
 	})
 }
 
-func TestAClusterPatchCannotReadTheNodesConfig(t *testing.T) {
+func TestANodePatchCannotReadTheNodeConfig(t *testing.T) {
 	inFleet(t, func(_ *testing.T, n *node) {
 		const reads = "op: copy, from: /machine/nodeLabels/pool, path: /machine/nodeLabels/x"
 
 		for _, text := range []string{"[{" + reads + "}]", "\ufeff{}\r\n---\r\n- {<<: {" + reads + "}}\r\n", `[{"op": "test", "path": "/machine/nodeLabels/pool", "value": "a"}]`} {
-			n.expect(fromCluster("p", text), apply.Refused, 1, "could give the node's secrets away")
+			n.expect(fromCluster("p", text), apply.Refused, 1, "could expose the node's secrets")
 		}
 
 		n.expect(fromCluster("p", "[{op: add, path: /machine/nodeLabels/x, value: copy}]"), apply.Applied, 2, "")
 	})
 }
 
-func TestASelectorOnAPatchsLabelFailsOnlyTheNewcomer(t *testing.T) {
+func TestALabelConflictRefusesOnlyTheLaterNodePatch(t *testing.T) {
 	inFleet(t, func(_ *testing.T, n *node) {
 		n.expect(fromCluster("a", "machine: {nodeLabels: {tier: gold}}"), apply.Applied, 2, "")
 

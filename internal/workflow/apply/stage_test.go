@@ -37,7 +37,7 @@ func TestAStagedChangeWaitsForApplyOrBoot(t *testing.T) {
 	}
 }
 
-func TestAStagedChangeCanBeTakenBack(t *testing.T) {
+func TestAStagedChangeCanBeUndone(t *testing.T) {
 	for _, undo := range []apply.Request{replace(maxPods(100)), {Cause: apply.Patch, Patch: apply.PatchFile{Name: "a", Delete: true}}} {
 		started(t, func(t *testing.T, n *node) {
 			n.expect(with(patch("a", maxPods(2)), "stage"), apply.Staged, 1, "")
@@ -49,7 +49,7 @@ func TestAStagedChangeCanBeTakenBack(t *testing.T) {
 	}
 }
 
-func TestWhatFailedEarlierCanBeStaged(t *testing.T) {
+func TestAChangeThatWasRolledBackCanBeStaged(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.expect(with(patch("a", maxPods(2)), "try"), apply.Unconfirmed, 2, "")
 		n.expect(apply.Request{Cause: apply.Rollback}, apply.Applied, 1, "")
@@ -59,7 +59,7 @@ func TestWhatFailedEarlierCanBeStaged(t *testing.T) {
 	})
 }
 
-func TestAStagedBaseCanBeTakenBack(t *testing.T) {
+func TestAStagedBaseCanBeUndone(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		file := func(pods int) apply.Request {
 			r := replace(maxPods(pods))
@@ -75,7 +75,7 @@ func TestAStagedBaseCanBeTakenBack(t *testing.T) {
 	})
 }
 
-func TestApplyTakesAStagedKubelet(t *testing.T) {
+func TestApplyUsesAStagedKubelet(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.do(func() { n.installed = "1.34.4" })
 		n.expect(applyRequest(), apply.Applied, 2, "")
@@ -116,7 +116,7 @@ func TestStagingDoesNotBringBackAnUnconfirmedEdit(t *testing.T) {
 	})
 }
 
-func TestAFailedEditDoesNotSinkAStagedChange(t *testing.T) {
+func TestAFailedEditDoesNotBlockAStagedChange(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.write("patches/z.yaml", maxPods(dies))
 		n.expect(reload(), apply.RolledBack, 1, "")

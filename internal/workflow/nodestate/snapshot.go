@@ -1,4 +1,4 @@
-// Package nodestate reads the state of the node that the workflows decide by.
+// Package nodestate reads and watches the resources that the workflows base their decisions on.
 package nodestate
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Snapshot is the node at one moment. What does not exist is zero.
+// Snapshot is the node at one moment. A resource that does not exist is left zero.
 type Snapshot struct {
 	Service runtime.ServiceSpec
 	// Spec and Supervisor are those controllers' statuses.
@@ -26,7 +26,7 @@ type Snapshot struct {
 	Pods             map[string]k8s.PodStatusSpec
 }
 
-// Condition returns one of the Node's.
+// Condition returns a condition of the Node.
 func (s Snapshot) Condition(kind string) k8s.NodeCondition {
 	if i := slices.IndexFunc(s.Node.Conditions, func(c k8s.NodeCondition) bool { return c.Type == kind }); i >= 0 {
 		return s.Node.Conditions[i]
@@ -40,7 +40,15 @@ func (s Snapshot) Connected() bool {
 	return !s.Node.Stale && slices.Contains([]string{"True", "False"}, s.Condition("Ready").Status)
 }
 
-// Ended reports whether a pod has nothing left to lose.
+// Runs reports whether a healthy kubelet runs the given revision.
+func (s Snapshot) Runs(revision uint64) bool {
+	return s.Service.Healthy && s.Service.Revision == revision
+}
+
+// Stopped reports whether an operator has stopped the kubelet.
+func (s Snapshot) Stopped() bool { return s.Service.State == runtime.ServiceStopped }
+
+// Ended reports whether a pod is in a terminal phase.
 func Ended(pod k8s.PodStatusSpec) bool { return pod.Phase == "Succeeded" || pod.Phase == "Failed" }
 
 func specOf[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st state.State, empty *typed.Resource[S, E]) S {
@@ -55,7 +63,7 @@ func specOf[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st 
 func Read(ctx context.Context, st state.State) Snapshot {
 	var s Snapshot
 
-	// A status is published after the Service that it goes with, so it is read before.
+	// A status is published after its Service. Reading it first ensures that the Service is at least as new.
 	s.Spec = specOf(ctx, st, runtime.NewControllerStatus(pipeline.KubeletSpecName, s.Spec))
 	s.Supervisor = specOf(ctx, st, runtime.NewControllerStatus(kubelet.ControllerName, s.Supervisor))
 	s.Service = specOf(ctx, st, runtime.NewService(runtime.KubeletServiceID, s.Service))
@@ -64,7 +72,7 @@ func Read(ctx context.Context, st state.State) Snapshot {
 	return s
 }
 
-// WithPods adds the pods, which are left out unless they matter: there can be hundreds.
+// WithPods adds the pods. Read leaves them out, because there can be hundreds.
 func (s Snapshot) WithPods(ctx context.Context, st state.State) Snapshot {
 	s.Pods = map[string]k8s.PodStatusSpec{}
 
@@ -116,7 +124,7 @@ func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool,
 	}
 }
 
-// Until reports whether the node reaches some state within the timeout.
+// Until reports whether the node reaches a state within the timeout.
 func Until(ctx context.Context, st state.State, timeout time.Duration, reached func(Snapshot) bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -1,8 +1,9 @@
-// Package probation tells a good change from a bad one.
+// Package probation decides whether a new kubelet works.
 //
-// The obvious signals lie. A kubelet answers healthz and renews its Lease before it makes the checks
-// that it dies of, one that cannot reach its cluster answers for good, and the Node stays Ready for
-// most of a minute. Only a new heartbeat in the Ready condition shows a kubelet that does its job.
+// The obvious signals are misleading. A kubelet answers healthz and renews its Lease before it runs
+// the checks that make it exit. One that cannot reach its cluster answers healthz indefinitely, and
+// its Node stays Ready for most of a minute. Only a new heartbeat in the Ready condition shows that
+// the kubelet does its job.
 package probation
 
 import (
@@ -12,12 +13,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -31,34 +33,60 @@ type Trial struct {
 	Began    time.Time
 	// Length is how long the kubelet has to stay healthy.
 	Length time.Duration
-	// Reports is set if the kubelet has to be seen to reach the API server.
-	Reports bool
-	// Before is the node before the change. What was wrong with it then is not held against the change.
+	// MustReport is set if the kubelet has to report to the API server.
+	MustReport bool
+	// Before is the node before the change. Problems that it had then do not fail the probation.
 	Before nodestate.Snapshot
-	// Harmful is set if the operator has accepted harm to pods.
-	Harmful bool
+	// DisruptsPods is set if the operator has accepted that pods fail.
+	DisruptsPods bool
 
 	pid          int
 	healthySince time.Time
 }
 
-// Verdict is a pass, a failure, or what a trial waits for.
-type Verdict struct {
-	Passed  bool
+// Result is a failure, something to wait for, or, if it is neither, a pass.
+type Result struct {
 	Failure error
-	// Awaits follows "waiting for".
+	// Awaits completes the phrase "waiting for".
 	Awaits string
-	// Due is when time alone would change the verdict.
+	// Due is when the result would change even if the node does not.
 	Due time.Time
 }
 
-// Judge has to be shown each change of the node.
-func (t *Trial) Judge(s nodestate.Snapshot, now time.Time) Verdict {
-	if err := cmp.Or(t.kubeletFailure(s), t.harm(s)); err != nil {
-		return Verdict{Failure: err}
+// Run watches the node until the probation passes or fails. It calls progress with each new wait.
+func (t *Trial) Run(ctx context.Context, st state.State, progress func(wait error)) error {
+	var result Result
+
+	err := nodestate.Watch(ctx, st, func(s nodestate.Snapshot) (bool, time.Time) {
+		if len(t.Before.Pods) > 0 {
+			s = s.WithPods(ctx, st)
+		}
+
+		awaited := result.Awaits
+		result = t.Evaluate(s, time.Now())
+
+		if result.Awaits != "" && result.Awaits != awaited {
+			wait := reconcile.Waiting("%s", result.Awaits)
+			if reason.Code(s.Supervisor.Reason) == reason.RuntimeUnavailable {
+				wait = reason.With(reason.RuntimeUnavailable, wait)
+			}
+
+			progress(wait)
+		}
+
+		return result.Awaits == "", result.Due
+	})
+
+	return cmp.Or(err, result.Failure)
+}
+
+// Evaluate must be called with every snapshot, in order.
+func (t *Trial) Evaluate(s nodestate.Snapshot, now time.Time) Result {
+	if err := cmp.Or(t.kubeletFailure(s), t.podFailure(s)); err != nil {
+		return Result{Failure: err}
 	}
 
-	if s.Service.Revision != t.Revision || !s.Service.Healthy {
+	if !s.Runs(t.Revision) {
 		t.pid = 0
 	} else if t.pid != s.Service.PID {
 		t.pid, t.healthySince = s.Service.PID, now
@@ -68,13 +96,13 @@ func (t *Trial) Judge(s nodestate.Snapshot, now time.Time) Verdict {
 
 	switch awaits := t.awaits(s); {
 	case awaits != "" && now.Before(deadline):
-		return Verdict{Awaits: awaits, Due: deadline}
+		return Result{Awaits: awaits, Due: deadline}
 	case awaits != "":
-		return Verdict{Failure: fmt.Errorf("after %.0f s it was still waiting for %s", now.Sub(t.Began).Seconds(), awaits)}
+		return Result{Failure: fmt.Errorf("after %.0f s it was still waiting for %s", now.Sub(t.Began).Seconds(), awaits)}
 	case now.Before(end):
-		return Verdict{Awaits: fmt.Sprintf("the kubelet to stay healthy for %s", t.Length), Due: end}
+		return Result{Awaits: fmt.Sprintf("the kubelet to stay healthy for %s", t.Length), Due: end}
 	default:
-		return Verdict{Passed: true}
+		return Result{}
 	}
 }
 
@@ -96,28 +124,28 @@ func (t *Trial) kubeletFailure(s nodestate.Snapshot) error {
 	}
 }
 
-func (t *Trial) harm(s nodestate.Snapshot) error {
-	if t.Harmful || t.pid == 0 || !t.Before.Connected() {
+func (t *Trial) podFailure(s nodestate.Snapshot) error {
+	if t.DisruptsPods || t.pid == 0 || !t.Before.Connected() {
 		return nil
 	}
 
 	for _, kind := range []string{"MemoryPressure", "DiskPressure", "PIDPressure"} {
 		if now := s.Condition(kind); now.Status == "True" && t.Before.Condition(kind).Status != "True" {
-			return fmt.Errorf("the Node has come under %s: %s", kind, now.Message)
+			return fmt.Errorf("the Node now reports %s: %s", kind, now.Message)
 		}
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(s.Pods)) {
 		if before, now := t.Before.Pods[name], s.Pods[name]; before.UID == now.UID && !nodestate.Ended(before) && killed(now) {
-			return fmt.Errorf("the kubelet has ended the pod %s (%s): %s", name, cmp.Or(now.Reason, now.Phase), cmp.Or(now.Message, "its Events say why"))
+			return fmt.Errorf("the kubelet terminated the pod %s (%s): %s", name, cmp.Or(now.Reason, now.Phase), cmp.Or(now.Message, "see its Events"))
 		}
 	}
 
 	return nil
 }
 
-// killed tells a pod that the kubelet has ended from one that has run to its end, or was deleted.
-// A rejected pod whose containers stop cleanly shows as Succeeded, and with no reason.
+// killed is true for a pod that the kubelet terminated, and false for one that completed or was deleted.
+// A rejected pod whose containers stop cleanly shows as Succeeded, with no reason.
 func killed(pod k8s.PodStatusSpec) bool {
 	if !nodestate.Ended(pod) || pod.Terminating || pod.Reason == "DeadlineExceeded" {
 		return false
@@ -127,48 +155,36 @@ func killed(pod k8s.PodStatusSpec) bool {
 }
 
 func (t *Trial) awaits(s nodestate.Snapshot) string {
-	cause := func(text string) string {
-		if text = strings.TrimPrefix(text, "waiting for "); text != "" {
-			return " (" + text + ")"
+	because := func(text string) string {
+		if text == "" {
+			return ""
 		}
 
-		return ""
+		return " (" + text + ")"
 	}
 
-	switch ready := s.Condition("Ready"); {
+	switch {
 	case s.Service.State == runtime.ServiceStopping:
-		return "the last kubelet to stop"
+		return "the previous kubelet to stop"
 	case s.Service.Revision != t.Revision:
-		return "the kubelet to start" + cause(s.Service.Reason)
+		return "the kubelet to start" + because(s.Service.Reason)
 	case !s.Service.Healthy:
 		return "the kubelet to become healthy"
-	case !t.Reports:
+	case !t.MustReport:
 		return ""
-	case !t.hasReported(s, ready):
-		return "the kubelet to report to the API server" + cause(cmp.Or(s.Service.Reason, s.Node.StaleReason))
+	case !t.hasReported(s):
+		return "the kubelet to report to the API server" + because(cmp.Or(s.Service.Reason, s.Node.StaleReason))
 	case t.Before.Node.Ready && !s.Node.Ready:
-		return "the Node to be Ready" + cause(ready.Message)
+		return "the Node to be Ready" + because(s.Condition("Ready").Message)
 	default:
 		return ""
 	}
 }
 
-// hasReported allows for a heartbeat's being to the second, and by this host's own clock.
-func (t *Trial) hasReported(s nodestate.Snapshot, ready k8s.NodeCondition) bool {
-	moved := s.Node.UID != t.Before.Node.UID || !ready.Heartbeat.Equal(t.Before.Condition("Ready").Heartbeat)
+// hasReported looks for a new heartbeat. Heartbeats come from this host's clock, truncated to seconds.
+func (t *Trial) hasReported(s nodestate.Snapshot) bool {
+	heartbeat := s.Condition("Ready").Heartbeat
+	changed := s.Node.UID != t.Before.Node.UID || !heartbeat.Equal(t.Before.Condition("Ready").Heartbeat)
 
-	return moved && !ready.Heartbeat.Before(s.Service.Started.Truncate(time.Second))
-}
-
-// Await calls judge with each snapshot of the node, until that passes or fails it, or ctx ends.
-func Await(ctx context.Context, st state.State, judge func(nodestate.Snapshot, time.Time) Verdict) error {
-	var verdict Verdict
-
-	err := nodestate.Watch(ctx, st, func(s nodestate.Snapshot) (bool, time.Time) {
-		verdict = judge(s, time.Now())
-
-		return verdict.Passed || verdict.Failure != nil, verdict.Due
-	})
-
-	return cmp.Or(err, verdict.Failure)
+	return changed && !heartbeat.Before(s.Service.Started.Truncate(time.Second))
 }

@@ -37,34 +37,34 @@ func pressure(s *nodestate.Snapshot) {
 
 func exited(revision uint64) edit {
 	return func(s *nodestate.Snapshot) {
-		s.Service.LastExit = &runtime.Exit{Time: at(0.9), Failed: true, Revision: revision, Reason: "its own words"}
+		s.Service.LastExit = &runtime.Exit{Time: at(0.9), Failed: true, Revision: revision, Reason: "bad flag"}
 	}
 }
 
-func TestJudge(t *testing.T) {
+func TestEvaluate(t *testing.T) {
 	for name, test := range map[string]struct {
 		before, after []edit
-		harmful       bool
-		// want is the verdict after 5, 15 and 65 seconds.
+		disrupts      bool
+		// want is the result after 5, 15 and 65 seconds.
 		want [3]string
 	}{
-		"good":                     {nil, []edit{reported(0, "True")}, false, [3]string{"stay healthy for 10s", "passed", "passed"}},
-		"healthy but mute":         {nil, nil, false, [3]string{"report to the API", "report to the API", "failed: after 65 s it was still waiting for the kubelet to report"}},
-		"the old one's last words": {nil, []edit{reported(-1, "True")}, false, [3]string{"report", "report", "failed"}},
-		"not Ready":                {nil, []edit{reported(1, "False")}, false, [3]string{"Ready (no network)", "Ready", "failed"}},
-		"never was Ready":          {[]edit{reported(-9, "False")}, []edit{reported(1, "False")}, false, [3]string{"stay", "passed", "passed"}},
-		"an exit":                  {nil, []edit{exited(2)}, false, [3]string{"failed: the kubelet failed: its own words", "failed", "failed"}},
-		"the old one's exit":       {nil, []edit{exited(1), reported(1, "True")}, false, [3]string{"stay", "passed", "passed"}},
-		"unhealthy again":          {nil, []edit{func(s *nodestate.Snapshot) { s.Service.Healthy = false }}, false, [3]string{"failed", "failed", "failed"}},
-		"new pressure":             {nil, []edit{reported(1, "True"), pressure}, false, [3]string{"failed: the Node has come under DiskPressure", "failed", "failed"}},
-		"old pressure":             {[]edit{pressure}, []edit{reported(1, "True"), pressure}, false, [3]string{"stay", "passed", "passed"}},
-		"a rejected pod":           {nil, []edit{pod("1", "Failed", "OutOfcpu")}, false, [3]string{"failed: the kubelet has ended the pod n/p (OutOfcpu)", "failed", "failed"}},
+		"good":               {nil, []edit{reported(0, "True")}, false, [3]string{"stay healthy for 10s", "passed", "passed"}},
+		"healthy, no report": {nil, nil, false, [3]string{"report to the API", "report to the API", "failed: after 65 s it was still waiting for the kubelet to report"}},
+		"an old heartbeat":   {nil, []edit{reported(-1, "True")}, false, [3]string{"report", "report", "failed"}},
+		"not Ready":          {nil, []edit{reported(1, "False")}, false, [3]string{"Ready (no network)", "Ready", "failed"}},
+		"never was Ready":    {[]edit{reported(-9, "False")}, []edit{reported(1, "False")}, false, [3]string{"stay", "passed", "passed"}},
+		"an exit":            {nil, []edit{exited(2)}, false, [3]string{"failed: the kubelet failed: bad flag", "failed", "failed"}},
+		"an earlier exit":    {nil, []edit{exited(1), reported(1, "True")}, false, [3]string{"stay", "passed", "passed"}},
+		"unhealthy again":    {nil, []edit{func(s *nodestate.Snapshot) { s.Service.Healthy = false }}, false, [3]string{"failed", "failed", "failed"}},
+		"new pressure":       {nil, []edit{reported(1, "True"), pressure}, false, [3]string{"failed: the Node now reports DiskPressure", "failed", "failed"}},
+		"old pressure":       {[]edit{pressure}, []edit{reported(1, "True"), pressure}, false, [3]string{"stay", "passed", "passed"}},
+		"a rejected pod":     {nil, []edit{pod("1", "Failed", "OutOfcpu")}, false, [3]string{"failed: the kubelet terminated the pod n/p (OutOfcpu)", "failed", "failed"}},
 		"one that stops cleanly": {nil, []edit{func(s *nodestate.Snapshot) {
 			s.Pods = map[string]k8s.PodStatusSpec{"n/p": {UID: "1", Phase: "Succeeded", RestartPolicy: "Always"}}
-		}}, false, [3]string{"failed: the kubelet has ended the pod n/p (Succeeded)", "failed", "failed"}},
-		"accepted harm":               {nil, []edit{reported(1, "True"), pod("1", "Failed", "OutOfcpu")}, true, [3]string{"stay", "passed", "passed"}},
-		"a job that fails":            {nil, []edit{reported(1, "True"), pod("1", "Failed", "")}, false, [3]string{"stay", "passed", "passed"}},
-		"a newcomer that is rejected": {nil, []edit{reported(1, "True"), pod("2", "Failed", "OutOfcpu")}, false, [3]string{"stay", "passed", "passed"}},
+		}}, false, [3]string{"failed: the kubelet terminated the pod n/p (Succeeded)", "failed", "failed"}},
+		"accepted disruption":        {nil, []edit{reported(1, "True"), pod("1", "Failed", "OutOfcpu")}, true, [3]string{"stay", "passed", "passed"}},
+		"a job that fails":           {nil, []edit{reported(1, "True"), pod("1", "Failed", "")}, false, [3]string{"stay", "passed", "passed"}},
+		"a new pod that is rejected": {nil, []edit{reported(1, "True"), pod("2", "Failed", "OutOfcpu")}, false, [3]string{"stay", "passed", "passed"}},
 	} {
 		var s nodestate.Snapshot
 
@@ -72,29 +72,29 @@ func TestJudge(t *testing.T) {
 			change(&s)
 		}
 
-		trial := probation.Trial{Revision: 2, Began: at(0), Length: 10 * time.Second, Reports: true, Before: s, Harmful: test.harmful}
+		trial := probation.Trial{Revision: 2, Began: at(0), Length: 10 * time.Second, MustReport: true, Before: s, DisruptsPods: test.disrupts}
 		s.Service = runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 1, Healthy: true, Revision: 1}
-		assert.Equal(t, "the kubelet to start", trial.Judge(s, at(0.1)).Awaits)
+		assert.Equal(t, "the kubelet to start", trial.Evaluate(s, at(0.1)).Awaits)
 
 		s.Service.PID, s.Service.Revision, s.Service.Started = 2, 2, at(0.2)
-		trial.Judge(s, at(0.5))
+		trial.Evaluate(s, at(0.5))
 
 		for _, change := range test.after {
 			change(&s)
 		}
 
 		for i, seconds := range []float64{5, 15, 65} {
-			verdict := trial.Judge(s, at(seconds))
+			result := trial.Evaluate(s, at(seconds))
 
-			got := verdict.Awaits
-			if verdict.Passed {
+			got := result.Awaits
+			if result.Awaits == "" && result.Failure == nil {
 				got = "passed"
-			} else if verdict.Failure != nil {
-				got = fmt.Sprint("failed: ", verdict.Failure)
+			} else if result.Failure != nil {
+				got = fmt.Sprint("failed: ", result.Failure)
 			}
 
 			assert.Contains(t, got, test.want[i], "%s, after %v s", name, seconds)
-			assert.Equal(t, test.want[i][:min(6, len(test.want[i]))] == "failed", verdict.Failure != nil, "%s, after %v s", name, seconds)
+			assert.Equal(t, test.want[i][:min(6, len(test.want[i]))] == "failed", result.Failure != nil, "%s, after %v s", name, seconds)
 		}
 	}
 }

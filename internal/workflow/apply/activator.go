@@ -1,0 +1,253 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/safe"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
+	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/internal/workflow/nodestate"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/k8s"
+)
+
+// activator changes which revision runs, and fires the matching triggers.
+type activator struct {
+	*parts
+
+	// held is set while the last good revision is kept from the controllers, because a newer revision
+	// is damaged: that one may still be running, and the config directory most likely holds it.
+	held bool
+	// uncordon is set while a change holds a cordon.
+	uncordon func()
+	// rollback is set in the states RollingBack and ResumingRollback.
+	rollback *rollback
+}
+
+// activate makes a revision the one that runs.
+func (a *activator) activate(ctx context.Context, r *store.Revision, restored config.Identity) error {
+	a.store.SetActive(*r)
+
+	err := a.publishConfig(ctx, r, restored)
+	if err == nil {
+		a.report.activated(ctx, r)
+	}
+
+	return err
+}
+
+// publishConfig gives a revision to the controllers. Its number is never reused, even if it is not
+// recorded: two configs with one number could be combined into a spec that is half of each.
+func (a *activator) publishConfig(ctx context.Context, r *store.Revision, restored config.Identity) error {
+	text, err := r.Config.YAML()
+	if err != nil {
+		return err
+	}
+
+	active := config.NewMachineConfig(config.MachineConfigSpec{YAML: string(text), Kubelet: r.Kubelet, Restored: restored})
+	engine.Stamp(active, r.Number)
+	a.store.LastNumber, a.held, a.rollback = max(a.store.LastNumber, r.Number), false, nil
+	a.report.put(ctx, active)
+
+	return nil
+}
+
+// commit makes r the last good revision, in the phase Kept or Unproven.
+func (a *activator) commit(ctx context.Context, c *change, r store.Revision, phase store.Phase) error {
+	previous := a.store.Good()
+
+	r.Phase, r.Before, r.ConfirmBy = phase, nil, time.Time{}
+	if err := a.store.Commit(r); err != nil {
+		return err
+	}
+
+	if previous.Exists() {
+		a.report.revision(ctx, previous, config.RevisionSuperseded, "")
+	}
+
+	a.machine.fire(map[store.Phase]trigger{store.Kept: committed, store.Unproven: unprovenActivated}[phase])
+	a.report.logError("activate the revision", a.activate(ctx, &r, config.Identity{}))
+	c.finishWrites(a.store)
+
+	return nil
+}
+
+// commitWithoutRestart commits a change that leaves the kubelet running, and so needs no probation.
+func (a *activator) commitWithoutRestart(ctx context.Context, c *change) error {
+	if err := a.commit(ctx, c, c.revision, store.Kept); err != nil {
+		return preflight.Retryable(err)
+	}
+
+	// The next change is compared with the supervisor's last launch, so that has to be up to date.
+	nodestate.Until(ctx, a.State, time.Second, func(s nodestate.Snapshot) bool {
+		return s.Supervisor.Revision == c.revision.Number || s.Service.PID == 0
+	})
+
+	return nil
+}
+
+func (a *activator) checkNotPaused() error {
+	if a.Supervisor.Paused() {
+		return reason.With(reason.Paused, reconcile.Waiting("`keelson resume`: the node is paused"))
+	}
+
+	return nil
+}
+
+// checkCanStart returns why a probation cannot start now.
+func (a *activator) checkCanStart(ctx context.Context, c *change) (err error) {
+	switch {
+	case c.Cause == Rollout && !c.Rollout.MayRestart:
+		err = reason.With(reason.AwaitingRollout, reconcile.Waiting("a slot in the rollout"))
+	case a.Supervisor.Paused() || !c.checked.Restarts:
+		err = a.checkNotPaused()
+	case nodestate.Read(ctx, a.State).Stopped():
+		err = reason.With(reason.KubeletStopped, reconcile.Waiting("`keelson service start`: the kubelet is stopped"))
+	default:
+		err = a.Supervisor.Obstructed(ctx, c.checked.Launch)
+	}
+
+	return preflight.Retryable(err)
+}
+
+func (a *activator) drain(ctx context.Context, c *change) error {
+	if !c.Drain || !c.checked.Restarts && !c.checked.DisruptsPods {
+		return nil
+	}
+
+	a.uncordon = a.Cluster.Hold()
+	a.report.publish(ctx, reason.With(reason.Draining, reconcile.Waiting("the node to drain before revision %d", c.revision.Number)))
+
+	if err := a.Cluster.DrainHeld(ctx, c.DrainTimeout, func(text string) { c.progress("drain", text) }); err != nil {
+		return fmt.Errorf("drain the node: %w", err)
+	}
+
+	return nil
+}
+
+// startProbation locks out operator commands, drains the node, and records the revision.
+func (a *activator) startProbation(ctx context.Context, c *change) error {
+	r := &c.revision
+	a.Supervisor.Reserve(fmt.Sprintf("revision %d is on probation; `keelson status` shows its progress", r.Number))
+
+	if err := a.checkCanStart(ctx, c); err != nil {
+		return err
+	} else if err := a.drain(ctx, c); err != nil {
+		return err
+	}
+
+	// The node remembers its name and its addresses, so it would not return to the old ones by itself.
+	hostname, _ := a.Host.Hostname()
+	r.Phase, r.Before, r.Drained, r.TryFor = store.OnProbation, &config.Identity{Hostname: hostname.JoinedAs}, a.uncordon != nil, c.TryFor
+
+	if chosen, err := safe.StateGetByID[*k8s.NodeIP](ctx, a.State, k8s.NodeIPID); err == nil {
+		r.Before.Addresses = chosen.TypedSpec().Addresses
+	}
+
+	if err := a.store.Record(*r); err != nil {
+		return preflight.Retryable(err)
+	}
+
+	a.machine.fire(probationStarted)
+
+	return nil
+}
+
+// runProbation activates the revision and watches it. If it passes, it is committed, or left to be confirmed.
+func (a *activator) runProbation(ctx context.Context, c *change) (Outcome, error) {
+	r, before := c.revision, nodestate.Read(ctx, a.State).WithPods(ctx, a.State)
+
+	// Heartbeats have a resolution of one second, so a new one in the same second would look like the last.
+	if wait := time.Until(before.Condition("Ready").Heartbeat.Add(time.Second)); c.checked.Restarts && wait <= time.Second {
+		time.Sleep(wait)
+	}
+
+	trial := probation.Trial{
+		Revision: r.Number, Began: time.Now(), Length: r.Config.Host.Probation, Before: before,
+		DisruptsPods: c.checked.DisruptsPods, MustReport: before.Connected() && c.checked.Launch.Registers(),
+	}
+
+	c.progress("try", fmt.Sprintf("activating revision %d", r.Number))
+
+	err := a.activate(ctx, &r, config.Identity{})
+	if err == nil && c.checked.Restarts {
+		err = trial.Run(ctx, a.State, func(wait error) { a.report.probation(ctx, c, wait) })
+	}
+
+	if err != nil {
+		return Refused, err
+	}
+
+	if c.TryFor == 0 {
+		c.progress("keep", fmt.Sprintf("keeping revision %d", r.Number))
+
+		return Applied, a.commit(ctx, c, r, store.Kept)
+	}
+
+	r.Phase, r.ConfirmBy = store.Unconfirmed, time.Now().Add(c.TryFor)
+	if err = a.store.Record(r); err == nil {
+		a.startTry(ctx, r)
+	}
+
+	return Unconfirmed, err
+}
+
+// startTry leaves an unconfirmed revision running, with operator commands locked out.
+func (a *activator) startTry(ctx context.Context, r store.Revision) {
+	a.Supervisor.Reserve(confirmHint(r.Number))
+	a.store.SetActive(r)
+	a.report.revision(ctx, &r, config.RevisionUnconfirmed, "")
+	a.machine.fire(tryStarted)
+}
+
+// unlock allows operator commands again and uncordons the node, unless a revision waits for confirmation.
+func (a *activator) unlock() {
+	if a.store.Active().Phase == store.Unconfirmed {
+		return
+	}
+
+	a.Supervisor.Reserve("")
+
+	if a.uncordon != nil {
+		a.uncordon()
+		a.uncordon = nil
+	}
+}
+
+// canRollBack reports whether the last good revision has ever worked. One that works now counts.
+func (a *activator) canRollBack(ctx context.Context) bool {
+	if good := a.store.Good(); good.Phase == store.Unproven {
+		s := nodestate.Read(ctx, a.State)
+		if s.Service.Healthy && s.Service.Failures == 0 && (s.Connected() || good.Config.Node.SkipRegistration) {
+			a.markProven(ctx)
+		}
+	}
+
+	return a.store.Good().Phase == store.Kept
+}
+
+// prove runs the probation of an unproven revision. A failure changes nothing.
+func (a *activator) prove(ctx context.Context, interruptible bool, progress func(wait error)) error {
+	good := a.store.Good()
+	trial := probation.Trial{Revision: good.Number, Began: time.Now(), Length: good.Config.Host.Probation, MustReport: !good.Config.Node.SkipRegistration}
+
+	err := a.queue.run(ctx, interruptible, func(ctx context.Context) error { return trial.Run(ctx, a.State, progress) })
+	if err == nil {
+		a.markProven(ctx)
+	}
+
+	return err
+}
+
+func (a *activator) markProven(ctx context.Context) {
+	a.report.logError("record that the revision works", a.store.MarkProven())
+	a.report.revision(ctx, a.store.Good(), config.RevisionActive, "")
+	a.machine.fire(proved)
+}

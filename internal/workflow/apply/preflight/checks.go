@@ -1,0 +1,89 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+)
+
+// A check refuses a change by returning an error. It passes its findings to c.report, which adds
+// the file and line of each setting, and marks the error Retryable if waiting may fix it.
+type check func(context.Context, *change) error
+
+// checks lists the preflight checks, in the order in which they run. Add a new check here, unless
+// it only compares settings with the running pods: those checks are listed in package podimpact.
+func checks() []check {
+	return []check{
+		checkPortsAndToken,
+		checkAPIServer,
+		checkHost,
+		checkWithKubeletBinary,
+		checkPods,
+	}
+}
+
+func checkPortsAndToken(ctx context.Context, c *change) error {
+	if c.last == nil {
+		return nil // the supervisor waits for them before the first start
+	}
+
+	if err := c.Supervisor.Admit(ctx, c.Launch); err != nil {
+		return reconcile.Invalid(fmt.Errorf("the kubelet could not start: it needs %w", err))
+	}
+
+	return nil
+}
+
+// checkAPIServer connects to the API server if the endpoint, the CA or the node's name changes.
+func checkAPIServer(ctx context.Context, c *change) error {
+	from, to := c.last, c.Launch
+	if from == nil || !to.Registers() {
+		return nil
+	}
+
+	if from.Registers() && from.Secrets.Endpoint == to.Secrets.Endpoint && from.Secrets.CA == to.Secrets.CA && from.Nodename() == to.Nodename() {
+		return nil
+	}
+
+	return retryableIf(c.AtStart, c.report(c.HostChecker.CheckAPIServer(ctx, to, c.Supervisor.NeedsToken(to))))
+}
+
+func checkHost(_ context.Context, c *change) error {
+	if !c.changesSpec() {
+		return nil
+	}
+
+	// Addresses come and go, even between the plan and this check.
+	findings := c.HostChecker.Preflight(c.plan.Spec, c.plan.Inputs.Profile.CgroupDriver)
+	addressGone := slices.ContainsFunc(findings, func(f kubelet.Finding) bool { return f.Code == "host-node-ip" })
+
+	return retryableIf(c.last == nil || addressGone, c.report(findings))
+}
+
+// checkWithKubeletBinary has the new kubelet validate its settings. A retry reuses the answer.
+func checkWithKubeletBinary(ctx context.Context, c *change) error {
+	if !c.changesSpec() {
+		return nil
+	}
+
+	if spec := c.plan.Spec; !reflect.DeepEqual(c.validated, spec) {
+		c.Progress("validating the settings with kubelet " + spec.Version)
+
+		findings, err := c.Kubelets.Vet(ctx, c.plan.Inputs, spec)
+		if err != nil {
+			return Retryable(err)
+		}
+
+		c.validated, c.kubeletFindings = spec, findings
+	}
+
+	return c.report(c.kubeletFindings)
+}
+
+func (c *change) changesSpec() bool {
+	return c.Difference == nil || !reflect.DeepEqual(c.Difference.From.Spec, c.plan.Spec)
+}

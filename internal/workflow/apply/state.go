@@ -1,0 +1,92 @@
+package apply
+
+import (
+	"fmt"
+
+	"go.uber.org/zap"
+)
+
+// loopState decides what the loop does next; see Loop.step.
+type loopState string
+
+const (
+	idle             loopState = "Idle"             // the last good revision runs, or the node has no config
+	retrying         loopState = "Retrying"         // a postponed change waits for its next attempt
+	onProbation      loopState = "Probation"        // a new revision runs, and is being watched
+	awaitingConfirm  loopState = "AwaitingConfirm"  // a --try revision has passed probation
+	rollingBack      loopState = "RollingBack"      // the last good revision is starting again
+	resumingRollback loopState = "ResumingRollback" // the same, for a rollback that a new agent found unfinished
+	unproven         loopState = "Unproven"         // the last good revision has not been seen to work
+)
+
+// servesRequests is false while requests have to wait in the queue.
+func (s loopState) servesRequests() bool { return s != onProbation && s != rollingBack }
+
+// trigger is something that has happened, and may change the state.
+type trigger string
+
+const (
+	postponed         trigger = "postponed"
+	retriesEnded      trigger = "retriesEnded" // the postponed change was applied, refused or replaced
+	committed         trigger = "committed"
+	unprovenActivated trigger = "unprovenActivated"
+	proved            trigger = "proved"
+	probationStarted  trigger = "probationStarted"
+	tryStarted        trigger = "tryStarted" // after its probation, or again when the agent starts
+	rollbackStarted   trigger = "rollbackStarted"
+	rollbackResumed   trigger = "rollbackResumed"
+	rollbackEnded     trigger = "rollbackEnded"
+	cleared           trigger = "cleared"
+)
+
+// states is the current state and, while that is Retrying, the state to return to.
+type states struct{ current, suspended loopState }
+
+// next is the transition function. It returns false for a trigger that cannot occur in these states.
+func (s states) next(t trigger) (_ states, ok bool) {
+	switch {
+	case s.current == retrying && t == postponed:
+		return s, true
+	case s.current == retrying && t == retriesEnded:
+		return states{current: s.suspended}, true
+	case s.current == retrying:
+		s.suspended, ok = transitions(s.suspended)[t]
+	case t == postponed:
+		return states{retrying, s.current}, s.current.servesRequests() && s.current != awaitingConfirm
+	default:
+		s.current, ok = transitions(s.current)[t]
+	}
+
+	return s, ok
+}
+
+func transitions(from loopState) map[trigger]loopState {
+	return map[loopState]map[trigger]loopState{
+		idle: {
+			committed: idle, unprovenActivated: unproven, probationStarted: onProbation, cleared: idle,
+			tryStarted: awaitingConfirm, rollbackResumed: resumingRollback, // only when the agent starts
+		},
+		unproven:        {proved: idle, unprovenActivated: unproven, cleared: idle},
+		onProbation:     {committed: idle, tryStarted: awaitingConfirm, rollbackStarted: rollingBack},
+		awaitingConfirm: {committed: idle, rollbackStarted: rollingBack, cleared: idle},
+		rollingBack:     {rollbackEnded: idle},
+		resumingRollback: {
+			rollbackEnded: idle, committed: idle, unprovenActivated: unproven, proved: resumingRollback, probationStarted: onProbation, cleared: idle,
+		},
+	}[from]
+}
+
+// stateMachine holds the loop's state.
+type stateMachine struct {
+	states
+
+	logger *zap.Logger
+}
+
+func (m *stateMachine) fire(t trigger) {
+	if next, ok := m.next(t); ok {
+		m.states = next
+	} else {
+		m.logger.DPanic(fmt.Sprintf("unexpected trigger %s in state %s", t, m.current))
+	}
+}

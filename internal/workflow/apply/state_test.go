@@ -1,0 +1,41 @@
+package apply
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestTransitions(t *testing.T) {
+	in := func(s loopState) states { return states{current: s} }
+	retryingIn := func(s loopState) states { return states{retrying, s} }
+
+	// A trigger that is not listed for a state must be rejected there.
+	for from, allowed := range map[states]map[trigger]states{
+		in(idle): {
+			postponed: retryingIn(idle), committed: in(idle), unprovenActivated: in(unproven), probationStarted: in(onProbation),
+			tryStarted: in(awaitingConfirm), rollbackResumed: in(resumingRollback), cleared: in(idle),
+		},
+		in(unproven):        {postponed: retryingIn(unproven), proved: in(idle), unprovenActivated: in(unproven), cleared: in(idle)},
+		in(onProbation):     {committed: in(idle), tryStarted: in(awaitingConfirm), rollbackStarted: in(rollingBack)},
+		in(awaitingConfirm): {committed: in(idle), rollbackStarted: in(rollingBack), cleared: in(idle)},
+		in(rollingBack):     {rollbackEnded: in(idle)},
+		in(resumingRollback): {
+			postponed: retryingIn(resumingRollback), rollbackEnded: in(idle), committed: in(idle), unprovenActivated: in(unproven),
+			proved: in(resumingRollback), probationStarted: in(onProbation), cleared: in(idle),
+		},
+		retryingIn(unproven): {
+			postponed: retryingIn(unproven), retriesEnded: in(unproven),
+			proved: retryingIn(idle), unprovenActivated: retryingIn(unproven), cleared: retryingIn(idle),
+		},
+	} {
+		for _, trigger := range []trigger{
+			postponed, retriesEnded, committed, unprovenActivated, proved, probationStarted, tryStarted, rollbackStarted, rollbackResumed, rollbackEnded, cleared,
+		} {
+			want, wantOK := allowed[trigger]
+			if got, ok := from.next(trigger); assert.Equal(t, wantOK, ok, "%s in %v", trigger, from) && ok {
+				assert.Equal(t, want, got, "%s in %v", trigger, from)
+			}
+		}
+	}
+}

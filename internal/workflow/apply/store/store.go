@@ -1,0 +1,223 @@
+// Package store keeps the revisions and the staged change in the state directory, one file each.
+//
+// A crash at any point leaves the old revision or the new one, never a mixture: a revision is
+// committed by a single write, which also lists the edits still to be made to the config directory.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+)
+
+// historyLimit bounds the history, and so also the number of pinned kubelets.
+const historyLimit = 20
+
+// Store belongs to one goroutine. Others may use only Dir, Good, Active, Staged and Read, and must
+// not modify what those return.
+type Store struct {
+	Dir     configdir.Dir
+	History History
+	// LastNumber is the highest revision number used so far. It never decreases.
+	LastNumber uint64
+
+	stateDir string
+	// trial is the running revision while that is not the good one: on probation, or unconfirmed.
+	good, trial atomic.Pointer[Revision]
+	staged      atomic.Pointer[Staged]
+}
+
+// New returns an empty store. Load and LoadStaged fill it.
+func New(stateDir string, configDir configdir.Dir) *Store {
+	s := &Store{Dir: configDir, stateDir: stateDir}
+	s.good.Store(&Revision{})
+
+	return s
+}
+
+// Good returns the last good revision, which is the one that a rollback returns to. It is never nil.
+func (s *Store) Good() *Revision { return s.good.Load() }
+
+// Active returns the revision that runs. It is never nil.
+func (s *Store) Active() *Revision { return cmp.Or(s.trial.Load(), s.Good()) }
+
+// SetActive notes, in memory only, which revision runs.
+func (s *Store) SetActive(r Revision) {
+	if r.Number == s.Good().Number {
+		s.trial.Store(nil)
+	} else {
+		s.trial.Store(&r)
+	}
+}
+
+func (s *Store) revisionsDir() string { return filepath.Join(s.stateDir, "revisions") }
+
+func (s *Store) file(number uint64) string {
+	return filepath.Join(s.revisionsDir(), fmt.Sprintf("%06d.json", number))
+}
+
+// Load reads the history and finds the last good revision. It passes each revision to visit, newest first.
+func (s *Store) Load(visit func(Revision)) error {
+	entries, err := os.ReadDir(s.revisionsDir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("list the revisions: %w", err)
+	}
+
+	var numbers []uint64
+
+	for _, entry := range entries {
+		if number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".json"), 10, 32); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+
+	slices.Sort(numbers)
+
+	for _, number := range slices.Backward(numbers) {
+		r, err := s.Read(number)
+		if err == nil && !s.Good().Exists() && r.Phase != RolledBack {
+			err = r.Merge()
+		}
+
+		if err != nil {
+			r = Revision{Number: number, Phase: Damaged, Reason: err.Error(), Kubelet: r.Kubelet}
+		} else if !s.Good().Exists() && (r.Phase == Kept || r.Phase == Unproven) {
+			s.good.Store(&r)
+		}
+
+		s.remember(r)
+		visit(r)
+	}
+
+	return nil
+}
+
+// Read returns a stored revision with its files, not yet merged.
+func (s *Store) Read(number uint64) (r Revision, _ error) {
+	switch err := readFile(s.file(number), &r); {
+	case errors.Is(err, fs.ErrNotExist):
+		return r, fmt.Errorf("there is no revision %d; `keelson history` lists them", number)
+	case err != nil:
+		return r, err
+	case r.Number != number || len(r.Layers) == 0:
+		return r, fmt.Errorf("%s is damaged", s.file(number))
+	}
+
+	s.Dir.Rebase(r.Layers, r.Unwritten)
+
+	return r, nil
+}
+
+func (s *Store) remember(r Revision) {
+	s.History, s.LastNumber = s.History.with(r), max(s.LastNumber, r.Number)
+}
+
+// Record stores a new revision, or a revision's new phase.
+func (s *Store) Record(r Revision) error {
+	if err := writeFile(s.Dir.Disk, s.file(r.Number), &r); err != nil {
+		return fmt.Errorf("record the revision: %w", err)
+	}
+
+	s.remember(r)
+
+	return nil
+}
+
+// Commit records r and makes it the last good revision. FinishWrites then writes its files.
+func (s *Store) Commit(r Revision) error {
+	err := s.Record(r)
+	if err == nil {
+		s.good.Store(&r)
+		s.trial.Store(nil)
+	}
+
+	return err
+}
+
+// MarkProven records that the last good revision works. That holds in memory even if the write
+// fails: the next start then only repeats the probation.
+func (s *Store) MarkProven() error {
+	proven := *s.Good()
+	proven.Phase = Kept
+	s.good.Store(&proven)
+
+	return s.Record(proven)
+}
+
+// RecordRollback records a revision whose phase has become RolledBack. The rollback holds even if
+// the write fails: the next start rolls back a revision that it finds on probation. It would resume
+// an unconfirmed one, so that file is removed.
+func (s *Store) RecordRollback(r Revision) error {
+	err := s.Record(r)
+	if err != nil && s.Active().Phase == Unconfirmed {
+		err = errors.Join(err, s.Dir.Disk.Remove(s.file(r.Number)))
+	}
+
+	s.remember(r)
+
+	return err
+}
+
+// FinishWrites makes the edits to the config directory that have been recorded but not yet made.
+func (s *Store) FinishWrites() error {
+	if good := *s.Good(); len(good.Unwritten) > 0 {
+		if err := s.Dir.Write(good.Unwritten); err != nil {
+			return err
+		}
+
+		good.Unwritten = nil
+		if err := s.Commit(good); err != nil {
+			return err
+		}
+	}
+
+	if s.Staged() == nil || len(s.Staged().Unwritten) == 0 {
+		return nil
+	}
+
+	staged := *s.Staged()
+	if err := s.Dir.Write(staged.Unwritten); err != nil {
+		return err
+	}
+
+	staged.Unwritten = nil
+
+	return s.Stage(staged)
+}
+
+// Trim removes the oldest revisions beyond the limit, but never the last good one.
+func (s *Store) Trim() (removed []uint64, err error) {
+	for len(s.History) > historyLimit {
+		i := slices.IndexFunc(s.History, func(r Revision) bool { return r.Number != s.Good().Number })
+		removed = append(removed, s.History[i].Number)
+		err = errors.Join(err, s.Dir.Disk.Remove(s.file(s.History[i].Number)))
+		s.History = slices.Delete(s.History, i, i+1)
+	}
+
+	return removed, err
+}
+
+// Clear moves all records to a backup directory. It keeps LastNumber, so that a resource left over
+// from an old revision cannot be mistaken for part of a new one.
+func (s *Store) Clear(backupDir string) error {
+	if err := fsutil.MoveToBackup(backupDir, s.stagedFile(), s.revisionsDir()); err != nil {
+		return err
+	}
+
+	s.History = nil
+	s.trial.Store(nil)
+	s.good.Store(&Revision{})
+	s.staged.Store(nil)
+
+	return nil
+}
