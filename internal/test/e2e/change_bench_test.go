@@ -18,7 +18,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// timeToServe runs a script, and times the way from its start to the kubelet's serving a maxPods.
+// timeToServe measures the time from the start of a script until the kubelet serves the given maxPods.
 func (n *node) timeToServe(maxPods int, script string) time.Duration {
 	config := rest.CopyConfig(n.rig.Cluster.RESTConfig())
 	config.Insecure, config.CAData, config.CAFile, config.Dial = true, nil, "", n.Dial
@@ -53,8 +53,8 @@ func (n *node) timeToServe(maxPods int, script string) time.Duration {
 	return took
 }
 
-// BenchmarkChangeToServing takes turns between `keelson patch` on one node and, on another, a
-// script that does no more than edit the kubelet's file, stop it and start it.
+// BenchmarkChangeToServing alternates between `keelson patch` on one node and, on another, a
+// script that only edits the kubelet's config file and restarts it.
 func BenchmarkChangeToServing(b *testing.B) {
 	managed, bare := newNode(b, sandbox.HostOptions{Name: "patch"}), newNode(b, sandbox.HostOptions{Name: "bare"})
 	managed.join()
@@ -77,7 +77,7 @@ mapfile -d '' command < /tmp/cmdline; setsid "${command[@]}" &> /tmp/log < /dev/
 	b.ReportMetric(float64(slices.Sorted(slices.Values(ours))[len(ours)/2])/float64(slices.Sorted(slices.Values(theirs))[len(theirs)/2]), "ratio")
 }
 
-// BenchmarkRollback times the whole of a `keelson patch` that kills the kubelet at its start. It
+// BenchmarkRollback times a `keelson patch` that makes the kubelet exit at startup. The command
 // returns once the old revision has been healthy for a second.
 func BenchmarkRollback(b *testing.B) {
 	n := newNode(b, sandbox.HostOptions{Name: "back"})

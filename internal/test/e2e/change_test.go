@@ -37,7 +37,8 @@ func patching(name, settings string) string {
 // diesAtStart passes every check. The kubelet answers healthz, and then finds that it cannot make the directory.
 const diesAtStart = "extraConfig: {podLogsDir: /proc/logs}"
 
-// wrapper installs a kubelet that is the real one when it is asked or vets, and does something else first when it is run.
+// wrapper installs a script that acts as the real kubelet for --version and validation, and first runs
+// the given commands when it is started as the node's kubelet.
 func (n *node) wrapper(name, instead string) string {
 	script := fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *--config=/etc/kubernetes/kubelet.yaml*) %s;; esac\nexec /usr/local/bin/kubelet \"$@\"\n", instead)
 	n.must(n.WriteFile("/usr/local/bin/"+name, []byte(script), 0o755))
@@ -102,7 +103,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 		underHost("kubeletBinary: " + old):                                                                      "more than 3 releases behind the API server",
 		underHost("runtimeEndpoint: unix:///run/absent.sock"):                                                   "containerd at unix:///run/absent.sock",
 		underHost("resolvConf: /etc/absent.conf"):                                                               "/etc/absent.conf",
-		underKubelet("extraArgs: {node-ip: 203.0.113.9}"):                                                       "on no interface",
+		underKubelet("extraArgs: {node-ip: 203.0.113.9}"):                                                       "not assigned to any interface",
 		underKubelet("extraConfig: {kubeReserved: {memory: 900Ti}}"):                                            "more memory is reserved",
 		underKubelet("extraConfig: {maxPods: 1}"):                                                               "would fail 1 of these: " + big + ", " + picky,
 		underKubelet("extraConfig: {evictionHard: {nodefs.inodesFree: 99.9999%}}"):                              "would evict pods from among " + big,
@@ -110,7 +111,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 		underKubelet("extraConfig: {cgroupDriver: systemd}"):                                                    "cgroupDriver",
 		underKubelet("extraArgs: {root-dir: /var/lib/other}"):                                                   "restarts every pod: " + big,
 		underKubelet("skipNodeRegistration: true"):                                                              "kills its pods: " + big,
-		"machine: {nodeLabels: {example.com/rack: {$patch: delete}}}":                                           "would fail these pods: " + picky + ";",
+		"machine: {nodeLabels: {example.com/rack: {$patch: delete}}}":                                           "no longer match: " + picky + ";",
 		"machine: {network: {hostname: other}}":                                                                 "kills every pod: " + big,
 		"cluster: {controlPlane: {endpoint: 'https://127.0.0.1:1'}}":                                            "127.0.0.1:1 cannot be reached",
 		fmt.Sprintf("cluster: {ca: {crt: %q}}", testpki.NewCA("wrong").PEM):                                     "is not from the cluster's CA",
@@ -152,7 +153,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 	n.prints("kubectl --kubeconfig "+n.rig.Cluster.Kubeconfig+" get events --field-selector reason=ConfigRolledBack,involvedObject.name="+n.Name, "mkdir /proc/logs")
 }
 
-// Each of these takes the whole of the deadline.
+// Each case runs until the probation deadline.
 func TestAKubeletThatDoesNotDoItsJobIsRolledBack(t *testing.T) {
 	t.Parallel()
 
@@ -176,7 +177,7 @@ func TestAKubeletThatDoesNotDoItsJobIsRolledBack(t *testing.T) {
 	}
 }
 
-func TestOrdinaryChangesGoThrough(t *testing.T) {
+func TestOrdinaryChangesAreApplied(t *testing.T) {
 	t.Parallel()
 
 	for _, version := range []string{"1.25.3", "1.34.3"} {
@@ -235,14 +236,14 @@ func TestTheWaysToChangeANode(t *testing.T) {
 	assert.Contains(t, n.sh("keelson apply -f /tmp/node --dry-run"), "+ maxPods: 42\n\nThis change restarts the kubelet.")
 	assert.Equal(t, pid, n.healthy())
 
-	t.Log("A directory is one revision, whether or not its sender stays, and applying it again does nothing")
+	t.Log("A directory is one revision, even if the client disconnects, and applying it again does nothing")
 	n.sh("keelson apply -f /tmp/node 2>&1 | grep -m1 -q ^try; true")
 	assert.Contains(t, n.sh("keelson apply -f /tmp/node -o json"), `"outcome": "OUTCOME_UNCHANGED"`)
 	hasRoomFor(42)
 	n.sh("diff -r /tmp/node /etc/keelson")
 	assert.Contains(t, n.fails(patching("pods", "extraConfig: {maxPods: 43}")+" --if-revision 1"), "made against revision 1")
 
-	t.Log("A try goes back, also across a restart of the agent, unless it is confirmed")
+	t.Log("A try is rolled back, even across a restart of the agent, unless it is confirmed")
 	assert.Contains(t, n.sh("%s --try 5s", patching("pods", "extraConfig: {maxPods: 43}")), "keelson confirm")
 	n.killAgent()
 	n.start()
@@ -250,16 +251,16 @@ func TestTheWaysToChangeANode(t *testing.T) {
 	hasRoomFor(42)
 	n.sh("%s --try 1h; systemctl restart %s", patching("pods", "extraConfig: {maxPods: 44}"), rig.Unit)
 	n.firstLine("waiting for `keelson confirm`")
-	assert.Contains(t, n.fails("keelson pause"), "revision 4 is being tried")
+	assert.Contains(t, n.fails("keelson pause"), "revision 4 is waiting for confirmation")
 	n.sh("keelson confirm; grep 44 /etc/keelson/patches/pods.yaml")
 
-	t.Log("The history tells who changed what, and leads back")
+	t.Log("The history shows who changed what, and a rollback restores an earlier revision")
 	assert.Regexp(t, `4 +active +\S+ \S+ +root +patch +1.34.3 +pods.yaml`, n.sh("keelson history"))
 	assert.Regexp(t, `(?s)\n-.*maxPods: 42.*\n\+.*maxPods: 44.*~ maxPods: 42 -> 44`, n.sh("keelson history 4"))
 	n.sh("keelson rollback")
 	hasRoomFor(42)
 
-	t.Log("A staged change waits through a restart of the agent, for a boot")
+	t.Log("A staged change is applied at the next boot, not at a restart of the agent")
 	n.sh("%s --stage; systemctl restart %s", patching("pods", "extraConfig: {maxPods: 45}"), rig.Unit)
 	n.firstLine("a staged change of pods.yaml waits")
 	hasRoomFor(42)
@@ -268,9 +269,9 @@ func TestTheWaysToChangeANode(t *testing.T) {
 	hasRoomFor(45)
 	n.healthy()
 
-	t.Log("What would harm pods goes ahead after a drain, and the node is uncordoned")
+	t.Log("A change that would disrupt pods proceeds after a drain, and the node is uncordoned")
 	n.busyPods()
-	assert.Contains(t, n.sh("%s --drain 2>&1", patching("pods", "extraConfig: {maxPods: 1}")), "this goes ahead after a drain")
+	assert.Contains(t, n.sh("%s --drain 2>&1", patching("pods", "extraConfig: {maxPods: 1}")), "proceeding after a drain")
 	hasRoomFor(1)
 	n.prints("keelson get node -o jsonpath={.spec.unschedulable}", "false")
 
@@ -292,7 +293,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 	}
 	before := runs()
 
-	t.Log("One change upgrades, renames and readdresses a node whose hostname has moved on, and fails")
+	t.Log("The hostname changes; then one change sets a new version, name and address, and fails")
 	useBinary(n, "1.34.3")
 	n.sh("hostname moved-on; ip address add 198.51.100.210/24 dev eth0")
 	n.write("patches/all.yaml", "machine: {network: {hostname: new-"+n.Name+"}, kubelet: {nodeIP: {validSubnets: [198.51.100.210]}, "+diesAtStart+"}}")
@@ -300,7 +301,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 
 	t.Log("Its files stay, and are not tried again")
 	n.sh("systemctl restart %s", rig.Unit)
-	n.firstLine("these files were rolled back as revision 2")
+	n.firstLine("these files have failed before: revision 2 was rolled back")
 	n.sh("rm /etc/keelson/patches/all.yaml")
 	n.hangup()
 	assert.Equal(t, before, runs())
@@ -314,7 +315,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 	assert.Equal(t, before, runs())
 }
 
-func TestHarmIsSeenInPodsThatAreNotRunningJustNow(t *testing.T) {
+func TestThePodCheckCountsPodsThatAreNotRunning(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "unseen"})
@@ -333,7 +334,7 @@ func TestHarmIsSeenInPodsThatAreNotRunningJustNow(t *testing.T) {
 	n.patch("pods", "extraConfig: {maxPods: 1}")
 	assert.Contains(t, n.fails("keelson apply"), "would fail 1 of these: default/"+n.Name+";")
 
-	t.Log("After a boot with the API server away, none runs yet")
+	t.Log("After a boot with the API server unreachable, pods that have not started yet still count")
 	n.must(n.WriteFile("/etc/systemd/system/keelson.service.d/away.conf", []byte("[Service]\nEnvironment=HTTPS_PROXY=http://127.0.0.1:1\n"), 0o644))
 	n.must(n.Reboot(n.ctx()))
 	n.start()

@@ -14,8 +14,8 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// The unit tests crash at every write. This is a sample, with real kubelets and real deaths.
-func TestACrashDuringAChangeLeavesOneRevisionWhole(t *testing.T) {
+// The unit tests crash at every write. This test samples a few points, with a real kubelet and real crashes.
+func TestACrashDuringAChangeLeavesOneCompleteRevision(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "cut"})
@@ -36,7 +36,7 @@ func TestACrashDuringAChangeLeavesOneRevisionWhole(t *testing.T) {
 		next, powerCut := 51+i, i >= 4
 		write("/root/node", next)
 
-		// The pause is the random moment, and waits for nothing.
+		// The sleep picks a random moment for the crash; it does not wait for a condition.
 		n.sh(`systemd-run --property=DefaultDependencies=no bash -c 'keelson apply -f /root/node > /root/out.%[1]d 2>&1'
 until grep -qsE '^(%s|Refused|Failed)' /root/out.%[1]d; do sleep 0.002; done; sleep %.3[3]f`, i, step, random.Float64()*map[string]float64{"probation": 1, "try": 0.1}[step])
 

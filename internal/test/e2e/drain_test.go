@@ -23,7 +23,7 @@ func (n *node) post(groupVersion, resource, format string, args ...any) {
 		SetHeader("Content-Type", "application/yaml").Body(fmt.Appendf(nil, format, args...)).Do(n.ctx()).Error())
 }
 
-// appPod is a pod that is quick to end, with a label.
+// appPod returns a labelled pod with a short grace period.
 func (n *node) appPod(name, app string) *corev1.Pod {
 	pod := rig.NewPod(n.Name+"-"+name, n.Name)
 	pod.Labels, pod.Spec.TerminationGracePeriodSeconds = map[string]string{"app": app}, new(int64(1))
@@ -65,7 +65,7 @@ func TestPodsAndDrains(t *testing.T) {
 	n.prints("grep Running /run/watched", "default/"+n.Name+"-guarded")
 	assert.NotContains(t, n.sh("cat /run/watched"), "plain")
 
-	t.Log("A disruption budget holds a drain up, and is named")
+	t.Log("A disruption budget blocks a drain, and the error names it")
 	n.post("policy/v1", "poddisruptionbudgets", `{metadata: {name: %[1]s-budget}, spec: {minAvailable: 1, selector: {matchLabels: {app: %[1]s}}}}`, n.Name)
 	n.until(func() error {
 		if out := n.fails("keelson drain --timeout 1s"); !strings.Contains(out, "-guarded: The disruption budget "+n.Name+"-budget needs 1 healthy pods") {
@@ -78,9 +78,9 @@ func TestPodsAndDrains(t *testing.T) {
 	n.runs(n.Name+"-guarded", 2)
 	n.announced("Warning DrainFailed")
 
-	t.Log("A drain that waits goes on when the budget allows, and spares the DaemonSet's pod and the static one")
+	t.Log("A blocked drain continues when the budget allows, and skips the DaemonSet's pod and the static one")
 	n.sh("systemd-run --unit=drain --property=StandardOutput=file:/run/out --property=StandardError=file:/run/err /usr/local/bin/keelson drain")
-	n.prints("cat /run/err", "-guarded cannot go yet: The disruption budget")
+	n.prints("cat /run/err", "-guarded cannot be evicted yet: The disruption budget")
 	n.must(n.rig.Cluster.Core().RESTClient().Delete().AbsPath("/apis/policy/v1/namespaces/default/poddisruptionbudgets", n.Name+"-budget").Do(n.ctx()).Error())
 	n.prints("cat /run/out", "Drained.")
 
@@ -91,20 +91,20 @@ func TestPodsAndDrains(t *testing.T) {
 	assert.NotRegexp(t, `(daemon-|static-)\S+/eviction`, strings.Join(n.requests(), "\n"))
 	assert.Empty(t, n.containers(n.Name+"-guarded"))
 
-	t.Log("The cordon outlasts the agent, until the operator lifts it")
+	t.Log("The cordon survives a restart of the agent, until the operator uncordons the node")
 	n.sh("systemctl restart %s", rig.Unit)
 	n.prints("keelson get controllers k8s.NodeController", "ready")
 	assert.True(t, n.object().Spec.Unschedulable)
 	n.sh("keelson uncordon")
 	assert.False(t, n.object().Spec.Unschedulable)
 
-	t.Log("A stranger's cordon is not the agent's to lift, even after a drain")
+	t.Log("The agent does not remove someone else's cordon, even after a drain")
 	n.administer(`{"spec": {"unschedulable": true}}`)
 	n.sh("keelson drain")
 	assert.Contains(t, n.fails("keelson uncordon"), "kubectl uncordon "+n.Name)
 	n.administer(`{"spec": {"unschedulable": null}}`)
 
-	t.Log("Nor is one that replaced its own while it was away")
+	t.Log("It also leaves a cordon that replaced its own while it was stopped")
 	n.sh("keelson drain; systemctl stop %s", rig.Unit)
 	n.administer(`{"spec": {"unschedulable": null}}`)
 	n.administer(`{"spec": {"unschedulable": true}}`)
@@ -114,7 +114,7 @@ func TestPodsAndDrains(t *testing.T) {
 	n.administer(`{"spec": {"unschedulable": null}}`)
 	n.schedulable()
 
-	t.Log("A change's cordon that a crash has left behind is lifted")
+	t.Log("A change's cordon that a crash left behind is removed")
 	n.sh("keelson drain; systemctl stop %s", rig.Unit)
 	n.administer(`{"metadata": {"annotations": {"keelson.dev/cordoned-for": "change"}}}`)
 	n.start()

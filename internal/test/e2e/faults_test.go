@@ -13,7 +13,7 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-func TestDiskFaultsLoseNothingAndHeal(t *testing.T) {
+func TestAChangeIsRetriedAfterADiskFault(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "disk"})
@@ -21,7 +21,7 @@ func TestDiskFaultsLoseNothingAndHeal(t *testing.T) {
 
 	pid := n.join()
 
-	for i, fault := range []struct{ cause, cure, says string }{
+	for i, fault := range []struct{ cause, fix, says string }{
 		{"cat /dev/zero > /var/lib/keelson/filler || true", "rm /var/lib/keelson/filler", "record the revision: write /var/lib/keelson/revisions/000002.json: no space left"},
 		{"cat /dev/zero > /etc/kubernetes/filler || true", "rm /etc/kubernetes/filler", "/etc/kubernetes cannot be written: no space left"},
 		{"mount -o remount,bind,ro /etc/kubernetes", "mount -o remount,bind,rw /etc/kubernetes", "/etc/kubernetes cannot be written: read-only file system"},
@@ -35,14 +35,14 @@ func TestDiskFaultsLoseNothingAndHeal(t *testing.T) {
 		assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 		assert.Equal(t, before, n.sh("cat /etc/kubernetes/kubelet.yaml"))
 
-		n.sh("%s", fault.cure)
+		n.sh("%s", fault.fix)
 		pid = n.replaced(pid)
 		n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return int(c.MaxPods) == 40+i })
 	}
 }
 
-// This one stops the registry that all share, so it runs before the parallel tests do.
-func TestImageFaultsLoseNothingAndHeal(t *testing.T) {
+// This test stops the shared registry, so it runs before the parallel tests.
+func TestAChangeIsRetriedAfterARegistryFault(t *testing.T) {
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "image"})
 	first := pushImage(n, "faults", "1.33.4")
 
@@ -67,19 +67,19 @@ func TestImageFaultsLoseNothingAndHeal(t *testing.T) {
 	n.replaced(pid)
 	assert.Contains(t, n.sh("keelson status"), "1.34.3 from")
 
-	t.Log("An image that is there needs no registry")
+	t.Log("An image that has been pulled needs no registry")
 	n.must(n.rig.Registry().Stop())
 	n.patch("image", "image: "+first)
 	n.apply()
 	n.must(n.rig.Registry().Start(n.ctx()))
 
-	t.Log("An image goes with the last revision that used it")
+	t.Log("An image is removed with the last revision that used it")
 	n.sh("for i in {1..20}; do echo \"# $i\" > /etc/keelson/patches/note.yaml; keelson apply; done")
 	assert.NotContains(t, n.sh("ctr -n keelson images ls -q"), "v1.34.3")
 	assert.Equal(t, "1", n.sh("ctr -n keelson images ls | awk 'NR > 1 {print $3}' | sort -u | wc -l"))
 }
 
-func TestAKubeletNewerThanTheRulesHasTheLastWord(t *testing.T) {
+func TestAKubeletNewerThanTheRulesValidatesTheConfig(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "vet"})
@@ -98,7 +98,7 @@ func TestAKubeletNewerThanTheRulesHasTheLastWord(t *testing.T) {
 	assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 }
 
-func TestStrangersAreReportedAndLeftAlone(t *testing.T) {
+func TestOtherKubeletsAreReportedAndLeftAlone(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "stranger"})
@@ -115,7 +115,7 @@ func TestStrangersAreReportedAndLeftAlone(t *testing.T) {
 
 	pid := n.healthy()
 
-	t.Log("Nor is a process adopted that only looks like the kubelet")
+	t.Log("The agent does not reattach to a process that only looks like its kubelet")
 	n.killAgent()
 	n.sh(`tr '\0' '\n' < /proc/%d/environ | grep ^KEELSON_ > /tmp/marks; kill -9 %[1]d`, pid)
 	n.sh("systemd-run --unit=mimic --property=DefaultDependencies=no --property=EnvironmentFile=/tmp/marks --uid=65534 bash -c 'sleep 999; true' --config=/etc/kubernetes/kubelet.yaml")
@@ -130,19 +130,19 @@ func TestACrashLoopShowsTheKubeletsOwnError(t *testing.T) {
 	n := newNode(t, sandbox.HostOptions{Name: "crash"})
 	n.join()
 
-	t.Log("What the host cannot give is refused before the kubelet is stopped")
+	t.Log("A reservation that exceeds the host's capacity is refused before the kubelet is stopped")
 	n.patch("greedy", "extraConfig: {kubeReserved: {memory: 900Ti}}")
 	assert.Contains(t, n.fails("keelson apply"), "greedy.yaml:1:")
 	n.sh("rm /etc/keelson/patches/greedy.yaml; keelson apply")
 	assert.Equal(t, "0", n.sh("keelson get service -o jsonpath={.spec.restarts}"))
 
-	t.Log("A checkpoint that only the kubelet can tell is corrupt costs one start")
+	t.Log("A corrupt checkpoint that only the kubelet can detect causes one failed start")
 	n.prints("cat /var/lib/kubelet/cpu_manager_state", "checksum")
 	n.sh(`keelson service stop; sed -i 's/"checksum":[0-9]*/"checksum":1/' /var/lib/kubelet/cpu_manager_state; keelson service start || true`)
 	n.prints("ls /var/lib/kubelet", "cpu_manager_state.aside")
 	n.healthy()
 
-	t.Log("What the agent cannot mend, it shows, until it is mended")
+	t.Log("The status shows a fault that the agent cannot fix, until it is fixed")
 	n.sh("keelson service stop; mv /var/lib/kubelet/pods /tmp; touch /var/lib/kubelet/pods; keelson service start || true")
 	n.firstLine("times in a row: exit code 1: ")
 	n.firstLine("/var/lib/kubelet/pods")

@@ -12,8 +12,8 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// An agent that dies while containerd deletes the kubelet's task leaves the shim's half of that done.
-func TestATaskThatIsHalfDeletedKeepsNoKubeletFromStarting(t *testing.T) {
+// If the agent dies while containerd deletes the kubelet's task, the task is deleted in the shim but not in containerd.
+func TestAHalfDeletedTaskDoesNotBlockTheKubelet(t *testing.T) {
 	t.Parallel()
 
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "half"})

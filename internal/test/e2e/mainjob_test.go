@@ -53,7 +53,7 @@ func TestAConfigBecomesARunningKubelet(t *testing.T) {
 	n.prints("keelson get revisions 3", "active")
 	assert.Equal(t, pid, n.healthy())
 
-	t.Log("Nor does an address that comes and goes, although it would win a first choice")
+	t.Log("Neither does a temporary address, even one that a new node would prefer")
 
 	version := n.sh("keelson get kubeletspec -o jsonpath={.metadata.version}")
 	n.sh("ip address add 198.51.100.193/26 dev eth0")
@@ -62,7 +62,7 @@ func TestAConfigBecomesARunningKubelet(t *testing.T) {
 	n.prints("keelson get nodeip -o yaml | grep -c 198.51.100.193", "0")
 	assert.Equal(t, version, n.sh("keelson get kubeletspec -o jsonpath={.metadata.version}"))
 
-	t.Log("The address in use also outlasts the agent")
+	t.Log("The address in use also survives a restart of the agent")
 	n.sh("systemctl stop %s; ip address add 198.51.100.193/26 dev eth0", rig.Unit)
 	n.start()
 	assert.Equal(t, pid, n.healthy())
@@ -147,7 +147,7 @@ func TestEachMissingPrerequisiteIsAwaited(t *testing.T) {
 	assert.Equal(t, "0", n.sh("keelson get service -o jsonpath={.spec.restarts}"))
 }
 
-func TestAnOutsidersDaemonServesItsResource(t *testing.T) {
+func TestACustomDaemonServesItsResource(t *testing.T) {
 	t.Parallel()
 
 	daemon := filepath.Join(t.TempDir(), "keelsond")

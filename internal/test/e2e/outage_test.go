@@ -14,14 +14,14 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// staleIs waits until the Node and all its pods say so.
+// staleIs waits until the Node and all its pods have the given stale flag.
 func (n *node) staleIs(want bool) {
 	n.t.Helper()
 	n.prints("keelson get node -o jsonpath={.spec.stale}", fmt.Sprint(want))
 	n.prints("echo all $(keelson get pods | awk 'NR > 1 {print $NF}' | sort -u).", fmt.Sprint("all ", want, "."))
 }
 
-// repairs shows that the agent both sees the Node and can write it.
+// repairs checks that the agent both sees the Node and can write it.
 func (n *node) repairs() {
 	n.t.Helper()
 	n.administer(`{"metadata": {"labels": {"rack": null}}}`)
@@ -40,7 +40,7 @@ func TestOutagesOfTheAPIServer(t *testing.T) {
 	n.runPod()
 	n.staleIs(false)
 
-	t.Log("While the API server is down, that is the one problem, and what was seen stays")
+	t.Log("While the API server is down, that is the only problem, and the last known state is kept")
 	n.must(n.rig.Cluster.StopAPIServer())
 	n.staleIs(true)
 	n.firstLine("waiting for the API server at " + n.rig.Cluster.Endpoint + ": dial tcp 198.51.100.1:6443: connect: connection refused")
@@ -52,7 +52,7 @@ func TestOutagesOfTheAPIServer(t *testing.T) {
 	assert.Contains(t, n.fails("keelson drain"), "connection refused")
 	n.sh("keelson service restart")
 
-	t.Log("It recovers when the server is back, and tells what happened meanwhile")
+	t.Log("It recovers when the server is back, and sends the Events that were queued")
 	n.must(n.rig.Cluster.StartAPIServer(n.ctx()))
 	n.staleIs(false)
 	n.repairs()
@@ -72,7 +72,7 @@ func TestOutagesOfTheAPIServer(t *testing.T) {
 	n.reconnected(before)
 	assert.NotEqual(t, string(credential), n.sh("cat "+clientCertificate)+"\n")
 
-	t.Log("A partition is noticed, though nothing tells of it, and what was missed is made up for")
+	t.Log("The agent detects a silent partition, and catches up afterwards")
 
 	pid := n.healthy()
 	n.must(n.rig.Partition(n.ctx(), n.Host))

@@ -13,19 +13,19 @@ import (
 
 const olderKubelet, newerKubelet = "1.33.4", "1.34.3"
 
-// lastLine ends each file of the soak's config, so that a part of one shows.
+// lastLine ends each file of the soak's config, so that a partly written file can be detected.
 const lastLine = "\n# end\n"
 
-// settings is all that the soak's changes can alter.
+// settings is everything that the soak's changes can alter.
 type settings struct {
-	// pods is in two files, so that a mixture of two revisions shows.
+	// pods is in two files, so that a mixture of two revisions can be detected.
 	pods      int
 	label     int
 	staticPod bool
 	version   string
 }
 
-// filesOf gives the whole of the config directory.
+// filesOf returns all files of the config directory.
 func (s *soak) filesOf(of settings) map[string]string {
 	files := map[string]string{
 		"config.yaml":          s.rig.Config(),
@@ -48,12 +48,12 @@ func (s *soak) filesOf(of settings) map[string]string {
 // soakChange is a kind of change.
 type soakChange struct {
 	name string
-	// prepare gives what the node runs if the change is applied, and the request, which is nil for a SIGHUP.
+	// prepare returns what the node runs if the change is applied, and the request, which is nil for a SIGHUP.
 	prepare func(s *soak, number int) (settings, *keelsonv1.ApplyRequest)
-	// outcome is what comes of it with no fault.
+	// outcome is the expected outcome without a fault.
 	outcome keelsonv1.Outcome
-	// road has the steps at which a fault may come.
-	road             []string
+	// steps lists the progress steps at which a fault may be injected.
+	steps            []string
 	restarts, byHand bool
 }
 
@@ -63,19 +63,19 @@ func soakChanges() []soakChange {
 	short, long := []string{"validate", "check"}, []string{"check", "try", "probation", "probation", "keep"}
 
 	return []soakChange{
-		{name: "change two files", prepare: (*soak).changePods, outcome: applied, road: long, restarts: true},
-		{name: "change the version", prepare: (*soak).changeVersion, outcome: applied, road: append([]string{"pin"}, long...), restarts: true},
-		{name: "edit two files by hand", prepare: (*soak).editPods, outcome: applied, road: long, restarts: true, byHand: true},
-		{name: "edit two files by hand, and send SIGHUP", prepare: (*soak).editAndHangUp, road: []string{"probation", "probation"}, restarts: true, byHand: true},
-		{name: "roll back", prepare: (*soak).rollBack, outcome: applied, road: long, restarts: true},
-		{name: "change a label", prepare: (*soak).changeLabel, outcome: applied, road: short},
-		{name: "add or remove a static pod", prepare: (*soak).toggleStaticPod, outcome: applied, road: short},
-		{name: "try, and never confirm", prepare: (*soak).tryPods, outcome: keelsonv1.Outcome_OUTCOME_UNCONFIRMED, road: long, restarts: true},
-		{name: "leave no room for the pod", prepare: badPatch(underKubelet("extraConfig: {kubeReserved: {memory: 900Ti}}")), outcome: keelsonv1.Outcome_OUTCOME_REFUSED, road: short},
+		{name: "change two files", prepare: (*soak).changePods, outcome: applied, steps: long, restarts: true},
+		{name: "change the version", prepare: (*soak).changeVersion, outcome: applied, steps: append([]string{"pin"}, long...), restarts: true},
+		{name: "edit two files by hand", prepare: (*soak).editPods, outcome: applied, steps: long, restarts: true, byHand: true},
+		{name: "edit two files by hand, and send SIGHUP", prepare: (*soak).editAndHangUp, steps: []string{"probation", "probation"}, restarts: true, byHand: true},
+		{name: "roll back", prepare: (*soak).rollBack, outcome: applied, steps: long, restarts: true},
+		{name: "change a label", prepare: (*soak).changeLabel, outcome: applied, steps: short},
+		{name: "add or remove a static pod", prepare: (*soak).toggleStaticPod, outcome: applied, steps: short},
+		{name: "try, and never confirm", prepare: (*soak).tryPods, outcome: keelsonv1.Outcome_OUTCOME_UNCONFIRMED, steps: long, restarts: true},
+		{name: "leave no room for the pod", prepare: badPatch(underKubelet("extraConfig: {kubeReserved: {memory: 900Ti}}")), outcome: keelsonv1.Outcome_OUTCOME_REFUSED, steps: short},
 		{
-			// A busy machine must not get this kubelet through a short probation before it dies.
+			// On a busy machine, this kubelet could pass a short probation before it exits.
 			name: "kill the kubelet at its start", prepare: badPatch(underKubelet(diesAtStart) + "\n---\n" + underHost("probation: 30s")),
-			outcome: keelsonv1.Outcome_OUTCOME_ROLLED_BACK, road: []string{"try", "probation", "rollback", "rollback"}, restarts: true,
+			outcome: keelsonv1.Outcome_OUTCOME_ROLLED_BACK, steps: []string{"try", "probation", "rollback", "rollback"}, restarts: true,
 		},
 	}
 }
@@ -132,12 +132,12 @@ func (s *soak) editAndHangUp(number int) (settings, *keelsonv1.ApplyRequest) {
 	return next, nil
 }
 
-// seeEditThrough does what an operator would whose edit has met a fault. A SIGHUP has nobody to
-// tell, so it needs no help unless the status says that it was rolled back.
-func (s *soak) seeEditThrough(wanted settings, hangup bool) {
+// reapplyEdit runs `keelson apply` until an edit that hit a fault is active. The agent retries a
+// SIGHUP by itself, unless the change was rolled back.
+func (s *soak) reapplyEdit(wanted settings, hangup bool) {
 	s.until(func() error {
 		if status, _ := s.status(); !hangup || strings.Contains(fmt.Sprint(status.GetProblems()), "rolled back") {
-			_, _ = s.Run(s.ctx(), "keelson", "apply") // it may have to be said again
+			_, _ = s.Run(s.ctx(), "keelson", "apply") // a failure is retried
 		}
 
 		_, err := s.check(wanted)
@@ -168,7 +168,7 @@ func (s *soak) toggleStaticPod(int) (settings, *keelsonv1.ApplyRequest) {
 }
 
 func (s *soak) rollBack(number int) (settings, *keelsonv1.ApplyRequest) {
-	// There may be nothing to go back to yet, or no longer.
+	// There may be no earlier revision yet, or it may have been pruned.
 	if s.before == s.now || s.sh("keelson get revisions %d > /dev/null 2>&1 && echo kept; true", s.before.number) == "" {
 		return s.changePods(number)
 	}

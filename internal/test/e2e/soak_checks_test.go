@@ -21,27 +21,27 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
-// mayRun gives what a node may run after a step, going by what the change's caller was told.
-func (s *soak) mayRun(step soakStep, wanted settings, told keelsonv1.Outcome) []settings {
-	failed := told == keelsonv1.Outcome_OUTCOME_REFUSED || told == keelsonv1.Outcome_OUTCOME_ROLLED_BACK
+// mayRun returns the settings that a node may run after a step, given the outcome that the client received.
+func (s *soak) mayRun(step soakStep, wanted settings, outcome keelsonv1.Outcome) []settings {
+	failed := outcome == keelsonv1.Outcome_OUTCOME_REFUSED || outcome == keelsonv1.Outcome_OUTCOME_ROLLED_BACK
 
 	switch {
-	case told == step.change.outcome:
+	case outcome == step.change.outcome:
 		return []settings{wanted}
 	case step.change.byHand && step.does(failsChange):
 		return []settings{wanted} // it has been applied again
 	case failed && step.does(failsChange):
 		return []settings{s.now.settings}
-	case told == keelsonv1.Outcome_OUTCOME_UNSPECIFIED && step.does(endsAgent):
+	case outcome == keelsonv1.Outcome_OUTCOME_UNSPECIFIED && step.does(endsAgent):
 		return []settings{s.now.settings, wanted}
 	}
 
-	require.Failf(s.t, "a wrong outcome", "%s, and not %s", outcomeName(told), outcomeName(step.change.outcome))
+	require.Failf(s.t, "a wrong outcome", "%s, and not %s", outcomeName(outcome), outcomeName(step.change.outcome))
 
 	return nil
 }
 
-// settle waits until the node is well with one of the settings.
+// settle waits until the node is healthy with one of the allowed settings.
 func (s *soak) settle(allowed ...settings) {
 	var found revisionOf
 
@@ -55,10 +55,10 @@ func (s *soak) settle(allowed ...settings) {
 		s.before, s.now = s.now, found
 	}
 
-	s.must(s.watch.verdict(s.pid))
+	s.must(s.watch.firstError(s.pid))
 }
 
-// check gives the one of the settings that the node's files, its kubelet and its Node all have.
+// check returns the allowed settings that the node's files, its kubelet and its Node all agree on.
 func (s *soak) check(allowed ...settings) (revisionOf, error) {
 	files := s.configFiles()
 
@@ -80,8 +80,8 @@ func (s *soak) check(allowed ...settings) (revisionOf, error) {
 	return found, errors.Join(s.checkKubelet(found.settings), s.checkNode(found.settings), s.checkAgent(found.number))
 }
 
-// checkLitter is for after a change that a kubelet has vetted. By then, what crashes left over a minute before it has to be gone.
-func (s *soak) checkLitter(began time.Time) {
+// checkLeftovers runs after a change that included kubelet validation, which must have removed temporary files older than a minute.
+func (s *soak) checkLeftovers(began time.Time) {
 	require.Empty(s.t, s.sh(`find /tmp /var/lib/keelson \( -name 'keelson-vet-*' -o -name .kubelet.new \) ! -newermt @%d`, began.Add(-time.Minute).Unix()))
 }
 
@@ -111,7 +111,7 @@ func (s *soak) checkKubelet(want settings) error {
 		return fmt.Errorf("the static pods are %q, for %+v", manifests, want)
 	}
 
-	served, err := s.rig.Configz(s.briefly(), s.Name)
+	served, err := s.rig.Configz(s.shortContext(), s.Name)
 	if err == nil && (int(served.MaxPods) != want.pods || int(served.PodsPerCore) != want.pods) {
 		err = fmt.Errorf("the kubelet has maxPods %d and podsPerCore %d, for %+v", served.MaxPods, served.PodsPerCore, want)
 	}
@@ -119,7 +119,7 @@ func (s *soak) checkKubelet(want settings) error {
 	return err
 }
 
-// checkNode takes only this kubelet's word for it: a Node stays Ready for a while whatever happens.
+// checkNode requires a heartbeat from the current kubelet, because a Node stays Ready for a while after its kubelet fails.
 func (s *soak) checkNode(want settings) error {
 	started, err := s.spec("service", "started")
 	if err != nil {
@@ -145,7 +145,7 @@ func (s *soak) checkNode(want settings) error {
 	return nil
 }
 
-// checkAgent fails while a change is under way, or the agent has not caught up with the cluster.
+// checkAgent fails while a change is in progress, or the agent has not caught up with the cluster.
 func (s *soak) checkAgent(revision uint32) error {
 	state, stateErr := s.spec(fmt.Sprint("revisions ", revision), "state")
 	stale, staleErr := s.spec("node", "stale")
@@ -163,8 +163,8 @@ func (s *soak) spec(resource, field string) (string, error) {
 	return strings.TrimSpace(out), err
 }
 
-// briefly bounds a request that a dead connection could swallow, so that it is made again.
-func (s *soak) briefly() context.Context {
+// shortContext limits a request that could hang on a dead connection, so that it is retried.
+func (s *soak) shortContext() context.Context {
 	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Second)
 	s.t.Cleanup(cancel)
 

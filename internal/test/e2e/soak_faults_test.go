@@ -12,25 +12,25 @@ import (
 	"github.com/keelson-project/keelson/internal/test/e2e/rig"
 )
 
-// harm is what a fault is allowed to do.
-type harm int
+// effect is what a fault is allowed to cause.
+type effect int
 
 const (
-	failsChange harm = 1 << iota
+	failsChange effect = 1 << iota
 	endsAgent
 	endsKubelet
 	endsPods
 )
 
 type fault struct {
-	name  string
-	harm  harm
-	begin func(*soak, *rand.Rand)
-	end   func(*soak)
+	name   string
+	effect effect
+	begin  func(*soak, *rand.Rand)
+	end    func(*soak)
 }
 
-// soakFaults is in the order in which a pair begins. It ends in reverse, so that an agent has to
-// start in the midst of the other fault.
+// soakFaults lists the faults in the order in which a pair of them begins. They end in reverse order,
+// so that the agent has to start while the other fault is still present.
 func soakFaults() []fault {
 	return []fault{
 		{"address churn", 0, (*soak).churn, func(s *soak) { s.sh("ip link delete churn; ip address flush dev eth0 to 203.0.113.0/24") }},
@@ -55,7 +55,7 @@ for i in $(seq %d); do
 done | ip -batch -`, 1+random.IntN(200))
 }
 
-// move does what a new lease would. The routes stay.
+// move replaces the host's address, as a new DHCP lease would. The routes stay.
 func (s *soak) move(from, to string) {
 	s.sh("echo 1 > /proc/sys/net/ipv4/conf/eth0/promote_secondaries; ip address add %s/24 dev eth0; ip address delete %s/24 dev eth0", to, from)
 }
@@ -82,7 +82,7 @@ func (s *soak) fillDisk(random *rand.Rand) {
 	s.sh(`[[ $(stat -f -c %%T /disk) == tmpfs ]]; cat /dev/zero > /disk/filler || true; truncate -s -%d /disk/filler`, 4096*max(0, random.IntN(8)-3))
 }
 
-// cutPower carries the disk over: a tmpfs outlives its host for as long as it is held open.
+// cutPower reboots the host and restores its disk: a tmpfs survives for as long as it is held open.
 func (s *soak) cutPower(*rand.Rand) {
 	disk, err := os.Open(s.Path("/disk"))
 	s.must(err)

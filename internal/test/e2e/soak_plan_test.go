@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-// soakStep is a change, and the faults that meet it.
+// soakStep is a change, and the faults that are injected with it.
 type soakStep struct {
 	change soakChange
 	faults []fault
-	// moment is a step of the change's road, beforeChange or inRecovery. The faults come delay after it, and last for hold.
+	// moment is a progress step, beforeChange or inRecovery. The faults begin delay after it, and last for hold.
 	moment      string
 	delay, hold time.Duration
-	// seed is for what the faults themselves leave to chance.
+	// seed drives the faults' own random choices.
 	seed uint64
 }
 
@@ -44,28 +44,28 @@ func (s soakStep) String() string {
 	return fmt.Sprintf("%s; %s for %s, %s", s.change.name, strings.Join(names, " and "), s.hold, when)
 }
 
-// does reports whether one of the faults does some harm.
-func (s soakStep) does(h harm) bool {
-	return slices.ContainsFunc(s.faults, func(f fault) bool { return f.harm&h != 0 })
+// does reports whether one of the faults has the given effect.
+func (s soakStep) does(h effect) bool {
+	return slices.ContainsFunc(s.faults, func(f fault) bool { return f.effect&h != 0 })
 }
 
-// soakPlan draws steps. Nothing that the node does bears on them, so a seed always gives the same.
-// They are dealt from shuffled decks, so that a short run has no fault twice. Faults come in
-// pairs, or last long, only once each has had its turn alone.
+// soakPlan generates steps. They do not depend on the node's behaviour, so a seed always gives the same ones.
+// Changes and faults are drawn without replacement, so that a short run has no fault twice. Pairs of
+// faults and long faults start only after each fault has run alone.
 type soakPlan struct {
 	random          *rand.Rand
 	changes, faults []int
 	drawn           int
 }
 
-func (p *soakPlan) deal(deck *[]int, size int) (card int) {
-	if len(*deck) == 0 {
-		*deck = p.random.Perm(size)
+func (p *soakPlan) draw(pool *[]int, size int) (index int) {
+	if len(*pool) == 0 {
+		*pool = p.random.Perm(size)
 	}
 
-	card, *deck = (*deck)[0], (*deck)[1:]
+	index, *pool = (*pool)[0], (*pool)[1:]
 
-	return card
+	return index
 }
 
 func (p *soakPlan) upTo(limit time.Duration) time.Duration {
@@ -74,15 +74,15 @@ func (p *soakPlan) upTo(limit time.Duration) time.Duration {
 
 func (p *soakPlan) next() soakStep {
 	changes, faults := soakChanges(), soakFaults()
-	step := soakStep{change: changes[p.deal(&p.changes, len(changes))], hold: p.upTo(2 * time.Second), seed: p.random.Uint64()}
-	chosen := []int{p.deal(&p.faults, len(faults)+1)} // the extra card is no fault
+	step := soakStep{change: changes[p.draw(&p.changes, len(changes))], hold: p.upTo(2 * time.Second), seed: p.random.Uint64()}
+	chosen := []int{p.draw(&p.faults, len(faults)+1)} // the extra index means no fault
 
 	if p.drawn++; p.drawn > len(faults)+1 {
 		if p.random.IntN(2) == 0 {
 			chosen = append(chosen, p.random.IntN(len(faults)))
 		}
 
-		// Long enough for a kubelet to be given up, or for the cluster to miss the Node.
+		// Long enough for the agent to restart an unhealthy kubelet, or for the cluster to mark the Node unreachable.
 		if p.random.IntN(20) == 0 {
 			step.hold = 25*time.Second + p.upTo(40*time.Second)
 		}
@@ -94,8 +94,8 @@ func (p *soakPlan) next() soakStep {
 		}
 	}
 
-	moments := slices.Concat([]string{inRecovery}, step.change.road, step.change.road)
-	if !step.does(endsAgent) { // or nobody would hear of the change
+	moments := slices.Concat([]string{inRecovery}, step.change.steps, step.change.steps)
+	if !step.does(endsAgent) { // a stopped agent would never receive the change
 		moments = append(moments, beforeChange, beforeChange)
 	}
 

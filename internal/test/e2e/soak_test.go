@@ -27,7 +27,7 @@ var (
 	soakSeed  = flag.Uint64("soak.seed", 1, "what the soak's steps are drawn from")
 )
 
-// soak is a node under changes and faults, and what has to be true of it.
+// soak is a node that undergoes changes and faults, with its expected state.
 type soak struct {
 	*node
 
@@ -38,7 +38,7 @@ type soak struct {
 	spare string
 	watch *watch
 
-	// now is what the node has to run, and before what it ran until then.
+	// now is the revision that the node must run, and before is the previous one.
 	now, before revisionOf
 	pid         int
 	pod         string
@@ -76,7 +76,7 @@ func TestSoak(t *testing.T) {
 
 				began, outcome := time.Now(), s.take(step, taken)
 				outcomes[outcomeName(outcome)]++
-				t.Logf("%s %d: %s, and well after %.1fs", runner, taken, outcomeName(outcome), time.Since(began).Seconds())
+				t.Logf("%s %d: %s, and healthy after %.1fs", runner, taken, outcomeName(outcome), time.Since(began).Seconds())
 			}
 
 			t.Logf("%s: %d steps and %d kubelets; outcomes: %v", runner, taken, s.watch.kubeletsSeen(), outcomes)
@@ -116,11 +116,11 @@ func newSoak(t *testing.T, runner, spare string) *soak {
 	return s
 }
 
-// take makes a step, and returns what the change's caller was told.
+// take runs a step, and returns the outcome that the client received.
 func (s *soak) take(step soakStep, number int) keelsonv1.Outcome {
 	began, pid := time.Now(), s.pid
 	wanted, request := step.change.prepare(s, number)
-	answer := s.collide(step, request)
+	answer := s.sendWithFaults(step, request)
 	outcome := answer.GetOutcome()
 
 	if answer.GetMessage() != "" && outcome != step.change.outcome {
@@ -128,7 +128,7 @@ func (s *soak) take(step soakStep, number int) keelsonv1.Outcome {
 	}
 
 	if step.change.byHand && step.does(failsChange) && outcome != keelsonv1.Outcome_OUTCOME_APPLIED {
-		s.seeEditThrough(wanted, request == nil)
+		s.reapplyEdit(wanted, request == nil)
 	}
 
 	s.settle(s.mayRun(step, wanted, outcome)...)
@@ -138,7 +138,7 @@ func (s *soak) take(step soakStep, number int) keelsonv1.Outcome {
 	}
 
 	if s.pid != pid && outcome == keelsonv1.Outcome_OUTCOME_APPLIED && !step.does(endsKubelet|endsAgent) {
-		s.checkLitter(began)
+		s.checkLeftovers(began)
 	}
 
 	if step.does(endsPods) {
@@ -151,9 +151,9 @@ func (s *soak) take(step soakStep, number int) keelsonv1.Outcome {
 	return outcome
 }
 
-// collide sends a change, and has the faults come and go. The answer is nil if none arrived.
-// Its pauses are the step's random times, and wait for nothing.
-func (s *soak) collide(step soakStep, request *keelsonv1.ApplyRequest) *keelsonv1.ApplyResponse {
+// sendWithFaults sends a change, and begins and ends the faults. The answer is nil if none arrived.
+// The sleeps are the step's random delays; they do not wait for a condition.
+func (s *soak) sendWithFaults(step soakStep, request *keelsonv1.ApplyRequest) *keelsonv1.ApplyResponse {
 	random := rand.New(rand.NewPCG(step.seed, 0))
 	begin := func() {
 		for _, f := range step.faults {
@@ -197,7 +197,7 @@ func (s *soak) collide(step soakStep, request *keelsonv1.ApplyRequest) *keelsonv
 	}
 }
 
-// send starts a change. The channel is closed when it gets to a step of its road, or ends without.
+// send starts a change. The channel is closed when it reaches the given progress step, or ends.
 func (s *soak) send(request *keelsonv1.ApplyRequest, moment string) (<-chan struct{}, func() *keelsonv1.ApplyResponse) {
 	reached, answered := make(chan struct{}), make(chan *keelsonv1.ApplyResponse, 1)
 	reach := sync.OnceFunc(func() { close(reached) })

@@ -21,18 +21,18 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// watch looks at a host from outside all the time, for what must not be so even for a moment.
-// Whoever holds its lock keeps it from looking.
+// watch polls a host from outside, for invariants that must hold at every moment.
+// Holding its lock pauses the polling.
 type watch struct {
 	sync.Mutex
 
 	node *node
-	// kubeletSizes are those of whole binaries, and configEnd is how a whole config of the kubelet's ends.
+	// kubeletSizes are the sizes of complete binaries, and configEnd is the last line of a complete kubelet config.
 	kubeletSizes []int64
 	configEnd    []byte
 
-	seen  map[int]bool
-	broke error
+	seen      map[int]bool
+	violation error
 }
 
 func startWatch(n *node, kubeletSizes []int64) *watch {
@@ -46,7 +46,7 @@ func startWatch(n *node, kubeletSizes []int64) *watch {
 		looking.Go(func() {
 			for tick := time.Tick(interval); n.t.Context().Err() == nil; <-tick {
 				w.Lock()
-				w.broke = cmp.Or(w.broke, look())
+				w.violation = cmp.Or(w.violation, look())
 				w.Unlock()
 			}
 		})
@@ -55,12 +55,12 @@ func startWatch(n *node, kubeletSizes []int64) *watch {
 	return w
 }
 
-// verdict gives the first thing that was wrong. A watch that misses the running kubelet is wrong too.
-func (w *watch) verdict(pid int) error {
+// firstError returns the first violation. It also fails if the watch has not seen the running kubelet.
+func (w *watch) firstError(pid int) error {
 	w.Lock()
 	defer w.Unlock()
 
-	err := cmp.Or(w.broke, w.oneKubelet(), w.wholeFiles())
+	err := cmp.Or(w.violation, w.oneKubelet(), w.wholeFiles())
 	if err == nil && !w.seen[pid] {
 		err = fmt.Errorf("the watch has not seen the kubelet %d", pid)
 	}
@@ -87,7 +87,7 @@ func (w *watch) oneKubelet() error {
 		}
 	}
 
-	// One may have ended, and the next begun, within the first look.
+	// One may have exited, and the next one started, during the scan.
 	if pids = slices.DeleteFunc(pids, func(pid int) bool { return !isKubelet(proc, pid) }); len(pids) > 1 {
 		return fmt.Errorf("at %s the kubelets %v ran together", time.Now().Format(time.StampMilli), pids)
 	}
@@ -95,8 +95,8 @@ func (w *watch) oneKubelet() error {
 	return nil
 }
 
-// isKubelet leaves out one that vets, which has another config, and a kubelet's fork on its way
-// to run a program, which has one thread.
+// isKubelet excludes a kubelet that validates a config, which has another config path, and a
+// kubelet's child between fork and exec, which has one thread.
 func isKubelet(proc string, pid int) bool {
 	line, _ := os.ReadFile(fmt.Sprintf("%s/%d/cmdline", proc, pid))
 	if program, args, _ := bytes.Cut(line, []byte{0}); !bytes.HasSuffix(program, []byte("kubelet")) || !bytes.Contains(args, []byte("--config="+kubelet.ConfigPath)) {
