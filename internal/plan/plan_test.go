@@ -116,7 +116,6 @@ func TestSameWarning(t *testing.T) {
 		require.Len(t, located, 3)
 
 		for i, a := range located {
-
 			for j, b := range findings.Warnings() {
 				assert.Equal(t, i == j, plan.SameWarning(a, b), "%s\n%s", a, b)
 			}

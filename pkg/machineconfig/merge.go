@@ -90,7 +90,7 @@ func (m merger) mergeInto(target, patch *node, s *shape, at path) {
 		switch {
 		case isDirectiveKey(child.key):
 			m.checkDirective(child, at)
-		case child.kind == kindNull && s != nil && s.form == formMap:
+		case child.kind == kindNull && s != nil && (s.form == formMap || s.kubeletFile != nil):
 			m.add(SeverityNote, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
 		case child.kind == kindNull && s != nil && s.form == formObject && !s.open && s.child(child.key) == nil:
 			m.add(SeverityWarning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")

@@ -127,6 +127,8 @@ func TestWarningsAndNotes(t *testing.T) {
 		{"machine: {install: {disk: '${DISK}'}, features: {rbac: true}}\n---\n{apiVersion: v1alpha1, kind: KubeAPIServerConfig}", machineconfig.SeverityNote, "KubeAPIServerConfig, machine.features.rbac, machine.install"},
 		{kubelet("extraConfg: "), machineconfig.SeverityWarning, "unknown key, with no value"},
 		{kubelet("imge: {$patch: delete}"), machineconfig.SeverityNote, "machine.kubelet.imge: there is nothing here to delete"},
+		{kubelet("extraConfig: {maxPods: }"), machineconfig.SeverityNote, "extraConfig.maxPods: a key with no value changes nothing"},
+		{kubelet("extraConfig: {kubeReserved: {cpu: }}"), machineconfig.SeverityNote, "kubeReserved.cpu: a key with no value changes nothing"},
 		{"machine: {nodeLabels: {example.com/a: }}", machineconfig.SeverityNote, "changes nothing"},
 		{kubelet("image: k8s") + "\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /k}", machineconfig.SeverityWarning, "the image is not run"},
 		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, comand: ['${X}']}]}}]}", machineconfig.SeverityWarning, "base:1:70: machine.pods[0].spec.containers[0].comand"},

@@ -100,7 +100,11 @@ func count(key, doc string) *shape { return &shape{form: formCount, key: key, do
 func free(key, doc string) *shape { return &shape{form: formFree, key: key, doc: doc} }
 
 func kubeletFile(key, doc string, content func() *kubeletshape.Shape) *shape {
-	return &shape{form: formFree, key: key, doc: doc, kubeletFile: content}
+	// The merge treats every level below as a map, so that it reports keys without a value.
+	nested := &shape{form: formMap}
+	nested.item = nested
+
+	return &shape{form: formFree, key: key, doc: doc, item: nested, kubeletFile: content}
 }
 
 func list(key, doc string, item *shape) *shape {

@@ -19,12 +19,12 @@ func allRules() []func(checker) {
 		checkImages, checkImageAllowlist, // images.go
 		checkLogging, checkLogOptions, checkTracing, // logging.go
 		checkTLS, checkCipherSuites, checkListeners, checkNodeIP, checkCloudProvider, // network.go
-		checkSysctls,                        // sysctls.go
 		checkEviction, checkPartialEviction, // eviction.go
 		checkReservations, checkQOSReserved, checkEnforcement, checkReservedMemory, // reservations.go
 		checkCPUManager, checkMemoryManager, checkTopologyManager, // managers.go
 		checkLabelsFlag, checkTaints, checkNodeName, // registration.go
 		checkProviderFlags, checkProviders, // providers.go
+		checkSysctls, // sysctls.go
 	}
 }
 
