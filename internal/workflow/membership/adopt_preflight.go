@@ -26,11 +26,13 @@ func (a *Adopter) inspect(ctx context.Context) error {
 	a.progress("inspect", "reading "+systemd.Kubelet+" and its Node")
 
 	pid, err := a.Unit.MainPID(ctx)
-	if err != nil {
+
+	switch {
+	case err != nil:
 		return fmt.Errorf("%w; only a kubelet that systemd runs can be adopted", err)
-	} else if pid == 0 {
+	case pid == 0:
 		return fmt.Errorf("%s is not running; start it, or join this host with `keelson join`", systemd.Kubelet)
-	} else if !a.Unit.CanStart(ctx) {
+	case !a.Unit.CanStart(ctx):
 		return fmt.Errorf("%[1]s is masked or has no unit file, so a failed adoption could not start it again; run `systemctl unmask %[1]s`, or restore its file", systemd.Kubelet)
 	}
 

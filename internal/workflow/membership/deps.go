@@ -30,7 +30,8 @@ type Deps struct {
 	// ClearOnReset lists the resource kinds that a reset deletes, inputs before the outputs made from them.
 	ClearOnReset []resource.Kind
 
-	// Only tests set the rest, which default to the real host. Root is prepended to host paths, such as /proc.
+	// Only tests set the rest. Root is prepended to host paths, such as /proc. If it is empty, New
+	// fills in the other fields for the real host.
 	Root           string
 	Unit           Unit
 	RemovePods     func(ctx context.Context, runtimeEndpoint string) error

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siderolabs/gen/xslices"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keelson-project/keelson/internal/base/certs"
@@ -160,7 +159,7 @@ func (j *Joiner) configure(ctx context.Context) error {
 		return j.submit(ctx, configdir.Files{{Data: base}}, keep, false)
 	}
 
-	var kept configdir.Files = xslices.Filter(found, func(file machineconfig.Layer) bool { return keep(filepath.Base(file.Name)) })
+	kept := slices.DeleteFunc(found, func(file machineconfig.Layer) bool { return !keep(filepath.Base(file.Name)) })
 
 	generated, err := j.generateConfig(ctx, cluster, kept)
 	if err != nil {
@@ -169,9 +168,7 @@ func (j *Joiner) configure(ctx context.Context) error {
 		return err
 	}
 
-	last, err := j.Supervisor.LastLaunch()
-
-	return j.submit(ctx, configdir.Files{}.With(generated...), keep, !hasBase && last == nil && err == nil)
+	return j.submit(ctx, configdir.Files{}.With(generated...), keep, !hasBase && j.neverLaunched())
 }
 
 // checkName refuses a name that another Ready host is using: both kubelets would write to the same Node.
@@ -182,11 +179,11 @@ func (j *Joiner) checkName(ctx context.Context, client bootstrap.Client, files c
 	}
 
 	planned, err := j.plan(ctx, loaded, config.Pin{})
-	next := launch.Launch{Spec: planned.Spec}
+	next, complete := launch.Launch{Spec: planned.Spec}, err == nil && planned.Problems.Err() == nil && len(planned.Unmet) == 0
 
 	if !next.Registers() {
 		return errors.New("a patch sets skipNodeRegistration, so the node would never join; remove that setting")
-	} else if cmp.Or(err, planned.Problems.Err()) != nil || len(planned.Unmet) > 0 {
+	} else if !complete {
 		return nil // the apply loop decides, because it knows the kubelet's version
 	}
 

@@ -54,8 +54,7 @@ func (r *Result) warn(texts ...string) { r.Warnings = append(r.Warnings, texts..
 
 // Run executes requests until ctx ends. It accepts none while an unfinished adoption remains to be rolled back.
 func (m *Member) Run(ctx context.Context) error {
-	_, hasBase, _ := m.readConfig()
-	if last, err := m.Supervisor.LastLaunch(); !hasBase && last == nil && err == nil {
+	if _, hasBase, _ := m.readConfig(); !hasBase && m.neverLaunched() {
 		m.Changes.Prefetch(ctx)
 	}
 
@@ -77,6 +76,13 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 
 	return nil
+}
+
+// neverLaunched reports whether this agent has never run a kubelet. An unreadable launch.json means that it has.
+func (s *shared) neverLaunched() bool {
+	last, err := s.Supervisor.LastLaunch()
+
+	return last == nil && err == nil
 }
 
 var errBusy = errors.New("another join, adopt or reset is still in progress; see `keelson status` and try again")

@@ -50,7 +50,7 @@ const forceHint = "\n`keelson reset --force` skips the drain and kills the pods"
 func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progress) ResetResult {
 	r := &Resetter{shared: m.shared, ResetRequest: request, progress: progress}
 
-	if last, err := r.Supervisor.LastLaunch(); last == nil && err == nil && !r.hasConfig(ctx) {
+	if r.neverLaunched() && !r.hasConfig(ctx) {
 		r.Outcome = apply.Unchanged
 	} else if err := r.withLock(ctx, func(agent context.Context) error { return r.run(agent, ctx) }); err != nil {
 		r.Outcome, r.Message = cmp.Or(r.Outcome, apply.Refused), err.Error()
