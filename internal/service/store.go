@@ -102,13 +102,6 @@ func (s *stateStore) saveOverrides(p *pass) {
 	}
 }
 
-// Last is LastLaunch without the error.
-func (s *stateStore) Last() *launch.Launch {
-	l, _ := s.LastLaunch()
-
-	return l
-}
-
 // LastLaunch returns what a kubelet was last run with, or nil if none ever ran.
 func (s *stateStore) LastLaunch() (*launch.Launch, error) {
 	var stored launch.Launch

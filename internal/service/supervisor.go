@@ -31,8 +31,6 @@ type Supervisor struct {
 	commandQueue
 	*stateStore
 
-	Files files.Tree
-
 	lifecycle lifecycle
 	wakeups   wakeups
 }
@@ -47,7 +45,7 @@ func New(deps Deps) (*Supervisor, error) {
 	admission, wake := Admission{deps.Probes, deps.Files, store}, make(wakeups, 1)
 
 	return &Supervisor{
-		Admission: admission, stateStore: store, Files: deps.Files, wakeups: wake,
+		Admission: admission, stateStore: store, wakeups: wake,
 		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *Request, 1), wakeups: wake},
 		lifecycle: lifecycle{
 			runner: deps.Runner, probes: deps.Probes, admission: admission, store: store, wakeups: wake,
