@@ -90,6 +90,7 @@ soak:
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m -fuzzminimizetime 1s ./pkg/machineconfig
+	go test -run '^$$' -fuzz FuzzBuild -fuzztime 2m -fuzzminimizetime 1s ./pkg/kubelet
 
 clean:
 	rm -rf bin dist

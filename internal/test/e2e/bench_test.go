@@ -68,7 +68,7 @@ func BenchmarkEditOnANode(b *testing.B) {
 
 // BenchmarkRestartAfterKill measures the time from SIGKILL until the next kubelet process starts.
 func BenchmarkRestartAfterKill(b *testing.B) {
-	for name, use := range map[string]way{"process": useBinary, "container": useImage} {
+	for name, use := range map[string]installer{"process": useBinary, "container": useImage} {
 		b.Run(name, func(b *testing.B) {
 			n := nodeWithKubelets(b, sandbox.HostOptions{Name: "kill"})
 			use(n, "1.34.3")

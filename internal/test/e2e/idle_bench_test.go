@@ -74,7 +74,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 
 	nodes := map[string]*watched{}
 
-	for runner, use := range map[string]way{"process": useBinary, "container": useImage} {
+	for runner, use := range map[string]installer{"process": useBinary, "container": useImage} {
 		n := nodeWithKubelets(b, sandbox.HostOptions{Name: "idle-" + runner})
 		use(n, newerKubelet)
 

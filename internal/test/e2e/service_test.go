@@ -20,8 +20,6 @@ import (
 // installer gives a node a kubelet of some version, as a binary or as an image.
 type installer func(n *node, version string)
 
-type way = installer
-
 // useBinary does what a package manager would.
 func useBinary(n *node, version string) {
 	n.sh("rm -f /etc/keelson/patches/image.yaml; cp %s /usr/local/bin/new; mv /usr/local/bin/{new,kubelet}", kubeletBinary(n.t, version))
