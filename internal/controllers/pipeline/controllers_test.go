@@ -132,7 +132,7 @@ func TestNodenameWaitsRatherThanRegisterLocalhost(t *testing.T) {
 
 		r.Set(machineConfig(""), hostname("localhost"))
 		kit.AssertAbsent[*k8s.Nodename](r, k8s.NodenameID)
-		kit.AssertStatus(r, "k8s.NodenameController", runtime.ControllerWaiting, `"localhost" cannot name a node`)
+		kit.AssertStatus(r, "k8s.NodenameController", runtime.ControllerWaiting, `"localhost" is not a valid node name`)
 
 		r.Set(hostname("node-a"))
 		kit.AssertSpec(r, k8s.NewNodename(k8s.NodenameSpec{Nodename: "node-a", Source: "the kernel's hostname"}))
@@ -192,7 +192,7 @@ func TestNodeIPSurvivesAFlapButNotALoss(t *testing.T) {
 		// As at boot, when a bridge is up long before DHCP has answered.
 		r.Set(validSubnets(), hostAddresses("172.17.0.1/16"))
 		r.Advance(time.Hour)
-		kit.AssertStatus(r, "k8s.NodeIPController", runtime.ControllerWaiting, "leads nowhere that 192.0.2.1 did")
+		kit.AssertStatus(r, "k8s.NodeIPController", runtime.ControllerWaiting, "not in the subnet of the lost address 192.0.2.1")
 
 		r.Set(hostAddresses("172.17.0.1/16", "192.0.2.1/24"))
 		r.Set(hostAddresses("172.17.0.1/16", "192.0.2.2/24"))
