@@ -1,4 +1,0 @@
-package pipeline
-
-// Patience is the old name of AddressWait.
-const Patience = AddressWait
