@@ -30,8 +30,8 @@ type Node struct {
 
 // Condition implements nodepatch.Node.
 func (n *Node) Condition(ctx context.Context) nodepatch.Condition {
-	standing := n.Changes.RolloutStatus()
-	c := nodepatch.Condition{Report: rollout.Report{Revision: standing.Revision, Kubelet: standing.Kubelet, Busy: standing.Busy, Health: "unhealthy"}}
+	active := n.Changes.RolloutStatus()
+	c := nodepatch.Condition{Report: rollout.Report{Revision: active.Revision, Kubelet: active.Kubelet, Busy: active.Busy, Health: "unhealthy"}}
 
 	if status, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil && !status.TypedSpec().Stale {
 		c.Node, c.UID, c.Labels = status.TypedSpec().Nodename, status.TypedSpec().UID, status.TypedSpec().Labels
@@ -45,10 +45,10 @@ func (n *Node) Condition(ctx context.Context) nodepatch.Condition {
 		}
 	}
 
-	if n.revision != standing.Revision {
-		n.revision, n.patches = standing.Revision, map[string]rollout.Held{}
+	if n.revision != active.Revision {
+		n.revision, n.patches = active.Revision, map[string]rollout.Held{}
 
-		for _, held := range standing.Patches(ctx) {
+		for _, held := range active.Patches(ctx) {
 			n.patches[held.Name] = rollout.Held{Digest: rollout.Digest(held.Text), Overridden: held.Overridden}
 		}
 	}
