@@ -161,7 +161,7 @@ func TestAnAdoptionThatCannotBeUndoneShowsInTheStatus(t *testing.T) {
 
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		response, _ := c.Status(t.Context())
-		assert.Contains(collect, response.String(), "undo the adoption: read ")
+		assert.Contains(collect, response.String(), "roll back the adoption: read ")
 	}, time.Minute, 10*time.Millisecond)
 }
 

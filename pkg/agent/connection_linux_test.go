@@ -37,13 +37,13 @@ func TestAFailedConnectionSaysWhy(t *testing.T) {
 	fails(1, "keelsond is not running: nothing listens on "+dir+"/absent", "version", "--socket", dir+"/absent")
 	fails(1, "check that keelsond runs there, with --listen", "version", good, "--node", closed.Addr().String())
 	fails(1, "does not speak TLS", "version", good, "--node", d.metrics)
-	fails(1, "is not a server's from the CA in your client config", "version", clientConfig(t, theirs, "admin"), node)
-	fails(1, `Pause needs the role operator, and that of "alice" is reader; use a certificate from`, "pause", good, node)
+	fails(1, "is not a server certificate from the CA in your client config", "version", clientConfig(t, theirs, "admin"), node)
+	fails(1, `Pause needs the role operator, but "alice" has the role reader; use a certificate from`, "pause", good, node)
 	fails(1, "--show-secrets needs the role admin", "get", "spec", "--show-secrets", good, node)
 	fails(1, "ca.key is not in talosconfig format", "version", "--client-config", ours+"/ca.key", node)
 	fails(2, "--node is empty", "pause", good, "--node", "")
-	fails(2, "give one kind", "version", good, d.socket)
-	fails(2, "run it there", "doctor", "-f", "config.yaml", good, node)
+	fails(2, "cannot be combined", "version", good, d.socket)
+	fails(2, "run doctor there", "doctor", "-f", "config.yaml", good, node)
 
 	t.Log("This machine's log is not that of a node which is away")
 	require.NoError(t, os.MkdirAll(dir+"/state/logs", 0o700))
@@ -63,8 +63,8 @@ func TestAFailedConnectionSaysWhy(t *testing.T) {
 	succeeds(t, "pki", "init", "--dir", ours, "--host", "127.0.0.1", "--ttl=1s")
 	time.Sleep(time.Second)
 	fails(1, "your certificate expired on", "version", brief, node)
-	fails(1, "has expired or is not valid yet: it holds from", "version", good, node)
-	comesTo(t, "Warning: the API's certificate holds until", "status", d.socket)
+	fails(1, "has expired or is not valid yet (validity:", "version", good, node)
+	comesTo(t, "Warning: the API's certificate expires on", "status", d.socket)
 
 	succeeds(t, "pki", "init", "--dir", ours, "--host", "127.0.0.1")
 	succeeds(t, "version", good, node)
@@ -97,7 +97,7 @@ func TestTheCAKeyIsNotCopiedToServers(t *testing.T) {
 	assert.Equal(t, map[string]os.FileMode{"ca/ca.crt": 0o644, "ca/ca.key": 0o600, "node/ca.crt": 0o644, "node/server.crt": 0o644, "node/server.key": 0o600}, modes)
 
 	for line, says := range map[string]string{
-		"init --host a --dir " + out:                         "has to hold both ca.crt and ca.key",
+		"init --host a --dir " + out:                         "must contain both ca.crt and ca.key",
 		"init --host a --dir " + dir + " --out " + newPKI(t): "holds another CA",
 		"init --host a:1 --dir " + dir:                       "without a port",
 		"init --dir " + dir:                                  "give --host",

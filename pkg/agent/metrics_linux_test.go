@@ -47,7 +47,7 @@ func TestReadyOnceEveryControllerHasTakenAStep(t *testing.T) {
 	}))
 
 	d.serves(t, "/healthz", "^200 ")
-	d.serves(t, "/readyz", "^503 waiting for the first step of example.Slow\n$")
+	d.serves(t, "/readyz", "^503 waiting for the first reconcile of example.Slow\n$")
 	let()
 	d.serves(t, "/readyz", "^200 ")
 	d.serves(t, "/metrics", `keelson_controller_errors_total\{controller="example.Slow"\} [1-9]`)
