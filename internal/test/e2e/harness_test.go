@@ -27,8 +27,6 @@ import (
 // waitTimeout limits each wait. Only a failing test waits this long.
 const waitTimeout = 2 * time.Minute
 
-const patience = waitTimeout
-
 // shared is the cluster that most tests use. Each test has its own hosts.
 var shared = sync.OnceValues(func() (*rig.Rig, error) { return rig.Start(context.Background(), os.Stderr) })
 

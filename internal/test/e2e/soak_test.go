@@ -213,7 +213,7 @@ func (s *soak) send(request *keelsonv1.ApplyRequest, moment string) (<-chan stru
 	s.must(err)
 
 	// A change may wait out a long fault, and then its own deadline.
-	ctx, cancel := context.WithTimeout(s.t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 2*waitTimeout)
 
 	go func() {
 		defer close(answered)

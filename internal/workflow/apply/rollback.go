@@ -54,9 +54,10 @@ func (a *activator) awaitRollback(ctx context.Context) error {
 
 // awaitResumedRollback waits for the last good revision to run, or for a request.
 func (a *activator) awaitResumedRollback(ctx context.Context) {
-	runs := func(s nodestate.Snapshot) (bool, time.Time) { return s.Runs(a.store.Good().Number), time.Time{} }
-
-	if a.queue.run(ctx, true, func(ctx context.Context) error { return nodestate.Watch(ctx, a.State, runs) }) == nil {
+	err := a.queue.run(ctx, true, func(ctx context.Context) error {
+		return nodestate.Watch(ctx, a.State, func(s nodestate.Snapshot) (bool, time.Time) { return s.Runs(a.store.Good().Number), time.Time{} })
+	})
+	if err == nil {
 		a.endRollback(true)
 	}
 }

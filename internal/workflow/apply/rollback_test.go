@@ -51,6 +51,7 @@ func TestFilesThatFailedAreNotTriedInALoop(t *testing.T) {
 		n.write("patches/bad.yaml", maxPods(dies))
 		n.expect(reload(), apply.RolledBack, 1, "unlucky")
 		n.status(runtime.ControllerInvalid, "unlucky")
+		assert.Empty(t, kit.Get[*runtime.ControllerStatus](n.Runtime, apply.Name).TypedSpec().Warnings, "the message already has the failure")
 		n.expect(reload(), apply.Refused, 1, "have failed before: revision 2 was rolled back")
 
 		t.Log("They are not retried after an unrelated change or a boot either")
@@ -79,6 +80,21 @@ func TestAChangeIsNotRetriedAfterTwoInterruptedProbations(t *testing.T) {
 		n.restart()
 		n.runs(1, 100)
 		n.status(runtime.ControllerInvalid, "stopped during its probation")
+	})
+}
+
+func TestAResumedRollbackEndsWhenTheGoodRevisionRuns(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		record := func() string { return tree(n.stateDir)["revisions/000002.json"] }
+
+		n.submit(patch("a", maxPods(2)))
+		n.Advance(time.Second)
+		assert.Contains(t, record(), `"before"`)
+
+		n.restart()
+		n.runs(1, 100)
+		assert.NotContains(t, record(), `"before"`)
+		assert.Equal(t, "ConfigRolledBack", n.takeCluster())
 	})
 }
 

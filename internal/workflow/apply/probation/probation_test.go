@@ -3,10 +3,16 @@ package probation_test
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/controllers/kubelet"
+	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -97,4 +103,19 @@ func TestEvaluate(t *testing.T) {
 			assert.Equal(t, test.want[i][:min(6, len(test.want[i]))] == "failed", result.Failure != nil, "%s, after %v s", name, seconds)
 		}
 	}
+}
+
+func TestAWaitForContainerdIsReportedOnceWithItsReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		st := state.WrapCore(engine.NewState())
+		require.NoError(t, st.Create(t.Context(), runtime.NewControllerStatus(kubelet.ControllerName, runtime.ControllerStatusSpec{Reason: string(reason.RuntimeUnavailable)})))
+
+		var reasons []reason.Code
+
+		trial := probation.Trial{Revision: 2, Began: time.Now()}
+		err := trial.Run(t.Context(), st, func(wait error) { reasons = append(reasons, reason.Of(wait)) })
+
+		require.ErrorContains(t, err, "after 60 s it was still waiting for the kubelet to start")
+		assert.Equal(t, []reason.Code{reason.RuntimeUnavailable}, reasons)
+	})
 }
