@@ -49,7 +49,7 @@ func Make(c *machineconfig.Config, facts Facts) Plan {
 	var findings kubelet.Findings
 
 	p.Spec, findings = kubelet.Build(p.Inputs)
-	p.Problems = With(p.Problems, c, findings)
+	p.Problems = AppendFindings(p.Problems, c, findings)
 
 	return p
 }

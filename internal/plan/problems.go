@@ -18,9 +18,9 @@ func newWarning(code, message, hint string) machineconfig.Problem {
 	return machineconfig.Problem{Severity: machineconfig.SeverityWarning, Code: code, Message: message, Hint: hint}
 }
 
-// With appends the kubelet's findings to problems, with their positions in the user's files.
+// AppendFindings appends the kubelet's findings to problems, with their positions in the user's files.
 // It skips a warning about a key that already has a problem.
-func With(problems machineconfig.Problems, c *machineconfig.Config, findings kubelet.Findings) machineconfig.Problems {
+func AppendFindings(problems machineconfig.Problems, c *machineconfig.Config, findings kubelet.Findings) machineconfig.Problems {
 	known := map[string]bool{}
 	for _, problem := range problems {
 		known[problem.Field] = true

@@ -41,8 +41,8 @@ func (a Admission) Admit(ctx context.Context, l *launch.Launch) error {
 	return a.checkPrerequisites(ctx, l, last)
 }
 
-// Obstructed returns a problem of the host that would block a launch: containerd is down, or its files cannot be written.
-func (a Admission) Obstructed(ctx context.Context, l *launch.Launch) error {
+// CheckHost returns a problem of the host that would block a launch: containerd is down, or its files cannot be written.
+func (a Admission) CheckHost(ctx context.Context, l *launch.Launch) error {
 	if err := a.checkRuntime(ctx, l); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (a Admission) checkPrerequisites(ctx context.Context, l, replaced *launch.L
 			port = "0" // check only the address
 		}
 
-		if err := a.probes.Vacant(ctx, net.JoinHostPort(host, port)); errors.Is(err, syscall.EADDRINUSE) {
+		if err := a.probes.CanBind(ctx, net.JoinHostPort(host, port)); errors.Is(err, syscall.EADDRINUSE) {
 			return reason.With(reason.PortInUse, fmt.Errorf("port %s to be free; `keelson doctor` names the program that has it, and `systemctl disable --now kubelet` stops a packaged kubelet", port))
 		} else if err != nil {
 			return fmt.Errorf("the address %s to listen on (%w); check address and healthzBindAddress", host, err)

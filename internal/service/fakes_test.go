@@ -150,7 +150,7 @@ func (h *fakeHost) Runtime(context.Context, string) (err error) {
 	return err
 }
 
-func (h *fakeHost) Vacant(_ context.Context, address string) (err error) {
+func (h *fakeHost) CanBind(_ context.Context, address string) (err error) {
 	h.do(func() {
 		if h.portTaken != "" && strings.HasSuffix(address, h.portTaken) {
 			err = syscall.EADDRINUSE

@@ -14,8 +14,8 @@ import (
 type Probes interface {
 	// Runtime fails unless the container runtime could serve a kubelet.
 	Runtime(ctx context.Context, endpoint string) error
-	// Vacant fails if an address cannot be bound.
-	Vacant(ctx context.Context, address string) error
+	// CanBind fails if an address cannot be bound.
+	CanBind(ctx context.Context, address string) error
 	Health(ctx context.Context, address string) error
 }
 
@@ -29,8 +29,8 @@ func (Sockets) Runtime(ctx context.Context, endpoint string) error {
 	return err
 }
 
-// Vacant implements Probes.
-func (Sockets) Vacant(ctx context.Context, address string) error {
+// CanBind implements Probes.
+func (Sockets) CanBind(ctx context.Context, address string) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return err

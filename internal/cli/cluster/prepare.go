@@ -50,7 +50,7 @@ func prepare(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		needs, err := admin.Needs(command.Context(), *endpoint, fallback)
+		needs, err := admin.RequiredObjects(command.Context(), *endpoint, fallback)
 		if err != nil {
 			return err
 		}

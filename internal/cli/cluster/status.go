@@ -69,7 +69,7 @@ func status(t *term.Term, c *connection) *cobra.Command {
 type watcher struct {
 	client rollout.Client
 	names  []string
-	survey rollout.Survey
+	survey rollout.FleetStatus
 }
 
 func (w *watcher) refresh(ctx context.Context) error {
@@ -78,8 +78,8 @@ func (w *watcher) refresh(ctx context.Context) error {
 		return err
 	}
 
-	w.survey = records.Survey(time.Now())
-	w.survey.Rollouts = slices.DeleteFunc(w.survey.Rollouts, func(r rollout.RolloutSurvey) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
+	w.survey = records.FleetStatus(time.Now())
+	w.survey.Rollouts = slices.DeleteFunc(w.survey.Rollouts, func(r rollout.Status) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
 
 	for _, name := range w.names {
 		if _, known := records.Rollouts[name]; !known && records.Patches.Get(name).Deleted {
@@ -91,7 +91,7 @@ func (w *watcher) refresh(ctx context.Context) error {
 }
 
 func (w *watcher) anyIn(states ...rollout.State) bool {
-	return slices.ContainsFunc(w.survey.Rollouts, func(r rollout.RolloutSurvey) bool { return slices.Contains(states, r.State) })
+	return slices.ContainsFunc(w.survey.Rollouts, func(r rollout.Status) bool { return slices.Contains(states, r.State) })
 }
 
 // wait keeps polling while the API server is unreachable, and polls less often if the requests are slow.
@@ -136,7 +136,7 @@ func (w *watcher) count() (done, all int) {
 	return done, all
 }
 
-func printSurvey(t *term.Term, survey rollout.Survey) {
+func printSurvey(t *term.Term, survey rollout.FleetStatus) {
 	rows := [][]string{{"NODE", "STATUS", "KUBELET", "HEALTH", "REVISION", "PATCHES"}}
 
 	for _, node := range survey.Nodes {
@@ -172,7 +172,7 @@ func printSurvey(t *term.Term, survey rollout.Survey) {
 	}
 }
 
-func describePart(part rollout.Part) string {
+func describePart(part rollout.PatchStatus) string {
 	switch {
 	case len(part.NotInEffect) > 0:
 		return part.Name + " (not in effect: " + strings.Join(part.NotInEffect, ", ") + ")"
@@ -185,7 +185,7 @@ func describePart(part rollout.Part) string {
 	}
 }
 
-func describeRollout(r rollout.RolloutSurvey) string {
+func describeRollout(r rollout.Status) string {
 	var notes []string
 
 	if r.Deleted {
@@ -205,7 +205,7 @@ func describeRollout(r rollout.RolloutSurvey) string {
 }
 
 // describeFailure returns the reason for a halt, or else the first node's failure.
-func describeFailure(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string {
+func describeFailure(r rollout.Status, nodes []rollout.NodeStatus) string {
 	indented := func(reason string) string { return ":\n  " + strings.ReplaceAll(reason, "\n", "\n  ") + "\n" }
 
 	switch {
@@ -216,7 +216,7 @@ func describeFailure(r rollout.RolloutSurvey, nodes []rollout.NodeSurvey) string
 	}
 
 	for _, node := range nodes {
-		if i := slices.IndexFunc(node.Patches, func(p rollout.Part) bool { return p.Name == r.Name && p.State == rollout.Failed }); i >= 0 {
+		if i := slices.IndexFunc(node.Patches, func(p rollout.PatchStatus) bool { return p.Name == r.Name && p.State == rollout.Failed }); i >= 0 {
 			return fmt.Sprintf("%[1]s has failed on %s%sRun `keelson cluster resume %[1]s --retry` to try again.", r.Name, node.Name, indented(node.Patches[i].Reason))
 		}
 	}

@@ -43,7 +43,7 @@ func token(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		in, err := admin.Invite(command.Context(), *description, expires)
+		in, err := admin.CreateToken(command.Context(), *description, expires)
 		if err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func token(t *term.Term, c *connection) *cobra.Command {
 	return command
 }
 
-func joinCommand(in bootstrap.Invitation) string {
+func joinCommand(in bootstrap.JoinArgs) string {
 	endpoint := strings.TrimPrefix(in.Endpoint, "https://")
 
 	// An IPv6 address has brackets, which a shell would expand as a glob.

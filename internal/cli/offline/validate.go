@@ -59,7 +59,7 @@ func (in *input) evaluateWithKubelet(ctx context.Context, binary string) (*resul
 	}
 
 	findings, err := vet.Check(ctx, binary, o.plan.Inputs, o.plan.Spec)
-	o.problems = plan.With(o.problems, o.config, findings)
+	o.problems = plan.AppendFindings(o.problems, o.config, findings)
 
 	return o, err
 }

@@ -71,7 +71,7 @@ func runFleet(t *testing.T, size int, test func(*testing.T, *fleet)) {
 func (f *fleet) addNode() *fakeNode {
 	name := fmt.Sprintf("n%02d", len(f.nodes))
 	n := &fakeNode{fleet: f, name: name, applyTime: restartTime, condition: nodepatch.Condition{
-		Report: rollout.Report{Node: name, Revision: 1, Kubelet: "1.34.3", Health: "healthy", Patches: map[string]rollout.Held{}}, UID: "uid-" + name,
+		Report: rollout.Report{Node: name, Revision: 1, Kubelet: "1.34.3", Health: "healthy", Patches: map[string]rollout.AppliedPatch{}}, UID: "uid-" + name,
 	}}
 	f.nodes = append(f.nodes, n)
 
@@ -163,7 +163,7 @@ func (n *fakeNode) Apply(ctx context.Context, work nodepatch.Work) error {
 	}
 
 	held := maps.Clone(n.condition.Patches)
-	if held[work.Name] = (rollout.Held{Digest: rollout.Digest(work.Text)}); work.Remove {
+	if held[work.Name] = (rollout.AppliedPatch{Digest: rollout.Digest(work.Text)}); work.Remove {
 		delete(held, work.Name)
 	}
 

@@ -25,7 +25,7 @@ type Node struct {
 
 	// patches is computed once per revision.
 	revision uint64
-	patches  map[string]rollout.Held
+	patches  map[string]rollout.AppliedPatch
 }
 
 // Condition implements nodepatch.Node.
@@ -46,10 +46,10 @@ func (n *Node) Condition(ctx context.Context) nodepatch.Condition {
 	}
 
 	if n.revision != active.Revision {
-		n.revision, n.patches = active.Revision, map[string]rollout.Held{}
+		n.revision, n.patches = active.Revision, map[string]rollout.AppliedPatch{}
 
 		for _, held := range active.Patches(ctx) {
-			n.patches[held.Name] = rollout.Held{Digest: rollout.Digest(held.Text), Overridden: held.Overridden}
+			n.patches[held.Name] = rollout.AppliedPatch{Digest: rollout.Digest(held.Text), Overridden: held.Overridden}
 		}
 	}
 

@@ -45,7 +45,7 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 	ctx, cancel := context.WithTimeout(stream.Context(), timeout)
 	defer cancel()
 
-	join := membership.JoinRequest{Invitation: invitation, Author: callerOf(ctx).name, WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
+	join := membership.JoinRequest{JoinArgs: invitation, Author: callerOf(ctx).name, WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
 	joined := n.Member.Join(ctx, join, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
 
 	return stream.Send(&keelsonv1.JoinResponse{
@@ -88,6 +88,6 @@ func (n *nodeService) Reset(request *keelsonv1.ResetRequest, stream grpc.ServerS
 
 	return stream.Send(&keelsonv1.ResetResponse{
 		Outcome: outcomeOf(result.Outcome), Message: result.Message, Warnings: result.Warnings, Nodename: result.Nodename,
-		SetAside: result.SetAside, NextSteps: result.NextSteps,
+		SetAside: result.Backups, NextSteps: result.NextSteps,
 	})
 }

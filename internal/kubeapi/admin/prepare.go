@@ -34,9 +34,9 @@ func (a *Admin) publicConfigMap(ctx context.Context, name string) (map[string]st
 	return configMap.Data, nil
 }
 
-// Needs returns the objects that Keelson's nodes need. An existing cluster-info is kept unless endpoint
+// RequiredObjects returns the objects that Keelson's nodes need. An existing cluster-info is kept unless endpoint
 // is set. A new one uses the first of endpoint, fallback and the kubeconfig's server that is set.
-func (a *Admin) Needs(ctx context.Context, endpoint, fallback string) ([]Object, error) {
+func (a *Admin) RequiredObjects(ctx context.Context, endpoint, fallback string) ([]Object, error) {
 	var all []machineconfig.InlineManifest
 
 	names, _ := fs.Glob(manifests, "manifests/*.yaml")

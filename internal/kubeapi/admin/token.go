@@ -12,18 +12,18 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 )
 
-// Invite creates a bootstrap token, and returns the arguments of a join command. If expires is zero, the token never expires.
-func (a *Admin) Invite(ctx context.Context, description string, expires time.Time) (bootstrap.Invitation, error) {
+// CreateToken creates a bootstrap token, and returns the arguments of a join command. If expires is zero, the token never expires.
+func (a *Admin) CreateToken(ctx context.Context, description string, expires time.Time) (bootstrap.JoinArgs, error) {
 	published, err := a.publicConfigMap(ctx, "cluster-info")
 	if err != nil {
-		return bootstrap.Invitation{}, err
+		return bootstrap.JoinArgs{}, err
 	} else if published == nil {
-		return bootstrap.Invitation{}, errors.New("the cluster has no cluster-info, which hosts need to find its CA; run `keelson cluster prepare` first")
+		return bootstrap.JoinArgs{}, errors.New("the cluster has no cluster-info, which hosts need to find its CA; run `keelson cluster prepare` first")
 	}
 
 	info, err := bootstrap.ParseInfo(published[bootstrap.InfoKey])
 	if err != nil {
-		return bootstrap.Invitation{}, err
+		return bootstrap.JoinArgs{}, err
 	}
 
 	token := bootstrap.NewToken()
@@ -33,7 +33,7 @@ func (a *Admin) Invite(ctx context.Context, description string, expires time.Tim
 	})
 
 	if err := a.rest.Post().AbsPath("/api/v1/namespaces/kube-system/secrets").Body(secret).Do(ctx).Error(); err != nil {
-		return bootstrap.Invitation{}, fmt.Errorf("create the token: %w; use an administrator's kubeconfig", err)
+		return bootstrap.JoinArgs{}, fmt.Errorf("create the token: %w; use an administrator's kubeconfig", err)
 	}
 
 	// The cluster's bootstrapsigner is off by default. If it is on, it writes the same signature, so a failure here is only a warning.
@@ -43,5 +43,5 @@ func (a *Admin) Invite(ctx context.Context, description string, expires time.Tim
 		a.warn(fmt.Sprintf("the token will work only after the cluster's bootstrapsigner has signed cluster-info: %v", err))
 	}
 
-	return bootstrap.Invitation{Endpoint: info.Endpoint, Token: token, Pins: info.CA.Pins()}, nil
+	return bootstrap.JoinArgs{Endpoint: info.Endpoint, Token: token, Pins: info.CA.Pins()}, nil
 }

@@ -38,7 +38,7 @@ func TestTokenSecretIsNeverPrinted(t *testing.T) {
 	token, err := bootstrap.ParseToken("abcdef.0123456789abcdef\r\n")
 	require.NoError(t, err)
 	assert.Equal(t, "abcdef.0123456789abcdef", token.Reveal())
-	assert.NotContains(t, fmt.Sprintf("%v %+v", token, bootstrap.Invitation{Token: token}), "0123456789")
+	assert.NotContains(t, fmt.Sprintf("%v %+v", token, bootstrap.JoinArgs{Token: token}), "0123456789")
 
 	_, err = bootstrap.ParseToken("abcdef.0123456789abcdeF")
 	require.Error(t, err)

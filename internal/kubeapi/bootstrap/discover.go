@@ -63,7 +63,7 @@ func Retry(ctx context.Context, waiting func(reason string), try func() error) (
 }
 
 // Discover fetches and verifies cluster-info. It retries as Retry does.
-func Discover(ctx context.Context, in Invitation, waiting func(reason string)) (cluster *Cluster, err error) {
+func Discover(ctx context.Context, in JoinArgs, waiting func(reason string)) (cluster *Cluster, err error) {
 	var rejectedSince time.Time
 
 	err = Retry(ctx, waiting, func() (err error) {
@@ -84,7 +84,7 @@ func Discover(ctx context.Context, in Invitation, waiting func(reason string)) (
 	return cluster, err
 }
 
-func discover(ctx context.Context, in Invitation) (*Cluster, error) {
+func discover(ctx context.Context, in JoinArgs) (*Cluster, error) {
 	// This connection is not verified. No credential is sent over it, and only a pinned CA is taken from it.
 	insecure := newClient(in.Endpoint, &tls.Config{InsecureSkipVerify: true})
 	defer insecure.Close()
@@ -111,7 +111,7 @@ func discover(ctx context.Context, in Invitation) (*Cluster, error) {
 }
 
 // verify reads cluster-info again over a verified connection, and checks the token and its signature.
-func verify(ctx context.Context, in Invitation, client Client) (*Cluster, error) {
+func verify(ctx context.Context, in JoinArgs, client Client) (*Cluster, error) {
 	info, data, err := client.clusterInfo(ctx)
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ type server struct {
 	requests, credentials atomic.Int32
 }
 
-func newServer(t *testing.T) (*server, bootstrap.Invitation) {
+func newServer(t *testing.T) (*server, bootstrap.JoinArgs) {
 	token := bootstrap.NewToken()
 	s := &server{accepted: token, signer: token}
 
@@ -45,7 +45,7 @@ func newServer(t *testing.T) (*server, bootstrap.Invitation) {
 
 	s.info = bootstrap.Info{Endpoint: s.URL, CA: []*x509.Certificate{s.Certificate()}}
 
-	return s, bootstrap.Invitation{Endpoint: s.URL, Token: token, Pins: s.info.CA.Pins()}
+	return s, bootstrap.JoinArgs{Endpoint: s.URL, Token: token, Pins: s.info.CA.Pins()}
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -69,7 +69,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // discover cancels discovery when a reported reason contains giveUpOn.
-func discover(t *testing.T, in bootstrap.Invitation, giveUpOn string) (cluster *bootstrap.Cluster, reasons []string, err error) {
+func discover(t *testing.T, in bootstrap.JoinArgs, giveUpOn string) (cluster *bootstrap.Cluster, reasons []string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 
@@ -123,24 +123,24 @@ func TestDiscoveryPrefersTheClustersEndpoint(t *testing.T) {
 
 func TestDiscoveryErrors(t *testing.T) {
 	other := bootstrap.CABundle(certs.Parse([]byte(testpki.NewCA("other").PEM)))
-	respondWith := func(status int32) func(*server, *bootstrap.Invitation) {
-		return func(s *server, _ *bootstrap.Invitation) { s.status, s.times = status, 1000 }
+	respondWith := func(status int32) func(*server, *bootstrap.JoinArgs) {
+		return func(s *server, _ *bootstrap.JoinArgs) { s.status, s.times = status, 1000 }
 	}
 
 	for name, c := range map[string]struct {
-		setup                 func(*server, *bootstrap.Invitation)
+		setup                 func(*server, *bootstrap.JoinArgs)
 		want                  string
 		permanent, sendsToken bool
 	}{
-		"wrong pin": {setup: func(_ *server, in *bootstrap.Invitation) { in.Pins = other.Pins() }, want: "does not match the given hash: it has sha256:", permanent: true},
+		"wrong pin": {setup: func(_ *server, in *bootstrap.JoinArgs) { in.Pins = other.Pins() }, want: "does not match the given hash: it has sha256:", permanent: true},
 		"a server that lists the pinned CA beside its own": {
-			setup: func(s *server, in *bootstrap.Invitation) {
+			setup: func(s *server, in *bootstrap.JoinArgs) {
 				s.info.CA, in.Pins = append(s.info.CA, other...), other.Pins()
 			}, want: "cannot be trusted",
 		},
-		"invalid token":   {setup: func(_ *server, in *bootstrap.Invitation) { in.Token = bootstrap.NewToken() }, want: "refuses the token", permanent: true, sendsToken: true},
-		"wrong signature": {setup: func(s *server, _ *bootstrap.Invitation) { s.signer = bootstrap.NewToken() }, want: "no valid signature", sendsToken: true},
-		"unreachable":     {setup: func(s *server, _ *bootstrap.Invitation) { s.Close() }, want: "cannot reach 127.0.0.1:"},
+		"invalid token":   {setup: func(_ *server, in *bootstrap.JoinArgs) { in.Token = bootstrap.NewToken() }, want: "refuses the token", permanent: true, sendsToken: true},
+		"wrong signature": {setup: func(s *server, _ *bootstrap.JoinArgs) { s.signer = bootstrap.NewToken() }, want: "no valid signature", sendsToken: true},
+		"unreachable":     {setup: func(s *server, _ *bootstrap.JoinArgs) { s.Close() }, want: "cannot reach 127.0.0.1:"},
 		"no anonymous":    {setup: respondWith(http.StatusUnauthorized), want: "worker.yaml", permanent: true},
 		"not prepared":    {setup: respondWith(http.StatusForbidden), want: "keelson cluster prepare"},
 		"redirect":        {setup: respondWith(http.StatusFound), want: "status 302"},

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// Invitation holds the arguments of a join command.
-type Invitation struct {
+// JoinArgs holds the arguments of a join command.
+type JoinArgs struct {
 	Endpoint string
 	Token    Token
 	// Pins are the accepted hashes of the CA's public key.
@@ -19,7 +19,7 @@ type Invitation struct {
 }
 
 // ParseInvitation validates the arguments of a join command.
-func ParseInvitation(endpoint, token string, pins []string) (in Invitation, err error) {
+func ParseInvitation(endpoint, token string, pins []string) (in JoinArgs, err error) {
 	if in.Endpoint, err = ParseEndpoint(endpoint); err != nil {
 		return in, err
 	}

@@ -130,7 +130,7 @@ type Task struct {
 func (t Task) Key() string { return fmt.Sprint(t.Generation, " ", t.Remove) }
 
 // Tasks lists, in name order, what a node with these labels has yet to do.
-func (all Patches) Tasks(node map[string]string, held map[string]Held) []Task {
+func (all Patches) Tasks(node map[string]string, held map[string]AppliedPatch) []Task {
 	var tasks []Task
 
 	for _, name := range sets.List(sets.KeySet(all).Union(sets.KeySet(held))) {

@@ -31,14 +31,14 @@ type Report struct {
 	// Health is "healthy", "unhealthy" or "stopped".
 	Health string `json:"health"`
 	// Busy says why the node cannot apply a patch at the moment.
-	Busy    string          `json:"busy,omitempty"`
-	Patches map[string]Held `json:"patches,omitempty"`
+	Busy    string                  `json:"busy,omitempty"`
+	Patches map[string]AppliedPatch `json:"patches,omitempty"`
 	// Tasks names the patches that it has yet to apply or remove.
 	Tasks []string `json:"tasks,omitempty"`
 }
 
-// Held is a patch that a node has applied.
-type Held struct {
+// AppliedPatch is a patch that a node has applied.
+type AppliedPatch struct {
 	Digest string `json:"digest"`
 	// Overridden names the patch's settings that are not in effect.
 	Overridden []string `json:"overridden,omitempty"`

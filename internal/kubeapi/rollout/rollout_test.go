@@ -44,10 +44,10 @@ func TestTasks(t *testing.T) {
 		all[name] = parse(name, spec)
 	}
 
-	x := rollout.Held{Digest: rollout.Digest("x")}
+	x := rollout.AppliedPatch{Digest: rollout.Digest("x")}
 
 	var got []string
-	for _, task := range all.Tasks(map[string]string{"pool": "a"}, map[string]rollout.Held{"edited": x, "done": x, "left": x, "deleted": x, "mistyped": x}) {
+	for _, task := range all.Tasks(map[string]string{"pool": "a"}, map[string]rollout.AppliedPatch{"edited": x, "done": x, "left": x, "deleted": x, "mistyped": x}) {
 		got = append(got, fmt.Sprint(task.Name, " ", task.Remove, " ", task.Invalid != ""))
 	}
 
@@ -95,7 +95,7 @@ func TestSurveyUsesTheCurrentPatch(t *testing.T) {
 	old, p := parse("p", inPool+`"patch": "x"`), parse("p", inPool+`"patch": "y"`)
 	pool := map[string]string{"pool": "a"}
 	has := func(text string) rollout.NodeRecord {
-		return rollout.NodeRecord{Report: rollout.Report{Patches: map[string]rollout.Held{"p": {Digest: rollout.Digest(text)}}}}
+		return rollout.NodeRecord{Report: rollout.Report{Patches: map[string]rollout.AppliedPatch{"p": {Digest: rollout.Digest(text)}}}}
 	}
 
 	records := rollout.Records{
@@ -104,8 +104,8 @@ func TestSurveyUsesTheCurrentPatch(t *testing.T) {
 		NodeRecords: map[string]rollout.NodeRecord{"a": has("y"), "b": has("x")},
 		Rollouts:    map[string]rollout.Rollout{"p": {Generation: old.Generation, Halt: &rollout.Halt{Node: "b"}}},
 	}
-	require.Equal(t, []rollout.RolloutSurvey{{Name: "p", State: rollout.Applying, Nodes: 2, Done: 1, NotOptedIn: 1}}, records.Survey(time.Now()).Rollouts)
+	require.Equal(t, []rollout.Status{{Name: "p", State: rollout.Applying, Nodes: 2, Done: 1, NotOptedIn: 1}}, records.FleetStatus(time.Now()).Rollouts)
 
 	delete(records.Patches, "p")
-	require.Equal(t, []rollout.RolloutSurvey{{Name: "p", Deleted: true, State: rollout.Applying, Nodes: 2}}, records.Survey(time.Now()).Rollouts)
+	require.Equal(t, []rollout.Status{{Name: "p", Deleted: true, State: rollout.Applying, Nodes: 2}}, records.FleetStatus(time.Now()).Rollouts)
 }

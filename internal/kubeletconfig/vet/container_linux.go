@@ -8,11 +8,11 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// StageDir is the path of the kubelet's files inside a container.
-const StageDir = "/keelson-vet"
+// ContainerDir is the path of the kubelet's files inside a container.
+const ContainerDir = "/keelson-vet"
 
 // CheckWith is Check for a kubelet in a container. It needs root, and keeps temporary files under tempDir.
-// The runner must use the user nobody and no network, and mount its dir writable at StageDir.
+// The runner must use the user nobody and no network, and mount its dir writable at ContainerDir.
 func CheckWith(ctx context.Context, run Runner, tempDir string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
 	return check(ctx, func(ctx context.Context, args []string, dir string, output io.Writer) (int, error) {
 		if err := chownToNobody(dir); err != nil {
@@ -20,5 +20,5 @@ func CheckWith(ctx context.Context, run Runner, tempDir string, in kubelet.Input
 		}
 
 		return run(ctx, args, dir, output)
-	}, tempDir, StageDir, in, spec)
+	}, tempDir, ContainerDir, in, spec)
 }

@@ -77,11 +77,11 @@ func TestPatchNames(t *testing.T) {
 
 func TestRebase(t *testing.T) {
 	files := filesOf(write("/old/config.yaml", ""), write("/old/patches/a.yaml", ""))
-	edits := configdir.Edits{{Name: "/old/patches/a.yaml", Aside: "/old/patches/.a"}}
+	edits := configdir.Edits{{Name: "/old/patches/a.yaml", Backup: "/old/patches/.a"}}
 
 	configdir.Dir{Path: "/new"}.Rebase(files, edits)
 	assert.Equal(t, filesOf(write("/new/config.yaml", ""), write("/new/patches/a.yaml", "")), files)
-	assert.Equal(t, configdir.Edits{{Name: "/new/patches/a.yaml", Aside: "/new/patches/.a"}}, edits)
+	assert.Equal(t, configdir.Edits{{Name: "/new/patches/a.yaml", Backup: "/new/patches/.a"}}, edits)
 }
 
 func TestReadReturnsPatchesWithoutABaseConfig(t *testing.T) {
@@ -115,7 +115,7 @@ func TestAManualEditBeforePrepareIsBackedUp(t *testing.T) {
 	require.Len(t, overwriting, 1)
 	require.NoError(t, dir.Write(overwriting))
 
-	backup, err := os.ReadFile(overwriting[0].Aside)
+	backup, err := os.ReadFile(overwriting[0].Backup)
 	require.NoError(t, err)
 	assert.Equal(t, "manual", string(backup))
 	assert.Equal(t, filesOf(write(dir.Base(), "base"), write(patch, "new")), read(t, dir), "the backup must not be read as a patch")

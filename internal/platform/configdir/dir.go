@@ -74,8 +74,8 @@ func (d Dir) Rebase(files Files, edits ...Edits) {
 	for _, list := range edits {
 		for i := range list {
 			list[i].Name = rebase(list[i].Name)
-			if list[i].Aside != "" {
-				list[i].Aside = rebase(list[i].Aside)
+			if list[i].Backup != "" {
+				list[i].Backup = rebase(list[i].Backup)
 			}
 		}
 	}
@@ -105,7 +105,7 @@ func Prepare(edits Edits, found, known Files, now time.Time) (plain, overwriting
 			continue
 		}
 
-		e.Aside = filepath.Join(filepath.Dir(e.Name), "."+filepath.Base(e.Name)+".aside-"+now.UTC().Format("20060102T150405.000"))
+		e.Backup = filepath.Join(filepath.Dir(e.Name), "."+filepath.Base(e.Name)+".aside-"+now.UTC().Format("20060102T150405.000"))
 		overwriting = append(overwriting, e)
 	}
 
@@ -150,8 +150,8 @@ func (d Dir) write(e Edit) error {
 		return err
 	case checksum(old) != e.OldChecksum:
 		return nil
-	case e.Aside != "":
-		if err := d.Disk.Write(e.Aside, old); err != nil {
+	case e.Backup != "":
+		if err := d.Disk.Write(e.Backup, old); err != nil {
 			return err
 		}
 	}

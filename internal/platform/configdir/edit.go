@@ -26,8 +26,8 @@ type Edit struct {
 	Remove bool   `json:"remove,omitempty"`
 	// OldChecksum is the checksum of the content that the edit may replace.
 	OldChecksum string `json:"was,omitempty"`
-	// Aside, if set, is the path at which that content is backed up.
-	Aside string `json:"aside,omitempty"`
+	// Backup, if set, is the path at which that content is backed up.
+	Backup string `json:"aside,omitempty"`
 }
 
 // Edits is a change to several files.

@@ -78,7 +78,7 @@ func (n *simulatedNode) Apply(ctx context.Context, work nodepatch.Work) error {
 	}
 
 	held := maps.Clone(n.condition.Patches)
-	if held[work.Name] = (rollout.Held{Digest: rollout.Digest(work.Text)}); work.Remove {
+	if held[work.Name] = (rollout.AppliedPatch{Digest: rollout.Digest(work.Text)}); work.Remove {
 		delete(held, work.Name)
 	}
 
@@ -164,7 +164,7 @@ func (s *simulatedFleet) add(name, pool string) *simulatedNode {
 	s.must(err)
 
 	s.nodes[name] = &simulatedNode{simulatedFleet: s, client: client, condition: nodepatch.Condition{
-		Report: rollout.Report{Node: name, Revision: 1, Health: "healthy", Patches: map[string]rollout.Held{}}, UID: string(created.UID), Labels: created.Labels,
+		Report: rollout.Report{Node: name, Revision: 1, Health: "healthy", Patches: map[string]rollout.AppliedPatch{}}, UID: string(created.UID), Labels: created.Labels,
 	}}
 
 	return s.nodes[name]

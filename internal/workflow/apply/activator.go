@@ -111,7 +111,7 @@ func (a *activator) checkCanStart(ctx context.Context, c *change) (err error) {
 	case nodestate.Read(ctx, a.State).Stopped():
 		err = reason.With(reason.KubeletStopped, reconcile.Waiting("`keelson service start`: the kubelet is stopped"))
 	default:
-		err = a.Supervisor.Obstructed(ctx, c.checked.Launch)
+		err = a.Supervisor.CheckHost(ctx, c.checked.Launch)
 	}
 
 	return preflight.Retryable(err)

@@ -196,7 +196,7 @@ func (b builder) planWrites(wanted configdir.Files) (configdir.Edits, error) {
 	case len(overwrites) == 0:
 	case b.Overwrite:
 		for _, e := range overwrites {
-			writes, b.notes = append(writes, e), append(b.notes, e.Name+" was edited manually, and is backed up as "+e.Aside)
+			writes, b.notes = append(writes, e), append(b.notes, e.Name+" was edited manually, and is backed up as "+e.Backup)
 		}
 	case b.good.Exists() && len(b.good.Layers.Diff(wanted)) == 0:
 		b.notes = append(b.notes, "a manual edit of "+names+" is left in place; --overwrite backs it up and replaces it")

@@ -12,10 +12,10 @@ type clearRequest struct {
 	done         chan error
 }
 
-// ClearIf calls before and, if that succeeds, moves the history to a backup directory, deletes the
+// Clear calls before and, if that succeeds, moves the history to a backup directory, deletes the
 // MachineConfig and calls then. No other change runs in between. Afterwards it reads the config
 // directory, as a new agent would.
-func (l *Loop) ClearIf(ctx context.Context, backupDir string, before, then func() error) error {
+func (l *Loop) Clear(ctx context.Context, backupDir string, before, then func() error) error {
 	request := &clearRequest{backupDir, before, then, make(chan error, 1)}
 	if err := l.queue.submit(ctx, &job{kind: clearJob, clear: request}); err != nil {
 		return err

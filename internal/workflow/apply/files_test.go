@@ -161,12 +161,12 @@ func TestClearBacksUpTheHistoryUnlessItsPreconditionFails(t *testing.T) {
 		backup := n.stateDir + "/backup"
 		removeConfig := func() error { return os.Remove(n.configDir + "/config.yaml") }
 
-		require.ErrorIs(t, n.loop.ClearIf(t.Context(), backup, func() error { return os.ErrPermission }, removeConfig), os.ErrPermission)
+		require.ErrorIs(t, n.loop.Clear(t.Context(), backup, func() error { return os.ErrPermission }, removeConfig), os.ErrPermission)
 		assert.Equal(t, "active", n.history())
 		assert.Len(t, tree(n.configDir), 1)
 
 		n.expect(with(patch("a", maxPods(2)), "try"), apply.Unconfirmed, 2, "")
-		require.NoError(t, n.loop.ClearIf(t.Context(), backup, func() error { return nil }, removeConfig))
+		require.NoError(t, n.loop.Clear(t.Context(), backup, func() error { return nil }, removeConfig))
 		assert.Empty(t, n.history())
 		assert.Len(t, tree(backup), 2)
 		n.status(runtime.ControllerWaiting, "config.yaml")

@@ -216,7 +216,7 @@ func (*machine) Prepare(context.Context, *launch.Launch) error { return nil }
 
 func (*machine) Runtime(context.Context, string) error { return nil }
 
-func (*machine) Vacant(context.Context, string) error { return nil }
+func (*machine) CanBind(context.Context, string) error { return nil }
 
 func (m *machine) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, error) {
 	if m.kubelet() != nil {

@@ -28,8 +28,8 @@ type Supervisor interface {
 	Paused() bool
 	// Reserve makes operator commands fail with the given reason, until it is called with "".
 	Reserve(reason string)
-	// Obstructed returns a host fault that would stop any kubelet, and so must not be blamed on a change.
-	Obstructed(context.Context, *launch.Launch) error
+	// CheckHost returns a host fault that would stop any kubelet, and so must not be blamed on a change.
+	CheckHost(context.Context, *launch.Launch) error
 	// BootID changes with each boot of the host.
 	BootID() string
 }

@@ -26,7 +26,7 @@ func backupName(prefix string) string {
 // and calls whileStopped when no kubelet is running. The last launch is forgotten at the very end, so that
 // an interrupted clear can be detected and repeated.
 func (s *shared) clear(ctx context.Context, backup, patches string, before, whileStopped func() error) error {
-	return s.Changes.ClearIf(ctx, filepath.Join(s.StateDir, backup), before, func() error {
+	return s.Changes.Clear(ctx, filepath.Join(s.StateDir, backup), before, func() error {
 		if err := fsutil.MoveToBackup(filepath.Join(s.ConfigDir, backup), patches, s.dir.Base()); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ type Deps struct {
 // ApplyLoop is implemented by apply.Loop.
 type ApplyLoop interface {
 	Submit(context.Context, apply.Request) (<-chan apply.Event, error)
-	ClearIf(ctx context.Context, backupDir string, before, then func() error) error
+	Clear(ctx context.Context, backupDir string, before, then func() error) error
 	PlanActive(context.Context) (*machineconfig.Config, plan.Plan, error)
 	Prefetch(context.Context)
 }

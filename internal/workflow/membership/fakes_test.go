@@ -247,7 +247,7 @@ func (n *testNode) waitForLoop(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (n *testNode) ClearIf(ctx context.Context, _ string, before, then func() error) error {
+func (n *testNode) Clear(ctx context.Context, _ string, before, then func() error) error {
 	if err := n.waitForLoop(ctx); err != nil {
 		return err
 	} else if err := before(); err != nil {
@@ -329,7 +329,7 @@ type apiServer struct {
 	*httptest.Server
 
 	objects    sync.Map
-	invitation bootstrap.Invitation
+	invitation bootstrap.JoinArgs
 	ca         bootstrap.CABundle
 }
 
@@ -347,7 +347,7 @@ func newAPIServer(t *testing.T) *apiServer {
 	t.Cleanup(s.Close)
 
 	s.ca = bootstrap.CABundle{s.Certificate()}
-	s.invitation = bootstrap.Invitation{Endpoint: s.URL, Pins: s.ca.Pins()}
+	s.invitation = bootstrap.JoinArgs{Endpoint: s.URL, Pins: s.ca.Pins()}
 	s.newToken()
 	s.objects.Store("/version", map[string]string{"gitVersion": "v1.34.3+k3s1"})
 	s.objects.Store("/api/v1/namespaces/kube-system/configmaps/kubelet-config", corev1.ConfigMap{Data: map[string]string{"kubelet": "{kind: KubeletConfiguration, maxPods: 77}"}})

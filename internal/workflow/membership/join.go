@@ -25,7 +25,7 @@ import (
 
 // JoinRequest asks to join a cluster with a bootstrap token.
 type JoinRequest struct {
-	bootstrap.Invitation
+	bootstrap.JoinArgs
 
 	Author    string
 	Patches   []machineconfig.Layer
@@ -135,7 +135,7 @@ func (j *Joiner) checkHostUnused(ctx context.Context, found configdir.Files, has
 
 // configure verifies the cluster, generates the config and submits it.
 func (j *Joiner) configure(ctx context.Context) error {
-	cluster, err := bootstrap.Discover(ctx, j.Invitation, func(reason string) { j.progress("wait", reason) })
+	cluster, err := bootstrap.Discover(ctx, j.JoinArgs, func(reason string) { j.progress("wait", reason) })
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ import (
 const labelPatch = "machine: {nodeLabels: {example.com/rack: a}}"
 
 func (n *testNode) join(patches ...machineconfig.Layer) JoinResult {
-	return n.Join(n.timeout(), JoinRequest{Invitation: n.api.invitation, Patches: patches, WaitReady: true}, ignoreProgress)
+	return n.Join(n.timeout(), JoinRequest{JoinArgs: n.api.invitation, Patches: patches, WaitReady: true}, ignoreProgress)
 }
 
 // joinUnregistered leaves the node with the files of a join, but with no certificate.
@@ -137,7 +137,7 @@ func TestJoinRefusals(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 
-			result := n.Join(ctx, JoinRequest{Invitation: n.api.invitation}, ignoreProgress)
+			result := n.Join(ctx, JoinRequest{JoinArgs: n.api.invitation}, ignoreProgress)
 			assert.Equal(t, apply.Refused, result.Outcome)
 			assert.Contains(t, result.Message, want)
 

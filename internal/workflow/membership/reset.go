@@ -28,8 +28,8 @@ type ResetRequest struct {
 type ResetResult struct {
 	Result
 
-	// SetAside lists the backup directories. NextSteps lists what an administrator still has to do.
-	SetAside, NextSteps []string
+	// Backups lists the backup directories. NextSteps lists what an administrator still has to do.
+	Backups, NextSteps []string
 }
 
 // Resetter carries out one ResetRequest.
@@ -76,7 +76,7 @@ func (r *Resetter) run(ctx, client context.Context) error {
 
 	for _, dir := range []string{r.ConfigDir, r.StateDir, r.Root + kubelet.CertDir} {
 		if _, err := os.Stat(filepath.Join(dir, backup)); err == nil {
-			r.SetAside = append(r.SetAside, filepath.Join(dir, backup))
+			r.Backups = append(r.Backups, filepath.Join(dir, backup))
 		}
 	}
 
@@ -84,7 +84,7 @@ func (r *Resetter) run(ctx, client context.Context) error {
 		return err
 	}
 
-	r.Logger.Info("the node was reset; its backups are in " + strings.Join(r.SetAside, ", "))
+	r.Logger.Info("the node was reset; its backups are in " + strings.Join(r.Backups, ", "))
 	r.Outcome = apply.Applied
 
 	if r.last != nil {

@@ -45,9 +45,9 @@ func TestReset(t *testing.T) {
 		n.assertReset(result)
 		assert.Equal(t, []string{"drain", "supervisor stop", removePods, "supervisor forget"}, n.calls)
 		assert.Contains(t, result.NextSteps[0], "kubectl delete node worker")
-		require.Len(t, result.SetAside, 2)
-		assert.FileExists(t, result.SetAside[0]+"/patches/00-cluster.yaml")
-		assert.FileExists(t, result.SetAside[1]+"/kubelet-client-current.pem")
+		require.Len(t, result.Backups, 2)
+		assert.FileExists(t, result.Backups[0]+"/patches/00-cluster.yaml")
+		assert.FileExists(t, result.Backups[1]+"/kubelet-client-current.pem")
 
 		assert.Equal(t, apply.Unchanged, n.reset(false).Outcome)
 		assert.Empty(t, n.calls)

@@ -48,13 +48,13 @@ func confined(dir string) oci.SpecOpts {
 	// A kubelet's validation looks at the type of this file system.
 	mounts := []specs.Mount{{Type: "bind", Source: "/sys/fs/cgroup", Destination: "/sys/fs/cgroup", Options: []string{"bind", "ro", "rprivate"}}}
 	if dir != "" {
-		mounts = append(mounts, specs.Mount{Type: "bind", Source: dir, Destination: vet.StageDir, Options: []string{"bind", "rprivate", "rw"}})
+		mounts = append(mounts, specs.Mount{Type: "bind", Source: dir, Destination: vet.ContainerDir, Options: []string{"bind", "rprivate", "rw"}})
 	}
 
 	return oci.Compose(
 		oci.WithCapabilities(nil),
 		oci.WithRootFSReadonly(),
-		oci.WithEnv([]string{"TMPDIR=" + vet.StageDir}),
+		oci.WithEnv([]string{"TMPDIR=" + vet.ContainerDir}),
 		oci.WithMounts(mounts),
 		func(_ context.Context, _ oci.Client, _ *containers.Container, s *oci.Spec) error {
 			s.Process.User = specs.User{UID: nobody, GID: nobody}

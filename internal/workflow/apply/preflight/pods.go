@@ -52,7 +52,7 @@ func (c *change) allow(findings kubelet.Findings, hint string) {
 		findings[i].Hint = hint
 	}
 
-	c.Notes = append(c.Notes, plan.With(nil, c.Revision.Config, findings).Lines(machineconfig.SeverityError)...)
+	c.Notes = append(c.Notes, plan.AppendFindings(nil, c.Revision.Config, findings).Lines(machineconfig.SeverityError)...)
 }
 
 // readNode collects the pods. It also asks the container runtime if the API server's data is missing or stale.

@@ -148,7 +148,7 @@ func (k *Checker) Run(ctx context.Context, in Input) (Result, error) {
 
 // report locates findings in the config files. It keeps the warnings, and returns the errors.
 func (c *change) report(findings kubelet.Findings) error {
-	c.Problems = plan.With(c.Problems, c.Revision.Config, findings)
+	c.Problems = plan.AppendFindings(c.Problems, c.Revision.Config, findings)
 	c.Problems.Sort(c.Revision.AllLayers())
 	c.Warnings = c.Problems.Lines(machineconfig.SeverityWarning)
 

@@ -7,25 +7,25 @@ import (
 	"time"
 )
 
-// Survey is the status of the fleet at one moment. Its JSON is what `keelson cluster status` prints.
-type Survey struct {
-	Nodes    []NodeSurvey    `json:"nodes"`
-	Rollouts []RolloutSurvey `json:"rollouts"`
+// FleetStatus is the status of the fleet at one moment. Its JSON is what `keelson cluster status` prints.
+type FleetStatus struct {
+	Nodes    []NodeStatus `json:"nodes"`
+	Rollouts []Status     `json:"rollouts"`
 }
 
-// NodeSurvey is the status of one Node. Revision, Health and Patches are empty unless it has opted in.
-type NodeSurvey struct {
-	Name     string `json:"name"`
-	Status   string `json:"status"`
-	Kubelet  string `json:"kubelet"`
-	OptedIn  bool   `json:"optedIn"`
-	Revision uint64 `json:"revision,omitempty"`
-	Health   string `json:"health,omitempty"`
-	Patches  []Part `json:"patches,omitempty"`
+// NodeStatus is the status of one Node. Revision, Health and Patches are empty unless it has opted in.
+type NodeStatus struct {
+	Name     string        `json:"name"`
+	Status   string        `json:"status"`
+	Kubelet  string        `json:"kubelet"`
+	OptedIn  bool          `json:"optedIn"`
+	Revision uint64        `json:"revision,omitempty"`
+	Health   string        `json:"health,omitempty"`
+	Patches  []PatchStatus `json:"patches,omitempty"`
 }
 
-// Part is the status of one patch on one node.
-type Part struct {
+// PatchStatus is the status of one patch on one node.
+type PatchStatus struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
 	// Reason says why it has failed or is waiting.
@@ -34,8 +34,8 @@ type Part struct {
 	NotInEffect []string `json:"notInEffect,omitempty"`
 }
 
-// RolloutSurvey is the status of one NodePatch, or of its removal.
-type RolloutSurvey struct {
+// Status is the status of one NodePatch, or of its removal.
+type Status struct {
 	Name    string `json:"name"`
 	Deleted bool   `json:"deleted,omitempty"`
 	State   State  `json:"state"`
@@ -63,11 +63,11 @@ const (
 	Failed   State = "failed"
 )
 
-// Survey compares each node with the current NodePatches, so a node that has not seen an edit yet counts as waiting.
-func (r Records) Survey(now time.Time) Survey {
-	survey, totals := Survey{Nodes: []NodeSurvey{}, Rollouts: []RolloutSurvey{}}, map[string]*RolloutSurvey{}
-	total := func(name string) *RolloutSurvey {
-		totals[name] = cmp.Or(totals[name], &RolloutSurvey{Name: name})
+// FleetStatus compares each node with the current NodePatches, so a node that has not seen an edit yet counts as waiting.
+func (r Records) FleetStatus(now time.Time) FleetStatus {
+	survey, totals := FleetStatus{Nodes: []NodeStatus{}, Rollouts: []Status{}}, map[string]*Status{}
+	total := func(name string) *Status {
+		totals[name] = cmp.Or(totals[name], &Status{Name: name})
 
 		return totals[name]
 	}
@@ -78,7 +78,7 @@ func (r Records) Survey(now time.Time) Survey {
 
 	for _, node := range r.Nodes {
 		record, optedIn := r.NodeRecords[node.Name]
-		found := NodeSurvey{Name: node.Name, Status: node.Status, Kubelet: node.Kubelet, OptedIn: optedIn, Revision: record.Report.Revision, Health: record.Report.Health}
+		found := NodeStatus{Name: node.Name, Status: node.Status, Kubelet: node.Kubelet, OptedIn: optedIn, Revision: record.Report.Revision, Health: record.Report.Health}
 
 		for _, part := range r.parts(node, record) {
 			if !optedIn {
@@ -99,31 +99,31 @@ func (r Records) Survey(now time.Time) Survey {
 	return survey
 }
 
-func (r Records) parts(node Node, record NodeRecord) []Part {
-	parts := map[string]Part{}
+func (r Records) parts(node Node, record NodeRecord) []PatchStatus {
+	parts := map[string]PatchStatus{}
 
 	for name, held := range record.Report.Patches {
-		parts[name] = Part{Name: name, State: Applied, NotInEffect: held.Overridden}
+		parts[name] = PatchStatus{Name: name, State: Applied, NotInEffect: held.Overridden}
 	}
 
 	for _, task := range r.Patches.Tasks(node.Labels, record.Report.Patches) {
-		parts[task.Name] = Part{Name: task.Name, State: Waiting, Reason: record.Report.Busy}
+		parts[task.Name] = PatchStatus{Name: task.Name, State: Waiting, Reason: record.Report.Busy}
 		if reason := record.Failures[task.Name].For(task); reason != "" {
-			parts[task.Name] = Part{Name: task.Name, State: Failed, Reason: reason}
+			parts[task.Name] = PatchStatus{Name: task.Name, State: Failed, Reason: reason}
 		}
 	}
 
 	// A node with a slot may still be applying an edit that has since been reverted.
 	for name, rollout := range r.Rollouts {
 		if rollout.HasSlot(node.Name) {
-			parts[name] = Part{Name: name, State: Applying}
+			parts[name] = PatchStatus{Name: name, State: Applying}
 		}
 	}
 
-	return slices.SortedFunc(maps.Values(parts), func(a, b Part) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(parts), func(a, b PatchStatus) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (s *RolloutSurvey) add(part Part) {
+func (s *Status) add(part PatchStatus) {
 	s.Nodes++
 
 	switch {
@@ -136,7 +136,7 @@ func (s *RolloutSurvey) add(part Part) {
 	}
 }
 
-func (s RolloutSurvey) withState(p Patch, rollout Rollout, now time.Time) RolloutSurvey {
+func (s Status) withState(p Patch, rollout Rollout, now time.Time) Status {
 	rollout.Slots = maps.Clone(rollout.Slots)
 	rollout.Sync(p, now)
 
