@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/safe"
@@ -22,7 +23,7 @@ import (
 // chooseTarget picks what to check the host against: the given config, else the agent's KubeletSpec,
 // else the config directory, else the defaults. It prints its choice, and why it fell back.
 func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string) (doctor.Target, error) {
-	const configDir = "/etc/keelson"
+	const configDir, configFile = "/etc/keelson", "/etc/keelson/config.yaml"
 
 	if file != "" {
 		target, err := planFile(ctx, t, file)
@@ -42,25 +43,28 @@ func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string)
 
 	target, configErr := planFile(ctx, t, configDir)
 	if configErr == nil {
-		t.Notef("Checking for the config in %s, since %v.", configDir, summary(agentErr))
+		t.Notef("Checking for the config in %s, since %s.", configDir, summary(agentErr))
 
 		return target, nil
 	}
 
-	t.Notef("Checking for the defaults, since %v, and %v.", summary(agentErr), summary(configErr))
+	// A host without a config is normal here, so that error needs no remedy.
+	if _, err := os.Stat(configFile); errors.Is(err, fs.ErrNotExist) {
+		configErr = errors.New("there is no " + configFile)
+	}
+
+	t.Notef("Checking for the defaults, since %s, and %s.", summary(agentErr), indent(configErr.Error()))
 
 	return doctor.Plan(ctx, plan.EmptyConfig())
 }
 
-// summary drops an error's details and remedy, which are not needed when there is a fallback.
+// summary omits the advice to start keelsond, since doctor is often run before that.
 func summary(err error) string {
 	if errors.Is(err, errNotRunning) {
 		return errNotRunning.Error()
 	}
 
-	first, _, _ := strings.Cut(strings.ReplaceAll(err.Error(), "\n", ";"), ";")
-
-	return strings.TrimSuffix(first, ":")
+	return "keelsond gave no KubeletSpec (" + err.Error() + ")"
 }
 
 // target asks the agent with a short timeout, since a hung agent is a reason to run doctor.
@@ -71,7 +75,7 @@ func (c *Connection) target(ctx context.Context) (target doctor.Target, err erro
 	err = c.with(ctx, func(agent *client.Client) error {
 		spec, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, agent.State(), k8s.KubeletSpecID)
 		if state.IsNotFoundError(err) {
-			return errors.New("keelsond has no KubeletSpec yet")
+			return errors.New("it has none yet")
 		} else if err != nil {
 			return err
 		}
@@ -89,7 +93,7 @@ func (c *Connection) target(ctx context.Context) (target doctor.Target, err erro
 		return nil
 	})
 	if deadline, _ := ctx.Deadline(); time.Until(deadline) <= 0 {
-		err = errors.New("keelsond does not answer")
+		err = errors.New("it does not answer")
 	}
 
 	return target, err
