@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -61,18 +62,13 @@ func printAdoption(t *term.Term, r *keelsonv1.AdoptResponse) {
 }
 
 func describeAdoption(r *keelsonv1.AdoptResponse) string {
-	switch r.GetOutcome() {
-	case keelsonv1.Outcome_OUTCOME_APPLIED:
-		return "Adopted the Node " + r.GetNodename() + ". kubelet.service is masked."
-	case keelsonv1.Outcome_OUTCOME_UNCHANGED:
-		return "Nothing has changed: Keelson already runs the Node " + r.GetNodename() + "."
-	case keelsonv1.Outcome_OUTCOME_PLANNED:
-		return "The Node " + r.GetNodename() + " can be adopted. This was a dry run, and nothing has changed."
-	case keelsonv1.Outcome_OUTCOME_ROLLED_BACK:
-		return "Failed, and kubelet.service was restored; `keelson logs` shows the failed kubelet's output:"
-	case keelsonv1.Outcome_OUTCOME_PENDING:
-		return "Failed, and kubelet.service is not restored yet. The agent keeps trying; see its log:"
-	default:
-		return "Not adopted, and nothing has changed:"
+	summaries := map[keelsonv1.Outcome]string{
+		keelsonv1.Outcome_OUTCOME_APPLIED:     "Adopted the Node " + r.GetNodename() + ". kubelet.service is masked.",
+		keelsonv1.Outcome_OUTCOME_UNCHANGED:   "Nothing has changed: Keelson already runs the Node " + r.GetNodename() + ".",
+		keelsonv1.Outcome_OUTCOME_PLANNED:     "The Node " + r.GetNodename() + " can be adopted. This was a dry run, and nothing has changed.",
+		keelsonv1.Outcome_OUTCOME_ROLLED_BACK: "Failed, and kubelet.service was restored; `keelson logs` shows the failed kubelet's output:",
+		keelsonv1.Outcome_OUTCOME_PENDING:     "Failed, and kubelet.service is not restored yet. The agent keeps trying; see its log:",
 	}
+
+	return cmp.Or(summaries[r.GetOutcome()], "Not adopted, and nothing has changed:")
 }

@@ -39,13 +39,10 @@ func graph(t *term.Term, c *Connection) *cobra.Command {
 		}
 
 		return show(command.Context(), t, c, format.Name, fetch, func(r *keelsonv1.GraphResponse) {
-			switch controllers := sortByFlow(r.GetControllers()); format.Name {
-			case "mermaid":
-				draw(t, controllers, mermaid())
-			case "dot":
-				draw(t, controllers, dot())
-			default:
+			if controllers := sortByFlow(r.GetControllers()); format.Name == term.Text {
 				drawText(t, controllers)
+			} else {
+				draw(t, controllers, notations()[format.Name])
 			}
 		})
 	}
@@ -108,17 +105,16 @@ func drawText(t *term.Term, controllers []*keelsonv1.Controller) {
 // notation has the format strings of a graph language. Those for nodes take an ID, a label and a colour.
 type notation struct{ open, resource, controller, marked, edge, close string }
 
-func mermaid() notation {
-	return notation{
-		open: "flowchart TD", resource: `  %s["%s"]`, controller: `  %s(["%s"])`,
-		marked: "  %s([\"%s\"])\n  style %[1]s fill:%[3]s,color:#000", edge: "  %s --> %s",
-	}
-}
-
-func dot() notation {
-	return notation{
-		open: "digraph keelson {", resource: `  %s [label="%s", shape=box];`, controller: `  %s [label="%s"];`,
-		marked: `  %s [label="%s", style=filled, fillcolor="%s"];`, edge: "  %s -> %s;", close: "}",
+func notations() map[string]notation {
+	return map[string]notation{
+		"mermaid": {
+			open: "flowchart TD", resource: `  %s["%s"]`, controller: `  %s(["%s"])`,
+			marked: "  %s([\"%s\"])\n  style %[1]s fill:%[3]s,color:#000", edge: "  %s --> %s",
+		},
+		"dot": {
+			open: "digraph keelson {", resource: `  %s [label="%s", shape=box];`, controller: `  %s [label="%s"];`,
+			marked: `  %s [label="%s", style=filled, fillcolor="%s"];`, edge: "  %s -> %s;", close: "}",
+		},
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
@@ -121,15 +122,12 @@ func isJSONPatch(layer machineconfig.Layer) bool {
 func (f joinFlags) readToken(t *term.Term) (string, error) {
 	source := t.In
 
-	switch f.tokenFile {
-	case "":
+	switch _, notToken := bootstrap.ParseToken(f.tokenFile); {
+	case f.tokenFile == "":
 		return f.token, nil
-	case "-":
-	default:
-		if _, err := bootstrap.ParseToken(f.tokenFile); err == nil {
-			return "", term.Usagef("--token-file was given a token instead of a file; use --token")
-		}
-
+	case notToken == nil:
+		return "", term.Usagef("--token-file was given a token instead of a file; use --token")
+	case f.tokenFile != "-":
 		file, err := os.Open(f.tokenFile)
 		if err != nil {
 			return "", fmt.Errorf("%w; check --token-file", err)
@@ -179,7 +177,7 @@ func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.
 			t.Notef("%-9s  %v", "wait", err)
 		}
 
-		time.Sleep(delay)
+		clock.Sleep(ctx, delay)
 	}
 }
 

@@ -3,16 +3,16 @@ package node
 import (
 	"context"
 	"errors"
-	"maps"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
@@ -28,7 +28,7 @@ type watcher struct {
 
 	// shown has the last printed version of each resource. unconfirmed has those not seen since a reconnect.
 	shown       map[resource.ID]resource.Resource
-	unconfirmed map[resource.ID]bool
+	unconfirmed sets.Set[resource.ID]
 }
 
 func (q query) watchAll(ctx context.Context, peers []peer) error {
@@ -65,10 +65,7 @@ func (w *watcher) run(ctx context.Context, p peer, agent *client.Client) error {
 			}
 		}
 
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryWatch):
-		}
+		clock.Sleep(ctx, retryWatch)
 	}
 }
 
@@ -81,10 +78,7 @@ func (w *watcher) follow(ctx context.Context, st state.State) error {
 		return err
 	}
 
-	w.unconfirmed = map[resource.ID]bool{}
-	for id := range w.shown {
-		w.unconfirmed[id] = true
-	}
+	w.unconfirmed = sets.KeySet(w.shown)
 
 	var (
 		// The initial resources are printed together, so that their columns line up.
@@ -97,7 +91,7 @@ func (w *watcher) follow(ctx context.Context, st state.State) error {
 		case <-ctx.Done():
 			return nil
 		case <-overdue:
-			for _, id := range slices.Sorted(maps.Keys(w.unconfirmed)) {
+			for _, id := range sets.List(w.unconfirmed) {
 				pending = append(pending, w.record(state.Event{Type: state.Destroyed, Resource: w.shown[id]})...)
 			}
 		case event := <-events:
@@ -129,7 +123,7 @@ func (w *watcher) record(event state.Event) []item {
 	}
 
 	r, id := event.Resource, event.Resource.Metadata().ID()
-	before, resumed := w.shown[id], w.unconfirmed[id]
+	before, resumed := w.shown[id], w.unconfirmed.Has(id)
 	delete(w.unconfirmed, id)
 
 	if event.Type == state.Destroyed || !w.matches(r) {

@@ -49,30 +49,18 @@ func diff(t *term.Term) *cobra.Command {
 }
 
 func (in *input) sides(other string) (from, to *result, err error) {
-	first, err := in.base(in.file)
-	if err != nil {
-		return nil, nil, err
-	}
+	first := in.base(in.file)
 
 	second := first
 	if other != "" {
-		if second, err = in.base(other); err != nil {
-			return nil, nil, err
-		}
+		second = in.base(other)
 	}
 
-	patches, err := in.patches(in.patchArguments)
-	if err != nil {
-		return nil, nil, err
-	}
+	from, to = first.load(), second.with(in.patches(in.patchArguments)).load()
+	in.plan(from, to)
 
-	from, to = first.load(), second.with(patches).load()
-	if err := in.plan(from, to); err != nil {
-		return nil, nil, err
-	}
-
-	if from.config == nil {
-		return nil, nil, in.report(from.stack)
+	if from.config == nil || to.err != nil {
+		return nil, nil, in.report(from.with(stack{err: to.err}))
 	}
 
 	// Show the diff even if the old config is invalid, so that a fix can be reviewed.

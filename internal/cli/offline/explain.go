@@ -64,8 +64,8 @@ func explain(t *term.Term, askNode Explainer) *cobra.Command {
 }
 
 func (in *input) explain(_ context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
-	o, err := in.checked(in.evaluate())
-	if err != nil {
+	o := in.evaluate()
+	if err := in.report(o.stack); err != nil {
 		return nil, err
 	}
 

@@ -20,7 +20,15 @@ import (
 type stack struct {
 	layers   []machineconfig.Layer
 	problems machineconfig.Problems
+	// err is the first error that is about the command line, not about a file's content.
+	err error
 }
+
+func (s stack) with(more stack) stack {
+	return stack{slices.Concat(s.layers, more.layers), slices.Concat(s.problems, more.problems), cmp.Or(s.err, more.err)}
+}
+
+func (s stack) failure() error { return cmp.Or(s.err, s.problems.Err()) }
 
 // reader reads the arguments of -f and -p.
 type reader struct {
@@ -30,72 +38,61 @@ type reader struct {
 }
 
 // base reads a file or a config directory. With neither, patches apply to an empty config.
-func (r *reader) base(name string) (stack, error) {
+func (r *reader) base(name string) stack {
 	if name == "" {
-		return stack{layers: []machineconfig.Layer{plan.EmptyConfig()}}, nil
+		return stack{layers: []machineconfig.Layer{plan.EmptyConfig()}}
 	}
 
 	if !IsDir(name) {
-		read, err := r.file(name)
+		read := r.file(name)
 
 		// A failed export or template often leaves an empty file.
 		if len(read.layers) == 1 && len(bytes.TrimSpace(read.layers[0].Data)) == 0 {
 			read.problems = machineconfig.Problems{{Severity: machineconfig.SeverityWarning, Code: "empty-config", Position: machineconfig.Position{File: read.layers[0].Name}, Message: "the config is empty", Hint: "to work on patches only, omit -f"}}
 		}
 
-		return read, err
+		return read
 	}
 
 	layers, problems := machineconfig.ReadDir(name)
 	if layers == nil && problems.Err() == nil {
-		return stack{}, fmt.Errorf("there is no %s; for a directory of patches, use -p", filepath.Join(name, "config.yaml"))
+		return stack{err: fmt.Errorf("there is no %s; for a directory of patches, use -p", filepath.Join(name, "config.yaml"))}
 	}
 
-	return stack{layers, problems}, nil
+	return stack{layers: layers, problems: problems}
 }
 
 // ReadConfig reads the argument of -f.
 func ReadConfig(t *term.Term, name string) ([]machineconfig.Layer, error) {
-	read, err := (&reader{Term: t}).base(name)
+	read := (&reader{Term: t}).base(name)
 
-	return read.layers, cmp.Or(err, read.problems.Err())
+	return read.layers, read.failure()
 }
 
 // ReadPatches reads the arguments of -p.
 func ReadPatches(t *term.Term, arguments []string) ([]machineconfig.Layer, error) {
-	read, err := (&reader{Term: t}).patches(arguments)
+	read := (&reader{Term: t}).patches(arguments)
 
-	return read.layers, cmp.Or(err, read.problems.Err())
+	return read.layers, read.failure()
 }
 
 // patches reads each argument as @FILE, a file, a directory, "-" or an inline patch.
-func (r *reader) patches(arguments []string) (stack, error) {
-	var read stack
-
+func (r *reader) patches(arguments []string) (read stack) {
 	for i, argument := range arguments {
 		name, isFile := strings.CutPrefix(argument, "@")
-		if _, err := os.Stat(name); !isFile && err != nil && name != "-" && looksInline(argument) {
+
+		switch _, err := os.Stat(name); {
+		case !isFile && err != nil && name != "-" && looksInline(argument):
 			read.layers = append(read.layers, machineconfig.Layer{Name: fmt.Sprintf("<patch %d>", i+1), Data: []byte(argument)})
-
-			continue
-		}
-
-		if IsDir(name) {
+		case IsDir(name):
 			layers, problems := machineconfig.ReadPatches(name)
-			read = read.with(stack{layers, problems})
-
-			continue
+			read = read.with(stack{layers: layers, problems: problems})
+		default:
+			read = read.with(r.file(name))
 		}
-
-		file, err := r.file(name)
-		if err != nil {
-			return read, err
-		}
-
-		read = read.with(file)
 	}
 
-	return read, nil
+	return read
 }
 
 // looksInline treats anything with YAML punctuation as a patch, so that no error prints a secret as
@@ -112,18 +109,18 @@ func IsDir(name string) bool {
 }
 
 // file reports an unreadable file as a problem, like any other error in the input.
-func (r *reader) file(name string) (stack, error) {
+func (r *reader) file(name string) stack {
 	source := r.In
 
 	switch {
 	case name == "-" && r.stdinUsed:
-		return stack{}, term.Usagef(`"-" can be given only once`)
+		return stack{err: term.Usagef(`"-" can be given only once`)}
 	case name == "-":
 		name, r.stdinUsed = "<stdin>", true
 	default:
 		file, err := os.Open(name)
 		if err != nil {
-			return unreadable(name, err), nil
+			return unreadable(name, err)
 		}
 
 		defer func() { _ = file.Close() }()
@@ -133,10 +130,10 @@ func (r *reader) file(name string) (stack, error) {
 
 	layer, err := machineconfig.Read(name, source)
 	if err != nil {
-		return unreadable(name, err), nil
+		return unreadable(name, err)
 	}
 
-	return stack{layers: []machineconfig.Layer{layer}}, nil
+	return stack{layers: []machineconfig.Layer{layer}}
 }
 
 func unreadable(name string, err error) stack {
@@ -147,8 +144,4 @@ func unreadable(name string, err error) stack {
 	return stack{problems: machineconfig.Problems{{
 		Severity: machineconfig.SeverityError, Code: "unreadable", Position: machineconfig.Position{File: name}, Message: "cannot be read: " + err.Error(), Hint: "check its name",
 	}}}
-}
-
-func (s stack) with(more stack) stack {
-	return stack{slices.Concat(s.layers, more.layers), slices.Concat(s.problems, more.problems)}
 }

@@ -71,7 +71,7 @@ type result struct {
 func (s stack) load() *result {
 	o := &result{stack: s}
 
-	if s.problems.Err() == nil {
+	if s.failure() == nil {
 		var problems machineconfig.Problems
 
 		o.config, problems = machineconfig.Load(s.layers[0], s.layers[1:]...)
@@ -82,38 +82,26 @@ func (s stack) load() *result {
 }
 
 // load merges -f and -p.
-func (in *input) load() (*result, error) {
-	base, err := in.base(in.file)
-	if err != nil {
-		return nil, err
-	}
-
-	patches, err := in.patches(in.patchArguments)
-	if err != nil {
-		return nil, err
-	}
-
-	return base.with(patches).load(), nil
-}
+func (in *input) load() *result { return in.base(in.file).with(in.patches(in.patchArguments)).load() }
 
 // evaluate merges -f and -p, and plans the result.
-func (in *input) evaluate() (*result, error) {
-	o, err := in.load()
-	if err != nil {
-		return nil, err
-	}
+func (in *input) evaluate() *result {
+	o := in.load()
+	in.plan(o)
 
-	return o, in.plan(o)
+	return o
 }
 
 // plan plans the configs in order on one simulated host. Each sees the addresses that the previous one uses.
-func (in *input) plan(results ...*result) error {
+func (in *input) plan(results ...*result) {
 	facts, err := in.facts()
-	if err != nil {
-		return err
-	}
 
-	for _, o := range xslices.Filter(results, func(o *result) bool { return o.config != nil }) {
+	for _, o := range results {
+		o.err = cmp.Or(o.err, err)
+		if o.err != nil || o.config == nil {
+			continue
+		}
+
 		if in.addressArguments == nil {
 			facts.Addresses = append(facts.Addresses, plan.PlaceholderAddresses(o.config)...)
 		}
@@ -129,8 +117,6 @@ func (in *input) plan(results ...*result) error {
 		o.stack = o.with(stack{problems: append(o.plan.Problems, o.plan.Unmet...)}).with(stack{problems: in.assumptions(o)})
 		facts.AddressesInUse = o.plan.Inputs.NodeIPs
 	}
-
-	return nil
 }
 
 func (in *input) facts() (plan.Facts, error) {

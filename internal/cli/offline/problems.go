@@ -31,6 +31,10 @@ func (in *input) findings(s stack) []finding {
 
 // report prints the problems as a compiler would, and fails if there is an error among them.
 func (in *input) report(s stack) error {
+	if s.err != nil {
+		return s.err
+	}
+
 	for _, f := range in.findings(s) {
 		f.print(in.Err)
 	}
@@ -40,15 +44,6 @@ func (in *input) report(s stack) error {
 	}
 
 	return nil
-}
-
-// checked reports the problems of a result that was loaded without an error.
-func (in *input) checked(o *result, err error) (*result, error) {
-	if err != nil {
-		return nil, err
-	}
-
-	return o, in.report(o.stack)
 }
 
 func (f finding) print(out term.Stream) {

@@ -32,8 +32,8 @@ func render(t *term.Term) *cobra.Command {
 	in, format := addInput(t, command), term.AddFormat(command, term.YAML, term.JSON)
 
 	command.RunE = func(*cobra.Command, []string) error {
-		o, err := in.checked(in.evaluate())
-		if err != nil {
+		o := in.evaluate()
+		if err := in.report(o.stack); err != nil {
 			return err
 		}
 
@@ -60,8 +60,8 @@ func merge(t *term.Term) *cobra.Command {
 	in, format := addInput(t, command), term.AddFormat(command, term.YAML, term.JSON)
 
 	command.RunE = func(*cobra.Command, []string) error {
-		o, err := in.checked(in.load())
-		if err != nil {
+		o := in.load()
+		if err := in.report(o.stack); err != nil {
 			return err
 		}
 

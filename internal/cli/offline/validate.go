@@ -31,9 +31,9 @@ func validate(t *term.Term) *cobra.Command {
 			return term.Usagef("--kubelet sets the version, so omit --kubelet-version")
 		}
 
-		o, err := in.evaluateWithKubelet(command.Context(), *binary)
-		if err != nil {
-			return err
+		o := in.evaluateWithKubelet(command.Context(), *binary)
+		if o.err != nil {
+			return o.err
 		}
 
 		return in.printValidation(o, format.Name, *strict)
@@ -42,26 +42,24 @@ func validate(t *term.Term) *cobra.Command {
 	return command
 }
 
-func (in *input) evaluateWithKubelet(ctx context.Context, binary string) (*result, error) {
+func (in *input) evaluateWithKubelet(ctx context.Context, binary string) *result {
 	if binary == "" {
 		return in.evaluate()
 	}
 
 	var err error
 	if in.version, err = vet.Version(ctx, binary); err != nil {
-		return nil, fmt.Errorf("%w; give --kubelet a kubelet that runs on this machine", err)
+		return stack{err: fmt.Errorf("%w; give --kubelet a kubelet that runs on this machine", err)}.load()
 	}
 
 	// The kubelet stops at its first error, which would only repeat one that is already reported.
-	o, err := in.evaluate()
-	if err != nil || o.config == nil || len(o.problems.Lines(machineconfig.SeverityError)) > 0 {
-		return o, err
+	o := in.evaluate()
+	if o.failure() == nil {
+		findings, err := vet.Check(ctx, binary, o.plan.Inputs, o.plan.Spec)
+		o.problems, o.err = plan.AppendFindings(o.problems, o.config, findings), err
 	}
 
-	findings, err := vet.Check(ctx, binary, o.plan.Inputs, o.plan.Spec)
-	o.problems = plan.AppendFindings(o.problems, o.config, findings)
-
-	return o, err
+	return o
 }
 
 func (in *input) printValidation(o *result, format string, strict bool) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 
 	xterm "golang.org/x/term"
 )
@@ -99,4 +100,35 @@ func escapeUnsafe(text string, escape func(rune) string) string {
 
 func isUnsafe(c rune) bool {
 	return c != '\n' && c != '\t' && unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)
+}
+
+// Table prints rows in columns. It remembers their widths, so rows that are printed later line up too.
+type Table struct {
+	Out Stream
+
+	widths []int
+}
+
+// Print writes each row on one line.
+func (t *Table) Print(rows ...[]string) {
+	for _, row := range rows {
+		for i := range row {
+			row[i] = Printable(strings.NewReplacer("\n", " ", "\t", " ").Replace(row[i]))
+
+			if i == len(t.widths) {
+				t.widths = append(t.widths, 0)
+			}
+
+			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(row[i]))
+		}
+	}
+
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			line.WriteString(cell + strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell)+3))
+		}
+
+		t.Out.Line(Plain, strings.TrimRight(line.String(), " "))
+	}
 }
