@@ -1,17 +1,19 @@
 package agent
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/cosi-project/runtime/pkg/controller"
 	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
-	"github.com/cosi-project/runtime/pkg/controller/runtime/options"
 	"github.com/cosi-project/runtime/pkg/logging"
-	"github.com/cosi-project/runtime/pkg/resource/meta"
-	"github.com/cosi-project/runtime/pkg/state"
-
 	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/cosi-project/runtime/pkg/resource/protobuf"
+	"github.com/cosi-project/runtime/pkg/state"
+	"github.com/cosi-project/runtime/pkg/state/registry"
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/controllers/host"
 	"github.com/keelson-project/keelson/internal/controllers/hostcheck"
@@ -39,8 +41,17 @@ import (
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
+// daemon is the assembled parts.
+type daemon struct {
+	server.Node
+
+	runtime *cosi.Runtime
+	// startup names the controllers that run a step at startup. A queue controller waits for an item.
+	startup []string
+}
+
 // assemble connects the daemon's parts, from the lowest layer up. Nothing runs yet.
-func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithRD) (server.Node, *cosi.Runtime, error) {
+func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithRD) (*daemon, error) {
 	st, configs := state.WrapCore(engine.NewState()), &pipeline.ConfigReader{}
 	machine := &platform.Machine{StateDir: s.stateDir, JoinedName: files.Tree{}.JoinedName}
 
@@ -51,7 +62,7 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 
 	supervisor, err := service.New(service.Deps{Runner: backends, Probes: service.Sockets{}, StateDir: s.stateDir})
 	if err != nil {
-		return server.Node{}, nil, err
+		return nil, err
 	}
 
 	changes := apply.New(apply.Deps{
@@ -79,30 +90,17 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 		State: st, Host: machine, Changes: changes, Supervisor: supervisor, Cluster: cluster, Logger: s.logger,
 	})
 
-	runtime, err := s.newRuntime(st, controllers)
-
-	return server.Node{State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: changes, Member: member}, runtime, err
-}
-
-func (s *settings) newRuntime(st state.State, controllers []controller.Controller) (*cosi.Runtime, error) {
-	runtime, err := cosi.NewRuntime(engine.Resyncing(st), s.logger, options.WithMetrics(false))
+	runtime, err := engine.NewRuntime(st, s.logger, controllers, s.qControllers)
 	if err != nil {
 		return nil, err
 	}
 
-	for _, c := range controllers {
-		if err := runtime.RegisterController(engine.Hosted(c)); err != nil {
-			return nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
-		}
+	api := server.Node{
+		State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: changes, Member: member,
+		Secrets: secrets, Dependencies: runtime.GetDependencyGraph,
 	}
 
-	for _, c := range s.qControllers {
-		if err := runtime.RegisterQController(engine.HostedQueue(c)); err != nil {
-			return nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
-		}
-	}
-
-	return runtime, nil
+	return &daemon{Node: api, runtime: runtime, startup: append(xslices.Map(controllers, controller.Controller.Name), apply.Name)}, nil
 }
 
 // clearedOnReset lists the outputs of the controllers that set ClearOnReset, in the controllers' order.
@@ -121,4 +119,46 @@ func clearedOnReset(controllers []controller.Controller, types []meta.ResourceWi
 	}
 
 	return kinds
+}
+
+// define publishes the types and their namespaces, for clients to discover. It fails at startup on two
+// mistakes that COSI would only report at the first read: a type that cannot be served, and an alias used twice.
+func define(ctx context.Context, st state.State, types []meta.ResourceWithRD) error {
+	aliases, namespaces := map[string]string{}, map[string]bool{}
+
+	for _, t := range types {
+		definition := t.ResourceDefinition()
+		if err := definition.Fill(); err != nil {
+			return fmt.Errorf("define the type %s: %w", definition.Type, err)
+		}
+
+		for _, alias := range definition.AllAliases {
+			if owner, taken := aliases[alias]; taken && owner != definition.Type {
+				return fmt.Errorf("define the type %s: %s already has the alias %q; set SkipAutomaticAliases, and list others", definition.Type, owner, alias)
+			}
+
+			aliases[alias] = definition.Type
+		}
+
+		sample := t.DeepCopy()
+		*sample.Metadata() = resource.NewMetadata(definition.DefaultNamespace, definition.Type, "sample", resource.VersionUndefined)
+
+		if _, err := protobuf.FromResource(sample); err != nil {
+			return fmt.Errorf("define the type %s: %w; see protobuf.RegisterDynamic", definition.Type, err)
+		}
+
+		if err := registry.NewResourceRegistry(st).Register(ctx, t); err != nil {
+			return fmt.Errorf("define the type %s: %w", definition.Type, err)
+		}
+
+		namespaces[definition.DefaultNamespace] = true
+	}
+
+	for namespace := range namespaces {
+		if err := registry.NewNamespaceRegistry(st).Register(ctx, namespace, ""); err != nil {
+			return err
+		}
+	}
+
+	return nil
 }

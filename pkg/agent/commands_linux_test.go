@@ -109,7 +109,7 @@ func TestSeveralNodes(t *testing.T) {
 	require.Equal(t, 1, a.log.FilterMessage("called").Len())
 	assert.Subset(t, a.log.FilterMessage("called").All()[0].ContextMap(), map[string]any{"method": "Pause", "caller": "alice", "role": "operator"})
 
-	t.Log("One that is away does not hide the other")
+	t.Log("An unreachable node does not hide the other")
 	a.stop()
 
 	code, stdout, stderr := keelson(t, "get", "widgets", "-o", "jsonpath={.node} {.spec.colour}", both)

@@ -45,13 +45,13 @@ func TestAFailedConnectionSaysWhy(t *testing.T) {
 	fails(2, "cannot be combined", "version", good, d.socket)
 	fails(2, "run doctor there", "doctor", "-f", "config.yaml", good, node)
 
-	t.Log("This machine's log is not that of a node which is away")
+	t.Log("The local log is not shown for an unreachable remote node")
 	require.NoError(t, os.MkdirAll(dir+"/state/logs", 0o700))
 	require.NoError(t, os.WriteFile(dir+"/state/logs/kubelet.log", []byte("ours\n"), 0o600))
 	assert.Equal(t, "ours\n", succeeds(t, "logs", "--state-dir", dir+"/state", "--socket", dir+"/absent"))
 	fails(1, "nothing listens", "logs", "--state-dir", dir+"/state", good, "--node", closed.Addr().String())
 
-	t.Log("The node trusts another CA than the one that signed for it")
+	t.Log("The node trusts a CA other than the one that signed its own certificate")
 	copyFile(t, ours+"/ca.crt", dir+"/ca.crt")
 	copyFile(t, theirs+"/ca.crt", ours+"/ca.crt")
 	fails(1, "does not accept your certificate", "version", good, node)

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/pkg/client"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -100,7 +101,7 @@ func (n notifier) run(ctx context.Context) {
 	defer func() { _ = n.send("STOPPING=1") }()
 
 	for !n.notifyIfHealthy(ctx, "READY=1", 10*time.Second) {
-		if !sleep(ctx, time.Second) {
+		if !clock.Sleep(ctx, time.Second) {
 			return
 		}
 	}
@@ -110,7 +111,7 @@ func (n notifier) run(ctx context.Context) {
 	}
 
 	// At this interval, a single failed or slow check does not trigger the watchdog.
-	for interval := n.watchdog / 4; ctx.Err() == nil && sleep(ctx, interval); {
+	for interval := n.watchdog / 4; ctx.Err() == nil && clock.Sleep(ctx, interval); {
 		n.notifyIfHealthy(ctx, "WATCHDOG=1", interval)
 	}
 }
@@ -129,14 +130,4 @@ func (n notifier) notifyIfHealthy(ctx context.Context, message string, timeout t
 	}
 
 	return err == nil
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

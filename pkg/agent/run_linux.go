@@ -3,14 +3,14 @@ package agent
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"syscall"
 
-	"github.com/cosi-project/runtime/pkg/controller"
-	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -37,21 +37,23 @@ func run(ctx context.Context, s *settings) error {
 	secrets := &redact.Redactor{}
 	s.logger = secrets.Logger(cmp.Or(s.logger, zap.NewNop()))
 
-	unlock, err := s.openDirectories()
+	lock, err := statedir.Open(s.stateDir)
 	if err != nil {
 		return err
 	}
 
-	defer unlock()
+	defer func() { _ = lock.Close() }()
+
+	if err := s.resolveDirectories(); err != nil {
+		return err
+	}
 
 	types := slices.Concat([]meta.ResourceWithRD{&meta.ResourceDefinition{}, &meta.Namespace{}}, resources.All(), s.resources)
 
-	node, runtime, err := s.assemble(secrets, types)
+	node, err := s.assemble(secrets, types)
 	if err != nil {
 		return err
 	}
-
-	node.Secrets, node.Dependencies = secrets, runtime.GetDependencyGraph
 
 	if s.listen != "" {
 		if node.TLS, err = pki.OpenServer(s.pkiDir); err != nil {
@@ -73,19 +75,19 @@ func run(ctx context.Context, s *settings) error {
 	s.logger.Info("started", append(listeners.fields, zap.String("version", version.String()))...)
 	defer s.logger.Info("stopped; the kubelet keeps running")
 
-	api := server.New(node, types, s.logger)
+	api := server.New(node.Node, types, s.logger)
 	group, ctx := errgroup.WithContext(ctx)
 
 	if listeners.metrics != nil {
 		counts := metrics.New()
-		sources := metrics.Sources{State: node.State, Controllers: s.startupControllers(runtime), OpenCalls: api.OpenCalls, TLS: node.TLS}
+		sources := metrics.Sources{State: node.State, Controllers: node.startup, OpenCalls: api.OpenCalls, TLS: node.TLS}
 		ctx, node.Changes.Observe = engine.WithObserver(ctx, counts.Reconciled), counts.Changed
 
 		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
 	}
 
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
-	group.Go(func() error { return runtime.Run(ctx) })
+	group.Go(func() error { return node.runtime.Run(ctx) })
 	group.Go(func() error { heap.Trim(ctx); return nil })
 	group.Go(func() error { return node.Changes.Run(ctx) })
 	group.Go(func() error { return node.Member.Run(ctx) })
@@ -105,40 +107,67 @@ func run(ctx context.Context, s *settings) error {
 	return group.Wait()
 }
 
-// startupControllers names the controllers that run a step at startup. A queue controller waits for an item.
-func (s *settings) startupControllers(runtime *cosi.Runtime) []string {
-	names := []string{apply.Name}
-	graph, _ := runtime.GetDependencyGraph()
-
-	for _, edge := range graph.Edges {
-		queued := slices.ContainsFunc(s.qControllers, func(c controller.QController) bool { return c.Name() == edge.ControllerName })
-		if !queued && !slices.Contains(names, edge.ControllerName) {
-			names = append(names, edge.ControllerName)
-		}
+// resolveDirectories makes the state directory's path canonical, since it marks the kubelet as this agent's.
+func (s *settings) resolveDirectories() (err error) {
+	if s.configDir, err = filepath.Abs(s.configDir); err != nil {
+		return err
 	}
 
-	return names
+	if s.stateDir, err = filepath.Abs(s.stateDir); err == nil {
+		s.stateDir, err = filepath.EvalSymlinks(s.stateDir)
+	}
+
+	return err
 }
 
-// openDirectories locks the state directory, and returns the function that unlocks it. The path
-// marks the kubelet as this agent's, so it is made canonical.
-func (s *settings) openDirectories() (func(), error) {
-	lock, err := statedir.Open(s.stateDir)
+// listeners are opened before anything runs, so that a wrong flag changes nothing on the node.
+type listeners struct {
+	api []net.Listener
+	// metrics is nil without --metrics-listen.
+	metrics net.Listener
+	// fields has the addresses for the log, with any ports that the kernel chose.
+	fields []zap.Field
+}
+
+func (s *settings) openListeners(ctx context.Context) (l listeners, err error) {
+	socket, err := server.Listen(ctx, s.socket)
 	if err != nil {
-		return nil, err
+		return l, err
 	}
 
-	unlock := func() { _ = lock.Close() }
+	l.api, l.fields = []net.Listener{socket}, []zap.Field{zap.String("socket", s.socket)}
 
-	if s.configDir, err = filepath.Abs(s.configDir); err == nil {
-		if s.stateDir, err = filepath.Abs(s.stateDir); err == nil {
-			s.stateDir, err = filepath.EvalSymlinks(s.stateDir)
+	if s.listen != "" {
+		listener, err := l.tcp(ctx, "listen", s.listen)
+		if err != nil {
+			return l, err
+		}
+
+		l.api = append(l.api, listener)
+	}
+
+	if s.metricsListen != "" {
+		l.metrics, err = l.tcp(ctx, "metrics-listen", s.metricsListen)
+	}
+
+	return l, err
+}
+
+func (l *listeners) tcp(ctx context.Context, flag, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give --%s a free port, as HOST:PORT or :PORT", err, flag)
+	}
+
+	l.fields = append(l.fields, zap.Stringer(flag, listener.Addr()))
+
+	return listener, nil
+}
+
+func (l listeners) close() {
+	for _, listener := range append(slices.Clip(l.api), l.metrics) {
+		if listener != nil {
+			_ = listener.Close()
 		}
 	}
-
-	if err != nil {
-		unlock()
-	}
-
-	return unlock, err
 }

@@ -55,18 +55,21 @@ func (t target) dial(ctx context.Context, _ string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, t.network, t.address)
 }
 
-func (t target) connect(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+func (t target) connect() (*grpc.ClientConn, error) {
+	// A MachineConfig holds all layers, as text and again as YAML.
+	const largestResponse = 256 << 20
+
 	security := insecure.NewCredentials()
 	if t.tls != nil {
 		security = credentials.NewTLS(t.tls)
 	}
 
 	// An agent restarts within seconds, so gRPC's default backoff of up to two minutes is too long.
-	return grpc.NewClient("passthrough:///keelson", append(options,
-		grpc.WithTransportCredentials(security), grpc.WithContextDialer(t.dial),
+	return grpc.NewClient("passthrough:///keelson",
+		grpc.WithTransportCredentials(security), grpc.WithContextDialer(t.dial), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestResponse)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second}, MinConnectTimeout: 10 * time.Second,
-		}))...)
+		}))
 }
 
 // Probe opens a new connection, and waits for the agent's first byte. Use it to find out why a call

@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
-	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
-	"github.com/cosi-project/runtime/pkg/controller/runtime/options"
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
@@ -45,19 +43,24 @@ func Start(tb testing.TB, controllers ...Controller) *Runtime {
 	recorder := &recorder{CoreState: engine.NewState(), versions: map[string]int{}}
 	r := &Runtime{tb: tb, recorder: recorder, state: state.WrapCore(recorder), errors: errors, mayCrash: map[string]bool{}}
 
-	cosiRuntime, err := cosi.NewRuntime(engine.Resyncing(r.state), zap.New(core), options.WithMetrics(false))
-	r.must(err)
+	var (
+		plain  []controller.Controller
+		queues []controller.QController
+	)
 
 	for _, c := range controllers {
 		switch c := c.(type) {
 		case controller.Controller:
-			r.must(cosiRuntime.RegisterController(engine.Hosted(c)))
+			plain = append(plain, c)
 		case controller.QController:
-			r.must(cosiRuntime.RegisterQController(engine.HostedQueue(c)))
+			queues = append(queues, c)
 		default:
 			tb.Fatalf("%T is neither a controller.Controller nor a controller.QController", c)
 		}
 	}
+
+	cosiRuntime, err := engine.NewRuntime(r.state, zap.New(core), plain, queues)
+	r.must(err)
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(tb.Context()))
 

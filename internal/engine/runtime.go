@@ -3,25 +3,47 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
+	cosi "github.com/cosi-project/runtime/pkg/controller/runtime"
+	"github.com/cosi-project/runtime/pkg/controller/runtime/options"
 	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/siderolabs/gen/panicsafe"
 	"go.uber.org/zap"
 )
 
-// Hosted gives a plain COSI controller a ControllerStatus: ready while it runs, and failed from
-// an error until COSI restarts it. A controller that publishes its own status is returned unchanged.
-func Hosted(c controller.Controller) controller.Controller {
-	if slices.Contains(c.Outputs(), StatusOutput()) {
-		return c
+// NewRuntime returns a COSI runtime in which each of the controllers has a ControllerStatus.
+func NewRuntime(st state.CoreState, logger *zap.Logger, controllers []controller.Controller, queues []controller.QController) (*cosi.Runtime, error) {
+	runtime, err := cosi.NewRuntime(Resyncing(st), logger, options.WithMetrics(false))
+	if err != nil {
+		return nil, err
 	}
 
-	return hosted{c}
+	for _, c := range controllers {
+		if !slices.Contains(c.Outputs(), StatusOutput()) {
+			c = hosted{c}
+		}
+
+		if err := runtime.RegisterController(c); err != nil {
+			return nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
+		}
+	}
+
+	for _, c := range queues {
+		if err := runtime.RegisterQController(hostedQueue{c}); err != nil {
+			return nil, fmt.Errorf("add the controller %s: %w", c.Name(), err)
+		}
+	}
+
+	return runtime, nil
 }
 
+// hosted publishes the status of a plain COSI controller: ready while it runs, and failed from an
+// error until COSI restarts it.
 type hosted struct{ controller.Controller }
 
 func (h hosted) Outputs() []controller.Output {
@@ -45,9 +67,7 @@ func (h hosted) Run(ctx context.Context, r controller.Runtime, logger *zap.Logge
 	return errors.Join(err, Publish(ctx, r, h.Name(), StatusOf(err)))
 }
 
-// HostedQueue does the same for a queue controller, whose status is that of its last item.
-func HostedQueue(c controller.QController) controller.QController { return hostedQueue{c} }
-
+// hostedQueue does the same for a queue controller, whose status is that of its last item.
 type hostedQueue struct{ controller.QController }
 
 func (h hostedQueue) Settings() controller.QSettings {
