@@ -12,6 +12,8 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -153,4 +155,27 @@ func (f Facts) complete(causes []*problem) []*problem {
 
 func waitingFor(source string, code reason.Code, what string) *problem {
 	return &problem{Source: source, State: waiting, Reason: string(code), Message: "waiting for " + what}
+}
+
+// warnings returns the controllers' warnings without duplicates. It omits the host checks that are
+// already reported as a cause or an effect.
+func (f Facts) warnings(linked map[string]bool) (warnings []string) {
+	reported := map[string]bool{}
+
+	for _, c := range f.Checks {
+		reported[doctor.Warning(c.Metadata().ID(), *c.TypedSpec())] = linked[check+c.Metadata().ID()]
+	}
+
+	// The apply loop sorts first by name. Its copy of a config warning is kept, since it has the file and line.
+	for _, status := range f.Controllers {
+		earlier := warnings // one controller may give the same message for two fields
+
+		for _, warning := range status.TypedSpec().Warnings {
+			if !reported[warning] && !slices.ContainsFunc(earlier, func(known string) bool { return plan.SameWarning(known, warning) }) {
+				warnings = append(warnings, warning)
+			}
+		}
+	}
+
+	return warnings
 }

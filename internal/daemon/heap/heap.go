@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 const (
@@ -24,14 +26,10 @@ func Trim(ctx context.Context) {
 
 	var work bursts
 
-	for tick := time.Tick(interval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for clock.Sleep(ctx, interval) {
+		metrics.Read(sample)
 
-		if metrics.Read(sample); work.ended(sample[0].Value.Uint64()) {
+		if work.ended(sample[0].Value.Uint64()) {
 			runtime.GC() // pooled buffers survive one collection
 			debug.FreeOSMemory()
 		}

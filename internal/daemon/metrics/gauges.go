@@ -35,7 +35,12 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	}
 
 	if service, err := safe.StateGetByID[*runtime.Service](ctx, g.State, runtime.KubeletServiceID); err == nil {
-		to.service(service.TypedSpec())
+		spec := service.TypedSpec()
+		to.gauge("kubelet_healthy", "Whether the kubelet is running and passed its last health probe.", number(spec.Healthy), nil)
+		to.gauge("paused", "Whether the node is paused.", number(spec.Paused), nil)
+		to.add(prometheus.CounterValue, "kubelet_restarts_total", "Restarts of the kubelet, for any reason.", float64(spec.Restarts), nil)
+		to.expiry("kubelet-client", spec.ClientCertificateExpires)
+		to.expiry("kubelet-serving", spec.ServingCertificateExpires)
 	}
 
 	if node, err := safe.StateGetByID[*k8s.NodeStatus](ctx, g.State, k8s.NodeStatusID); err == nil {
@@ -54,14 +59,6 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 }
 
 type scrape chan<- prometheus.Metric
-
-func (s scrape) service(service *runtime.ServiceSpec) {
-	s.gauge("kubelet_healthy", "Whether the kubelet is running and passed its last health probe.", number(service.Healthy), nil)
-	s.gauge("paused", "Whether the node is paused.", number(service.Paused), nil)
-	s.add(prometheus.CounterValue, "kubelet_restarts_total", "Restarts of the kubelet, for any reason.", float64(service.Restarts), nil)
-	s.expiry("kubelet-client", service.ClientCertificateExpires)
-	s.expiry("kubelet-serving", service.ServingCertificateExpires)
-}
 
 func (s scrape) expiry(certificate string, expires time.Time) {
 	if !expires.IsZero() {

@@ -12,6 +12,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	"github.com/keelson-project/keelson/internal/base/mask"
 )
 
@@ -87,3 +92,89 @@ func isFreeText(field string) bool {
 
 // validUTF8 repairs file names and program output. Protobuf rejects a whole message for one invalid byte.
 func validUTF8(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
+
+// Message returns a copy of an API message with valid UTF-8. Unless showSecrets is set, it masks
+// the secrets in free text.
+func (r *Redactor) Message(message proto.Message, showSecrets bool) proto.Message {
+	message = proto.Clone(message)
+	r.redactFields(message.ProtoReflect(), showSecrets)
+
+	return message
+}
+
+func (r *Redactor) redactFields(message protoreflect.Message, showSecrets bool) {
+	for field, value := range message.Range {
+		redacted := func(item protoreflect.Value) protoreflect.Value {
+			switch {
+			case field.Kind() == protoreflect.MessageKind:
+				r.redactFields(item.Message(), showSecrets)
+			case field.Kind() != protoreflect.StringKind:
+			case !showSecrets && isFreeText(string(field.Name())):
+				item = protoreflect.ValueOfString(validUTF8(r.Text(item.String())))
+			default:
+				item = protoreflect.ValueOfString(validUTF8(item.String()))
+			}
+
+			return item
+		}
+
+		switch {
+		case field.IsMap():
+		case field.IsList():
+			for i := range value.List().Len() {
+				value.List().Set(i, redacted(value.List().Get(i)))
+			}
+		default:
+			message.Set(field, redacted(value))
+		}
+	}
+}
+
+// Logger returns a logger that masks secrets in messages, and in string and error fields.
+func (r *Redactor) Logger(logger *zap.Logger) *zap.Logger {
+	return logger.WithOptions(zap.WrapCore(func(inner zapcore.Core) zapcore.Core { return core{inner, r} }))
+}
+
+type core struct {
+	zapcore.Core
+
+	redactor *Redactor
+}
+
+func (c core) With(fields []zapcore.Field) zapcore.Core {
+	return core{c.Core.With(c.hide(fields)), c.redactor}
+}
+
+func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if !c.Enabled(entry.Level) {
+		return checked
+	}
+
+	return checked.AddCore(entry, c)
+}
+
+// Write calls Check on the inner core, which may be a sampler or several cores with their own levels.
+func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	entry.Message = c.redactor.Text(entry.Message)
+	c.Core.Check(entry, nil).Write(c.hide(fields)...)
+
+	return nil
+}
+
+func (c core) hide(fields []zapcore.Field) []zapcore.Field {
+	hidden := make([]zapcore.Field, len(fields))
+
+	for i, field := range fields {
+		if err, ok := field.Interface.(error); ok && field.Type == zapcore.ErrorType {
+			field = zap.String(field.Key, err.Error())
+		}
+
+		if field.Type == zapcore.StringType {
+			field.String = c.redactor.Text(field.String)
+		}
+
+		hidden[i] = field
+	}
+
+	return hidden
+}

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
 
@@ -28,9 +29,7 @@ func (s *Server) accept(ctx context.Context, listener net.Listener) {
 		conn, err := listener.Accept()
 		if err != nil {
 			// Running out of file descriptors or memory must not stop the daemon.
-			select {
-			case <-ctx.Done():
-			case <-time.After(100 * time.Millisecond):
+			if clock.Sleep(ctx, 100*time.Millisecond) {
 				s.refusals.Warn("accept a connection", zap.Error(err))
 			}
 

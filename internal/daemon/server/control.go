@@ -11,7 +11,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -88,5 +90,33 @@ func aborted(ctx context.Context, err error) error {
 		return status.FromContextError(ctx.Err()).Err()
 	default:
 		return status.Error(codes.Aborted, err.Error())
+	}
+}
+
+func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStreamingServer[keelsonv1.LogsResponse]) error {
+	query := kubeletlog.Query{Follow: request.GetFollow(), Tail: -1, ShowSecrets: request.GetShowSecrets()}
+	if request.Tail != nil {
+		query.Tail = int(request.GetTail())
+	}
+
+	if request.GetSince() != nil {
+		query.Since = request.GetSince().AsTime()
+	}
+
+	if !query.ShowSecrets && n.Log.Size() > 0 {
+		n.awaitSecrets(stream.Context())
+	}
+
+	return n.Log.Read(stream.Context(), query, func(line string) error { return stream.Send(&keelsonv1.LogsResponse{Line: line}) })
+}
+
+// awaitSecrets delays a request just after the daemon starts: the log already exists, but its secrets
+// are not known until the config is loaded. The timeout lets a node with no usable revision show its log.
+func (n *nodeService) awaitSecrets(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+
+	if config, err := n.State.WatchFor(ctx, k8s.NewKubeletConfig(k8s.KubeletConfigSpec{}).Metadata(), state.WithEventTypes(state.Created)); err == nil {
+		n.Secrets.Learn(config)
 	}
 }

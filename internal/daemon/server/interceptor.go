@@ -154,7 +154,7 @@ func (c *call) fields(more zap.Field) []zap.Field {
 func optionsOf(request proto.Message) string {
 	var options []string
 
-	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+	for field, value := range request.ProtoReflect().Range {
 		option := string(field.Name())
 
 		if number, isEnum := value.Interface().(protoreflect.EnumNumber); isEnum {
@@ -164,9 +164,8 @@ func optionsOf(request proto.Message) string {
 		}
 
 		options = append(options, option)
+	}
 
-		return true
-	})
 	slices.Sort(options)
 
 	return strings.Join(options, " ")

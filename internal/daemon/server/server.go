@@ -17,8 +17,10 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
@@ -70,7 +72,7 @@ func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *Server {
 		refusals:    logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &rateLimitedCore{Core: core} })),
 		connections: newQuota("connections", maxConnections), calls: newQuota("calls", maxCalls),
 	}
-	resources, actions := stateService{catalog: newCatalog(node, types)}, &nodeService{Node: node, reports: newReportLimiter()}
+	resources, actions := newStateService(node, types), &nodeService{Node: node, reports: newReportLimiter()}
 
 	newBackend := func(maxRequestSize int) *backend {
 		server := grpc.NewServer(
@@ -112,3 +114,46 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) {
 
 // OpenCalls counts the calls in progress, including watches.
 func (s *Server) OpenCalls() int { return s.calls.count() }
+
+// healthService reports that the API is up, regardless of the kubelet's health. gRPC's own
+// implementation is not used because it keeps every service name that was ever watched.
+type healthService struct {
+	healthv1.UnimplementedHealthServer
+
+	server *grpc.Server
+}
+
+func (h healthService) List(context.Context, *healthv1.HealthListRequest) (*healthv1.HealthListResponse, error) {
+	serving := &healthv1.HealthCheckResponse{Status: healthv1.HealthCheckResponse_SERVING}
+
+	statuses := map[string]*healthv1.HealthCheckResponse{"": serving}
+	for name := range h.server.GetServiceInfo() {
+		statuses[name] = serving
+	}
+
+	return &healthv1.HealthListResponse{Statuses: statuses}, nil
+}
+
+func (h healthService) Check(ctx context.Context, request *healthv1.HealthCheckRequest) (*healthv1.HealthCheckResponse, error) {
+	all, _ := h.List(ctx, nil)
+	if response, known := all.GetStatuses()[request.GetService()]; known {
+		return response, nil
+	}
+
+	return nil, status.Errorf(codes.NotFound, "unknown service %.100q; leave the name empty", request.GetService())
+}
+
+func (h healthService) Watch(request *healthv1.HealthCheckRequest, stream healthv1.Health_WatchServer) error {
+	response, err := h.Check(stream.Context(), request)
+	if err != nil {
+		response = &healthv1.HealthCheckResponse{Status: healthv1.HealthCheckResponse_SERVICE_UNKNOWN}
+	}
+
+	if err := stream.Send(response); err != nil {
+		return err
+	}
+
+	<-stream.Context().Done()
+
+	return nil
+}

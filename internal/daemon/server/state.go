@@ -8,24 +8,59 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/cosi-project/runtime/pkg/resource/protobuf"
+	"github.com/cosi-project/runtime/pkg/state"
 	cosiserver "github.com/cosi-project/runtime/pkg/state/protobuf/server"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+
+	"github.com/keelson-project/keelson/internal/daemon/redact"
+	"github.com/keelson-project/keelson/resources"
 )
 
 // stateService is the read-only part of COSI's State service. It validates requests, which COSI's handlers do not.
 type stateService struct {
 	cosiapi.UnimplementedStateServer
 
-	catalog *catalog
+	state   state.CoreState
+	secrets *redact.Redactor
+	types   map[resource.Type]servedType
+
+	// Encoding is the most expensive part of a call, so the watchers of one change share the result.
+	mutex   sync.Mutex
+	encoded map[cacheKey]func() (*protobuf.Resource, error)
 }
 
-func (s stateService) Get(ctx context.Context, request *cosiapi.GetRequest) (*cosiapi.GetResponse, error) {
-	v, err := s.catalog.view(callerOf(ctx), request.GetNamespace(), request.GetType())
+type servedType struct {
+	namespace string
+	sensitive bool
+	// builtin is set for Keelson's types. Other types are not redacted, since their secret fields are unknown.
+	builtin bool
+}
+
+func newStateService(node Node, types []meta.ResourceWithRD) *stateService {
+	s := &stateService{state: node.State, secrets: node.Secrets, types: map[resource.Type]servedType{}, encoded: map[cacheKey]func() (*protobuf.Resource, error){}}
+
+	for _, t := range types {
+		definition := t.ResourceDefinition()
+		s.types[definition.Type] = servedType{
+			namespace: definition.DefaultNamespace, sensitive: definition.Sensitivity == meta.Sensitive,
+			builtin: slices.ContainsFunc(resources.All(), func(builtin meta.ResourceWithRD) bool { return builtin.ResourceDefinition().Type == definition.Type }),
+		}
+	}
+
+	return s
+}
+
+func (s *stateService) Get(ctx context.Context, request *cosiapi.GetRequest) (*cosiapi.GetResponse, error) {
+	v, err := s.view(callerOf(ctx), request.GetNamespace(), request.GetType())
 	if err != nil {
 		return nil, err
 	}
@@ -33,8 +68,8 @@ func (s stateService) Get(ctx context.Context, request *cosiapi.GetRequest) (*co
 	return cosiserver.NewState(v).Get(ctx, request)
 }
 
-func (s stateService) List(request *cosiapi.ListRequest, stream cosiapi.State_ListServer) error {
-	v, err := s.catalog.view(callerOf(stream.Context()), request.GetNamespace(), request.GetType())
+func (s *stateService) List(request *cosiapi.ListRequest, stream cosiapi.State_ListServer) error {
+	v, err := s.view(callerOf(stream.Context()), request.GetNamespace(), request.GetType())
 	if err := cmp.Or(err, checkQuery(request.GetOptions())); err != nil {
 		return err
 	}
@@ -42,8 +77,8 @@ func (s stateService) List(request *cosiapi.ListRequest, stream cosiapi.State_Li
 	return cosiserver.NewState(v).List(request, stream)
 }
 
-func (s stateService) Watch(request *cosiapi.WatchRequest, stream cosiapi.State_WatchServer) error {
-	v, err := s.catalog.view(callerOf(stream.Context()), request.GetNamespace(), request.GetType())
+func (s *stateService) Watch(request *cosiapi.WatchRequest, stream cosiapi.State_WatchServer) error {
+	v, err := s.view(callerOf(stream.Context()), request.GetNamespace(), request.GetType())
 	if err := cmp.Or(err, checkQuery(request.GetOptions())); err != nil {
 		return err
 	}

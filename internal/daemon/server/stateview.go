@@ -2,38 +2,41 @@ package server
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/cosi-project/runtime/pkg/resource"
-	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"github.com/cosi-project/runtime/pkg/resource/protobuf"
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/siderolabs/gen/channel"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/platform/pki"
-	"github.com/keelson-project/keelson/resources"
 )
 
-// catalog holds the resource types that the API serves.
-type catalog struct {
-	state   state.CoreState
-	secrets *redact.Redactor
-	types   map[resource.Type]servedType
+// view also rejects unknown types and namespaces, because the state would keep a history for each forever.
+func (s *stateService) view(who caller, namespace, kind string) (*view, error) {
+	t, known := s.types[kind]
+	if !known || t.namespace != namespace {
+		return nil, status.Errorf(codes.InvalidArgument, "unknown type %.100q in the namespace %.100q; list the ResourceDefinitions", kind, namespace)
+	}
 
-	// Encoding is the most expensive part of a call, so the watchers of one change share the result.
-	mutex   sync.Mutex
-	encoded map[cacheKey]func() (*protobuf.Resource, error)
+	if t.sensitive {
+		if err := who.require(pki.Admin, "reading "+kind); err != nil {
+			return nil, err
+		}
+	}
+
+	return &view{CoreState: s.state, service: s, builtin: t.builtin, admin: who.role == pki.Admin}, nil
 }
 
-type servedType struct {
-	namespace string
-	sensitive bool
-	// builtin is set for Keelson's types. Other types are not redacted, since their secret fields are unknown.
-	builtin bool
+// view is the state as one caller may see it. It returns redacted, encoded resources.
+type view struct {
+	state.CoreState
+
+	service        *stateService
+	builtin, admin bool
+	cancelWatch    func()
 }
 
 // cacheKey identifies one encoding of a resource. It includes the creation time because versions
@@ -45,45 +48,6 @@ type cacheKey struct {
 	secrets           uint64
 }
 
-func newCatalog(node Node, types []meta.ResourceWithRD) *catalog {
-	c := &catalog{state: node.State, secrets: node.Secrets, types: map[resource.Type]servedType{}, encoded: map[cacheKey]func() (*protobuf.Resource, error){}}
-
-	for _, t := range types {
-		definition := t.ResourceDefinition()
-		c.types[definition.Type] = servedType{
-			namespace: definition.DefaultNamespace, sensitive: definition.Sensitivity == meta.Sensitive,
-			builtin: slices.ContainsFunc(resources.All(), func(builtin meta.ResourceWithRD) bool { return builtin.ResourceDefinition().Type == definition.Type }),
-		}
-	}
-
-	return c
-}
-
-// view also rejects unknown types and namespaces, because the state would keep a history for each forever.
-func (c *catalog) view(who caller, namespace, kind string) (*view, error) {
-	t, known := c.types[kind]
-	if !known || t.namespace != namespace {
-		return nil, status.Errorf(codes.InvalidArgument, "unknown type %.100q in the namespace %.100q; list the ResourceDefinitions", kind, namespace)
-	}
-
-	if t.sensitive {
-		if err := who.require(pki.Admin, "reading "+kind); err != nil {
-			return nil, err
-		}
-	}
-
-	return &view{CoreState: c.state, catalog: c, builtin: t.builtin, admin: who.role == pki.Admin}, nil
-}
-
-// view is the state as one caller may see it. It returns redacted, encoded resources.
-type view struct {
-	state.CoreState
-
-	catalog        *catalog
-	builtin, admin bool
-	cancelWatch    func()
-}
-
 func (v *view) encode(r resource.Resource) (resource.Resource, error) {
 	const maxCached = 64
 
@@ -91,29 +55,29 @@ func (v *view) encode(r resource.Resource) (resource.Resource, error) {
 		return r, nil
 	}
 
-	c, md := v.catalog, r.Metadata()
-	key := cacheKey{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin, c.secrets.Generation()}
+	s, md := v.service, r.Metadata()
+	key := cacheKey{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin, s.secrets.Generation()}
 
-	c.mutex.Lock()
+	s.mutex.Lock()
 
-	encoded, known := c.encoded[key]
+	encoded, known := s.encoded[key]
 	if !known {
 		encoded = sync.OnceValues(func() (*protobuf.Resource, error) {
 			if v.builtin {
-				return protobuf.FromResource(c.secrets.Resource(r, v.admin))
+				return protobuf.FromResource(s.secrets.Resource(r, v.admin))
 			}
 
 			return protobuf.FromResource(r)
 		})
 
-		if len(c.encoded) >= maxCached {
-			clear(c.encoded)
+		if len(s.encoded) >= maxCached {
+			clear(s.encoded)
 		}
 
-		c.encoded[key] = encoded
+		s.encoded[key] = encoded
 	}
 
-	c.mutex.Unlock()
+	s.mutex.Unlock()
 
 	return encoded()
 }
