@@ -51,21 +51,15 @@ func addressController(source platform.Source) controller.Controller {
 		Out:   []controller.Output{reconcile.Output[*host.HostAddress]()},
 		Watch: source.WatchAddresses,
 		Step: func(ctx context.Context, step *reconcile.Step) error {
-			var spec host.HostAddressSpec
+			// Peeking leaves the output without a revision, so that an edit need not wait for this controller.
+			apiServer := pipeline.PeekSpec[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID).APIServer
 
-			// Peek leaves the output without a revision, so that an edit need not wait for this controller.
-			wanted, ok, err := reconcile.Peek[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
+			addresses, err := source.Addresses(ctx, apiServer)
 			if err != nil {
 				return err
-			} else if ok {
-				spec.APIServer = wanted.TypedSpec().APIServer
 			}
 
-			if spec.Addresses, err = source.Addresses(ctx, spec.APIServer); err != nil {
-				return err
-			}
-
-			return reconcile.Put(ctx, step, host.NewHostAddress(spec))
+			return reconcile.Put(ctx, step, host.NewHostAddress(host.HostAddressSpec{APIServer: apiServer, Addresses: addresses}))
 		},
 	}
 }
@@ -101,12 +95,11 @@ func addressMemoryController(source platform.Source) controller.Controller {
 		ID: "host.AddressMemoryController",
 		In: []controller.Input{reconcile.Input[*k8s.NodeIP]()},
 		Step: func(ctx context.Context, step *reconcile.Step) error {
-			chosen, ok, err := reconcile.Peek[*k8s.NodeIP](ctx, step, k8s.NodeIPID)
-			if !ok || len(chosen.TypedSpec().Addresses) == 0 {
-				return err
+			if chosen := pipeline.PeekSpec[*k8s.NodeIP](ctx, step, k8s.NodeIPID).Addresses; len(chosen) > 0 {
+				return source.RememberAddresses(chosen)
 			}
 
-			return source.RememberAddresses(chosen.TypedSpec().Addresses)
+			return nil
 		},
 	}
 }

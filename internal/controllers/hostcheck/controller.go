@@ -4,7 +4,6 @@ package hostcheck
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/siderolabs/gen/xslices"
 
+	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/host"
@@ -27,25 +27,26 @@ const (
 	resyncInterval = 5 * time.Minute
 )
 
-// Controller publishes the HostChecks. No other controller reads them.
-func Controller() controller.Controller { return newController(doctor.Checks(), runChecks) }
+// Controller publishes the HostChecks, which no other controller reads. Without a KubeletSpec, it checks for the default config.
+func Controller() controller.Controller {
+	planDefaults := doctor.DefaultsPlanner()
+
+	return newController(doctor.Checks(), func(ctx context.Context, target doctor.Target, checks []*doctor.Check, report func(doctor.Outcome) error) error {
+		if target.Spec.Config == "" {
+			defaults, err := planDefaults(ctx)
+			if err != nil {
+				return err
+			}
+
+			target.Spec = defaults.Spec
+		}
+
+		return doctor.Stream(ctx, target, checks, report)
+	})
+}
 
 // runFunc runs checks, and reports each outcome as soon as it is known.
 type runFunc func(ctx context.Context, target doctor.Target, checks []*doctor.Check, report func(doctor.Outcome) error) error
-
-// runChecks checks for the default config while the node has no KubeletSpec.
-func runChecks(ctx context.Context, target doctor.Target, checks []*doctor.Check, report func(doctor.Outcome) error) error {
-	if target.Spec.Config == "" {
-		defaults, err := doctor.PlanDefaults(ctx)
-		if err != nil {
-			return err
-		}
-
-		target.Spec = defaults.Spec
-	}
-
-	return doctor.Stream(ctx, target, checks, report)
-}
 
 func newController(checks []*doctor.Check, run runFunc) controller.Controller {
 	return &reconcile.Controller{
@@ -68,9 +69,11 @@ type scheduler struct {
 }
 
 func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
-	target, err := readTarget(ctx, step)
-	if err != nil {
-		return err
+	// Revisions are ignored, so that one that changes nothing for the kubelet triggers no run.
+	target := doctor.Target{
+		Spec:    pipeline.PeekSpec[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID),
+		Secrets: pipeline.PeekSpec[*k8s.KubeletSecrets](ctx, step, k8s.KubeletSecretsID),
+		Service: pipeline.PeekSpec[*runtime.Service](ctx, step, runtime.KubeletServiceID),
 	}
 
 	if s.target == nil || s.target.Secrets != target.Secrets || !reflect.DeepEqual(s.target.Spec, target.Spec) {
@@ -119,29 +122,6 @@ func (s *scheduler) runDue(ctx context.Context, step *reconcile.Step) {
 		step.Warn(fmt.Sprintf("the host was not checked: %v", err))
 		s.all.within(retryInterval)
 	}
-}
-
-// readTarget ignores revisions, so that one that changes nothing for the kubelet triggers no run.
-func readTarget(ctx context.Context, step *reconcile.Step) (doctor.Target, error) {
-	spec, hasSpec, specErr := reconcile.Peek[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID)
-	secrets, hasSecrets, secretsErr := reconcile.Peek[*k8s.KubeletSecrets](ctx, step, k8s.KubeletSecretsID)
-	service, hasService, serviceErr := reconcile.Peek[*runtime.Service](ctx, step, runtime.KubeletServiceID)
-
-	var target doctor.Target
-
-	if hasSpec {
-		target.Spec = *spec.TypedSpec()
-	}
-
-	if hasSecrets {
-		target.Secrets = *secrets.TypedSpec()
-	}
-
-	if hasService {
-		target.Service = *service.TypedSpec()
-	}
-
-	return target, errors.Join(specErr, secretsErr, serviceErr)
 }
 
 // deadline is the time of a scheduled run, or zero if none is scheduled.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/controller/generic"
 
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
@@ -28,11 +29,11 @@ type ConfigReader struct {
 	loaded *machineconfig.Config
 }
 
-// Read returns the parsed config and the resource's spec.
-func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machineconfig.Config, *config.MachineConfigSpec, error) {
+// Read returns the active config.
+func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (Config, error) {
 	active, err := reconcile.Get[*config.MachineConfig](ctx, step, config.MachineConfigID)
 	if err != nil {
-		return nil, nil, err
+		return Config{}, err
 	}
 
 	r.mutex.Lock()
@@ -41,13 +42,13 @@ func (r *ConfigReader) Read(ctx context.Context, step *reconcile.Step) (*machine
 	if text := active.TypedSpec().YAML; r.loaded == nil || text != r.text {
 		loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "machineconfig", Data: []byte(text)})
 		if err := problems.Err(); err != nil {
-			return nil, nil, reconcile.Invalid(err)
+			return Config{}, reconcile.Invalid(err)
 		}
 
 		r.text, r.loaded = text, loaded
 	}
 
-	return r.loaded, active.TypedSpec(), nil
+	return Config{r.loaded, active.TypedSpec()}, nil
 }
 
 // Config is the parsed machine config, with the resource that it came from.
@@ -62,13 +63,26 @@ type Config struct {
 func (r *ConfigReader) Controller(c reconcile.Controller, derive func(context.Context, *reconcile.Step, Config) error) controller.Controller {
 	c.In, c.ClearOnReset = append(c.In, reconcile.Input[*config.MachineConfig]()), true
 	c.Step = func(ctx context.Context, step *reconcile.Step) error {
-		loaded, spec, err := r.Read(ctx, step)
+		active, err := r.Read(ctx, step)
 		if err != nil {
 			return err
 		}
 
-		return derive(ctx, step, Config{loaded, spec})
+		return derive(ctx, step, active)
 	}
 
 	return &c
+}
+
+// PeekSpec returns the spec of an optional input, whatever its revision, or the zero value if it is
+// missing. The state is in memory, so reading a declared input cannot fail in any other way.
+func PeekSpec[T interface {
+	generic.ResourceWithRD
+	TypedSpec() *S
+}, S any](ctx context.Context, step *reconcile.Step, id string) (spec S) {
+	if input, found, _ := reconcile.Peek[T](ctx, step, id); found {
+		return *input.TypedSpec()
+	}
+
+	return spec
 }

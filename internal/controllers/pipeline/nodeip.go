@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -41,13 +42,10 @@ type addressChooser struct {
 }
 
 func (c *addressChooser) step(ctx context.Context, step *reconcile.Step) error {
-	wanted, err := reconcile.Get[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
-	if err != nil {
-		return err
-	}
+	wanted, wantedErr := reconcile.Get[*k8s.NodeIPConfig](ctx, step, k8s.NodeIPConfigID)
+	found, foundErr := reconcile.Get[*host.HostAddress](ctx, step, host.HostAddressID)
 
-	found, err := reconcile.Get[*host.HostAddress](ctx, step, host.HostAddressID)
-	if err != nil {
+	if err := cmp.Or(wantedErr, foundErr); err != nil {
 		return err
 	}
 

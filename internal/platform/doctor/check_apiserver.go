@@ -126,9 +126,7 @@ func evaluateAPIServer(api apiFacts) findings {
 	}
 }
 
-func checkClock(c *checker) findings { return evaluateClock(c.apiServer()) }
-
-func evaluateClock(api apiFacts) findings {
+func checkClock(c *checker) findings {
 	const (
 		warnAbove = 30 * time.Second
 		// A cluster backdates new certificates by this much, so a host that is further behind rejects them.
@@ -136,10 +134,10 @@ func evaluateClock(api apiFacts) findings {
 		fix       = "synchronize the clock with NTP (`timedatectl set-ntp true`), here and on the control plane"
 	)
 
-	switch {
-	case api.host == "":
+	api := c.apiServer()
+	if api.host == "" {
 		return skipped("no cluster is configured")
-	case api.skew == nil:
+	} else if api.skew == nil {
 		return skipped("the API server did not report its time")
 	}
 

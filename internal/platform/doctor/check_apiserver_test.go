@@ -58,6 +58,8 @@ func TestAPIServerAndClock(t *testing.T) {
 		return query(secrets, "--kubeconfig=k")
 	}
 
+	clock := func(api apiFacts) findings { return checkClock(&checker{apiServer: func() apiFacts { return api }}) }
+
 	gone, goneSecrets := serve(t, 0, http.StatusOK, loopback, "")
 	_, foreign := serve(t, 0, http.StatusOK, loopback, "")
 	foreign.CA = goneSecrets.CA
@@ -76,10 +78,10 @@ func TestAPIServerAndClock(t *testing.T) {
 		"timeout":      {evaluateAPIServer(apiFacts{host: "h", err: context.DeadlineExceeded}), "failed: h did not answer"},
 		"no address":   {evaluateAPIServer(apiFacts{host: "h", err: &net.DNSError{Name: "h"}}), "failed: the name h cannot be resolved"},
 		"expired":      {evaluateAPIServer(farOff), "failed: by this host's clock"},
-		"in sync":      {evaluateClock(healthy), "ok"},
-		"ahead":        {evaluateClock(facts(-2*time.Minute, http.StatusOK, loopback)), "warning: .*ahead of"},
-		"far behind":   {evaluateClock(farOff), "failed: .*180 minutes behind"},
-		"no time":      {evaluateClock(query(goneSecrets, "--kubeconfig=k")), "skipped"},
+		"in sync":      {clock(healthy), "ok"},
+		"ahead":        {clock(facts(-2*time.Minute, http.StatusOK, loopback)), "warning: .*ahead of"},
+		"far behind":   {clock(farOff), "failed: .*180 minutes behind"},
+		"no time":      {clock(query(goneSecrets, "--kubeconfig=k")), "skipped"},
 	})
 }
 

@@ -37,26 +37,35 @@ func checkCgroups(c *checker) findings {
 			fix("enable them at boot (cgroup_enable=), or delegate them to this container")...)
 	}
 
-	for _, cgroup := range requiredCgroups(c) {
-		found = append(found, cgroup.checkExists(c.host, hierarchies)...)
+	root := c.Settings.CgroupRoot
+	found = append(found, checkCgroupExists(c, hierarchies, hostConfigKey("cgroupRoot"), root, strings.Split(strings.Trim(path.Clean(root), "/"), "/"))...)
+
+	for _, reserved := range []struct{ owner, name string }{{"kube", c.Settings.KubeReservedCgroup}, {"system", c.Settings.SystemReservedCgroup}} {
+		if slices.ContainsFunc(c.Settings.EnforceNodeAllocatable, func(option string) bool { return strings.HasPrefix(option, reserved.owner+"-reserved") }) {
+			key := c.Key(reserved.owner+"-reserved-cgroup", reserved.owner+"ReservedCgroup")
+			found = append(found, checkCgroupExists(c, hierarchies, key, reserved.name, strings.Split(strings.TrimSuffix(path.Base(reserved.name), ".slice"), "-"))...)
+		}
 	}
 
 	return found.orOK("cgroup %s, with the controllers that the kubelet needs", mode)
 }
 
-// requiredCgroup is a cgroup that a setting refers to, and that the kubelet does not create.
-type requiredCgroup struct {
-	key []string
-	dir string
-}
+// checkCgroupExists is for a cgroup that a setting names, and that the kubelet does not create. With the systemd
+// driver, the kubelet reads cgroupRoot as a path and a reserved cgroup as a slice name, and converts both to slices.
+func checkCgroupExists(c *checker, hierarchies, key []string, name string, sliceParts []string) findings {
+	dir := path.Join("/", name)
+	if dir == "/" || !ptr.Deref(c.Settings.CgroupsPerQOS, false) {
+		return nil
+	} else if c.Settings.CgroupDriver == "systemd" {
+		dir = slicePath(sliceParts)
+	}
 
-func (cgroup requiredCgroup) checkExists(h hostFS, hierarchies []string) findings {
 	var missing []string
 
 	for _, hierarchy := range hierarchies {
-		dir := path.Join(cgroupMount, hierarchy, cgroup.dir)
-		if _, err := h.stat(dir); isNotExist(err) {
-			missing = append(missing, dir)
+		full := path.Join(cgroupMount, hierarchy, dir)
+		if _, err := c.host.stat(full); isNotExist(err) {
+			missing = append(missing, full)
 		}
 	}
 
@@ -64,37 +73,8 @@ func (cgroup requiredCgroup) checkExists(h hostFS, hierarchies []string) finding
 		return nil
 	}
 
-	return blocking(cgroup.key, "the cgroup %s does not exist, and the kubelet does not create it", cgroup.dir).
-		fix("create %s at every boot, or change %s", strings.Join(missing, " "), cgroup.key[len(cgroup.key)-1])
-}
-
-// requiredCgroups resolves names as the kubelet does. With the systemd driver, it reads cgroupRoot
-// as a path and a reserved cgroup as a slice name, and converts both to slices.
-func requiredCgroups(c *checker) []requiredCgroup {
-	var cgroups []requiredCgroup
-
-	add := func(key []string, name string, sliceParts []string) {
-		dir := path.Join("/", name)
-		if dir == "/" || !ptr.Deref(c.Settings.CgroupsPerQOS, false) {
-			return
-		} else if c.Settings.CgroupDriver == "systemd" {
-			dir = slicePath(sliceParts)
-		}
-
-		cgroups = append(cgroups, requiredCgroup{key, dir})
-	}
-
-	root := c.Settings.CgroupRoot
-	add(hostConfigKey("cgroupRoot"), root, strings.Split(strings.Trim(path.Clean(root), "/"), "/"))
-
-	for _, reserved := range []struct{ owner, name string }{{"kube", c.Settings.KubeReservedCgroup}, {"system", c.Settings.SystemReservedCgroup}} {
-		if slices.ContainsFunc(c.Settings.EnforceNodeAllocatable, func(option string) bool { return strings.HasPrefix(option, reserved.owner+"-reserved") }) {
-			add(c.Key(reserved.owner+"-reserved-cgroup", reserved.owner+"ReservedCgroup"), reserved.name,
-				strings.Split(strings.TrimSuffix(path.Base(reserved.name), ".slice"), "-"))
-		}
-	}
-
-	return cgroups
+	return blocking(key, "the cgroup %s does not exist, and the kubelet does not create it", dir).
+		fix("create %s at every boot, or change %s", strings.Join(missing, " "), key[len(key)-1])
 }
 
 // slicePath turns a, b into /a.slice/a-b.slice.

@@ -73,22 +73,19 @@ func (found findings) orOK(format string, args ...any) findings {
 
 // summary returns the worst result, with the messages and fixes of all findings, worst first.
 func (found findings) summary() host.HostCheckSpec {
+	order := []host.CheckResult{host.CheckFailed, host.CheckWarning, host.CheckSkipped, host.CheckOK}
+	worstFirst := func(a, b finding) int { return slices.Index(order, a.Result) - slices.Index(order, b.Result) }
+
 	var (
 		worst           host.CheckResult
 		messages, fixes []string
 	)
 
-	for _, result := range []host.CheckResult{host.CheckFailed, host.CheckWarning, host.CheckSkipped, host.CheckOK} {
-		for _, f := range found {
-			if f.Result != result {
-				continue
-			}
+	for _, f := range slices.SortedStableFunc(slices.Values(found), worstFirst) {
+		worst, messages = cmp.Or(worst, f.Result), append(messages, f.Message)
 
-			worst, messages = cmp.Or(worst, result), append(messages, f.Message)
-
-			if f.Fix != "" && !slices.Contains(fixes, f.Fix) {
-				fixes = append(fixes, f.Fix)
-			}
+		if f.Fix != "" && !slices.Contains(fixes, f.Fix) {
+			fixes = append(fixes, f.Fix)
 		}
 	}
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/resources/host"
 )
@@ -27,7 +28,7 @@ type Machine struct {
 
 	mutex      sync.Mutex
 	hostnames  []string
-	resolvConf *resolverFacts
+	resolvConf *plan.Environment // only its facts about resolv.conf are set
 
 	resolver resolver
 	runtime  runtimeCache
@@ -125,4 +126,72 @@ func (m *Machine) RememberAddresses(addresses []netip.Addr) error {
 	_, err := fsutil.WriteFile(m.addressFile(), text, 0o644)
 
 	return err
+}
+
+// Environment implements Source. It keeps the last facts about resolv.conf while that is missing or empty,
+// as it is for a moment whenever a network manager rewrites it. Different facts would restart the kubelet.
+func (m *Machine) Environment(ctx context.Context, runtimeEndpoint string) plan.Environment {
+	driver, seen := m.runtime.cgroupDriver(ctx, runtimeEndpoint)
+
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+
+	if text, _ := os.ReadFile(plan.DefaultResolvConf); len(text) > 0 || m.resolvConf == nil {
+		m.resolvConf = &plan.Environment{ResolverIsLocal: !plan.NamesRemoteServer(string(text)), HasUpstreamResolver: exists(plan.UpstreamResolvConf)}
+	}
+
+	environment := *m.resolvConf
+	environment.RuntimeUnseen, environment.CgroupDriver, environment.InContainer = !seen, driver, inContainer()
+
+	return environment
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
+
+	return err == nil
+}
+
+func inContainer() bool {
+	var sysctls unix.Statfs_t
+
+	return slices.ContainsFunc([]string{"/run/systemd/container", "/run/.containerenv", "/.dockerenv"}, exists) ||
+		unix.Statfs("/proc/sys/kernel", &sysctls) == nil && sysctls.Flags&unix.ST_RDONLY != 0
+}
+
+// runtimeCache queries the container runtime once per start, and keeps the result while it is down.
+type runtimeCache struct {
+	mutex   sync.Mutex
+	results map[string]runtimeResult // by endpoint
+}
+
+type runtimeResult struct {
+	socket os.FileInfo
+	driver string
+}
+
+func (c *runtimeCache) cgroupDriver(ctx context.Context, endpoint string) (driver string, seen bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+
+	last, seen := c.results[endpoint]
+
+	// A runtime recreates its socket at each start.
+	socket, err := os.Stat(strings.TrimPrefix(endpoint, "unix://"))
+	if err != nil || seen && os.SameFile(socket, last.socket) && socket.ModTime().Equal(last.socket.ModTime()) {
+		return last.driver, seen
+	}
+
+	info, err := cri.Inspect(ctx, endpoint)
+	if err != nil {
+		return last.driver, seen
+	}
+
+	if c.results == nil {
+		c.results = map[string]runtimeResult{}
+	}
+
+	c.results[endpoint] = runtimeResult{socket, info.CgroupDriver}
+
+	return info.CgroupDriver, true
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/host"
@@ -82,35 +83,91 @@ func Nodename(configs *ConfigReader) controller.Controller {
 		ID:  "k8s.NodenameController",
 		In:  []controller.Input{reconcile.Input[*host.Hostname]()},
 		Out: []controller.Output{reconcile.Output[*k8s.Nodename]()},
-	}, nodenameStep)
-}
+	}, func(ctx context.Context, step *reconcile.Step, c Config) error {
+		var facts host.HostnameSpec
 
-func nodenameStep(ctx context.Context, step *reconcile.Step, c Config) error {
-	var facts host.HostnameSpec
+		if c.Node.Hostname == "" {
+			hostname, err := reconcile.Get[*host.Hostname](ctx, step, host.HostnameID)
+			if err != nil {
+				return err
+			}
 
-	if c.Node.Hostname == "" {
-		hostname, err := reconcile.Get[*host.Hostname](ctx, step, host.HostnameID)
-		if err != nil {
-			return err
+			facts = *hostname.TypedSpec()
+			facts.JoinedAs = cmp.Or(c.Spec.Restored.Hostname, facts.JoinedAs)
 		}
 
-		facts = *hostname.TypedSpec()
-		facts.JoinedAs = cmp.Or(c.Spec.Restored.Hostname, facts.JoinedAs)
+		name, problems := plan.Nodename(c.Config, facts)
+		for i := range problems {
+			problems[i].Position = machineconfig.Position{} // a line in the merged config is in none of the user's files
+		}
+
+		step.Warn(problems.Lines(machineconfig.SeverityWarning)...)
+
+		switch err := problems.Err(); {
+		case err == nil:
+			return reconcile.Put(ctx, step, k8s.NewNodename(name))
+		case c.Node.Hostname == "":
+			return reconcile.Waiting("a hostname: %v", err)
+		default:
+			return reconcile.Invalid(err)
+		}
+	})
+}
+
+// KubeletSpecName is the name of the KubeletSpec controller, and the ID of its status.
+const KubeletSpecName = "k8s.KubeletSpecController"
+
+// KubeletSpec builds the spec, once all its inputs come from the same revision.
+func KubeletSpec() controller.Controller {
+	return &reconcile.Controller{
+		ID: KubeletSpecName,
+		In: []controller.Input{
+			reconcile.Input[*k8s.KubeletConfig](), reconcile.Input[*k8s.Nodename](), reconcile.Input[*k8s.NodeIP](), reconcile.Input[*host.HostProfile](),
+		},
+		Out:          []controller.Output{reconcile.Output[*k8s.KubeletSpec]()},
+		ClearOnReset: true,
+		Step:         kubeletSpecStep,
+	}
+}
+
+func kubeletSpecStep(ctx context.Context, step *reconcile.Step) error {
+	inputs, err := readInputs(ctx, step)
+	if err != nil {
+		return err
 	}
 
-	name, problems := plan.Nodename(c.Config, facts)
-	for i := range problems {
-		problems[i].Position = machineconfig.Position{} // a line in the merged config is in none of the user's files
-	}
+	spec, findings := kubelet.Build(inputs)
+	step.Warn(findings.Warnings()...)
 
-	step.Warn(problems.Lines(machineconfig.SeverityWarning)...)
-
-	switch err := problems.Err(); {
-	case err == nil:
-		return reconcile.Put(ctx, step, k8s.NewNodename(name))
-	case c.Node.Hostname == "":
-		return reconcile.Waiting("a hostname: %v", err)
-	default:
+	if err := findings.Err(); err != nil {
 		return reconcile.Invalid(err)
 	}
+
+	return reconcile.Put(ctx, step, k8s.NewKubeletSpec(spec))
+}
+
+func readInputs(ctx context.Context, step *reconcile.Step) (kubelet.Inputs, error) {
+	config, configErr := reconcile.Get[*k8s.KubeletConfig](ctx, step, k8s.KubeletConfigID)
+	name, nameErr := reconcile.Get[*k8s.Nodename](ctx, step, k8s.NodenameID)
+	profile, profileErr := reconcile.Get[*host.HostProfile](ctx, step, host.HostProfileID)
+
+	if err := cmp.Or(configErr, nameErr, profileErr); err != nil {
+		return kubelet.Inputs{}, err
+	}
+
+	inputs := kubelet.Inputs{Config: *config.TypedSpec(), Nodename: name.TypedSpec().Nodename, Profile: *profile.TypedSpec()}
+	if kubelet.OverridesNodeIP(inputs.Config) {
+		return inputs, nil
+	}
+
+	nodeIP, err := reconcile.Get[*k8s.NodeIP](ctx, step, k8s.NodeIPID)
+	if err != nil {
+		return inputs, err
+	}
+
+	if inputs.NodeIPs = nodeIP.TypedSpec().Addresses; len(inputs.NodeIPs) == 0 {
+		return inputs, reconcile.WaitingOn(k8s.NodeIPType, "an address for the node")
+	}
+
+	return inputs, nil
 }

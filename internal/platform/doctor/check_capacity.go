@@ -1,0 +1,217 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/procfs"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/kubelet/config/v1beta1"
+	"k8s.io/utils/cpuset"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/cri"
+)
+
+func checkDisk(c *checker) findings {
+	nodefs, err := c.host.volume(c.RootDir())
+	if err != nil {
+		return unknown(err)
+	}
+
+	found, runtime := evaluateVolume(c.Settings, "nodefs", c.RootDir(), nodefs), c.runtime()
+
+	if runtime.RootDir == "" {
+		return append(found, skipped("the runtime did not report its image directory, so only %s was measured", c.RootDir()).
+			fix("%s", runtime.skipIfUnavailable().summary().Fix)...)
+	}
+
+	imagefs, err := c.host.volume(imageDir(runtime.Info))
+	if err != nil {
+		return append(found, unknown(err)...)
+	}
+
+	return append(found, evaluateVolume(c.Settings, "imagefs", runtime.RootDir, imagefs)...).
+		orOK("free space in %s and %s is above the eviction thresholds", c.RootDir(), runtime.RootDir)
+}
+
+// evaluateVolume returns nil if the volume has enough free space and inodes.
+func evaluateVolume(settings *v1beta1.KubeletConfiguration, role, dir string, disk volume) findings {
+	var found findings
+
+	for _, r := range []struct {
+		signal, name string
+		total, free  int64
+	}{{role + ".available", "space", disk.bytes, disk.freeBytes}, {role + ".inodesFree", "inodes", disk.inodes, disk.freeInodes}} {
+		hard, soft := settings.EvictionHard[r.signal], settings.EvictionSoft[r.signal]
+
+		switch {
+		case r.total == 0:
+		case r.free < launch.Threshold(hard, r.total):
+			found = append(found, failed("%s has less than %s of its %s free, so the kubelet evicts pods", dir, hard, r.name).
+				fix("free up %s there, or lower %s in evictionHard", r.name, r.signal)...)
+		case r.free == 0:
+			found = append(found, failed("%s has no %s left", dir, r.name).fix("free up %s there", r.name)...)
+		case r.free < launch.Threshold(soft, r.total):
+			found = append(found, warning("%s has less than %s of its %s free, so the kubelet evicts pods after a grace period", dir, soft, r.name).
+				fix("free up %s there, or lower %s in evictionSoft", r.name, r.signal)...)
+		}
+	}
+
+	return found
+}
+
+// imageDir returns the directory that the kubelet measures as imagefs. It can be a separate mount.
+func imageDir(runtime cri.Info) string {
+	return runtime.RootDir + "/io.containerd.snapshotter.v1." + cmp.Or(runtime.Snapshotter, "overlayfs")
+}
+
+func measureUsage(h hostFS, rootDir string, runtime cri.Info) map[string]launch.Usage {
+	bySignal := map[string]launch.Usage{}
+	add := func(signal string, available, capacity int64) {
+		if capacity > 0 {
+			bySignal[signal] = launch.Usage{Available: available, Capacity: capacity}
+		}
+	}
+
+	dirs := map[string]string{"nodefs": rootDir}
+	if runtime.RootDir != "" {
+		dirs["imagefs"] = imageDir(runtime)
+	}
+
+	for role, dir := range dirs {
+		disk, _ := h.volume(dir)
+		add(role+".available", disk.freeBytes, disk.bytes)
+		add(role+".inodesFree", disk.freeInodes, disk.inodes)
+	}
+
+	memory, _ := readProc(h, procfs.FS.Meminfo)
+	add("memory.available", bytesOf(memory.MemTotalBytes)-workingSet(h, memory), bytesOf(memory.MemTotalBytes))
+
+	// procfs does not parse the number of tasks, which follows the slash.
+	var tasks int64
+
+	load, _ := h.read("/proc/loadavg")
+	_, load, _ = strings.Cut(load, "/")
+	_, _ = fmt.Sscan(load, &tasks)
+
+	limit := min(readInt(h, "/proc/sys/kernel/pid_max"), readInt(h, "/proc/sys/kernel/threads-max"))
+	add("pid.available", limit-tasks, limit)
+
+	return bySignal
+}
+
+// workingSet counts as the kubelet does: the root cgroup's usage minus its inactive page cache.
+func workingSet(h hostFS, memory procfs.Meminfo) int64 {
+	if used := readInt(h, cgroupMount+"/memory/memory.usage_in_bytes"); used > 0 {
+		return used - readCgroupStat(h, "/memory/memory.stat")["total_inactive_file"]
+	}
+
+	if stat := readCgroupStat(h, "/memory.stat"); stat["anon"] > 0 {
+		return stat["anon"] + stat["file"] - stat["inactive_file"]
+	}
+
+	return bytesOf(memory.MemTotalBytes) - bytesOf(memory.MemFreeBytes) - bytesOf(memory.InactiveFileBytes)
+}
+
+func bytesOf(meminfoField *uint64) int64 { return int64(ptr.Deref(meminfoField, 0)) }
+
+func readInt(h hostFS, name string) int64 {
+	text, _ := h.read(name)
+	n, _ := strconv.ParseInt(text, 10, 64)
+
+	return n
+}
+
+func readCgroupStat(h hostFS, name string) map[string]int64 {
+	text, _ := h.read(cgroupMount + name)
+	stat := map[string]int64{}
+
+	for line := range strings.SplitSeq(text, "\n") {
+		key, value, _ := strings.Cut(line, " ")
+		stat[key], _ = strconv.ParseInt(value, 10, 64)
+	}
+
+	return stat
+}
+
+func checkReservations(c *checker) findings {
+	online, cpuErr := c.host.read("/sys/devices/system/cpu/online")
+	cpus, parseErr := cpuset.Parse(online)
+	memory, memoryErr := readProc(c.host, procfs.FS.Meminfo)
+	disk, diskErr := c.host.volume(c.RootDir())
+
+	if err := errors.Join(cpuErr, parseErr, memoryErr, diskErr); err != nil {
+		return unknown(fmt.Errorf("read the host's capacity: %w", err))
+	}
+
+	var found findings
+
+	// A list of reserved CPUs replaces the reserved CPU amounts.
+	if listed, _ := cpuset.Parse(c.Settings.ReservedSystemCPUs); listed.IsEmpty() {
+		found = evaluateReserved(c.Launch, "cpu", "", resource.NewQuantity(int64(cpus.Size()), resource.DecimalSI))
+	} else if offline := listed.Difference(cpus); !offline.IsEmpty() {
+		found = blocking(c.Key("reserved-cpus", "reservedSystemCPUs"), "reservedSystemCPUs lists CPUs that are not online: %s", offline).
+			fix("choose from %s", cpus)
+	}
+
+	if total := bytesOf(memory.MemTotalBytes); total > 0 {
+		found = append(found, evaluateReserved(c.Launch, "memory", "memory.available", resource.NewQuantity(total, resource.BinarySI))...)
+	}
+
+	if ptr.Deref(c.Settings.LocalStorageCapacityIsolation, false) && disk.bytes > 0 {
+		found = append(found, evaluateReserved(c.Launch, "ephemeral-storage", "nodefs.available", resource.NewQuantity(disk.bytes, resource.BinarySI))...)
+	}
+
+	return found.orOK("the host has more CPU, memory and disk than is reserved")
+}
+
+// evaluateReserved compares the reservations of one resource with its capacity. The finding points at the largest.
+func evaluateReserved(l *launch.Launch, name, signal string, capacity *resource.Quantity) findings {
+	type reservation struct {
+		flag, field, entry, text string
+		amount                   resource.Quantity
+	}
+
+	parse := func(flag, field, text string) reservation {
+		amount, _ := resource.ParseQuantity(text)
+
+		return reservation{flag, field, name, text, amount}
+	}
+
+	hard := l.Settings.EvictionHard[signal]
+	reservations := []reservation{
+		parse("kube-reserved", "kubeReserved", l.Settings.KubeReserved[name]),
+		parse("system-reserved", "systemReserved", l.Settings.SystemReserved[name]),
+		{"eviction-hard", "evictionHard", signal, hard, *resource.NewQuantity(launch.Threshold(hard, capacity.Value()), capacity.Format)},
+	}
+
+	var (
+		sum   resource.Quantity
+		terms []string
+	)
+
+	for _, r := range reservations {
+		if !r.amount.IsZero() {
+			sum.Add(r.amount)
+			terms = append(terms, r.text+" in "+r.field)
+		}
+	}
+
+	if sum.Cmp(*capacity) <= 0 {
+		return nil
+	}
+
+	largest, total := slices.MaxFunc(reservations, func(a, b reservation) int { return a.amount.Cmp(b.amount) }), capacity.String()
+	if capacity.Format == resource.BinarySI {
+		total = fmt.Sprint(capacity.Value()>>20, "Mi")
+	}
+
+	return blocking(l.Key(largest.flag, largest.field, largest.entry), "more %s is reserved (%s) than the host's %s", name, strings.Join(terms, ", "), total).
+		fix("reserve less in %s", largest.field)
+}
