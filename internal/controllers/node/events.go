@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/controller"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,21 +28,15 @@ const (
 // eventController records the kubelet's exits as Events, and sends all queued Events.
 type eventController struct {
 	cluster *nodeclient.Cluster
-	exits   exitRecorder
 	backoff apiclient.Backoff
 	retryAt time.Time
-}
-
-func newEventController(cluster *nodeclient.Cluster) controller.Controller {
-	c := &eventController{cluster: cluster, exits: exitRecorder{limits: map[string]*rate.Limiter{}}}
-
-	return &reconcile.Controller{ID: "k8s.EventController", In: []controller.Input{reconcile.Input[*runtime.Service]()}, Step: c.step, Watch: cluster.Watch}
+	// lastExit is the time of the last exit that was recorded, and limits has a rate limit for each reason.
+	lastExit time.Time
+	limits   map[string]*rate.Limiter
 }
 
 func (c *eventController) step(ctx context.Context, step *reconcile.Step) error {
-	if e := c.exits.next(kubeletService(ctx, step), c.cluster.Snapshot().LeftAt); e != nil {
-		c.cluster.Announce(e.Warning, e.Reason, e.Message)
-	}
+	c.recordExit(kubeletService(ctx, step))
 
 	for s := c.cluster.Snapshot(); len(s.Events) > 0; s = c.cluster.Snapshot() {
 		switch {
@@ -80,31 +73,20 @@ func (c *eventController) send(ctx context.Context, logger *zap.Logger, s nodecl
 	return true
 }
 
-// exitRecorder turns the kubelet's exits into Events.
-type exitRecorder struct {
-	lastRecorded time.Time
-	limits       map[string]*rate.Limiter
-}
-
-// next returns the Event for a new exit, or nil. An exit before leftAt belongs to the node's previous cluster.
-func (r *exitRecorder) next(service runtime.ServiceSpec, leftAt time.Time) *nodeclient.Event {
-	if exit := service.LastExit; exit == nil || exit.Time.Equal(r.lastRecorded) || exit.Time.Before(leftAt) {
-		return nil
+// recordExit queues an Event for a new exit. An exit before LeftAt belongs to the node's previous cluster.
+func (c *eventController) recordExit(service runtime.ServiceSpec) {
+	if exit := service.LastExit; exit == nil || exit.Time.Equal(c.lastExit) || exit.Time.Before(c.cluster.Snapshot().LeftAt) {
+		return
 	}
 
-	e, burst := describeExit(service)
-	if e == nil {
-		return nil
+	if e, burst := describeExit(service); e != nil {
+		c.lastExit = service.LastExit.Time
+		c.limits[e.Reason] = cmp.Or(c.limits[e.Reason], rate.NewLimiter(rate.Every(eventInterval), burst))
+
+		if c.limits[e.Reason].Allow() {
+			c.cluster.Announce(e.Warning, e.Reason, e.Message)
+		}
 	}
-
-	r.lastRecorded = service.LastExit.Time
-	r.limits[e.Reason] = cmp.Or(r.limits[e.Reason], rate.NewLimiter(rate.Every(eventInterval), burst))
-
-	if !r.limits[e.Reason].Allow() {
-		return nil
-	}
-
-	return e
 }
 
 // describeExit returns nil until it is known whether a clean exit is a stop or a restart.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/safe"
 	"golang.org/x/time/rate"
@@ -45,17 +44,6 @@ type metadataController struct {
 type refusal struct {
 	retryAt time.Time
 	warning string
-}
-
-func newMetadataController(cluster *nodeclient.Cluster) controller.Controller {
-	c := &metadataController{cluster: cluster, writes: rate.NewLimiter(rate.Every(writeInterval), writeBurst), seenSources: map[string]bool{}, refusals: map[edit]refusal{}}
-
-	return &reconcile.Controller{
-		ID:    "k8s.NodeController",
-		In:    []controller.Input{reconcile.Input[*k8s.NodeMetadata](), reconcile.Input[*runtime.Service]()},
-		Step:  c.step,
-		Watch: cluster.Watch,
-	}
 }
 
 func (c *metadataController) step(ctx context.Context, step *reconcile.Step) error {

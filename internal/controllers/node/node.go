@@ -5,22 +5,34 @@ import (
 	"context"
 
 	"github.com/cosi-project/runtime/pkg/controller"
+	"golang.org/x/time/rate"
 
+	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // Controllers publish the status of the Node and its pods, write its metadata, and send Events.
 func Controllers(cluster *nodeclient.Cluster) []controller.Controller {
-	return []controller.Controller{newStatusController(cluster), newMetadataController(cluster), newEventController(cluster)}
+	status := &statusController{session: nodeclient.Session{Cluster: cluster}, publisher: publisher{}}
+	metadata := &metadataController{cluster: cluster, writes: rate.NewLimiter(rate.Every(writeInterval), writeBurst), seenSources: map[string]bool{}, refusals: map[edit]refusal{}}
+	events := &eventController{cluster: cluster, limits: map[string]*rate.Limiter{}}
+	service := reconcile.Input[*runtime.Service]()
+
+	return []controller.Controller{
+		&reconcile.Controller{
+			ID: "k8s.NodeStatusController", Step: status.step, Watch: status.session.Run,
+			In:  []controller.Input{reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), service},
+			Out: []controller.Output{reconcile.Output[*k8s.NodeStatus](), reconcile.Output[*k8s.PodStatus]()},
+		},
+		&reconcile.Controller{ID: "k8s.NodeController", Step: metadata.step, Watch: cluster.Watch, In: []controller.Input{reconcile.Input[*k8s.NodeMetadata](), service}},
+		&reconcile.Controller{ID: "k8s.EventController", Step: events.step, Watch: cluster.Watch, In: []controller.Input{service}},
+	}
 }
 
 // kubeletService returns the zero value while there is no Service.
 func kubeletService(ctx context.Context, step *reconcile.Step) runtime.ServiceSpec {
-	if service, found, _ := reconcile.Peek[*runtime.Service](ctx, step, runtime.KubeletServiceID); found {
-		return *service.TypedSpec()
-	}
-
-	return runtime.ServiceSpec{}
+	return pipeline.PeekSpec[*runtime.Service](ctx, step, runtime.KubeletServiceID)
 }

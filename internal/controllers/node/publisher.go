@@ -2,11 +2,9 @@ package node
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/controller"
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
 	"github.com/cosi-project/runtime/pkg/safe"
@@ -24,10 +22,8 @@ const (
 )
 
 // publisher writes a snapshot as resources. They are not derived from the config, so they have no revision.
-type publisher struct {
-	// pods is what has been written, so that a change to one pod costs one write.
-	pods map[string]publishedPod
-}
+// It holds the pods that have been written, so that a change to one pod costs one write.
+type publisher map[string]publishedPod
 
 // publishedPod is zero while a PodStatus has yet to be written or deleted.
 type publishedPod struct {
@@ -35,30 +31,53 @@ type publishedPod struct {
 	stale bool
 }
 
-// errFinalizer means that a resource cannot be deleted until another controller removes its finalizer.
-var errFinalizer = errors.New("held by a finalizer")
-
 // publish marks the Node as stale before it writes the pods, and as live only afterwards.
-func (p *publisher) publish(ctx context.Context, step *reconcile.Step, s nodeclient.Snapshot) error {
-	w := step.Runtime()
-	node := func() error {
-		status := k8s.NewNodeStatus(s.NodeStatus())
-		if s.Name == "" {
-			return remove(ctx, w, status.Metadata())
+func (p publisher) publish(ctx context.Context, step *reconcile.Step, s nodeclient.Snapshot) error {
+	first, second := p.publishPods, publishNode
+	if !s.Live {
+		first, second = second, first
+	}
+
+	if err := first(ctx, step, s); err != nil {
+		return err
+	}
+
+	return second(ctx, step, s)
+}
+
+func publishNode(ctx context.Context, step *reconcile.Step, s nodeclient.Snapshot) (err error) {
+	if status := k8s.NewNodeStatus(s.NodeStatus()); s.Name == "" {
+		_, err = remove(ctx, step, status.Metadata())
+	} else {
+		_, err = put(ctx, step, status, resource.Labels{})
+	}
+
+	return err
+}
+
+func (p publisher) publishPods(ctx context.Context, step *reconcile.Step, s nodeclient.Snapshot) error {
+	var outdated []string
+
+	for id := range p {
+		if s.Pods[id] == nil {
+			outdated = append(outdated, id)
+		}
+	}
+
+	for id, pod := range s.Pods {
+		if p[id] != (publishedPod{pod, !s.Live}) {
+			outdated = append(outdated, id)
+		}
+	}
+
+	slices.Sort(outdated)
+
+	for i, id := range outdated {
+		if (i+1)%batchSize == 0 {
+			time.Sleep(batchPause)
 		}
 
-		return put(ctx, w, status, resource.Labels{})
-	}
-
-	writes := []func() error{func() error { return p.publishPods(ctx, w, s) }, node}
-	if !s.Live {
-		slices.Reverse(writes)
-	}
-
-	for _, write := range writes {
-		if err := write(); errors.Is(err, errFinalizer) {
-			step.After(pollInterval)
-		} else if err != nil {
+		if err := p.publishPod(ctx, step, id, publishedPod{s.Pods[id], !s.Live}); err != nil {
 			return err
 		}
 	}
@@ -66,47 +85,13 @@ func (p *publisher) publish(ctx context.Context, step *reconcile.Step, s nodecli
 	return nil
 }
 
-func (p *publisher) publishPods(ctx context.Context, w controller.Writer, s nodeclient.Snapshot) error {
-	var outdated []string
-
-	for id := range p.pods {
-		if s.Pods[id] == nil {
-			outdated = append(outdated, id)
-		}
-	}
-
-	for id, pod := range s.Pods {
-		if p.pods[id] != (publishedPod{pod, !s.Live}) {
-			outdated = append(outdated, id)
-		}
-	}
-
-	slices.Sort(outdated)
-
-	var blocked error
-
-	for i, id := range outdated {
-		if (i+1)%batchSize == 0 {
-			time.Sleep(batchPause)
-		}
-
-		if err := p.publishPod(ctx, w, id, publishedPod{s.Pods[id], !s.Live}); errors.Is(err, errFinalizer) {
-			blocked = err
-		} else if err != nil {
-			return err
-		}
-	}
-
-	return blocked
-}
-
-func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id string, wanted publishedPod) error {
-	p.pods[id] = publishedPod{}
+func (p publisher) publishPod(ctx context.Context, step *reconcile.Step, id string, wanted publishedPod) error {
+	p[id] = publishedPod{}
 
 	if wanted.pod == nil {
-		err := remove(ctx, w, k8s.NewPodStatus(id, k8s.PodStatusSpec{}).Metadata())
-		if err == nil {
-			delete(p.pods, id)
+		gone, err := remove(ctx, step, k8s.NewPodStatus(id, k8s.PodStatusSpec{}).Metadata())
+		if gone {
+			delete(p, id)
 		}
 
 		return err
@@ -115,47 +100,45 @@ func (p *publisher) publishPod(ctx context.Context, w controller.Writer, id stri
 	status := k8s.NewPodStatus(id, wanted.pod.PodStatusSpec)
 	status.TypedSpec().Stale = wanted.stale
 
-	err := put(ctx, w, status, wanted.pod.Labels)
-	if err == nil {
-		p.pods[id] = wanted
+	written, err := put(ctx, step, status, wanted.pod.Labels)
+	if written {
+		p[id] = wanted
 	}
 
 	return err
 }
 
-func put[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, w controller.Writer, output *typed.Resource[S, E], labels resource.Labels) error {
+func put[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, step *reconcile.Step, output *typed.Resource[S, E], labels resource.Labels) (written bool, _ error) {
 	spec := *output.TypedSpec()
-	write := func() error {
-		return safe.WriterModify(ctx, w, output, func(current *typed.Resource[S, E]) error {
-			*current.TypedSpec(), *current.Metadata().Labels() = spec, labels
 
-			return nil
-		})
+	err := safe.WriterModify(ctx, step.Runtime(), output, func(current *typed.Resource[S, E]) error {
+		*current.TypedSpec(), *current.Metadata().Labels() = spec, labels
+
+		return nil
+	})
+	if !state.IsPhaseConflictError(err) {
+		return err == nil, err
 	}
-
-	err := write()
 
 	// An earlier resource with this ID is still being deleted.
-	if state.IsPhaseConflictError(err) {
-		if err = remove(ctx, w, output.Metadata()); err == nil {
-			err = write()
-		}
+	if gone, err := remove(ctx, step, output.Metadata()); !gone {
+		return false, err
 	}
 
-	return err
+	return put(ctx, step, output, labels)
 }
 
-func remove(ctx context.Context, w controller.Writer, output resource.Pointer) error {
-	switch err := w.Destroy(ctx, output); {
-	case state.IsNotFoundError(err):
-		return nil
-	case state.IsConflictError(err):
-		if _, err := w.Teardown(ctx, output); err != nil {
-			return err
-		}
+// remove schedules another step if the resource must wait for another controller to remove its finalizer.
+func remove(ctx context.Context, step *reconcile.Step, output resource.Pointer) (gone bool, _ error) {
+	err := step.Runtime().Destroy(ctx, output)
 
-		return errFinalizer
-	default:
-		return err
+	switch {
+	case err == nil || state.IsNotFoundError(err):
+		return true, nil
+	case state.IsConflictError(err):
+		step.After(pollInterval)
+		_, err = step.Runtime().Teardown(ctx, output)
 	}
+
+	return false, err
 }

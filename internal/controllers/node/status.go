@@ -6,8 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/controller"
-
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
@@ -26,18 +24,6 @@ const pollInterval = 100 * time.Millisecond
 type statusController struct {
 	session   nodeclient.Session
 	publisher publisher
-}
-
-func newStatusController(cluster *nodeclient.Cluster) controller.Controller {
-	c := &statusController{session: nodeclient.Session{Cluster: cluster}, publisher: publisher{pods: map[string]publishedPod{}}}
-
-	return &reconcile.Controller{
-		ID:    "k8s.NodeStatusController",
-		In:    []controller.Input{reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), reconcile.Input[*runtime.Service]()},
-		Out:   []controller.Output{reconcile.Output[*k8s.NodeStatus](), reconcile.Output[*k8s.PodStatus]()},
-		Step:  c.step,
-		Watch: c.session.Run,
-	}
 }
 
 func (c *statusController) step(ctx context.Context, step *reconcile.Step) error {
