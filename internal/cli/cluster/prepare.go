@@ -50,7 +50,7 @@ func prepare(t *term.Term, c *connection) *cobra.Command {
 			return err
 		}
 
-		needs, err := admin.RequiredObjects(command.Context(), *endpoint, fallback)
+		required, err := admin.RequiredObjects(command.Context(), *endpoint, fallback)
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ func prepare(t *term.Term, c *connection) *cobra.Command {
 		options.ShowSecrets = *showSecrets
 		r := &report{t: t, format: format.Name, DryRun: options.DryRun}
 
-		if err := admin.Apply(command.Context(), append(needs, inline...), options, r.add); err != nil {
+		if err := admin.Apply(command.Context(), append(required, inline...), options, r.add); err != nil {
 			return err
 		}
 

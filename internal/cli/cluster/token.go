@@ -74,10 +74,7 @@ func joinCommand(in bootstrap.JoinArgs) string {
 		endpoint = "'" + strings.ReplaceAll(endpoint, "'", `'\''`) + "'"
 	}
 
-	line := "keelson join " + endpoint + " --token " + in.Token.Reveal()
-	for _, pin := range in.Pins {
-		line += " --discovery-token-ca-cert-hash " + pin
-	}
+	const pinFlag = " --discovery-token-ca-cert-hash "
 
-	return line
+	return "keelson join " + endpoint + " --token " + in.Token.Reveal() + pinFlag + strings.Join(in.Pins, pinFlag)
 }

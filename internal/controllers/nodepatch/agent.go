@@ -3,8 +3,10 @@
 package nodepatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -45,23 +47,10 @@ type Work struct {
 	HasSlot, Resumed bool
 }
 
-// Client is the part of rollout.Client that a node uses.
-type Client interface {
-	WatchPatches(ctx context.Context, handle func(map[string]rollout.Patch, error))
-	WatchNodeRecord(ctx context.Context, node string, handle func(rollout.NodeRecord, error))
-	Patch(ctx context.Context, name string) (rollout.Patch, error)
-	Rollout(ctx context.Context, patch string) (rollout.Rollout, error)
-	Update(ctx context.Context, patch string, maxAttempts int, edit func(*rollout.Rollout) error) (rollout.Rollout, error)
-	PutNodeRecord(ctx context.Context, record rollout.NodeRecord, nodeUID string) (rollout.NodeRecord, error)
-	WakeNext(ctx context.Context, r rollout.Rollout, self string) (found bool, err error)
-	AnnounceHalt(ctx context.Context, p rollout.Patch, halt rollout.Halt)
-	Leave(ctx context.Context, node string) error
-}
-
 // Agent runs one node's tasks, one at a time.
 type Agent struct {
 	node      Node
-	client    Client
+	client    rollout.Client
 	setStatus func(err error, warnings []string)
 	triggered chan struct{}
 	cache     cache
@@ -72,8 +61,11 @@ type Agent struct {
 }
 
 // NewAgent returns an agent that calls setStatus with its last error, and a warning for each unfinished task.
-func NewAgent(node Node, client Client, setStatus func(err error, warnings []string)) *Agent {
-	return &Agent{node: node, client: client, setStatus: setStatus, triggered: make(chan struct{}, 1), cache: newCache()}
+func NewAgent(node Node, client rollout.Client, setStatus func(err error, warnings []string)) *Agent {
+	return &Agent{
+		node: node, client: client, setStatus: setStatus, triggered: make(chan struct{}, 1),
+		cache: cache{lastSeen: rollout.Patches{}, patchesErr: errNotListed, recordErr: errNotListed},
+	}
 }
 
 // Trigger makes the agent read its node's condition again.
@@ -84,7 +76,7 @@ func (a *Agent) Trigger() {
 	}
 }
 
-// Run works for the node with this name until ctx ends. Call it only once.
+// Run applies the tasks of the named node until ctx ends. Call it only once.
 func (a *Agent) Run(ctx context.Context, name string) {
 	var watches sync.WaitGroup
 	defer watches.Wait()
@@ -116,4 +108,80 @@ func (a *Agent) Run(ctx context.Context, name string) {
 		case <-timer:
 		}
 	}
+}
+
+// cache holds what an agent's two watches have delivered.
+type cache struct {
+	mutex sync.Mutex
+	// lastSeen also has deleted patches, until the node has removed them.
+	patches, lastSeen rollout.Patches
+	// The watch lags behind the node's own writes, so the newer of these two records counts.
+	watched, written      rollout.NodeRecord
+	patchesErr, recordErr error
+}
+
+var errNotListed = errors.New("the NodePatches have not been listed yet")
+
+func (c *cache) setPatches(patches map[string]rollout.Patch, err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+
+	c.patches, c.patchesErr = maps.Clone(patches), err
+	maps.Copy(c.lastSeen, patches)
+}
+
+func (c *cache) setWatched(record rollout.NodeRecord, err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+
+	if c.recordErr = err; err == nil {
+		c.watched = record
+	}
+
+	// The ConfigMap has been deleted.
+	if err == nil && record.Version == 0 {
+		c.written = record
+	}
+}
+
+func (c *cache) setWritten(record rollout.NodeRecord) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+
+	c.written = record
+}
+
+// inputs is everything that one pass decides on.
+type inputs struct {
+	condition Condition
+	patches   rollout.Patches
+	record    rollout.NodeRecord
+	tasks     []rollout.Task
+}
+
+func (c *cache) read(condition Condition) (inputs, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+
+	if err := cmp.Or(c.patchesErr, c.recordErr); err != nil || condition.UID == "" {
+		return inputs{}, err
+	}
+
+	in := inputs{condition, c.patches, c.watched, c.patches.Tasks(condition.Labels, condition.Patches)}
+	if c.written.Version > c.watched.Version {
+		in.record = c.written
+	}
+
+	// A deleted patch is removed with the settings that it last had.
+	for i, task := range in.tasks {
+		if last := c.lastSeen[task.Name]; task.Deleted {
+			in.tasks[i].MaxUnavailable, in.tasks[i].Drain = last.MaxUnavailable, last.Drain
+		}
+	}
+
+	maps.DeleteFunc(c.lastSeen, func(name string, _ rollout.Patch) bool {
+		return condition.Patches[name].Digest == "" && c.patches.Get(name).Deleted
+	})
+
+	return in, nil
 }

@@ -379,10 +379,10 @@ func TestStaleWatchDoesNotRevertTheRollout(t *testing.T) {
 func TestNodeUsesItsOwnWriteWhileTheWatchLags(t *testing.T) {
 	runFleet(t, 0, func(t *testing.T, f *fleet) {
 		n := f.addNode()
-		n.watchLag = 5 * time.Second
+		f.recordLag = 5 * time.Second
 		n.start()
 		f.setPatch("one")
-		f.advance(n.watchLag + 2*restartTime)
+		f.advance(f.recordLag + 2*restartTime)
 
 		assert.Equal(t, 1, f.updated("one"))
 		assert.Empty(t, f.configMap("node.n00").GetLabels())

@@ -22,6 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // The paths are spelled out because nodes of different releases must agree on them.
@@ -45,6 +47,8 @@ type apiServer struct {
 	conflicts int
 	// inject, if set, chooses a fault for each request. It runs under the mutex.
 	inject func(request) fault
+	// recordLag delays each watch event of a ConfigMap. Set it before an agent starts.
+	recordLag time.Duration
 }
 
 type watchEvent struct {
@@ -232,6 +236,10 @@ func (s *apiServer) watch(r *http.Request, out *io.PipeWriter) {
 
 		for _, event := range events {
 			if selects(r, event.path, event.Object) {
+				if r.URL.Path == configMapsPath {
+					clock.Sleep(r.Context(), s.recordLag)
+				}
+
 				_ = json.NewEncoder(out).Encode(event)
 			}
 		}

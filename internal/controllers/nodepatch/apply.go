@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
@@ -105,11 +105,11 @@ func (p *pass) apply(ctx context.Context, s *patchState, work Work, r rollout.Ro
 
 // holdSlot renews the lease until ctx ends. First it wakes one node, which wakes another, until all slots are taken.
 func (p *pass) holdSlot(ctx context.Context, r rollout.Rollout) {
-	_, _ = p.client.WakeNext(ctx, r, p.condition.Node) // if this fails, finish schedules another
+	_, _ = p.client.WakeNext(ctx, r, p.condition.Node) // if this fails, finish schedules another attempt
 
 	renew := func(r *rollout.Rollout) error { r.TakeSlot(p.condition.Node, time.Now()); return nil }
 
-	for delay := rollout.Lease / 4; apiclient.Sleep(ctx, delay); {
+	for delay := rollout.Lease / 4; clock.Sleep(ctx, delay); {
 		delay = rollout.Lease / 4
 		if _, err := p.client.Update(ctx, r.Patch, updateAttempts, renew); err != nil {
 			delay = time.Second

@@ -10,6 +10,8 @@ import (
 	"github.com/siderolabs/gen/channel"
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
+	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 	"github.com/keelson-project/keelson/pkg/reconcile"
@@ -20,7 +22,7 @@ import (
 
 type agentController struct {
 	node   Node
-	client Client
+	client rollout.Client
 	// names has the latest name to run an agent for, or "" for none.
 	names chan string
 
@@ -42,14 +44,9 @@ func Controller(node Node, client func() rest.Interface) controller.Controller {
 }
 
 func (c *agentController) step(ctx context.Context, step *reconcile.Step) error {
-	status, found, err := reconcile.Peek[*k8s.NodeStatus](ctx, step, k8s.NodeStatusID)
-	if err != nil {
-		return err
-	}
-
-	var name string
-	if found && c.node.OptedIn() {
-		name = status.TypedSpec().Nodename
+	status, name := pipeline.PeekSpec[*k8s.NodeStatus](ctx, step, k8s.NodeStatusID), ""
+	if c.node.OptedIn() {
+		name = status.Nodename
 	}
 
 	channel.TryRecv(c.names) // replace a name that has not been read yet
@@ -67,7 +64,7 @@ func (c *agentController) step(ctx context.Context, step *reconcile.Step) error 
 	switch {
 	case c.err == nil:
 		return nil
-	case status.TypedSpec().Stale:
+	case status.Stale:
 		return reconcile.WaitingOn(k8s.NodeStatusType, "the API server")
 	case apiclient.IsNotPrepared(c.err):
 		return reconcile.Waiting("an administrator to run `keelson cluster prepare`, since clusterPatches is set: %v", c.err)
@@ -96,7 +93,7 @@ func (c *agentController) watch(ctx context.Context, wake func()) error {
 	return nil
 }
 
-// run runs the agent until the name changes, and returns the new name. Without a name, it opts the previous one out.
+// run runs the agent until the name changes, and returns the new name. Without a name, it marks the previous node as opted out.
 func (c *agentController) run(ctx context.Context, agent *Agent, previous, name string) string {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -126,7 +123,7 @@ func (c *agentController) run(ctx context.Context, agent *Agent, previous, name 
 
 func (c *agentController) leave(ctx context.Context, name string) {
 	for backoff := (apiclient.Backoff{}); ; {
-		if err := c.client.Leave(ctx, name); err == nil || apiclient.IsNotPrepared(err) || !apiclient.Sleep(ctx, backoff.Next(err)) {
+		if err := c.client.Leave(ctx, name); err == nil || apiclient.IsNotPrepared(err) || !clock.Sleep(ctx, backoff.Next(err)) {
 			return
 		}
 	}

@@ -46,7 +46,6 @@ type fakeNode struct {
 	condition nodepatch.Condition
 	optedOut  bool
 	applyTime time.Duration
-	watchLag  time.Duration
 	// applyErr, if set, is the result of every Apply.
 	applyErr error
 	applied  []nodepatch.Work
@@ -78,24 +77,10 @@ func (f *fleet) addNode() *fakeNode {
 	return n
 }
 
-// laggingClient delays each event of the node record's watch.
-type laggingClient struct {
-	nodepatch.Client
-
-	lag time.Duration
-}
-
-func (c laggingClient) WatchNodeRecord(ctx context.Context, node string, handle func(rollout.NodeRecord, error)) {
-	c.Client.WatchNodeRecord(ctx, node, func(record rollout.NodeRecord, err error) {
-		time.Sleep(c.lag)
-		handle(record, err)
-	})
-}
-
 func (n *fakeNode) start() {
 	var running sync.WaitGroup
 
-	client := laggingClient{rollout.Client{REST: n.client(n.name)}, n.watchLag}
+	client := rollout.Client{REST: n.client(n.name)}
 	agent := nodepatch.NewAgent(n, client, func(_ error, warnings []string) { n.locked(func() { n.warnings = warnings }) })
 	ctx, cancel := context.WithCancel(n.t.Context())
 
@@ -162,12 +147,12 @@ func (n *fakeNode) Apply(ctx context.Context, work nodepatch.Work) error {
 		return errors.New("the kubelet crashed")
 	}
 
-	held := maps.Clone(n.condition.Patches)
-	if held[work.Name] = (rollout.AppliedPatch{Digest: rollout.Digest(work.Text)}); work.Remove {
-		delete(held, work.Name)
+	patches := maps.Clone(n.condition.Patches)
+	if patches[work.Name] = (rollout.AppliedPatch{Digest: rollout.Digest(work.Text)}); work.Remove {
+		delete(patches, work.Name)
 	}
 
-	n.condition.Patches = held
+	n.condition.Patches = patches
 	n.condition.Revision++
 
 	return nil

@@ -70,8 +70,8 @@ func (p *pass) openTask(name string) (rollout.Task, bool) {
 
 // syncStates sends each patch the events that follow from the inputs.
 func (p *pass) syncStates() {
-	// A task is in the node record from before its slot is taken until after that is freed. So an
-	// earlier agent can have left slots only for those tasks.
+	// The node record lists a task for as long as the node may hold its slot, so an earlier agent
+	// can have left slots only for the listed tasks.
 	if p.states == nil {
 		p.states = map[string]*patchState{}
 		for _, name := range p.record.Report.Tasks {
@@ -110,7 +110,7 @@ func (p *pass) act(ctx context.Context) (more bool, due time.Time, err error) {
 		}
 	}
 
-	// The slot of an open task is kept, because the kubelet may still be unhealthy.
+	// The slot of an unfinished task is kept, because the kubelet may still be unhealthy.
 	for _, s := range states {
 		if _, open := p.openTask(s.name); s.slotUnknown && !open {
 			return true, due, p.finish(ctx, s, rollout.Result{})

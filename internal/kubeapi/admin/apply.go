@@ -4,17 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/aymanbagabas/go-udiff"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-)
+	"sigs.k8s.io/yaml"
 
-// fieldManager is the manager name for server-side apply.
-const fieldManager = "keelson"
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
+)
 
 // ApplyOptions are the options of Apply.
 type ApplyOptions struct {
@@ -107,7 +110,9 @@ func (r *applier) dependencyPending(o Object, err error) bool {
 	noAccount := o.groupKind() == "Pod" && apierrors.IsForbidden(err) && !r.DryRun && strings.Contains(err.Error(), `serviceaccount "default" not found`)
 
 	return slices.ContainsFunc(r.written, func(w Object) bool {
-		return w.defines(o) && (missing || errors.Is(err, errUnknownKind)) || w.isNamespaceOf(o) && (missing || noAccount)
+		isNamespace := w.groupKind() == namespaceKind && w.GetName() == o.GetNamespace()
+
+		return w.defines(o) && (missing || errors.Is(err, errUnknownKind)) || isNamespace && (missing || noAccount)
 	})
 }
 
@@ -153,14 +158,85 @@ func (r *applier) patch(ctx context.Context, path string, o Object, dryRun bool)
 	}
 
 	request := r.rest.Patch(types.ApplyYAMLPatchType).AbsPath(path).Body(body).
-		Param("fieldManager", fieldManager).Param("force", strconv.FormatBool(r.ForceConflicts))
+		Param("fieldManager", "keelson").Param("force", strconv.FormatBool(r.ForceConflicts))
 	if dryRun {
 		request.Param("dryRun", "All")
 	}
 
-	if err = send(ctx, request, &merged); apierrors.IsConflict(err) && !r.ForceConflicts {
+	if err = apiclient.Decode(request.Do(ctx), &merged); apierrors.IsConflict(err) && !r.ForceConflicts {
 		err = fmt.Errorf("%w; remove those fields, or take them over with --force-conflicts", err)
 	}
 
 	return merged, err
+}
+
+// withoutServerFields returns a copy of an object without the fields that the server and its controllers maintain.
+func withoutServerFields(object map[string]any) map[string]any {
+	if object == nil {
+		return nil
+	}
+
+	metadata, _ := object["metadata"].(map[string]any)
+	object, metadata = maps.Clone(object), maps.Clone(metadata)
+
+	for _, field := range []string{"uid", "resourceVersion", "generation", "managedFields", "creationTimestamp"} {
+		delete(metadata, field)
+	}
+
+	object["metadata"] = metadata
+	delete(object, "status")
+
+	return object
+}
+
+func render(object map[string]any) string {
+	if object == nil {
+		return ""
+	}
+
+	text, _ := yaml.Marshal(object) // it came from JSON
+
+	return string(text)
+}
+
+// diff returns a unified diff from the live object, which may be nil, to the merged one.
+func diff(o Object, live, merged map[string]any, showSecrets bool) string {
+	live, merged = withoutServerFields(live), withoutServerFields(merged)
+	if o.isSecret() && !showSecrets {
+		live, merged = masked(live, merged, "before"), masked(merged, live, "after")
+	}
+
+	name := path.Join(o.GetKind(), o.GetNamespace(), o.GetName())
+
+	return udiff.Unified("live/"+name, "merged/"+name, render(live), render(merged))
+}
+
+// masked hides a Secret's values, and marks those that differ from the other side of the diff. It also
+// hides the annotations, because some tools store a full copy of the object there.
+func masked(secret, other map[string]any, mark string) map[string]any {
+	hide := func(parent, otherParent map[string]any, field string) {
+		entries, _ := parent[field].(map[string]any)
+		others, _ := otherParent[field].(map[string]any)
+		hidden := map[string]any{}
+
+		for key, value := range entries {
+			hidden[key] = "***"
+			if others[key] != nil && others[key] != value {
+				hidden[key] = "*** (" + mark + ")"
+			}
+		}
+
+		if entries != nil {
+			parent[field] = hidden
+		}
+	}
+
+	secret = withoutServerFields(secret) // a copy
+	metadata, _ := secret["metadata"].(map[string]any)
+	otherMetadata, _ := other["metadata"].(map[string]any)
+
+	hide(secret, other, "data")
+	hide(metadata, otherMetadata, "annotations")
+
+	return secret
 }

@@ -2,13 +2,12 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +16,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 )
 
 // Admin is a cluster client. It uses unstructured objects only, to keep API types out of the binary.
@@ -24,7 +25,7 @@ type Admin struct {
 	config *rest.Config
 	rest   *rest.RESTClient
 	warn   func(string)
-	// served caches the discovered resources of each API version.
+	// served caches the discovered resources under the path of each API version.
 	served map[string][]metav1.APIResource
 }
 
@@ -67,23 +68,9 @@ type warner func(string)
 
 func (w warner) HandleWarningHeader(_ int, _, text string) { w(text) }
 
-// send decodes the response, or returns the server's error. Numbers keep their full precision.
-func send(ctx context.Context, request *rest.Request, into any) error {
-	result := request.Do(ctx)
-	if err := result.Error(); err != nil {
-		return err
-	}
-
-	body, _ := result.Raw()
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber()
-
-	return decoder.Decode(into)
-}
-
 // find leaves into unchanged if the object does not exist.
 func (a *Admin) find(ctx context.Context, path string, into any) error {
-	if err := send(ctx, a.rest.Get().AbsPath(path), into); !apierrors.IsNotFound(err) {
+	if err := apiclient.Decode(a.rest.Get().AbsPath(path).Do(ctx), into); !apierrors.IsNotFound(err) {
 		return err
 	}
 
@@ -100,20 +87,23 @@ func (a *Admin) locate(ctx context.Context, o Object) (string, error) {
 		root = "/api/" + o.GetAPIVersion()
 	}
 
-	resource, known := a.resourceOf(o)
-	if !known {
+	servesKind := func(r metav1.APIResource) bool { return r.Kind == o.GetKind() && !strings.Contains(r.Name, "/") }
+
+	if !slices.ContainsFunc(a.served[root], servesKind) {
 		var list metav1.APIResourceList
-		if err := send(ctx, a.rest.Get().AbsPath(root).MaxRetries(0), &list); err != nil && !apierrors.IsNotFound(err) {
+		if err := apiclient.Decode(a.rest.Get().AbsPath(root).MaxRetries(0).Do(ctx), &list); err != nil && !apierrors.IsNotFound(err) {
 			return "", fmt.Errorf("discover %s: %w; see `kubectl get apiservices`", o.GetAPIVersion(), err)
 		}
 
-		a.served[o.GetAPIVersion()] = list.APIResources
-
-		if resource, known = a.resourceOf(o); !known {
-			return "", fmt.Errorf("%w in %s; check the spelling, or add its CustomResourceDefinition", errUnknownKind, o.GetAPIVersion())
-		}
+		a.served[root] = list.APIResources
 	}
 
+	i := slices.IndexFunc(a.served[root], servesKind)
+	if i < 0 {
+		return "", fmt.Errorf("%w in %s; check the spelling, or add its CustomResourceDefinition", errUnknownKind, o.GetAPIVersion())
+	}
+
+	resource := a.served[root][i]
 	if resource.Namespaced {
 		o.SetNamespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
 		root = path.Join(root, "namespaces", o.GetNamespace())
@@ -122,14 +112,4 @@ func (a *Admin) locate(ctx context.Context, o Object) (string, error) {
 	}
 
 	return path.Join(root, resource.Name, o.GetName()), nil
-}
-
-func (a *Admin) resourceOf(o Object) (metav1.APIResource, bool) {
-	for _, resource := range a.served[o.GetAPIVersion()] {
-		if resource.Kind == o.GetKind() && !strings.Contains(resource.Name, "/") {
-			return resource, true
-		}
-	}
-
-	return metav1.APIResource{}, false
 }

@@ -217,8 +217,3 @@ func (o Object) defines(other Object) bool {
 		return version["name"] == other.GroupVersionKind().Version && version["served"] == true
 	})
 }
-
-// isNamespaceOf reports whether o is the Namespace that another object is in.
-func (o Object) isNamespaceOf(other Object) bool {
-	return o.groupKind() == namespaceKind && o.GetName() == other.GetNamespace()
-}

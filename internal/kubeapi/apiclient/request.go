@@ -3,12 +3,12 @@
 package apiclient
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
 	"strings"
 	"time"
@@ -38,15 +38,17 @@ func Do(ctx context.Context, request *rest.Request) rest.Result {
 	return request.MaxRetries(0).Do(ctx)
 }
 
-// DoJSON sends a request once, and decodes the response unless into is nil.
-func DoJSON(ctx context.Context, request *rest.Request, into any) error {
-	result := Do(ctx, request)
+// Decode returns a request's error, or decodes its JSON response unless into is nil. Numbers keep their full precision.
+func Decode(result rest.Result, into any) error {
 	if err := result.Error(); err != nil || into == nil {
 		return err
 	}
 
 	body, _ := result.Raw()
-	if err := json.Unmarshal(body, into); err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+
+	if err := decoder.Decode(into); err != nil {
 		return fmt.Errorf("the response is not from a Kubernetes API server: %w", err)
 	}
 
@@ -83,31 +85,14 @@ func IsRefused(err error) bool {
 // IsNotPrepared reports whether an administrator has yet to install a resource, or to grant access to it.
 func IsNotPrepared(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
-// Backoff spaces out retries. Its zero value is ready to use.
-type Backoff struct {
-	// Failures counts the calls of Next. Set it to 0 to start over.
-	Failures int
+// Backoff spaces out retries. Set Failures to 0 to start over.
+type Backoff struct{ Failures int }
 
-	delays wait.Backoff
-}
-
-// Next returns the delay after a failure. It honours a busy server's Retry-After, up to a minute.
+// Next counts a failure, and returns the delay after it. It honours a busy server's Retry-After, up to a minute.
 func (b *Backoff) Next(err error) time.Duration {
-	if b.Failures++; b.Failures == 1 {
-		b.delays = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
-	}
-
+	delay := min(100*time.Millisecond<<min(b.Failures, 16), 5*time.Second)
 	seconds, _ := apierrors.SuggestsClientDelay(err)
+	b.Failures++
 
-	return wait.Jitter(max(b.delays.Step(), time.Duration(min(seconds, 60))*time.Second), 0.5)
-}
-
-// Sleep waits for the delay, or until ctx ends. It reports whether ctx is still active.
-func Sleep(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(delay):
-	}
-
-	return ctx.Err() == nil
+	return wait.Jitter(max(delay, time.Duration(min(seconds, 60))*time.Second), 0.5)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,7 +29,10 @@ type Client struct {
 
 // NewClient returns a client that trusts only the given CAs.
 func NewClient(endpoint string, trusted CABundle, certificates ...tls.Certificate) Client {
-	return newClient(endpoint, &tls.Config{RootCAs: trusted.pool(), Certificates: certificates})
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(trusted.PEM())
+
+	return newClient(endpoint, &tls.Config{RootCAs: pool, Certificates: certificates})
 }
 
 func newClient(endpoint string, config *tls.Config) Client {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // Cluster is a cluster that has proved that it holds the pinned CA's key and knows the token.
@@ -54,10 +56,8 @@ func Retry(ctx context.Context, waiting func(reason string), try func() error) (
 
 		last = err
 
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, backoff.Step()) {
 			return last
-		case <-time.After(backoff.Step()):
 		}
 	}
 }

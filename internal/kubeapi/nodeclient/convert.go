@@ -1,6 +1,8 @@
 package nodeclient
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -139,19 +141,9 @@ func canMatch(term corev1.NodeSelectorTerm, node string) bool {
 	})
 }
 
+// requirementText relies on the API server's validation: Exists and DoesNotExist have no values.
 func requirementText(r corev1.NodeSelectorRequirement) string {
-	switch values := strings.Join(r.Values, ","); r.Operator {
-	case corev1.NodeSelectorOpIn:
-		return r.Key + " in (" + values + ")"
-	case corev1.NodeSelectorOpNotIn:
-		return r.Key + " notin (" + values + ")"
-	case corev1.NodeSelectorOpDoesNotExist:
-		return "!" + r.Key
-	case corev1.NodeSelectorOpGt:
-		return r.Key + ">" + values
-	case corev1.NodeSelectorOpLt:
-		return r.Key + "<" + values
-	default:
-		return r.Key
-	}
+	formats := map[corev1.NodeSelectorOperator]string{"In": "%s in (%s)", "NotIn": "%s notin (%s)", "DoesNotExist": "!%s%s", "Gt": "%s>%s", "Lt": "%s<%s"}
+
+	return fmt.Sprintf(cmp.Or(formats[r.Operator], "%s%s"), r.Key, strings.Join(r.Values, ","))
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	xmaps "github.com/siderolabs/gen/maps"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -216,16 +217,13 @@ func (c *client) evict(ctx context.Context, p *Pod) error {
 func (d *drainer) describeRemaining() string {
 	const maxLines = 20
 
-	var lines []string
-
-	for _, e := range d.evictions {
+	lines := xmaps.ToSlice(d.evictions, func(_ string, e *eviction) string {
 		if e.accepted {
-			lines = append(lines, e.podID+": it is still terminating")
-		} else {
-			lines = append(lines, e.podID+": "+cmp.Or(e.lastError, "it has not been evicted yet"))
+			return e.podID + ": it is still terminating"
 		}
-	}
 
+		return e.podID + ": " + cmp.Or(e.lastError, "it has not been evicted yet")
+	})
 	slices.Sort(lines)
 
 	if len(lines) > maxLines {

@@ -30,7 +30,7 @@ type Records struct {
 	Rollouts    map[string]Rollout
 }
 
-// page is one part of a list or of a table.
+// page is one response to a request for a list or a table.
 type page struct {
 	metav1.Table
 

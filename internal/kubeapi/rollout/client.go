@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 )
 
@@ -43,7 +44,7 @@ func (c Client) do(ctx context.Context, verb, path string, body, into any, optio
 		option(request)
 	}
 
-	return apiclient.DoJSON(ctx, request, into)
+	return apiclient.Decode(apiclient.Do(ctx, request), into)
 }
 
 // get returns an empty ConfigMap for one that does not exist.
@@ -118,7 +119,7 @@ func (c Client) Update(ctx context.Context, patch string, maxAttempts int, edit 
 			return r, err
 		}
 
-		apiclient.Sleep(ctx, rand.N(time.Duration(attempt)*10*time.Millisecond))
+		clock.Sleep(ctx, rand.N(time.Duration(attempt)*10*time.Millisecond))
 	}
 }
 

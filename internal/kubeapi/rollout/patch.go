@@ -130,16 +130,16 @@ type Task struct {
 func (t Task) Key() string { return fmt.Sprint(t.Generation, " ", t.Remove) }
 
 // Tasks lists, in name order, what a node with these labels has yet to do.
-func (all Patches) Tasks(node map[string]string, held map[string]AppliedPatch) []Task {
+func (all Patches) Tasks(node map[string]string, applied map[string]AppliedPatch) []Task {
 	var tasks []Task
 
-	for _, name := range sets.List(sets.KeySet(all).Union(sets.KeySet(held))) {
+	for _, name := range sets.List(sets.KeySet(all).Union(sets.KeySet(applied))) {
 		p := all.Get(name)
 
-		switch current, applied := held[name]; {
+		switch current, found := applied[name]; {
 		case p.Selects(node) && (p.Invalid != "" || current.Digest != Digest(p.Text)):
 			tasks = append(tasks, Task{Patch: p})
-		case !p.Selects(node) && applied:
+		case !p.Selects(node) && found:
 			tasks = append(tasks, Task{Patch: p, Remove: true})
 		}
 	}

@@ -91,7 +91,7 @@ func TestSlots(t *testing.T) {
 	assert.Equal(t, 2, r.MaxUnavailable)
 }
 
-func TestSurveyUsesTheCurrentPatch(t *testing.T) {
+func TestFleetStatusUsesTheCurrentPatch(t *testing.T) {
 	old, p := parse("p", inPool+`"patch": "x"`), parse("p", inPool+`"patch": "y"`)
 	pool := map[string]string{"pool": "a"}
 	has := func(text string) rollout.NodeRecord {

@@ -65,7 +65,7 @@ const (
 
 // FleetStatus compares each node with the current NodePatches, so a node that has not seen an edit yet counts as waiting.
 func (r Records) FleetStatus(now time.Time) FleetStatus {
-	survey, totals := FleetStatus{Nodes: []NodeStatus{}, Rollouts: []Status{}}, map[string]*Status{}
+	fleet, totals := FleetStatus{Nodes: []NodeStatus{}, Rollouts: []Status{}}, map[string]*Status{}
 	total := func(name string) *Status {
 		totals[name] = cmp.Or(totals[name], &Status{Name: name})
 
@@ -78,60 +78,60 @@ func (r Records) FleetStatus(now time.Time) FleetStatus {
 
 	for _, node := range r.Nodes {
 		record, optedIn := r.NodeRecords[node.Name]
-		found := NodeStatus{Name: node.Name, Status: node.Status, Kubelet: node.Kubelet, OptedIn: optedIn, Revision: record.Report.Revision, Health: record.Report.Health}
+		status := NodeStatus{Name: node.Name, Status: node.Status, Kubelet: node.Kubelet, OptedIn: optedIn, Revision: record.Report.Revision, Health: record.Report.Health}
 
-		for _, part := range r.parts(node, record) {
+		for _, patch := range r.patchStatuses(node, record) {
 			if !optedIn {
-				total(part.Name).NotOptedIn++
+				total(patch.Name).NotOptedIn++
 			} else {
-				total(part.Name).add(part)
-				found.Patches = append(found.Patches, part)
+				total(patch.Name).add(patch)
+				status.Patches = append(status.Patches, patch)
 			}
 		}
 
-		survey.Nodes = append(survey.Nodes, found)
+		fleet.Nodes = append(fleet.Nodes, status)
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
-		survey.Rollouts = append(survey.Rollouts, totals[name].withState(r.Patches.Get(name), r.Rollouts[name], now))
+		fleet.Rollouts = append(fleet.Rollouts, totals[name].withState(r.Patches.Get(name), r.Rollouts[name], now))
 	}
 
-	return survey
+	return fleet
 }
 
-func (r Records) parts(node Node, record NodeRecord) []PatchStatus {
-	parts := map[string]PatchStatus{}
+func (r Records) patchStatuses(node Node, record NodeRecord) []PatchStatus {
+	byName := map[string]PatchStatus{}
 
-	for name, held := range record.Report.Patches {
-		parts[name] = PatchStatus{Name: name, State: Applied, NotInEffect: held.Overridden}
+	for name, applied := range record.Report.Patches {
+		byName[name] = PatchStatus{Name: name, State: Applied, NotInEffect: applied.Overridden}
 	}
 
 	for _, task := range r.Patches.Tasks(node.Labels, record.Report.Patches) {
-		parts[task.Name] = PatchStatus{Name: task.Name, State: Waiting, Reason: record.Report.Busy}
+		byName[task.Name] = PatchStatus{Name: task.Name, State: Waiting, Reason: record.Report.Busy}
 		if reason := record.Failures[task.Name].For(task); reason != "" {
-			parts[task.Name] = PatchStatus{Name: task.Name, State: Failed, Reason: reason}
+			byName[task.Name] = PatchStatus{Name: task.Name, State: Failed, Reason: reason}
 		}
 	}
 
 	// A node with a slot may still be applying an edit that has since been reverted.
 	for name, rollout := range r.Rollouts {
 		if rollout.HasSlot(node.Name) {
-			parts[name] = PatchStatus{Name: name, State: Applying}
+			byName[name] = PatchStatus{Name: name, State: Applying}
 		}
 	}
 
-	return slices.SortedFunc(maps.Values(parts), func(a, b PatchStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(byName), func(a, b PatchStatus) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (s *Status) add(part PatchStatus) {
+func (s *Status) add(patch PatchStatus) {
 	s.Nodes++
 
 	switch {
-	case part.State == Failed:
+	case patch.State == Failed:
 		s.Failed++
-	case part.State == Applied && len(part.NotInEffect) > 0:
+	case patch.State == Applied && len(patch.NotInEffect) > 0:
 		s.Done, s.NotInEffect = s.Done+1, s.NotInEffect+1
-	case part.State == Applied:
+	case patch.State == Applied:
 		s.Done++
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/siderolabs/gen/xslices"
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/cli/term"
-	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 )
 
@@ -50,8 +50,8 @@ func status(t *term.Term, c *connection) *cobra.Command {
 		}
 
 		if format.Name == term.Text {
-			printSurvey(t, w.survey)
-		} else if err := t.Value(format.Name, w.survey); err != nil {
+			printFleet(t, w.fleet)
+		} else if err := t.Value(format.Name, w.fleet); err != nil {
 			return err
 		}
 
@@ -69,7 +69,7 @@ func status(t *term.Term, c *connection) *cobra.Command {
 type watcher struct {
 	client rollout.Client
 	names  []string
-	survey rollout.FleetStatus
+	fleet  rollout.FleetStatus
 }
 
 func (w *watcher) refresh(ctx context.Context) error {
@@ -78,8 +78,8 @@ func (w *watcher) refresh(ctx context.Context) error {
 		return err
 	}
 
-	w.survey = records.FleetStatus(time.Now())
-	w.survey.Rollouts = slices.DeleteFunc(w.survey.Rollouts, func(r rollout.Status) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
+	w.fleet = records.FleetStatus(time.Now())
+	w.fleet.Rollouts = slices.DeleteFunc(w.fleet.Rollouts, func(r rollout.Status) bool { return len(w.names) > 0 && !slices.Contains(w.names, r.Name) })
 
 	for _, name := range w.names {
 		if _, known := records.Rollouts[name]; !known && records.Patches.Get(name).Deleted {
@@ -91,7 +91,7 @@ func (w *watcher) refresh(ctx context.Context) error {
 }
 
 func (w *watcher) anyIn(states ...rollout.State) bool {
-	return slices.ContainsFunc(w.survey.Rollouts, func(r rollout.Status) bool { return slices.Contains(states, r.State) })
+	return slices.ContainsFunc(w.fleet.Rollouts, func(r rollout.Status) bool { return slices.Contains(states, r.State) })
 }
 
 // wait keeps polling while the API server is unreachable, and polls less often if the requests are slow.
@@ -107,13 +107,18 @@ func (w *watcher) wait(ctx context.Context, t *term.Term, timeout time.Duration)
 	}
 
 	for err := error(nil); w.anyIn(rollout.Applying, rollout.Paused) && !w.anyIn(rollout.Halted); {
+		var done, all int
+		for _, r := range w.fleet.Rollouts {
+			done, all = done+r.Done+r.Failed, all+r.Nodes
+		}
+
 		if err != nil {
 			progress.Show("waiting", err.Error())
 		} else {
-			progress.Count(w.count())
+			progress.Count(done, all)
 		}
 
-		if !apiclient.Sleep(ctx, max(pause, 500*time.Millisecond)) {
+		if !clock.Sleep(ctx, max(pause, 500*time.Millisecond)) {
 			return errors.Join(context.Cause(ctx), err)
 		}
 
@@ -128,21 +133,13 @@ func (w *watcher) wait(ctx context.Context, t *term.Term, timeout time.Duration)
 	return nil
 }
 
-func (w *watcher) count() (done, all int) {
-	for _, r := range w.survey.Rollouts {
-		done, all = done+r.Done+r.Failed, all+r.Nodes
-	}
-
-	return done, all
-}
-
-func printSurvey(t *term.Term, survey rollout.FleetStatus) {
+func printFleet(t *term.Term, fleet rollout.FleetStatus) {
 	rows := [][]string{{"NODE", "STATUS", "KUBELET", "HEALTH", "REVISION", "PATCHES"}}
 
-	for _, node := range survey.Nodes {
+	for _, node := range fleet.Nodes {
 		row := []string{node.Name, node.Status, node.Kubelet, "-", "-", "not opted in"}
 		if node.OptedIn {
-			row = append(row[:3], node.Health, fmt.Sprint(node.Revision), cmp.Or(strings.Join(xslices.Map(node.Patches, describePart), ", "), "-"))
+			row = append(row[:3], node.Health, fmt.Sprint(node.Revision), cmp.Or(strings.Join(xslices.Map(node.Patches, describePatch), ", "), "-"))
 		}
 
 		rows = append(rows, row)
@@ -151,37 +148,37 @@ func printSurvey(t *term.Term, survey rollout.FleetStatus) {
 	(&term.Table{Out: t.Out}).Print(rows...)
 	t.Printf("")
 
-	if len(survey.Rollouts) == 0 {
+	if len(fleet.Rollouts) == 0 {
 		t.Printf("There are no rollouts.")
 
 		return
 	}
 
 	rows = [][]string{{"NODEPATCH", "STATE", "DONE", "NOTES"}}
-	for _, r := range survey.Rollouts {
+	for _, r := range fleet.Rollouts {
 		rows = append(rows, []string{r.Name, string(r.State), fmt.Sprintf("%d/%d", r.Done, r.Nodes), describeRollout(r)})
 	}
 
 	(&term.Table{Out: t.Out}).Print(rows...)
 
-	for _, r := range survey.Rollouts {
-		if text := describeFailure(r, survey.Nodes); text != "" {
+	for _, r := range fleet.Rollouts {
+		if text := describeFailure(r, fleet.Nodes); text != "" {
 			t.Printf("")
 			t.Out.Line(term.Red, text)
 		}
 	}
 }
 
-func describePart(part rollout.PatchStatus) string {
+func describePatch(patch rollout.PatchStatus) string {
 	switch {
-	case len(part.NotInEffect) > 0:
-		return part.Name + " (not in effect: " + strings.Join(part.NotInEffect, ", ") + ")"
-	case part.State == rollout.Applied:
-		return part.Name
-	case part.State == rollout.Waiting && part.Reason != "":
-		return part.Name + " (waiting: " + part.Reason + ")"
+	case len(patch.NotInEffect) > 0:
+		return patch.Name + " (not in effect: " + strings.Join(patch.NotInEffect, ", ") + ")"
+	case patch.State == rollout.Applied:
+		return patch.Name
+	case patch.State == rollout.Waiting && patch.Reason != "":
+		return patch.Name + " (waiting: " + patch.Reason + ")"
 	default:
-		return part.Name + " (" + string(part.State) + ")"
+		return patch.Name + " (" + string(patch.State) + ")"
 	}
 }
 
@@ -222,4 +219,29 @@ func describeFailure(r rollout.Status, nodes []rollout.NodeStatus) string {
 	}
 
 	return ""
+}
+
+func resume(t *term.Term, c *connection) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "resume NODEPATCH",
+		Short: "Resume a halted rollout",
+		Long:  "Resume a halted rollout. It skips the nodes on which it failed, and frees the slots of nodes that have stopped responding. The next failure halts it again.",
+		Args:  cobra.ExactArgs(1),
+	}
+	retry := command.Flags().Bool("retry", false, "also retry the nodes on which it failed")
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		admin, err := c.open(command.Context())
+		if err == nil {
+			err = rollout.Client{REST: admin.Client}.Resume(command.Context(), args[0], *retry)
+		}
+
+		if err == nil {
+			t.Printf("The rollout of %s is resumed; follow it with `keelson cluster status --wait`.", args[0])
+		}
+
+		return err
+	}
+
+	return command
 }
