@@ -78,12 +78,13 @@ func (c *checker) rejectDocument(document *node, kind string, known bool) bool {
 }
 
 func (c *checker) check(n *node, s *shape, at path) {
-	switch {
+	switch want, hint := typeMismatch(n, s.form); {
 	case s.form == formUnused:
 		c.unused = append(c.unused, withoutIndexes(at).String())
 	case !s.templatesAllowed && c.isTemplate(n, n.text, n.position(), at):
-	case !hasForm(n, s.form):
-		c.wrongType(n, s, at)
+	case want != "":
+		n.invalid = true
+		c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+describe(n), hint)
 	case s.form == formFree && !s.templatesAllowed:
 		c.checkFree(n, at)
 	case s.form == formObject:
@@ -131,7 +132,7 @@ func (c *checker) checkObject(n *node, s *shape, at path) {
 			return
 		}
 
-		switch suggestion, near := spell.Closest(child.key, s.keys()); {
+		switch suggestion, near := spell.Closest(child.key, keysOf(s.fields)); {
 		case near:
 			c.fail(codeUnknownKey, child.keyAt.position(), childAt, "unknown key", didYouMean(child.key, suggestion))
 		case s.open && !isMisindented(child.key):
@@ -142,46 +143,27 @@ func (c *checker) checkObject(n *node, s *shape, at path) {
 	})
 }
 
-func hasForm(n *node, f form) bool {
-	switch f {
-	case formText:
-		return n.isScalar()
-	case formArg:
-		return n.kind != kindMap
-	case formList:
-		return n.kind == kindList
-	case formBool:
-		_, ok := n.boolean()
+// typeMismatch returns the expected type and a hint if n does not have the form f, and "" if it does.
+func typeMismatch(n *node, f form) (want, hint string) {
+	_, isBool := n.boolean()
+	_, isCount := n.count()
 
-		return ok
-	case formCount:
-		_, ok := n.count()
-
-		return ok
+	switch {
+	case f == formText && !n.isScalar():
+		return "text", `put it in quotes if it holds ": " or starts with a bracket`
+	case f == formArg && n.kind == kindMap:
+		return "a value or a list of values", "extraArgs holds flags, such as max-pods: 50; " + unknownKeyHint(n.key, nil)
+	case f == formList && n.kind != kindList:
+		return "a list", `start each item with "- ", or put the value in [brackets]`
+	case f == formBool && !isBool:
+		return "true or false", "write it without quotes"
+	case f == formCount && !isCount:
+		return "a whole number from 0 to 4294967295", "write it without quotes"
+	case f.isMap() && n.kind != kindMap:
+		return "a map", "write key: value pairs below it, with a space after each colon"
 	default:
-		return n.kind == kindMap
+		return "", ""
 	}
-}
-
-func (c *checker) wrongType(n *node, s *shape, at path) {
-	want, hint := "a map", "write key: value pairs below it, with a space after each colon"
-
-	switch s.form {
-	case formText:
-		want, hint = "text", `put it in quotes if it holds ": " or starts with a bracket`
-	case formArg:
-		want, hint = "a value or a list of values", "extraArgs holds flags, such as max-pods: 50; "+unknownKeyHint(n.key, nil)
-	case formList:
-		want, hint = "a list", `start each item with "- ", or put the value in [brackets]`
-	case formBool:
-		want, hint = "true or false", "write it without quotes"
-	case formCount:
-		want, hint = "a whole number from 0 to 4294967295", "write it without quotes"
-	default:
-	}
-
-	n.invalid = true
-	c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+describe(n), hint)
 }
 
 func describe(n *node) string {

@@ -4,7 +4,7 @@
 // Load works in four steps:
 //
 //  1. Parse each layer into a tree (text.go, parse.go, limits.go).
-//  2. Merge the trees in order (documents.go, merge.go, jsonpatch.go).
+//  2. Merge the trees in order (merge.go, jsonpatch.go).
 //  3. Check keys and types (check.go) against the list of settings (settings.go).
 //  4. Decode the values into a Config (decode.go, values.go).
 //
@@ -94,7 +94,7 @@ func Load(base Layer, patches ...Layer) (*Config, Problems) {
 		return nil, r.problems
 	}
 
-	s := patcher{merger: merger{r}, parser: parser{reporter: r}, documents: &node{kind: kindMap}}
+	s := patcher{reporter: r, parser: parser{reporter: r}, documents: &node{kind: kindMap}}
 	s.apply(base, true)
 
 	for _, patch := range patches {

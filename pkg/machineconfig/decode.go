@@ -112,16 +112,17 @@ func (d decoder) vips() []netip.Addr {
 	var given []setting
 
 	for _, link := range d.at("machine.network.interfaces").items() {
-		for _, holder := range append(link.child("vlans").items(), link) {
-			given = append(given, holder.child("vip").child("ip"))
-		}
+		vips := childOfEach(append(link.child("vlans").items(), link), "vip")
+		given = append(given, childOfEach(vips, "ip")...)
 	}
 
-	for _, document := range slices.Concat(d.ofKind("Layer2VIPConfig"), d.ofKind("HCloudVIPConfig")) {
-		given = append(given, document.child("name"))
-	}
+	documents := slices.Concat(d.ofKind("Layer2VIPConfig"), d.ofKind("HCloudVIPConfig"))
 
-	return parseValues(d, given, parseAddress)
+	return parseValues(d, append(given, childOfEach(documents, "name")...), parseAddress)
+}
+
+func childOfEach(parents []setting, key string) []setting {
+	return xslices.Map(parents, func(parent setting) setting { return parent.child(key) })
 }
 
 func (d decoder) cluster() Cluster {
@@ -152,18 +153,14 @@ func (d decoder) cluster() Cluster {
 }
 
 func (d decoder) caBundle() string {
-	given := []setting{d.at("cluster.ca.crt")}
-
-	for _, accepted := range d.at("cluster.acceptedCAs").items() {
-		given = append(given, accepted.child("crt"))
-	}
-
 	main, other := d.at("cluster.acceptedCAs"), d.at("KubeAPIServerCAConfig.acceptedCAs")
 	if !main.isEmpty() && !other.isEmpty() {
 		reportTwoSpellings(d.reporter, other, main)
 	}
 
-	return strings.Join(parseValues(d, append(given, other.items()...), parseCertificates), "")
+	given := slices.Concat([]setting{d.at("cluster.ca.crt")}, childOfEach(main.items(), "crt"), other.items())
+
+	return strings.Join(parseValues(d, given, parseCertificates), "")
 }
 
 func (d decoder) subnets(dotted string, parse func(string) (netip.Prefix, error), fallback string) []netip.Prefix {
@@ -214,16 +211,12 @@ func parseValue[T any](d decoder, s setting, parse func(string) (T, error)) T {
 }
 
 // parseValues parses several scalars, and omits those that are unset or invalid.
-func parseValues[T comparable](d decoder, items []setting, parse func(string) (T, error)) (values []T) {
+func parseValues[T comparable](d decoder, items []setting, parse func(string) (T, error)) []T {
 	var zero T
 
-	for _, item := range items {
-		if value := parseValue(d, item, parse); value != zero {
-			values = append(values, value)
-		}
-	}
+	values := xslices.Map(items, func(item setting) T { return parseValue(d, item, parse) })
 
-	return values
+	return xslices.Filter(values, func(value T) bool { return value != zero })
 }
 
 func (s setting) texts() []string {

@@ -1,12 +1,12 @@
 package machineconfig
 
 import (
-	"bytes"
 	"encoding/json"
 	"math"
 	"strconv"
 	"strings"
 
+	"github.com/siderolabs/gen/xslices"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -69,22 +69,12 @@ func toDocument(data any) k8s.Document {
 }
 
 func emit(documents []*node) ([]byte, error) {
-	var out bytes.Buffer
-
-	for i, document := range documents {
-		text, err := yaml.Dump(toYAML(document), yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
-		if err != nil {
-			return nil, err
-		}
-
-		if i > 0 {
-			out.WriteString("---\n")
-		}
-
-		out.Write(text)
+	if len(documents) == 0 {
+		return nil, nil
 	}
 
-	return out.Bytes(), nil
+	return yaml.Dump(xslices.Map(documents, toYAML),
+		yaml.WithAllDocuments(), yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 
 func toYAML(n *node) *yaml.Node {

@@ -2,9 +2,12 @@ package machineconfig
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
+	"sync"
+
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/pkg/internal/report"
 )
@@ -15,21 +18,12 @@ func (ps Problems) Excerpts(layers []Layer, showSecrets bool) []string {
 	excerpts := make([]string, len(ps))
 
 	for _, layer := range layers {
-		var lines []string
+		// Most layers have no problem, and masking one parses it again.
+		lines := sync.OnceValue(func() []string { return ps.linesOf(layer, showSecrets) })
 
 		for i, problem := range ps {
-			if problem.File != layer.Name || problem.Line == 0 {
-				continue
-			}
-
-			if lines == nil {
-				if lines = strings.Split(toText(layer.Data), "\n"); !showSecrets {
-					ps.maskLines(layer, lines)
-				}
-			}
-
-			if problem.Line <= len(lines) {
-				excerpts[i] = lines[problem.Line-1]
+			if problem.File == layer.Name && problem.Line > 0 && problem.Line <= len(lines()) {
+				excerpts[i] = lines()[problem.Line-1]
 			}
 		}
 	}
@@ -44,17 +38,18 @@ type span struct {
 	secret bool
 }
 
-func (ps Problems) maskLines(layer Layer, lines []string) {
-	documents, ok := (&parser{reporter: &reporter{}}).parse(layer)
-	if !ok {
-		for i, line := range lines {
-			lines[i] = maskValues(line)
-		}
-
-		return
+func (ps Problems) linesOf(layer Layer, showSecrets bool) []string {
+	lines := strings.Split(toText(layer.Data), "\n")
+	if showSecrets {
+		return lines
 	}
 
-	spans := spansOf(documents, ps.suspects(layer.Name))
+	documents, ok := (&parser{reporter: &reporter{}}).parse(layer)
+	if !ok {
+		return xslices.Map(lines, maskValues)
+	}
+
+	spans := spansOf(documents, ps.suspects())
 	next, secret := 0, false
 
 	for i, line := range lines {
@@ -76,19 +71,20 @@ func (ps Problems) maskLines(layer Layer, lines []string) {
 			lines[i] += " #" + asterisks(comment)
 		}
 	}
+
+	return lines
 }
 
-// suspects holds a layer's problems by position.
+// suspects holds problems by position.
 type suspects map[Position][]Problem
 
-func (ps Problems) suspects(file string) suspects {
+func (ps Problems) suspects() suspects {
 	all := suspects{}
-
 	for _, problem := range ps {
-		if problem.File == file {
-			all[problem.Position] = append(all[problem.Position], problem)
-		}
+		all[problem.Position] = append(all[problem.Position], problem)
 	}
+
+	delete(all, Position{}) // every value without a key would match it
 
 	return all
 }
@@ -181,36 +177,25 @@ func visitOperation(operation *node, suspect suspects, visit func(n *node, at pa
 // mayBeSecret is false for short numbers and booleans, as in "MaxPods: 50".
 func mayBeSecret(n *node) bool { return n.kind == kindText || len(n.text) > 5 }
 
+// yamlWord matches the text between spaces and punctuation. It includes the end of a key in double quotes.
+var yamlWord = regexp.MustCompile(`[^\s\v\x{85}\p{Z},{}\[\]"']+(?:":)?`)
+
 // maskValues masks a line of a file that could not be parsed. It keeps only keys and punctuation.
 func maskValues(line string) string {
-	var out strings.Builder
+	inSecret := false
 
-	inValue := false
-
-	for len(line) > 0 {
-		end := strings.IndexFunc(line, func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(`,{}[]"'`, c) })
-		if end < 0 {
-			end = len(line)
-		}
-
-		word, isKey := line[:end], strings.HasSuffix(line[:end], ":") || strings.HasPrefix(line[end:], `":`)
+	return maskFromFirstSecret(yamlWord.ReplaceAllStringFunc(line, func(word string) string {
+		key, isKey := strings.CutSuffix(word, ":")
 
 		switch {
-		case end == 0:
-			word = string([]rune(line[:min(len(line), 4)])[:1])
-			out.WriteString(word)
-		case word == "-" || isKey && !inValue:
-			inValue = isKey && isSecret(path{strings.TrimSuffix(word, ":")})
-
-			out.WriteString(word)
-		default:
-			out.WriteString(asterisks(word))
+		case isKey && !inSecret:
+			inSecret = isSecret(path{strings.TrimRight(key, `":`)})
+		case word != "-":
+			return asterisks(word)
 		}
 
-		line = line[len(word):]
-	}
-
-	return maskFromFirstSecret(out.String())
+		return word
+	}))
 }
 
 // maskFromFirstSecret overwrites a line from the first place that maskText would change, and keeps its length.

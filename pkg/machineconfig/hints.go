@@ -1,11 +1,14 @@
 package machineconfig
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/siderolabs/gen/xslices"
 
 	kubeletshape "github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/internal/spell"
@@ -71,15 +74,9 @@ func unknownKeyHint(key string, s *shape) string {
 		return `nest one key inside the other, with ": " after each`
 	}
 
-	var read []string
+	used := xslices.Filter(s.fields, func(field *shape) bool { return field.form != formUnused })
 
-	for _, field := range s.fields {
-		if field.form != formUnused {
-			read = append(read, field.key)
-		}
-	}
-
-	return "the keys here are " + strings.Join(read, ", ")
+	return "the keys here are " + strings.Join(keysOf(used), ", ")
 }
 
 // nearKind returns the known kind that this one is a misspelling of.
@@ -108,14 +105,11 @@ func isKubernetesObject(kind, apiVersion string) bool {
 }
 
 func kubernetesObjectHint(kind string) string {
-	switch kind {
-	case "KubeletConfiguration":
-		return "put its fields under machine.kubelet.extraConfig"
-	case "CredentialProviderConfig":
-		return "put it under machine.kubelet.credentialProviderConfig"
-	case "Pod":
-		return "for a static pod, list it under machine.pods"
-	default:
-		return "apply it with kubectl, or put it in cluster.inlineManifests"
+	hints := map[string]string{
+		"KubeletConfiguration":     "put its fields under machine.kubelet.extraConfig",
+		"CredentialProviderConfig": "put it under machine.kubelet.credentialProviderConfig",
+		"Pod":                      "for a static pod, list it under machine.pods",
 	}
+
+	return cmp.Or(hints[kind], "apply it with kubectl, or put it in cluster.inlineManifests")
 }

@@ -18,7 +18,7 @@ func TestEveryHostSettingIsDecoded(t *testing.T) {
 	defaults, _ := load("")
 	require.Len(t, hostShape().fields, reflect.TypeFor[Host]().NumField())
 
-	for _, key := range hostShape().keys() {
+	for _, key := range keysOf(hostShape().fields) {
 		field := func(c *Config) any {
 			return reflect.ValueOf(c.Host).FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, key) }).Interface()
 		}

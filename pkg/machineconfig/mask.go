@@ -112,9 +112,7 @@ func maskText(text string) string {
 		text = secretParameter.ReplaceAllString(text, "${1}${3}"+mask.Hidden+"${2}${4}")
 	}
 
-	if strings.Contains(text, "@") {
-		text = mask.Credentials(text)
-	}
+	text = mask.Credentials(text)
 
 	if strings.Contains(text, ".") {
 		text = mask.Tokens(text)

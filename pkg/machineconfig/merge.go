@@ -8,6 +8,73 @@ import (
 	"github.com/siderolabs/gen/xslices"
 )
 
+// patcher applies layers to the config, one at a time.
+type patcher struct {
+	*reporter
+
+	parser parser
+	// documents is the config so far: a map from each document's identity to the document.
+	documents *node
+}
+
+// mainDocument is the identity of the document that has no kind.
+const mainDocument = "main"
+
+func identify(document *node) string {
+	if document.get("kind") == nil && document.get("apiVersion") == nil {
+		return mainDocument
+	}
+
+	return document.get("kind").value() + "/" + document.get("name").value()
+}
+
+// apply merges one layer. The base is treated as a patch on an empty config.
+func (p *patcher) apply(layer Layer, isBase bool) {
+	documents, ok := p.parser.parse(layer)
+	if !ok {
+		return
+	}
+
+	seen := map[string]*node{}
+
+	for _, document := range documents {
+		switch id := identify(document); {
+		case document.kind == kindList && !isBase:
+			p.applyJSONPatch(document)
+		case document.kind != kindMap:
+			p.fail(codeWrongType, document.position(), nil, "a document must be a map, not "+document.kind.String(),
+				`start it with "machine:" or "kind:", and put a space after each colon`)
+		case seen[id] != nil && (isBase || id != mainDocument):
+			p.fail(codeDuplicate, document.position(), nil, "this file has the same document at "+seen[id].position().String(), "merge the two, or move one to a patch")
+		case document.hasDirective(directiveDelete):
+			p.deleteDocument(id, document)
+		default:
+			seen[id], document.key = document, id
+			kind := document.get("kind").value()
+			p.mergeChild(p.documents, document, documentShapes()[kind], rootPath(kind))
+		}
+	}
+}
+
+func (p *patcher) deleteDocument(id string, document *node) {
+	document.key = id
+	document.children = slices.DeleteFunc(document.children, func(child *node) bool {
+		return slices.Contains([]string{"apiVersion", "version", "kind", "name"}, child.key)
+	})
+	document.index = nil
+
+	p.mergeChild(p.documents, document, nil, nil)
+}
+
+// rootPath returns the prefix of all key paths in a document of this kind.
+func rootPath(kind string) path {
+	if kind == "" {
+		return nil
+	}
+
+	return path{kind}
+}
+
 // directive is the value of a $patch key.
 type directive string
 
@@ -20,29 +87,26 @@ const (
 func isDirectiveKey(key string) bool { return key == "$patch" || key == "$$patch" }
 
 func (n *node) hasDirective(d directive) bool {
-	return directive(cmp.Or(n.entry("$patch"), n.entry("$$patch")).value()) == d
+	return n.is(kindMap) && directive(cmp.Or(n.entry("$patch"), n.entry("$$patch")).value()) == d
 }
 
 func withoutDirective(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(n.children), func(child *node) bool { return isDirectiveKey(child.key) })
 }
 
-// merger applies strategic merge patches.
-type merger struct{ *reporter }
-
 // mergeChild applies one entry of a patch to a map.
-func (m merger) mergeChild(parent, patch *node, s *shape, at path) {
+func (p *patcher) mergeChild(parent, patch *node, s *shape, at path) {
 	target := parent.get(patch.key)
 
 	switch {
 	case patch.kind == kindNull:
 	case patch.hasDirective(directiveDelete):
-		m.deleteKey(target, patch, at)
+		p.deleteKey(target, patch, at)
 	case target.is(patch.kind) && !patch.isScalar() && !replaces(patch, s):
-		m.mergeInto(target, patch, s, at)
+		p.mergeInto(target, patch, s, at)
 		patch.merged, target.merged = target.merged, patch
 	default:
-		if fresh := m.resolve(patch, s, at); fresh != nil {
+		if fresh := p.resolve(patch, s, at); fresh != nil {
 			parent.put(fresh)
 		}
 	}
@@ -64,13 +128,13 @@ func isReplaceMarker(item *node) bool {
 
 // resolve returns a patch's data without nulls and directives. It returns nil if nothing else is there, because {} and
 // [] are meaningful values and must not appear by accident.
-func (m merger) resolve(patch *node, s *shape, at path) *node {
+func (p *patcher) resolve(patch *node, s *shape, at path) *node {
 	fresh := patch.emptyCopy()
 	if patch.isScalar() {
 		return fresh
 	}
 
-	m.mergeInto(fresh, patch, s, at)
+	p.mergeInto(fresh, patch, s, at)
 
 	if len(fresh.children) == 0 && len(patch.children) > 0 && !replaces(patch, nil) {
 		return nil
@@ -79,9 +143,9 @@ func (m merger) resolve(patch *node, s *shape, at path) *node {
 	return fresh
 }
 
-func (m merger) mergeInto(target, patch *node, s *shape, at path) {
+func (p *patcher) mergeInto(target, patch *node, s *shape, at path) {
 	if patch.kind == kindList {
-		m.mergeList(target, patch, s, at)
+		p.mergeList(target, patch, s, at)
 
 		return
 	}
@@ -89,14 +153,14 @@ func (m merger) mergeInto(target, patch *node, s *shape, at path) {
 	for _, child := range patch.children {
 		switch {
 		case isDirectiveKey(child.key):
-			m.checkDirective(child, at)
+			p.checkDirective(child, at)
 		case child.kind == kindNull && s != nil && (s.form == formMap || s.kubeletFile != nil):
-			m.add(SeverityNote, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
+			p.add(SeverityNote, codeNoEffect, child.position(), at.with(child.key), "a key with no value changes nothing", `write "" for an empty value, or {$patch: delete} to remove it`)
 		case child.kind == kindNull && s != nil && s.form == formObject && !s.open && s.child(child.key) == nil:
-			m.add(SeverityWarning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
+			p.add(SeverityWarning, codeUnknownKey, child.position(), at.with(child.key), "unknown key, with no value", "check its spelling, and the indentation below it")
 		default:
 			matchFlagSpelling(child, target, patch, s)
-			m.mergeChild(target, child, s.child(child.key), at.with(child.key))
+			p.mergeChild(target, child, s.child(child.key), at.with(child.key))
 		}
 	}
 }
@@ -114,31 +178,31 @@ func matchFlagSpelling(flag, target, patch *node, s *shape) {
 	}
 }
 
-func (m merger) mergeList(target, patch *node, s *shape, at path) {
+func (p *patcher) mergeList(target, patch *node, s *shape, at path) {
 	var added, deletions []*node
 
 	for i, item := range patch.all() {
 		switch {
 		case isReplaceMarker(item) && i > 0:
-			m.fail(codeDirective, item.position(), at, "$patch: replace must be the list's first item", "move it to the top")
+			p.fail(codeDirective, item.position(), at, "$patch: replace must be the list's first item", "move it to the top")
 		case isReplaceMarker(item):
 		case isDeletion(item) && len(withoutDirective(item)) != 1:
-			m.fail(codeDirective, item.position(), at, "$patch: delete in a list needs exactly one key to match", "write it as {name: old, $patch: delete}")
+			p.fail(codeDirective, item.position(), at, "$patch: delete in a list needs exactly one key to match", "write it as {name: old, $patch: delete}")
 		case isDeletion(item):
 			deletions = append(deletions, withoutDirective(item)[0])
 		default:
-			if fresh := m.resolve(item, s.child(""), at.at(i)); fresh != nil {
+			if fresh := p.resolve(item, s.child(""), at.at(i)); fresh != nil {
 				added = append(added, fresh)
 			}
 		}
 	}
 
-	m.deleteItems(target, deletions, added, at)
+	p.deleteItems(target, deletions, added, at)
 	appendNew(target, added)
 }
 
 // deleteItems keeps the items that the same patch adds, so that the patch is idempotent.
-func (m merger) deleteItems(list *node, deletions, added []*node, at path) {
+func (p *patcher) deleteItems(list *node, deletions, added []*node, at path) {
 	if len(deletions) == 0 {
 		return
 	}
@@ -164,7 +228,7 @@ func (m merger) deleteItems(list *node, deletions, added []*node, at path) {
 
 	for _, match := range deletions {
 		if !matched[match.key+match.fingerprint()] {
-			m.add(SeverityNote, codeNoEffect, match.position(), at, "no item has this "+quote(match.key)+", so none is deleted", "")
+			p.add(SeverityNote, codeNoEffect, match.position(), at, "no item has this "+quote(match.key)+", so none is deleted", "")
 		}
 	}
 }
@@ -193,19 +257,19 @@ func fingerprints(items []*node) map[string]*node {
 	return xslices.ToMap(items, func(item *node) (string, *node) { return item.fingerprint(), item })
 }
 
-func (m merger) checkDirective(n *node, at path) {
+func (p *patcher) checkDirective(n *node, at path) {
 	if d := directive(n.value()); d != directiveDelete && d != directiveReplace {
-		m.fail(codeDirective, n.position(), at, "unknown directive "+quote(n.text), "$patch is either delete or replace")
+		p.fail(codeDirective, n.position(), at, "unknown directive "+quote(n.text), "$patch is either delete or replace")
 	}
 }
 
-func (m merger) deleteKey(target, patch *node, at path) {
+func (p *patcher) deleteKey(target, patch *node, at path) {
 	switch rest := withoutDirective(patch); {
 	case len(rest) > 0:
-		m.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",
+		p.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",
 			"put {$patch: delete} under the key to remove, or use $patch: replace")
 	case target == nil:
-		m.add(SeverityNote, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
+		p.add(SeverityNote, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
 	default:
 		target.remove()
 	}

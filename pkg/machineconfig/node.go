@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/siderolabs/gen/xslices"
 )
 
 type kind uint8
@@ -45,7 +47,7 @@ type node struct {
 	// invalid is set once an error has been reported for the node, to prevent follow-up errors.
 	invalid bool
 
-	key       string // in the parent, if that is a map
+	key       string // in the parent; empty in a list
 	text      string // of a scalar, as typed: 1.10 stays 1.10
 	keyAt, at mark
 
@@ -98,8 +100,14 @@ func (n *node) all() iter.Seq2[int, *node] {
 	}
 }
 
-// entry returns a map's child, even if it is null.
+// entry returns the child with a map key or list index, even if it is null.
 func (n *node) entry(key string) *node {
+	if n.is(kindList) {
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(n.children) {
+			return n.children[i]
+		}
+	}
+
 	if !n.is(kindMap) {
 		return nil
 	}
@@ -118,11 +126,7 @@ func (n *node) entry(key string) *node {
 // get follows map keys and list indexes, and returns nil if they lead to no value.
 func (n *node) get(keys ...string) *node {
 	for _, key := range keys {
-		if i, err := strconv.Atoi(key); n.is(kindList) && err == nil && i >= 0 && i < len(n.children) {
-			n = n.children[i]
-		} else {
-			n = n.entry(key)
-		}
+		n = n.entry(key)
 	}
 
 	if n.is(kindNull) {
@@ -154,10 +158,7 @@ func (n *node) put(child *node) {
 	if n.children = append(n.children, child); n.index != nil {
 		n.index[child.key] = child
 	} else if len(n.children) > worthIndexing {
-		n.index = make(map[string]*node, len(n.children))
-		for _, child := range n.children {
-			n.index[child.key] = child
-		}
+		n.index = xslices.ToMap(n.children, func(child *node) (string, *node) { return child.key, child })
 	}
 }
 
@@ -193,11 +194,7 @@ func (n *node) fingerprint() string {
 	var parts []string
 
 	for _, child := range n.all() {
-		if n.kind == kindMap {
-			parts = append(parts, strconv.Quote(child.key)+child.fingerprint())
-		} else {
-			parts = append(parts, child.fingerprint())
-		}
+		parts = append(parts, strconv.Quote(child.key)+child.fingerprint())
 	}
 
 	if n.kind == kindMap {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/siderolabs/gen/xslices"
+
 	"github.com/keelson-project/keelson/pkg/internal/report"
 )
 
@@ -62,15 +64,7 @@ type Problems []Problem
 
 // Lines returns one line for each problem of the given severity.
 func (ps Problems) Lines(severity Severity) []string {
-	var lines []string
-
-	for _, p := range ps {
-		if p.Severity == severity {
-			lines = append(lines, p.String())
-		}
-	}
-
-	return lines
+	return xslices.Map(xslices.Filter(ps, func(p Problem) bool { return p.Severity == severity }), Problem.String)
 }
 
 // Err returns the errors, one per line. It returns nil if there are only warnings and notes.

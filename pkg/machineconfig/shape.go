@@ -23,6 +23,8 @@ const (
 	formUnused // a Talos setting that Keelson does not use
 )
 
+func (f form) isMap() bool { return f == formObject || f == formMap || f == formFree }
+
 // shape describes a setting. The checks, the merge and the JSON Schema all follow from it.
 type shape struct {
 	form   form
@@ -74,11 +76,11 @@ func mayExpectMap(keys path) bool {
 		}
 	}
 
-	return s == nil || s.form == formObject || s.form == formMap || s.form == formFree
+	return s == nil || s.form.isMap()
 }
 
-func (s *shape) keys() []string {
-	return xslices.Map(s.fields, func(field *shape) string { return field.key })
+func keysOf(fields []*shape) []string {
+	return xslices.Map(fields, func(field *shape) string { return field.key })
 }
 
 func object(key string, fields ...*shape) *shape {

@@ -63,8 +63,7 @@ func parseSubnetFilter(text string) (string, error) {
 }
 
 func parseEndpoint(text string) (string, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || !hasValidPort(u) {
+	if u, ok := parseURL(text); !ok || u.Scheme != "https" || u.User != nil {
 		return "", errors.New("write the API server's URL, such as https://192.0.2.1:6443")
 	}
 
@@ -72,18 +71,21 @@ func parseEndpoint(text string) (string, error) {
 }
 
 func parseWebURL(text string) (string, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || !hasValidPort(u) {
+	if u, ok := parseURL(text); !ok || u.Scheme != "https" && u.Scheme != "http" {
 		return "", errors.New("write a URL that starts with https:// or http://")
 	}
 
 	return text, nil
 }
 
-func hasValidPort(u *url.URL) bool {
-	_, err := parsePort(u.Port())
+// parseURL requires a host, and a valid port if there is one.
+func parseURL(text string) (*url.URL, bool) {
+	u, err := url.Parse(text)
+	if err == nil && u.Port() != "" {
+		_, err = parsePort(u.Port())
+	}
 
-	return u.Port() == "" || err == nil
+	return u, err == nil && u.Hostname() != ""
 }
 
 func parsePort(text string) (uint16, error) {
