@@ -168,12 +168,3 @@ func checkRelease(b *builder) {
 }
 
 func hostConfig(key string) []string { return []string{"HostConfig", key} }
-
-// pathIf returns path if the setting is in use, and nil otherwise.
-func pathIf(used bool, path []string) []string {
-	if !used {
-		return nil
-	}
-
-	return path
-}

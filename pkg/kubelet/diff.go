@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keelson-project/keelson/internal/base/flags"
-	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -45,10 +45,7 @@ func compare(path []string, from, to any) []Change {
 	if (fromIsMap || from == nil) && (toIsMap || to == nil) && len(fromEntries)+len(toEntries) > 0 {
 		var changes []Change
 
-		keys := slices.AppendSeq(slices.Collect(maps.Keys(fromEntries)), maps.Keys(toEntries))
-		slices.Sort(keys)
-
-		for _, key := range slices.Compact(keys) {
+		for _, key := range sets.List(sets.KeySet(fromEntries).Union(sets.KeySet(toEntries))) {
 			changes = append(changes, compare(append(slices.Clone(path), key), fromEntries[key], toEntries[key])...)
 		}
 
@@ -75,23 +72,14 @@ func keyOf(path []string) string {
 	}
 }
 
-func optional(value any) k8s.Document {
-	if value == nil {
-		return ""
-	}
-
-	return document(value)
-}
+func optional(value any) k8s.Document { return choose(value == nil, "", document(value)) }
 
 // treeOf returns a spec as nested maps, under the keys that it has in YAML.
 func treeOf(spec k8s.KubeletSpecSpec) map[string]any {
 	args := map[string]any{}
 
 	for name, values := range flags.Parse(spec.Args) {
-		args[name] = values
-		if len(values) == 1 {
-			args[name] = values[0]
-		}
+		args[name] = choose[any](len(values) == 1, values[0], values)
 	}
 
 	tree := map[string]any{
@@ -117,22 +105,4 @@ func mountsOf(mounts []k8s.Mount) (list []any) {
 	}
 
 	return list
-}
-
-// decoded returns a document's object. A spec's documents are always objects, or empty.
-func decoded(doc k8s.Document) map[string]any {
-	var tree map[string]any
-
-	_ = doc.Decode(&tree)
-
-	return tree
-}
-
-func settingsOf(spec k8s.KubeletSpecSpec) setting.Settings {
-	given := map[string]setting.Flag{}
-	for name, values := range flags.Parse(spec.Args) {
-		given[name] = setting.Flag{Values: values}
-	}
-
-	return setting.Settings{Release: release.Of(spec.Version, spec.Image), Config: setting.Root(decoded(spec.Config), nil, nil), Flags: given}
 }

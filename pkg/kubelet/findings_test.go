@@ -107,8 +107,8 @@ func TestEveryCodeIsDocumented(t *testing.T) {
 	require.NoError(t, err)
 
 	for file, pattern := range map[string]string{
-		"../internal/report/codes.go":               `= "([a-z-]+)"`,
-		"../../internal/kubeletconfig/vet/check.go": `Code\w+ += "([a-z-]+)"`,
+		"../internal/report/codes.go":             `= "([a-z-]+)"`,
+		"../../internal/kubeletconfig/vet/vet.go": `Code\w+ += "([a-z-]+)"`,
 		"cost.go": `\{"([a-z-]+)", (?:t\.|choose)`,
 	} {
 		source, err := os.ReadFile(file)

@@ -5,10 +5,22 @@
 package kubelet
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
+	"github.com/siderolabs/gen/xslices"
+	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/keelson-project/keelson/internal/base/flags"
+	"github.com/keelson-project/keelson/pkg/internal/report"
+	"github.com/keelson-project/keelson/pkg/internal/shape"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/release"
+	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -79,4 +91,103 @@ func document(value any) k8s.Document {
 	doc, _ := k8s.NewDocument(value)
 
 	return doc
+}
+
+// Effective returns the settings that a kubelet runs with for a spec. Flags override the config file, which overrides
+// the kubelet defaults that Keelson knows.
+func Effective(spec k8s.KubeletSpecSpec) (*v1beta1.KubeletConfiguration, error) {
+	if err := spec.Config.Decode(new(map[string]any)); err != nil {
+		return nil, fmt.Errorf("read the spec's config: %w", err)
+	}
+
+	given := settingsOf(spec)
+	fields := effectiveFields(given, shape.Config(), "")
+	fields["featureGates"] = given.Gates()
+
+	var effective v1beta1.KubeletConfiguration
+	if err := document(fields).Decode(&effective); err != nil {
+		return nil, fmt.Errorf("read the spec's settings: %w", err)
+	}
+
+	return &effective, nil
+}
+
+func effectiveFields(given setting.Settings, section *shape.Shape, prefix string) map[string]any {
+	fields := map[string]any{}
+
+	for name, field := range section.Fields {
+		if field.Kind == shape.Section {
+			if inner := effectiveFields(given, field, prefix+name+"."); len(inner) > 0 {
+				fields[name] = inner
+			}
+		} else if value := given.Get(prefix + name); value.Set() {
+			fields[name] = value.Raw
+		}
+	}
+
+	return fields
+}
+
+// decoded returns a document's object. A spec's documents are always objects, or empty.
+func decoded(doc k8s.Document) map[string]any {
+	var tree map[string]any
+
+	_ = doc.Decode(&tree)
+
+	return tree
+}
+
+func settingsOf(spec k8s.KubeletSpecSpec) setting.Settings {
+	given := map[string]setting.Flag{}
+	for name, values := range flags.Parse(spec.Args) {
+		given[name] = setting.Flag{Values: values}
+	}
+
+	return setting.Settings{Release: release.Of(spec.Version, spec.Image), Config: setting.Root(decoded(spec.Config), nil, nil), Flags: given}
+}
+
+// Finding is an error or warning about the settings. It never contains a secret.
+type Finding struct {
+	// Warning is false if the kubelet would fail to start, and true if it would ignore or override the setting.
+	Warning bool
+	// Code names the kind of finding, such as "unknown-key". It is stable across releases.
+	Code string
+	// Path is the key path in the main document of the machine config, with decimal list indexes. An example is
+	// machine, kubelet, extraConfig, maxPods.
+	Path []string
+	// Message says what is wrong, without repeating the path.
+	Message string
+	// Hint says how to fix the problem, unless that is clear from the message.
+	Hint string
+}
+
+// Findings is a list of errors and warnings.
+type Findings []Finding
+
+// Err returns the errors, one per line, or nil if there are none.
+func (fs Findings) Err() error { return report.Err(fs.lines(false)) }
+
+// Warnings returns one line for each warning, as "path: message; hint".
+func (fs Findings) Warnings() []string { return fs.lines(true) }
+
+func (fs Findings) lines(warning bool) []string {
+	return xslices.Map(xslices.Filter(fs, func(f Finding) bool { return f.Warning == warning }), func(f Finding) string {
+		path := strings.Join(f.Path, ".")
+		if strings.ContainsFunc(path, unicode.IsControl) {
+			path = strconv.Quote(path)
+		}
+
+		return report.Line("", path, f.Message, f.Hint)
+	})
+}
+
+func findingsOf(r *report.Report) Findings {
+	findings := xslices.Map(r.Findings, func(f *report.Finding) Finding { return Finding(*f) })
+
+	order := func(a, b Finding) int {
+		return cmp.Or(slices.Compare(a.Path, b.Path), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
+	}
+	slices.SortStableFunc(findings, order)
+
+	return slices.CompactFunc(findings, func(a, b Finding) bool { return order(a, b) == 0 })
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/siderolabs/gen/xslices"
+
 	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
@@ -36,7 +38,7 @@ func protectedFields() map[string]string {
 // protectedValues returns the agent's values for the protected fields. It omits those that stay unset.
 func protectedValues(b *builder) []candidate {
 	c, profile := b.in.Config, b.in.Profile
-	standalone := pathIf(c.SkipNodeRegistration, report.Kubelet("skipNodeRegistration"))
+	standalone := choose(c.SkipNodeRegistration, report.Kubelet("skipNodeRegistration"), nil)
 	container := profile.Mode == host.ModeContainer
 
 	var candidates []candidate
@@ -56,9 +58,9 @@ func protectedValues(b *builder) []candidate {
 	add("authentication.webhook.enabled", !c.SkipNodeRegistration, standalone)
 	add("authentication.x509.clientCAFile", choose(c.SkipNodeRegistration && !c.HasClusterCA, "", ClientCAPath), nil)
 	add("authorization.mode", choose(c.SkipNodeRegistration, "AlwaysAllow", "Webhook"), standalone)
-	add("protectKernelDefaults", !container, pathIf(container, hostConfig("mode")))
+	add("protectKernelDefaults", !container, choose(container, hostConfig("mode"), nil))
 	add("staticPodPath", choose(c.DisableManifestsDirectory, choose(c.HasStaticPods, PrivateManifestsDir, ""), ManifestsDir),
-		pathIf(c.DisableManifestsDirectory, report.Kubelet("disableManifestsDirectory")))
+		choose(c.DisableManifestsDirectory, report.Kubelet("disableManifestsDirectory"), nil))
 	add("staticPodURL", profile.StaticPodListURL, hostConfig("staticPodListURL"))
 	add("resolvConf", profile.ResolvConf, hostConfig("resolvConf"))
 	add("cgroupRoot", profile.CgroupRoot, hostConfig("cgroupRoot"))
@@ -73,7 +75,7 @@ func protectedValues(b *builder) []candidate {
 	return candidates
 }
 
-func choose(condition bool, yes, no string) string {
+func choose[T any](condition bool, yes, no T) T {
 	if condition {
 		return yes
 	}
@@ -84,11 +86,7 @@ func choose(condition bool, yes, no string) string {
 // addProtectedFields sets the protected fields, and reports any different value that the user gave.
 func addProtectedFields(b *builder) {
 	candidates, hints := protectedValues(b), protectedFields()
-
-	fixed := map[string]any{}
-	for _, item := range candidates {
-		fixed[item.key] = item.value
-	}
+	fixed := xslices.ToMap(candidates, func(c candidate) (string, any) { return c.key, c.value })
 
 	for field, hint := range hints {
 		rejectOverride(b, b.Config.Key(field), fixed, hint)
@@ -109,7 +107,7 @@ func addProtectedFields(b *builder) {
 	}
 
 	for _, item := range candidates {
-		if item.key == "containerRuntimeEndpoint" && !b.Release.HasEndpointField() {
+		if item.key == "containerRuntimeEndpoint" && !b.Release.HasField(item.key) {
 			item.key = "--container-runtime-endpoint"
 			b.setFlag(item)
 

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,7 +27,7 @@ func schemaOf(s *shape.Shape, field string) map[string]any {
 		return map[string]any{"type": "object", "additionalProperties": false, "properties": propertiesOf(s, field)}
 	case shape.Map:
 		schema := map[string]any{"type": "object", "additionalProperties": schemaOf(s.Element, "")}
-		if keys := choicesOf(field); keys != nil {
+		if keys := choicesOf(field); len(keys) > 0 {
 			schema["propertyNames"] = map[string]any{"enum": keys}
 		}
 
@@ -36,7 +35,7 @@ func schemaOf(s *shape.Shape, field string) map[string]any {
 	case shape.List:
 		return map[string]any{"type": "array", "items": schemaOf(s.Element, field)}
 	default:
-		if choices := choicesOf(field); choices != nil {
+		if choices := choicesOf(field); len(choices) > 0 {
 			// An empty string selects the default in a field, but is not allowed as a list item.
 			if own := shape.Config().Field(field); own == s {
 				choices = append(choices, "")
@@ -97,20 +96,15 @@ func choicesOf(field string) []string {
 	options := map[string]release.Kind{
 		"cpuManagerPolicyOptions": release.CPUOption, "topologyManagerPolicyOptions": release.TopologyOption,
 	}
-	all := map[string]bool{}
+
+	var all []string
 
 	for minor := release.Oldest; minor <= release.Newest; minor++ {
 		r := release.Release{Minor: minor}
-
-		choices := r.Choices(field)
-		if kind, ok := options[field]; ok {
-			choices = r.Names(kind)
-		}
-
-		for _, choice := range choices {
-			all[choice] = true
-		}
+		all = slices.Concat(all, r.Choices(field), r.Names(options[field]))
 	}
 
-	return slices.Sorted(maps.Keys(all))
+	slices.Sort(all)
+
+	return slices.Compact(all)
 }

@@ -2,10 +2,14 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/pkg/internal/spell"
@@ -72,12 +76,29 @@ func Quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// Join returns path with keys added, sharing no memory with it.
-func Join(path []string, keys ...string) []string {
-	return slices.Concat(path, keys)
-}
+// Join returns path with a key added, sharing no memory with it.
+func Join(path []string, key string) []string { return append(slices.Clip(path), key) }
 
 // Kubelet returns the path of a key under machine.kubelet.
 func Kubelet(keys ...string) []string {
-	return Join([]string{"machine", "kubelet"}, keys...)
+	return slices.Concat([]string{"machine", "kubelet"}, keys)
+}
+
+// Line formats a problem as "position: field: message; hint", and omits the empty parts.
+func Line(position, field, message, hint string) string {
+	line := strings.Join(slices.DeleteFunc([]string{position, field, message}, func(part string) bool { return part == "" }), ": ")
+	if hint != "" {
+		line += "; " + hint
+	}
+
+	return line
+}
+
+// Err returns an error that prints one problem per line, or nil if there are no lines.
+func Err(lines []string) error {
+	all := &multierror.Error{Errors: xslices.Map(lines, errors.New), ErrorFormat: func(errs []error) string {
+		return strings.Join(xslices.Map(errs, error.Error), "\n")
+	}}
+
+	return all.ErrorOrNil()
 }

@@ -42,11 +42,7 @@ func (s *Shape) Load(doc k8s.Document, path []string, r *report.Report) map[stri
 }
 
 func (s *Shape) decode(tree map[string]any) error {
-	text, err := json.Marshal(tree)
-	if err != nil {
-		return err
-	}
-
+	text, _ := json.Marshal(tree) // it was decoded from JSON
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 

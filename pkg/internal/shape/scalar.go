@@ -16,7 +16,7 @@ import (
 func (s *Shape) scalar(value any) (any, bool) {
 	switch value := value.(type) {
 	case string:
-		return s.fromString(value)
+		return s.Kind.FromString(value)
 	case json.Number:
 		return s.fromNumber(value)
 	case bool:
@@ -30,8 +30,9 @@ func (s *Shape) scalar(value any) (any, bool) {
 	}
 }
 
-func (s *Shape) fromString(text string) (any, bool) {
-	switch s.Kind {
+// FromString converts a string to this kind, and reports whether that is possible.
+func (k Kind) FromString(text string) (any, bool) {
+	switch k {
 	case Boolean:
 		truth, ok := booleanWords()[text]
 
@@ -49,7 +50,7 @@ func (s *Shape) fromString(text string) (any, bool) {
 
 		return text, err == nil
 	default:
-		return text, s.Kind == String
+		return text, k == String
 	}
 }
 

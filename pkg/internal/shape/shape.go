@@ -119,33 +119,24 @@ func of(t reflect.Type) *Shape {
 }
 
 func kindOf(t reflect.Type) Kind {
-	switch t {
-	case reflect.TypeFor[metav1.Duration]():
-		return Duration
-	case reflect.TypeFor[logsapi.TimeOrMetaDuration]():
-		return Interval
-	case reflect.TypeFor[resource.Quantity](), reflect.TypeFor[resource.QuantityValue]():
-		return Quantity
-	case reflect.TypeFor[metav1.Time]():
-		return Time
+	byType := map[reflect.Type]Kind{
+		reflect.TypeFor[metav1.Duration]():            Duration,
+		reflect.TypeFor[logsapi.TimeOrMetaDuration](): Interval,
+		reflect.TypeFor[resource.Quantity]():          Quantity,
+		reflect.TypeFor[resource.QuantityValue]():     Quantity,
+		reflect.TypeFor[metav1.Time]():                Time,
+	}
+	byKind := map[reflect.Kind]Kind{
+		reflect.Struct:  Section,
+		reflect.Map:     Map,
+		reflect.Slice:   List,
+		reflect.String:  String,
+		reflect.Bool:    Boolean,
+		reflect.Float32: Number,
+		reflect.Float64: Number,
 	}
 
-	switch t.Kind() {
-	case reflect.Struct:
-		return Section
-	case reflect.Map:
-		return Map
-	case reflect.Slice:
-		return List
-	case reflect.String:
-		return String
-	case reflect.Bool:
-		return Boolean
-	case reflect.Float32, reflect.Float64:
-		return Number
-	default:
-		return Integer
-	}
+	return cmp.Or(byType[t], byKind[t.Kind()], Integer)
 }
 
 func fieldsOf(t reflect.Type) map[string]*Shape {

@@ -3,10 +3,17 @@
 package release
 
 import (
+	"cmp"
+	"encoding/json"
+	"iter"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // The minor versions that the tables cover.
@@ -39,10 +46,162 @@ func Of(reported, image string) Release {
 // String returns the release as messages name it, such as "1.34".
 func (r Release) String() string { return "1." + strconv.Itoa(r.Minor) }
 
-// HasEndpointField reports whether the runtime's endpoint is a config field rather than only a flag.
-func (r Release) HasEndpointField() bool {
-	return compatibility.Version{Major: 1, Minor: uint64(max(r.Minor, 0))}.SupportsKubeletConfigContainerRuntimeEndpoint()
-}
-
 // covered returns the nearest minor version that the tables cover.
 func (r Release) covered() int { return min(max(r.Minor, Oldest), Newest) }
+
+// Kind is the first word of a line in the tables.
+type Kind string
+
+// The kinds of names that the rules look up.
+const (
+	Flag           Kind = "flag"
+	Gate           Kind = "gate"
+	Field          Kind = "field"
+	CPUOption      Kind = "cpu-option"
+	TopologyOption Kind = "topology-option"
+	GateDependency Kind = "needs" // a gate; its Text lists the gates that must be on while it is on
+)
+
+// Presence says whether a release has something.
+type Presence int
+
+// Unknown means that no binary of the release was read, and the releases before and after it differ.
+const (
+	Absent Presence = iota
+	Unknown
+	Present
+)
+
+// Fact is what the tables say about one name in one release.
+type Fact struct {
+	Presence Presence
+	// Text is a flag's type, an option's stage, or a gate's stage, default and lock.
+	Text string
+	// Exact is false if Text comes from another release.
+	Exact bool
+}
+
+// Find looks up a name. It prefers a binary of the same minor version, then facts.txt, then the binaries of the
+// releases before and after.
+func (r Release) Find(kind Kind, name string) Fact {
+	before, after := r.nearestBinaries()
+	older, inOlder := before.facts[subject{kind, name}]
+	newer, inNewer := after.facts[subject{kind, name}]
+
+	if text, ok := r.lookup(kind, name); ok && (!r.HasBinaryData() || kind != Flag && kind != Gate) {
+		if text == "absent" {
+			return Fact{}
+		}
+
+		return Fact{Presence: Present, Text: text, Exact: true}
+	}
+
+	switch {
+	case inOlder && inNewer:
+		return Fact{Presence: Present, Text: older, Exact: older == newer && after.Minor >= r.Minor}
+	case inOlder:
+		return Fact{Presence: Unknown, Text: older}
+	case inNewer:
+		return Fact{Presence: Unknown, Text: newer}
+	default:
+		return Fact{}
+	}
+}
+
+// HasBinaryData reports whether the tables include data read from a binary of this minor version.
+func (r Release) HasBinaryData() bool {
+	before, _ := r.nearestBinaries()
+
+	return before.Minor == r.Minor
+}
+
+// NewerThanBinaryData reports whether this is a later patch release than the binary that was read.
+func (r Release) NewerThanBinaryData() bool {
+	before, _ := r.nearestBinaries()
+
+	return before.Minor == r.Minor && before.Patch < r.Patch
+}
+
+// Lifetime returns the first and last release that may have a name.
+func Lifetime(kind Kind, name string) (first, last Release, known bool) {
+	for minor := Oldest; minor <= Newest; minor++ {
+		if r := (Release{Minor: minor}); r.Find(kind, name).Presence != Absent {
+			if last = r; !known {
+				first, known = r, true
+			}
+		}
+	}
+
+	return first, last, known
+}
+
+// AllNames yields the names of a kind in all releases, in no particular order.
+func AllNames(kind Kind) iter.Seq[string] { return slices.Values(namesByKind()[kind]) }
+
+// Names returns the sorted names of a kind that this release has.
+func (r Release) Names(kind Kind) []string {
+	return slices.DeleteFunc(slices.Sorted(AllNames(kind)), func(name string) bool { return r.Find(kind, name).Presence == Absent })
+}
+
+// HasField reports whether this release reads a dotted config field. The tables list only
+// the fields that were added after the oldest release.
+func (r Release) HasField(name string) bool {
+	if dot := strings.LastIndex(name, "."); dot >= 0 && !r.HasField(name[:dot]) {
+		return false
+	}
+
+	_, has := r.lookup(Field, name)
+
+	return has || spans()[subject{Field, name}] == nil
+}
+
+// Default returns the kubelet's own value for a dotted config field, or nil.
+func (r Release) Default(field string) any {
+	// The rules look up about a hundred defaults, and a JSON decoder for each would double their run time.
+	switch text, ok := r.lookup("default", field); {
+	case !ok:
+		return nil
+	case text == "true" || text == "false":
+		return text == "true"
+	case text[0] == '"':
+		return strings.Trim(text, `"`)
+	case text[0] != '{' && text[0] != '[':
+		return json.Number(text)
+	default:
+		var value any
+
+		_ = k8s.Document(text).Decode(&value)
+
+		return value
+	}
+}
+
+// Choices returns the allowed values of a dotted config field, if it is an enumeration.
+func (r Release) Choices(field string) []string {
+	text, _ := r.lookup("choices", field)
+
+	return strings.Fields(text)
+}
+
+// Advice returns the hint for a name that this release has removed.
+func (r Release) Advice(name string) string {
+	text, _ := r.lookup("advice", name)
+
+	return cmp.Or(text, "remove it")
+}
+
+// GateState is the Text of a gate's Fact, parsed.
+type GateState struct {
+	// Stage is alpha, beta or, for the GA and deprecated gates that --help leaves out, unlisted.
+	Stage string
+	// On and Off give the default. Both are false if it is unknown.
+	On, Off, Locked bool
+}
+
+// Gate parses the fact of a feature gate.
+func (f Fact) Gate() GateState {
+	stage, rest := cutWord(f.Text)
+	state, lock := cutWord(rest)
+
+	return GateState{Stage: stage, On: state == "on", Off: state == "off", Locked: lock == "locked"}
+}

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"embed"
 	"io/fs"
 	"maps"
@@ -48,7 +49,7 @@ var spans = sync.OnceValue(func() map[subject][]span {
 	return all
 })
 
-// binaries are in ascending order.
+// binaries are in ascending order, because Glob sorts and every minor version has two digits.
 var binaries = sync.OnceValue(func() []binary {
 	var all []binary
 
@@ -58,8 +59,6 @@ var binaries = sync.OnceValue(func() []binary {
 		eachLine(name, func(about subject, rest string) { b.facts[about] = rest })
 		all = append(all, b)
 	}
-
-	slices.SortFunc(all, func(a, b binary) int { return a.Minor - b.Minor })
 
 	return all
 })
@@ -102,17 +101,13 @@ func parseRange(text string) (first, last int) {
 		return Oldest, Newest
 	}
 
-	from, to, closed := strings.Cut(strings.TrimSuffix(text, "+"), "-")
-	first = Of(from, "").Minor
-
-	switch {
-	case closed:
-		return first, Of(to, "").Minor
-	case strings.HasSuffix(text, "+"):
-		return first, Newest
-	default:
-		return first, first
+	if from, open := strings.CutSuffix(text, "+"); open {
+		return Of(from, "").Minor, Newest
 	}
+
+	from, to, _ := strings.Cut(text, "-")
+
+	return Of(from, "").Minor, Of(cmp.Or(to, from), "").Minor
 }
 
 // lookup returns the text that facts.txt or defaults.txt has for a subject in this release.

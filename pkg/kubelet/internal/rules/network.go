@@ -2,10 +2,12 @@ package rules
 
 import (
 	"math"
+	"net"
 	"slices"
 	"strings"
 
 	cliflag "k8s.io/component-base/cli/flag"
+	netutils "k8s.io/utils/net"
 
 	"github.com/keelson-project/keelson/pkg/internal/report"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
@@ -77,31 +79,20 @@ func checkNodeIP(c checker) {
 		return
 	}
 
-	var count, v4, unspecified int
+	var ips []net.IP
 
 	for text := range strings.SplitSeq(v.Text(), ",") {
-		ip := setting.ParseIP(strings.TrimSpace(text))
-		if ip == nil {
+		if ip := setting.ParseIP(strings.TrimSpace(text)); ip != nil {
+			ips = append(ips, ip)
+		} else {
 			c.ignored(v, "%s is not an IP address, so the kubelet drops it", report.Quote(text)).
 				Hintf("to choose by subnet, use machine.kubelet.nodeIP.validSubnets")
-
-			continue
-		}
-
-		count++
-
-		if ip.To4() != nil {
-			v4++
-		}
-
-		if ip.IsUnspecified() {
-			unspecified++
 		}
 	}
 
 	switch {
-	case count < 2:
-	case count > 2 || v4 != 1 || unspecified > 0:
+	case len(ips) < 2:
+	case len(ips) > 2 || netutils.IsIPv4(ips[0]) == netutils.IsIPv4(ips[1]) || slices.ContainsFunc(ips, net.IP.IsUnspecified):
 		c.fail(report.BadValue, v, "must be one address, or an IPv4 and an IPv6 address of which neither is 0.0.0.0 or ::")
 	case !c.AllowsTwoNodeIPs():
 		c.fail(report.Conflict, v, "kubelet %s accepts only one address with this cloud provider", c.Release)

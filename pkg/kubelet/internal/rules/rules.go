@@ -13,18 +13,16 @@ import (
 // and add a case to pkg/kubelet/testdata/rules. The order does not matter: findings are sorted later.
 func allRules() []func(checker) {
 	return []func(checker){
-		checkFlags, checkNewFields, checkShadowedFields, // flags.go
-		checkGates, checkGateDependencies, checkGatedFields, // gates.go
-		checkRanges, checkChoices, checkShutdown, checkPaths, checkMiscellaneous, // values.go
-		checkImages, checkImageAllowlist, // images.go
+		checkFlags, checkNewFields, checkShadowedFields, // names.go
+		checkGates, checkGateDependencies, checkGatedFields, // names.go
+		checkRanges, checkChoices, checkShutdown, checkPaths, checkSysctls, checkMiscellaneous, // values.go
+		checkImages, checkImageAllowlist, checkProviderFlags, checkProviders, // images.go
 		checkLogging, checkLogOptions, checkTracing, // logging.go
 		checkTLS, checkCipherSuites, checkListeners, checkNodeIP, checkCloudProvider, // network.go
 		checkEviction, checkPartialEviction, // eviction.go
 		checkReservations, checkQOSReserved, checkEnforcement, checkReservedMemory, // reservations.go
 		checkCPUManager, checkMemoryManager, checkTopologyManager, // managers.go
 		checkLabelsFlag, checkTaints, checkNodeName, // registration.go
-		checkProviderFlags, checkProviders, // providers.go
-		checkSysctls, // sysctls.go
 	}
 }
 

@@ -1,6 +1,7 @@
 package setting
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -11,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/siderolabs/gen/xslices"
 	"github.com/spf13/pflag"
@@ -32,14 +32,8 @@ type syntax struct {
 
 // Parse parses a flag as the kubelet would. The error never contains the value, which may be a secret.
 func (s Settings) Parse(name string) (any, error) {
-	form, ok := syntaxes()["--"+name]
-	if !ok {
-		form = syntaxes()[s.Release.Find(release.Flag, name).Text]
-	}
-
-	if form.parse == nil {
-		form = syntaxes()["string"]
-	}
+	known := syntaxes()
+	form := cmp.Or(known["--"+name], known[s.Release.Find(release.Flag, name).Text], known["string"])
 
 	var result any
 
@@ -81,19 +75,19 @@ func accumulate(earlier, later any) any {
 }
 
 // syntaxes is keyed by the types that `kubelet --help` shows, and by flag name where that type is misleading.
-var syntaxes = sync.OnceValue(func() map[string]syntax {
-	thresholds := syntax{"a list such as memory.available<100Mi,nodefs.available<10%", parseMap(cliflag.NewLangleSeparatedMapStringString)}
-	options := syntax{"one name=value; repeat the flag for more", parseMap(cliflag.NewMapStringStringNoSplit)}
+var syntaxes = sync.OnceValue(func() map[string]*syntax {
+	thresholds := &syntax{"a list such as memory.available<100Mi,nodefs.available<10%", parseMap(cliflag.NewLangleSeparatedMapStringString)}
+	options := &syntax{"one name=value; repeat the flag for more", parseMap(cliflag.NewMapStringStringNoSplit)}
 
-	return map[string]syntax{
-		"string":          {"a string", func(text string) (any, bool) { return text, true }},
+	return map[string]*syntax{
+		"string":          {string(shape.String), shape.String.FromString},
 		"bool":            {string(shape.Boolean), parseBool},
 		"int":             {string(shape.Integer), integer(64)},
 		"int32":           {"a whole number that fits in 32 bits", integer(32)},
 		"uint":            {"a whole number, 0 or more", unsigned(0, 63)},
 		"Level":           {"a whole number, 0 or more", unsigned(10, 31)},
-		"duration":        {string(shape.Duration), parseDuration},
-		"quantity":        {string(shape.Quantity), parseQuantity},
+		"duration":        {string(shape.Duration), shape.Duration.FromString},
+		"quantity":        {string(shape.Quantity), shape.Quantity.FromString},
 		"ip":              {"an IP address", parseIP},
 		"strings":         {"a list such as a,b", parseList},
 		"mapStringString": {"a list such as a=1,b=2", parseMap(cliflag.NewMapStringString)},
@@ -139,18 +133,6 @@ func parseBool(text string) (any, bool) {
 	truth, err := strconv.ParseBool(text)
 
 	return truth, err == nil
-}
-
-func parseDuration(text string) (any, bool) {
-	_, err := time.ParseDuration(text)
-
-	return text, err == nil
-}
-
-func parseQuantity(text string) (any, bool) {
-	_, ok := shape.ParseQuantity(text)
-
-	return text, ok
 }
 
 // ParseIP parses an address as the kubelet does, allowing leading zeros. It returns nil for invalid text.
