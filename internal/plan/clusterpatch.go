@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -114,10 +114,9 @@ func violations(without, with Side, selectedLabels []string) []string {
 func Overridden(before, after, final Side) []string {
 	was, set, is := before.settings(), after.settings(), final.settings()
 	intended, effective := after.effective(), final.effective()
-	keys := maps.Clone(was)
-	maps.Copy(keys, set)
+	keys := sets.KeySet(was).Union(sets.KeySet(set))
 
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
+	return slices.DeleteFunc(sets.List(keys), func(key string) bool {
 		kept := func(set, is k8s.Document) bool {
 			// A list that a later layer appends to still has the patch's entries.
 			return set == is || strings.HasPrefix(string(set), "[") && strings.Contains(string(is), strings.Trim(string(set), "[]"))
@@ -134,12 +133,10 @@ func (s Side) settings() map[string]k8s.Document {
 
 	delete(all, "--node-labels")
 
-	for key, value := range s.Config.Node.Labels {
-		add("label "+key, value)
-	}
-
-	for key, value := range flags.Parse(s.Spec.Args).NodeLabels() {
-		add("label "+key, value)
+	for _, labels := range []map[string]string{s.Config.Node.Labels, flags.Parse(s.Spec.Args).NodeLabels()} {
+		for key, value := range labels {
+			add("label "+key, value)
+		}
 	}
 
 	for key, value := range s.Config.Node.Annotations {

@@ -33,7 +33,7 @@ type candidate struct {
 	reason string
 }
 
-// NodeIP chooses at limit one address of each family. The order of addresses does not matter.
+// NodeIP chooses at most one address of each family. The order of addresses does not matter.
 func NodeIP(config k8s.NodeIPConfigSpec, addresses []host.Address, inUse []netip.Addr) AddressChoice {
 	filters := filtersOf(config)
 	explicit := slices.ContainsFunc(config.ValidSubnets, func(entry string) bool { return !strings.HasPrefix(entry, "!") })

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -56,14 +57,7 @@ func NameFrom(hostname string, keepDomain bool) string {
 		hostname, _, _ = strings.Cut(hostname, ".")
 	}
 
-	return strings.Trim(strings.Map(func(c rune) rune {
-		switch {
-		case c == '_':
-			return '-'
-		case c >= 'a' && c <= 'z', c >= '0' && c <= '9', c == '-', c == '.':
-			return c
-		default:
-			return -1
-		}
-	}, strings.ToLower(hostname)), "-.")
+	name := strings.ReplaceAll(strings.ToLower(hostname), "_", "-")
+
+	return strings.Trim(regexp.MustCompile(`[^a-z0-9.-]`).ReplaceAllString(name, ""), "-.")
 }

@@ -13,6 +13,9 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 const nobody = 65534
@@ -100,13 +103,8 @@ func openProgram(binary, private string, asNobody bool) (*os.File, error) {
 		return nil, err
 	}
 
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-
 	const readAndRunByAll = 0o005
-	if asNobody && info.Mode()&readAndRunByAll != readAndRunByAll {
+	if info, err := os.Stat(path); err == nil && asNobody && info.Mode()&readAndRunByAll != readAndRunByAll {
 		original := path
 		path = filepath.Join(private, "kubelet")
 
@@ -137,4 +135,19 @@ func copyProgram(from, to string) error {
 	_, err = io.Copy(target, source)
 
 	return errors.Join(err, target.Chmod(0o555), target.Close())
+}
+
+// ContainerDir is the path of the kubelet's files inside a container.
+const ContainerDir = "/keelson-vet"
+
+// CheckWith is Check for a kubelet in a container. It needs root, and keeps temporary files under tempDir.
+// The runner must use the user nobody and no network, and mount its dir writable at ContainerDir.
+func CheckWith(ctx context.Context, run Runner, tempDir string, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (kubelet.Findings, error) {
+	return check(ctx, func(ctx context.Context, args []string, dir string, output io.Writer) (int, error) {
+		if err := chownToNobody(dir); err != nil {
+			return 0, err
+		}
+
+		return run(ctx, args, dir, output)
+	}, tempDir, ContainerDir, in, spec)
 }
