@@ -84,7 +84,7 @@ func (c *checker) check(n *node, s *shape, at path) {
 	case !s.templatesAllowed && c.isTemplate(n, n.text, n.position(), at):
 	case want != "":
 		n.invalid = true
-		c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+describe(n), hint)
+		c.fail(codeWrongType, n.position(), at, "must be "+want+", not "+describe(n, s.form), hint)
 	case s.form == formFree && !s.templatesAllowed:
 		c.checkFree(n, at)
 	case s.form == formObject:
@@ -166,8 +166,9 @@ func typeMismatch(n *node, f form) (want, hint string) {
 	}
 }
 
-func describe(n *node) string {
-	if n.kind == kindNumber || n.kind == kindBool {
+// describe names a value of the wrong type. A long number in place of a map may be the secret that belongs inside it.
+func describe(n *node, expected form) string {
+	if n.kind == kindBool || n.kind == kindNumber && (!expected.isMap() || !mayBeSecret(n)) {
 		return shorten(n.text)
 	}
 

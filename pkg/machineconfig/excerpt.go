@@ -38,6 +38,8 @@ type span struct {
 	secret bool
 }
 
+var codeAndComment = regexp.MustCompile(`^(.*?)(?:([ \t]#)(.*))?$`)
+
 func (ps Problems) linesOf(layer Layer, showSecrets bool) []string {
 	lines := strings.Split(toText(layer.Data), "\n")
 	if showSecrets {
@@ -66,10 +68,8 @@ func (ps Problems) linesOf(layer Layer, showSecrets bool) []string {
 		}
 
 		// A comment may hold an earlier value of the secret.
-		code, comment, commented := strings.Cut(string(characters), " #")
-		if lines[i] = maskFromFirstSecret(code); commented {
-			lines[i] += " #" + asterisks(comment)
-		}
+		parts := codeAndComment.FindStringSubmatch(string(characters))
+		lines[i] = maskFromFirstSecret(parts[1]) + parts[2] + asterisks(parts[3])
 	}
 
 	return lines

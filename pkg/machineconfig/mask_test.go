@@ -51,6 +51,7 @@ func TestProblemsAndExcerptsContainNoSecret(t *testing.T) {
 		"cluster: {tokn: 4242424242}", "colour: 1 # was hunter2", "[{op: add, path: /cluster/secret, valeu: hunter2}]", "[{op: add, pth: /a, value: hunter2}]",
 		"{colour: 1, machine: {kubelet: {extraArgs: {manifest-url-header=A: Bearer hunter2}}}}",
 		"cluster: {token: 4242424242, colour: 1}", "cluster: {controlPlane: {endpoint: 'a:hunter2@b'}}",
+		"colour: 1\t# was hunter2", "cluster: {ca: 4242424242}", `{"cluster":{"token":"a" "hunter2":1}`, "token:\u00a0hunter2: ]",
 	}
 	for _, config := range secretConfigs() {
 		if !strings.HasPrefix(config, "{") {
