@@ -63,9 +63,11 @@ generate: protos
 protos: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 	cd api && export PATH="$(TOOLS):$$PATH" && buf lint && buf format --write && buf generate
 
-check-generated: protos
-	git diff --exit-code -- api
-	! git ls-files --others --exclude-standard api | grep .
+# This compares with a copy and not with git, so it also works in a source tree that has no history.
+check-generated:
+	rm -rf bin/_api-before && mkdir -p bin && cp -R api bin/_api-before
+	@$(MAKE) --no-print-directory protos
+	diff -ru bin/_api-before api; status=$$?; rm -rf bin/_api-before; exit $$status
 
 compile:
 	CGO_ENABLED=0 go build ./...
