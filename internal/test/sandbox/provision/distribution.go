@@ -10,22 +10,19 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/siderolabs/gen/xslices"
 )
 
 const busyboxPackage = "busybox-static"
 
 // distribution returns the programs that come from the distribution's packages.
 func (p *provisioner) distribution(ctx context.Context) (Binaries, error) {
-	if bins, missing := p.findInstalled(); len(missing) == 0 {
-		return bins, nil
+	missingPackages := func() []string {
+		_, missing := p.findInstalled()
+		return missing
 	}
-	err := p.exclusively(ctx, func(scratch string) error {
-		// Check again under the lock: its previous holder may have installed them.
-		if _, missing := p.findInstalled(); len(missing) > 0 {
-			return p.apt(ctx, missing, scratch)
-		}
-		return nil
-	})
+	err := p.installMissing(ctx, missingPackages, func(packages []string, scratch string) error { return p.apt(ctx, packages, scratch) })
 	if err != nil {
 		return Binaries{}, err
 	}
@@ -51,7 +48,7 @@ func (p *provisioner) findInstalled() (bins Binaries, missing []string) {
 	bins.CNIDir = need("containernetworking-plugins", p.findCNI())
 	bins.Etcd = need("etcd-server", p.find("etcd"))
 	bins.Busybox = need(busyboxPackage, p.findBusybox())
-	bins.Systemd = need("systemd", findIn(p.rooted("usr/lib/systemd", "lib/systemd"), "systemd"))
+	bins.Systemd = need("systemd", findIn(under(p.root, "usr/lib/systemd", "lib/systemd"), "systemd"))
 	bins.IP = need("iproute2", p.find("ip"))
 	need("iptables", p.find("iptables"))
 	need("mount", p.find("mount"))
@@ -59,16 +56,13 @@ func (p *provisioner) findInstalled() (bins Binaries, missing []string) {
 	return bins, missing
 }
 
-func (p *provisioner) rooted(dirs ...string) []string {
-	paths := make([]string, len(dirs))
-	for i, dir := range dirs {
-		paths[i] = filepath.Join(p.root, dir)
-	}
-	return paths
+// under joins each of dirs to root.
+func under(root string, dirs ...string) []string {
+	return xslices.Map(dirs, func(dir string) string { return filepath.Join(root, dir) })
 }
 
 func (p *provisioner) findCNI() string {
-	for _, dir := range p.rooted("usr/lib/cni", "usr/libexec/cni", "opt/cni/bin") {
+	for _, dir := range under(p.root, "usr/lib/cni", "usr/libexec/cni", "opt/cni/bin") {
 		lacks := func(plugin string) bool { return !isProgram(filepath.Join(dir, plugin)) }
 		if !slices.ContainsFunc([]string{"bridge", "host-local", "loopback"}, lacks) {
 			return dir
@@ -144,16 +138,13 @@ func (p *provisioner) unpackBusybox(ctx context.Context, scratch string) error {
 	if err := run(download); err != nil {
 		return err
 	}
-	files, err := os.ReadDir(scratch)
-	if err != nil {
-		return err
-	}
-	for _, deb := range files {
-		if err := run(p.packageCommand(ctx, "dpkg-deb", "--extract", filepath.Join(scratch, deb.Name()), scratch)); err != nil {
+	debs, _ := filepath.Glob(filepath.Join(scratch, "*.deb")) // without any, busybox is not found below
+	for _, deb := range debs {
+		if err := run(p.packageCommand(ctx, "dpkg-deb", "--extract", deb, scratch)); err != nil {
 			return err
 		}
 	}
-	program := findIn([]string{filepath.Join(scratch, "usr/bin"), filepath.Join(scratch, "bin")}, "busybox")
+	program := findIn(under(scratch, "usr/bin", "bin"), "busybox")
 	if program == "" {
 		return fmt.Errorf("find busybox in it: %w", os.ErrNotExist)
 	}

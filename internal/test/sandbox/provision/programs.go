@@ -1,15 +1,23 @@
 package provision
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
 const (
@@ -36,11 +44,7 @@ func (p *provisioner) programs(ctx context.Context, version string, accept func(
 	missing := func() []string {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return isProgram(paths[name]) })
 	}
-	if len(missing()) == 0 {
-		return paths, nil
-	}
-	// Check again under the lock: its previous holder may have fetched them.
-	err := p.exclusively(ctx, func(scratch string) error { return p.fetch(ctx, version, missing(), scratch, dir) })
+	err := p.installMissing(ctx, missing, func(names []string, scratch string) error { return p.fetch(ctx, version, names, scratch, dir) })
 	if err != nil {
 		return nil, fmt.Errorf("install %s %s: %w", strings.Join(names, ", "), version, err)
 	}
@@ -64,19 +68,15 @@ func versionOf(ctx context.Context, program string) string {
 }
 
 func (p *provisioner) fetch(ctx context.Context, version string, names []string, scratch, dir string) error {
-	if len(names) == 0 {
-		return nil
-	}
 	if conda := cmp.Or(p.find("micromamba"), p.find("conda")); conda != "" {
 		p.logf("Installing %s %s from conda-forge into %s", strings.Join(names, ", "), version, dir)
 		return fetchConda(ctx, conda, version, names, scratch, dir)
 	}
 	for _, name := range names {
-		fetch := p.fetchRelease
-		if name == grpcurl {
-			fetch = p.buildGrpcurl
+		if name == grpcurl { // it is never requested together with another program
+			return p.buildGrpcurl(ctx, version, scratch, dir)
 		}
-		if err := fetch(ctx, version, name, scratch, dir); err != nil {
+		if err := p.fetchRelease(ctx, version, name, dir); err != nil {
 			return err
 		}
 	}
@@ -84,14 +84,14 @@ func (p *provisioner) fetch(ctx context.Context, version string, names []string,
 }
 
 // buildGrpcurl takes minutes, so it is used only where there is no conda.
-func (p *provisioner) buildGrpcurl(ctx context.Context, version, name, scratch, dir string) error {
+func (p *provisioner) buildGrpcurl(ctx context.Context, version, scratch, dir string) error {
 	p.logf("Building grpcurl %s into %s", version, dir)
 	cmd := exec.CommandContext(ctx, "go", "install", "github.com/fullstorydev/grpcurl/cmd/grpcurl@v"+version)
 	cmd.Env = append(os.Environ(), "GOBIN="+scratch, "CGO_ENABLED=0")
 	if err := run(cmd); err != nil {
 		return err
 	}
-	return publish(filepath.Join(scratch, name), filepath.Join(dir, name))
+	return publish(filepath.Join(scratch, grpcurl), filepath.Join(dir, grpcurl))
 }
 
 // fetchConda keeps the programs and discards the conda environment: they do not
@@ -128,4 +128,55 @@ func condaPackage(name string) string {
 	default:
 		return "kubernetes-server"
 	}
+}
+
+// fetchRelease downloads a program from its project's official release into dir.
+func (p *provisioner) fetchRelease(ctx context.Context, version, name, dir string) error {
+	url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", p.releaseURL, version, runtime.GOARCH, name)
+	sumURL := url + ".sha256"
+	if name == talosctl {
+		url = fmt.Sprintf("%s/v%s/talosctl-linux-%s", p.talosURL, version, runtime.GOARCH)
+		sumURL = fmt.Sprintf("%s/v%s/sha256sum.txt", p.talosURL, version)
+	}
+	p.logf("Downloading %s %s from %s into %s", name, version, url, dir)
+
+	sums, err := download(ctx, sumURL)
+	if err != nil {
+		return err
+	}
+	program, err := download(ctx, url)
+	if err != nil {
+		return err
+	}
+	// A line holds only a checksum, or a checksum and a file name as sha256sum prints them.
+	var want string
+	for line := range strings.Lines(string(sums)) {
+		if words := strings.Fields(line); len(words) == 1 || len(words) == 2 && path.Base(words[1]) == path.Base(url) {
+			want = words[0]
+		}
+	}
+	if got := fmt.Sprintf("%x", sha256.Sum256(program)); !strings.EqualFold(got, want) {
+		return fmt.Errorf("verify %s: its SHA-256 is %s, but the release says %.64q", url, got, want)
+	}
+	return fsutil.Copy(filepath.Join(dir, name), bytes.NewReader(program), 0o755)
+}
+
+func download(ctx context.Context, url string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("download %s: %w", url, err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("download %s: %s", url, resp.Status)
+	}
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return nil, fmt.Errorf("download %s: %w", url, err)
+	}
+	return body, nil
 }

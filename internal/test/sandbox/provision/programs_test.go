@@ -32,7 +32,7 @@ func newMachine(t *testing.T, handler http.HandlerFunc) (*provisioner, *strings.
 	root, log := t.TempDir(), &strings.Builder{}
 	return &provisioner{
 		log: log, cache: root + "/cache", path: []string{root + "/bin"}, root: root, privileged: true,
-		releaseURL: server.URL, talosURL: server.URL, client: server.Client(),
+		releaseURL: server.URL, talosURL: server.URL,
 	}, log
 }
 

@@ -7,13 +7,15 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
+
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/test/sandbox/internal/flock"
 )
 
 // KubernetesVersion is the release that Ensure installs.
@@ -86,7 +88,6 @@ type provisioner struct {
 	privileged bool
 	releaseURL string
 	talosURL   string
-	client     *http.Client
 }
 
 func newProvisioner(log io.Writer) (*provisioner, error) {
@@ -106,7 +107,6 @@ func newProvisioner(log io.Writer) (*provisioner, error) {
 		privileged: os.Geteuid() == 0,
 		releaseURL: "https://dl.k8s.io/release",
 		talosURL:   "https://github.com/siderolabs/talos/releases/download",
-		client:     http.DefaultClient,
 	}, nil
 }
 
@@ -169,4 +169,48 @@ func run(cmd *exec.Cmd) error {
 		return fmt.Errorf("run %s: %w\n%s", strings.Join(cmd.Args, " "), err, out)
 	}
 	return nil
+}
+
+// installMissing calls install if missing lists anything, while no other process installs.
+// install gets a scratch directory, and puts finished files in the cache with publish.
+func (p *provisioner) installMissing(ctx context.Context, missing func() []string, install func(names []string, scratch string) error) error {
+	if len(missing()) == 0 {
+		return nil
+	}
+	if err := os.MkdirAll(p.cache, 0o755); err != nil {
+		return fmt.Errorf("create the cache: %w", err)
+	}
+	lock, err := flock.Wait(ctx, p.cache)
+	if err != nil {
+		return fmt.Errorf("lock the cache: %w", err)
+	}
+	defer func() { _ = lock.Close() }()
+
+	// The lock's previous holder may have installed them.
+	names := missing()
+	if len(names) == 0 {
+		return nil
+	}
+
+	// A run that was killed may have left files there.
+	scratch := filepath.Join(p.cache, "partial")
+	if err := os.RemoveAll(scratch); err != nil {
+		return err
+	}
+	if err := os.Mkdir(scratch, 0o755); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	return install(names, scratch)
+}
+
+// publish copies a finished program into the cache. Readers do not lock the cache,
+// so every program in it must be complete, even after a power cut.
+func publish(from, to string) error {
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return fsutil.Copy(to, file, 0o755)
 }
