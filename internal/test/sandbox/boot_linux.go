@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -11,25 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// runBoot runs as PID 1 of the host whose directory is dir. It sets up the
+// runBoot runs as PID 1 of a host, in the host's directory. It sets up the
 // host's namespaces and mounts, and then executes systemd.
-func runBoot(dir string) error {
+func runBoot(specJSON string) error {
 	if os.Getpid() != 1 {
-		return fmt.Errorf("boot %s: not PID 1 of a PID namespace", dir)
+		return errors.New("not PID 1 of a PID namespace")
 	}
 	unix.Umask(0o022)
-	if err := os.Chdir(dir); err != nil {
-		return err
-	}
-	data, err := os.ReadFile(bootSpecFile)
-	if err != nil {
-		return err
-	}
 	var spec bootSpec
-	if err := json.Unmarshal(data, &spec); err != nil {
-		return fmt.Errorf("read %s: %w", bootSpecFile, err)
+	if err := json.Unmarshal([]byte(specJSON), &spec); err != nil {
+		return fmt.Errorf("read the boot spec: %w", err)
 	}
-	for _, step := range []func() error{spec.isolate, spec.mountRoot, changeRoot, spec.firstBoot, dropMachineCapabilities} {
+	for _, step := range []func() error{
+		spec.isolate,
+		makeSkeleton, mountSystem, mountProc, spec.mountSys, mountDev, spec.mountExtras,
+		changeRoot, spec.firstBoot, dropMachineCapabilities,
+	} {
 		if err := step(); err != nil {
 			return err
 		}

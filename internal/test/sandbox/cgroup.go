@@ -32,7 +32,7 @@ func createCgroups(dir string) (cgroupPlan, error) {
 	if err != nil {
 		return cgroupPlan{}, err
 	}
-	if err := writeJSON(filepath.Join(dir, cgroupRecord), plan); err != nil {
+	if err := writeCgroupRecord(dir, plan); err != nil {
 		return cgroupPlan{}, err
 	}
 	if err := plan.create(); err != nil {
@@ -50,6 +50,14 @@ func planCgroups(own []cgroup, name string) (plan cgroupPlan, err error) {
 	}
 	plan.Groups = plan.child(name).Groups
 	return plan, nil
+}
+
+func writeCgroupRecord(dir string, plan cgroupPlan) error {
+	data, err := json.Marshal(plan)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, cgroupRecord), data, 0o600)
 }
 
 func readCgroupRecord(dir string) (cgroupPlan, error) {

@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/test/sandbox/internal/flock"
@@ -110,4 +114,52 @@ func retryRemoval(remove func() error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	return poll(ctx, func(context.Context) error { return remove() })
+}
+
+const janitorReady = "ready\n"
+
+// startJanitor starts a process that removes a sandbox whose owner exits without
+// closing it. The owner therefore needs no signal handler, and may panic or be killed.
+func startJanitor(ctx context.Context, dir string, lock *os.File) (*exec.Cmd, error) {
+	cmd := helperCommand(context.WithoutCancel(ctx), helperJanitor, dir)
+	// Sharing stderr also makes whoever reads it, such as `go test`, wait for the clean-up.
+	cmd.Stderr = os.Stderr
+	cmd.ExtraFiles = []*os.File{lock}
+	cmd.SysProcAttr = ownSession()
+	// cmd holds the pipe open until Wait, so the janitor reads EOF only when the owner exits.
+	if _, err := cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("start the janitor: %w", err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = stdout.Close() })()
+	reply := make([]byte, len(janitorReady))
+	if _, err := io.ReadFull(stdout, reply); err != nil || string(reply) != janitorReady {
+		err = cmp.Or(context.Cause(ctx), errors.New("it did not answer: call sandbox.Main first in main or TestMain"))
+		return nil, errors.Join(fmt.Errorf("start the janitor: %w", err), stopJanitor(cmd))
+	}
+	return cmd, nil
+}
+
+func stopJanitor(cmd *exec.Cmd) error {
+	if err := cmd.Process.Kill(); err != nil {
+		return fmt.Errorf("stop the janitor: %w", err)
+	}
+	_ = cmd.Wait() // it only reports the kill
+	return nil
+}
+
+func runJanitor(dir string) error {
+	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// This fails only if the owner has exited, which the read below detects.
+	_, _ = os.Stdout.WriteString(janitorReady)
+	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
+		return fmt.Errorf("wait for the owner to exit: %w", err)
+	}
+	return removeSandbox(dir)
 }

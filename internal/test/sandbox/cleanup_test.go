@@ -19,7 +19,7 @@ func lockedSandbox(t *testing.T, base string) (dir, group string, lock *os.File)
 	t.Cleanup(func() { _ = lock.Close() })
 	group = filepath.Join(t.TempDir(), filepath.Base(dir))
 	require.NoError(t, os.MkdirAll(group+"/host0/kubepods", 0o755))
-	require.NoError(t, writeJSON(filepath.Join(dir, cgroupRecord), cgroupPlan{Groups: []cgroup{{Dir: group}}}))
+	require.NoError(t, writeCgroupRecord(dir, cgroupPlan{Groups: []cgroup{{Dir: group}}}))
 	return dir, group, lock
 }
 
@@ -48,7 +48,7 @@ func TestOnlyAbandonedSandboxesAreRemoved(t *testing.T) {
 func TestARecordOfUnrelatedCgroupsIsRejected(t *testing.T) {
 	base, foreign := t.TempDir(), t.TempDir()
 	dir, _, lock := lockedSandbox(t, base)
-	require.NoError(t, writeJSON(filepath.Join(dir, cgroupRecord), cgroupPlan{Groups: []cgroup{{Dir: foreign}}}))
+	require.NoError(t, writeCgroupRecord(dir, cgroupPlan{Groups: []cgroup{{Dir: foreign}}}))
 	require.NoError(t, lock.Close())
 
 	require.ErrorContains(t, removeAbandoned(base), "does not belong to that sandbox")

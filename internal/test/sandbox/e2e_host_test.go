@@ -8,11 +8,13 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 func TestHostIsolation(t *testing.T) {
@@ -51,6 +53,18 @@ func TestHostIsolation(t *testing.T) {
 		}
 		assert.Equal(t, "/proc/sys/net/ipv4/ip_forward",
 			sh(t, h, "find /proc/sys/kernel/core_pattern /proc/sys/fs/file-max /proc/sys/net/ipv4/ip_forward /sys/kernel -maxdepth 0 -writable"))
+	})
+	t.Run("namespaces and capabilities", func(t *testing.T) {
+		for _, process := range []string{"/proc/1", "/proc/self"} {
+			for _, kind := range []string{"cgroup", "ipc", "mnt", "net", "pid", "uts"} {
+				machine, err := os.Readlink("/proc/self/ns/" + kind)
+				require.NoError(t, err)
+				assert.NotEqual(t, machine, sh(t, h, "readlink "+process+"/ns/"+kind), process)
+			}
+			bounding, err := strconv.ParseUint(sh(t, h, "sed -n 's/^CapBnd:.//p' "+process+"/status"), 16, 64)
+			require.NoError(t, err)
+			assert.Zero(t, bounding&(1<<unix.CAP_SYS_MODULE|1<<unix.CAP_SYS_TIME), process)
+		}
 	})
 	t.Run("containerd on demand", func(t *testing.T) {
 		assert.NoFileExists(t, h.Path("/run/containerd/containerd.sock"))

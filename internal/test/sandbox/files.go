@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,14 +16,6 @@ func writeFile(path string, data []byte, perm fs.FileMode) error {
 	}
 	// WriteFile applies the umask, and keeps the mode of an existing file.
 	return os.Chmod(path, perm)
-}
-
-func writeJSON[T cgroupPlan | bootSpec](path string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, 0o600)
 }
 
 // linkOrCopy hard-links a program to a new path, or copies it across file systems. Never write to the result.

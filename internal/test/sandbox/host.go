@@ -2,9 +2,9 @@ package sandbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -40,7 +40,7 @@ type Host struct {
 	Address netip.Addr   // on eth0
 	PodCIDR netip.Prefix // the addresses that its CNI bridge assigns
 
-	opts    HostOptions
+	spec    bootSpec
 	dir     string
 	image   string
 	net     *netns
@@ -87,7 +87,10 @@ func (s *Sandbox) addHost(name string) (*Host, error) {
 }
 
 func (s *Sandbox) setUpHost(ctx context.Context, h *Host, opts HostOptions) (err error) {
-	if err := s.writeHostDir(h, opts); err != nil {
+	if i := slices.IndexFunc(opts.Dirs, func(dir string) bool { return !filepath.IsAbs(dir) }); i >= 0 {
+		return fmt.Errorf("directory %q is not an absolute path", opts.Dirs[i])
+	}
+	if err := s.addPrograms(filepath.Join(h.dir, programsDir), opts); err != nil {
 		return err
 	}
 	if h.net, err = newNetns(); err != nil {
@@ -96,12 +99,15 @@ func (s *Sandbox) setUpHost(ctx context.Context, h *Host, opts HostOptions) (err
 	if err := s.connect(ctx, h); err != nil {
 		return err
 	}
-	h.opts = opts
+	h.spec = bootSpec{
+		HostOptions: opts, Address: h.Address, PodCIDR: h.PodCIDR, Cgroups: h.cgroups.Groups,
+		Systemd: s.bins.Systemd, CNIDir: s.bins.CNIDir, Shared: s.sharedDir(),
+	}
 	return h.powerOn(ctx)
 }
 
 func (h *Host) powerOn(ctx context.Context) error {
-	if err := h.boot(ctx); err != nil || h.opts.NoContainerd {
+	if err := h.boot(ctx); err != nil || h.spec.NoContainerd {
 		return err
 	}
 	return h.StartContainerd(ctx)
@@ -120,28 +126,8 @@ func (h *Host) Reboot(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sandbox) writeHostDir(h *Host, opts HostOptions) error {
-	if i := slices.IndexFunc(opts.Dirs, func(dir string) bool { return !filepath.IsAbs(dir) }); i >= 0 {
-		return fmt.Errorf("directory %q is not an absolute path", opts.Dirs[i])
-	}
-	programs := s.hostPrograms(opts)
-	if err := os.MkdirAll(filepath.Join(h.dir, programsDir), 0o755); err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(programs)) {
-		if err := linkOrCopy(programs[name], filepath.Join(h.dir, programsDir, name)); err != nil {
-			return fmt.Errorf("add program %s: %w", name, err)
-		}
-	}
-	return writeJSON(filepath.Join(h.dir, bootSpecFile), bootSpec{
-		Name: h.Name, Address: h.Address, PodCIDR: h.PodCIDR, Cgroups: h.cgroups.Groups,
-		Systemd: s.bins.Systemd, CNIDir: s.bins.CNIDir, Shared: s.sharedDir(), Dirs: opts.Dirs,
-		SystemdCgroups: opts.SystemdCgroups,
-	})
-}
-
-// hostPrograms maps the names in /usr/local/bin to the machine's files.
-func (s *Sandbox) hostPrograms(opts HostOptions) map[string]string {
+// addPrograms creates dir with the programs of a host's /usr/local/bin.
+func (s *Sandbox) addPrograms(dir string, opts HostOptions) error {
 	programs := map[string]string{
 		"containerd": s.bins.Containerd, "containerd-shim-runc-v2": s.bins.Shim, "ctr": s.bins.Ctr,
 		"runc": s.bins.Runc, "kubectl": s.bins.Kubectl,
@@ -152,7 +138,15 @@ func (s *Sandbox) hostPrograms(opts HostOptions) map[string]string {
 	for _, program := range opts.Programs {
 		programs[filepath.Base(program)] = program
 	}
-	return programs
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for name, source := range programs {
+		if err := linkOrCopy(source, filepath.Join(dir, name)); err != nil {
+			return fmt.Errorf("add program %s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // boot turns the host on, with the files it had when it was turned off.
@@ -160,8 +154,13 @@ func (h *Host) boot(ctx context.Context) error {
 	if err := h.cgroups.create(); err != nil {
 		return err
 	}
-	cmd := helperCommand(context.WithoutCancel(ctx), helperBoot, h.dir)
-	cmd.SysProcAttr = initAttr()
+	spec, err := json.Marshal(h.spec)
+	if err != nil {
+		return err
+	}
+	cmd := helperCommand(context.WithoutCancel(ctx), helperBoot, string(spec))
+	cmd.Dir = h.dir
+	cmd.SysProcAttr = daemonAttr(hostNamespaces)
 	init, err := startProcess(h.net, "the host's init process", filepath.Join(h.dir, "boot.log"), cmd)
 	if err != nil {
 		return err

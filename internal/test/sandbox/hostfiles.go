@@ -8,25 +8,21 @@ import (
 
 // The contents of a host's directory.
 const (
-	bootSpecFile = "boot.json"
-	rootDir      = "root"     // its root file system
-	programsDir  = "programs" // the lower layer of its /usr/local/bin
-	layersDir    = "layers"   // what it wrote to overlays
-	tunablesDir  = "tunables" // what it wrote to masked kernel tunables
+	rootDir     = "root"     // its root file system
+	programsDir = "programs" // the lower layer of its /usr/local/bin
+	layersDir   = "layers"   // what it wrote to overlays
+	tunablesDir = "tunables" // what it wrote to masked kernel tunables
 )
 
 // bootSpec is the boot helper's input.
 type bootSpec struct {
-	Name    string
+	HostOptions
 	Address netip.Addr
 	PodCIDR netip.Prefix
 	Cgroups []cgroup
 	Systemd string
 	CNIDir  string
 	Shared  string
-	Dirs    []string
-
-	SystemdCgroups bool
 }
 
 // maskedTunables are the sysctls that the kubelet sets at startup. They are not

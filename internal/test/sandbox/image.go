@@ -5,15 +5,19 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -32,11 +36,11 @@ func writeImage(ctx context.Context, busybox, path string) error {
 	if err != nil {
 		return fmt.Errorf("list the applets of %s: %w", busybox, err)
 	}
-	entries := []*tar.Header{dirEntry("bin/", 0o755), dirEntry("tmp/", 0o1777)}
+	layout := fstest.MapFS{"bin": directory(0o755), "tmp": directory(fs.ModeSticky | 0o777)}
 	for _, applet := range without(strings.Fields(string(applets)), []string{"busybox"}) {
-		entries = append(entries, linkEntry("bin/"+applet, "busybox"))
+		layout["bin/"+applet] = linkTo("busybox")
 	}
-	image, err := buildImage(entries, map[string]string{"/bin/busybox": busybox}, v1.Config{
+	image, err := buildImage(layout, map[string]string{"/bin/busybox": busybox}, v1.Config{
 		Env: []string{"PATH=/bin"},
 		// PID 1 ignores SIGTERM unless it has a handler, so each pod would take its whole grace period to stop.
 		Cmd: []string{"/bin/sh", "-c", "trap 'exit 0' TERM INT; while :; do sleep 86400 & wait; done"},
@@ -58,26 +62,32 @@ func KubeletImage(ctx context.Context, kubelet string) (v1.Image, error) {
 	for _, match := range regexp.MustCompile(`(/\S+) \(0x`).FindAllStringSubmatch(string(libraries), -1) {
 		files[match[1]] = match[1]
 	}
-	entries := []*tar.Header{dirEntry("etc/", 0o755), dirEntry("run/", 0o755), dirEntry("tmp/", 0o1777), linkEntry("var/run", "/run")}
-	return buildImage(entries, files, v1.Config{Env: []string{"PATH=" + hostPath}, Entrypoint: []string{entrypoint}})
+	layout := fstest.MapFS{"etc": directory(0o755), "run": directory(0o755), "tmp": directory(fs.ModeSticky | 0o777), "var/run": linkTo("/run")}
+	return buildImage(layout, files, v1.Config{Env: []string{"PATH=" + hostPath}, Entrypoint: []string{entrypoint}})
 }
 
-func dirEntry(name string, mode int64) *tar.Header {
-	return &tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode}
+func directory(mode fs.FileMode) *fstest.MapFile { return &fstest.MapFile{Mode: fs.ModeDir | mode} }
+
+func linkTo(target string) *fstest.MapFile {
+	return &fstest.MapFile{Mode: fs.ModeSymlink | 0o777, Data: []byte(target)}
 }
 
-func linkEntry(name, target string) *tar.Header {
-	return &tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777}
-}
-
-// buildImage makes an image with one layer. entries are its directories and
-// links, and files maps its paths to the machine's files.
-func buildImage(entries []*tar.Header, files map[string]string, config v1.Config) (v1.Image, error) {
-	archive, err := layerArchive(entries, files)
-	if err != nil {
+// buildImage makes an image with one layer. layout has its directories and
+// links, and files maps its other paths to the machine's files.
+func buildImage(layout fstest.MapFS, files map[string]string, config v1.Config) (v1.Image, error) {
+	for path, source := range files {
+		data, err := os.ReadFile(source)
+		if err != nil {
+			return nil, err
+		}
+		layout[filepath.Clean(path)[1:]] = &fstest.MapFile{Mode: 0o755, Data: data}
+	}
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	if err := errors.Join(writer.AddFS(layout), writer.Close()); err != nil {
 		return nil, err
 	}
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
 	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressionLevel(gzip.NoCompression))
 	if err != nil {
 		return nil, err
@@ -87,28 +97,4 @@ func buildImage(entries []*tar.Header, files map[string]string, config v1.Config
 		return nil, err
 	}
 	return mutate.AppendLayers(image, layer)
-}
-
-func layerArchive(entries []*tar.Header, files map[string]string) ([]byte, error) {
-	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
-	for _, header := range entries {
-		if err := writer.WriteHeader(header); err != nil {
-			return nil, err
-		}
-	}
-	for _, path := range slices.Sorted(maps.Keys(files)) {
-		data, err := os.ReadFile(files[path])
-		if err != nil {
-			return nil, err
-		}
-		if err := writer.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: path[1:], Mode: 0o755, Size: int64(len(data))}); err != nil {
-			return nil, err
-		}
-		if _, err := writer.Write(data); err != nil {
-			return nil, err
-		}
-	}
-	err := writer.Close()
-	return archive.Bytes(), err
 }

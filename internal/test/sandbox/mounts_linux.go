@@ -18,18 +18,9 @@ import (
 // inRoot returns the location of a host's path before the root is changed.
 func inRoot(path string) string { return resolveIn(rootDir, path) }
 
-// mountRoot builds the host's file system. The root is a plain directory, so
-// /var starts empty and is on a real file system, which containerd's snapshots
-// and the kubelet's disk statistics need.
-func (b bootSpec) mountRoot() error {
-	for _, step := range []func() error{makeSkeleton, mountSystem, mountProc, b.mountSys, mountDev, b.mountExtras} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
+// makeSkeleton creates the host's root as a plain directory, so /var starts
+// empty and is on a real file system, which containerd's snapshots and the
+// kubelet's disk statistics need.
 func makeSkeleton() error {
 	for _, dir := range []string{"home", "mnt", "opt", "root", "srv", "tmp", "var/cache", "var/lib", "var/log", "var/tmp"} {
 		if err := os.MkdirAll(filepath.Join(rootDir, dir), 0o755); err != nil {
@@ -78,7 +69,7 @@ func (b bootSpec) mountExtras() error {
 		// The programs are hard links to the machine's files, and the overlay protects them from writes.
 		overlay(programsDir, "/usr/local/bin"),
 		overlay(b.CNIDir, "/opt/cni/bin"),
-		bindReadOnly(b.Shared, inRoot(b.Shared)),
+		bind(b.Shared, inRoot(b.Shared), unix.MS_RDONLY),
 	)
 }
 
@@ -89,7 +80,8 @@ func mountProc() error {
 		return err
 	}
 	for _, name := range []string{"sys", "sysrq-trigger", "irq", "bus"} {
-		if err := bindReadOnly(inRoot("/proc/"+name), inRoot("/proc/"+name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		path := inRoot("/proc/" + name)
+		if err := bind(path, path, unix.MS_RDONLY); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -184,8 +176,6 @@ func mountNew(fsType, target string, flags uintptr, options string) error {
 	}
 	return mount(fsType, inRoot(target), fsType, flags, options)
 }
-
-func bindReadOnly(source, target string) error { return bind(source, target, unix.MS_RDONLY) }
 
 // bind needs a remount, because a new bind mount inherits its source's flags.
 func bind(source, target string, flags uintptr) error {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -27,7 +28,7 @@ type Sandbox struct {
 	bins    provision.Binaries
 	dir     string
 	lock    *os.File
-	janitor *janitor
+	janitor *exec.Cmd
 	cgroups cgroupPlan
 	hub     *netns // the namespace of the bridge and the control plane
 
@@ -136,7 +137,7 @@ func (s *Sandbox) Close() error {
 	}
 	errs = append(errs, removeSandbox(s.dir))
 	if s.janitor != nil {
-		errs = append(errs, s.janitor.stop())
+		errs = append(errs, stopJanitor(s.janitor))
 	}
 	return errors.Join(append(errs, s.lock.Close())...)
 }

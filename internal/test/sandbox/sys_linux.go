@@ -90,19 +90,14 @@ func ownSession() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true}
 }
 
-func daemonAttr() *syscall.SysProcAttr {
-	attr := ownSession()
-	attr.Pdeathsig = unix.SIGKILL
-	return attr
+// daemonAttr also has the kernel kill the process when its owner dies, and gives it new namespaces.
+func daemonAttr(namespaces uintptr) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL, Cloneflags: namespaces}
 }
 
-// initAttr does not create the cgroup namespace. That namespace's root is the
+// hostNamespaces leaves out the cgroup namespace. That namespace's root is the
 // process's current cgroup, so the helper creates it after joining the host's.
-func initAttr() *syscall.SysProcAttr {
-	attr := daemonAttr()
-	attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
-	return attr
-}
+const hostNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
 
 // awaitExit returns once the child has exited, without reaping it.
 func awaitExit(pid int) {
@@ -117,4 +112,30 @@ func awaitExit(pid int) {
 func ownedByCaller(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+func runHelper(name string, args []string) (int, error) {
+	// Namespaces, capabilities and the parent-death signal belong to a thread.
+	runtime.LockOSThread()
+	switch name {
+	case helperJanitor:
+		return 0, runJanitor(args[0])
+	case helperBoot:
+		return 0, runBoot(args[0])
+	case helperEnter:
+		return runEnter(args[0], args[1:])
+	default:
+		return 0, errors.New("no such helper")
+	}
+}
+
+// dropMachineCapabilities stops the processes that this thread starts from
+// loading kernel modules, which systemd tries to do, and from setting the clock.
+func dropMachineCapabilities() error {
+	for _, capability := range []uintptr{unix.CAP_SYS_MODULE, unix.CAP_SYS_TIME} {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil {
+			return fmt.Errorf("drop capability %d: %w", capability, err)
+		}
+	}
+	return nil
 }
