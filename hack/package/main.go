@@ -9,11 +9,17 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/platform/unitfile"
 )
+
+const unitPath = "lib/systemd/system/" + unitfile.Name
 
 // release holds what the builds for all platforms share.
 type release struct {
@@ -87,25 +93,76 @@ func validate(version string, platforms []string) error {
 
 // artifacts returns the archive and packages of one platform, by file name.
 func (r release) artifacts(ctx context.Context, platform string) (tree, error) {
-	b, err := r.build(ctx, platform)
+	goos, arch, _ := strings.Cut(platform, "/")
+
+	files, err := r.build(ctx, goos, arch)
 	if err != nil {
 		return nil, err
 	}
 
-	artifacts, name := tree{}, fmt.Sprintf("keelson_%s_%s_%s", r.version[1:], b.os, b.arch)
+	artifacts, name := tree{}, fmt.Sprintf("keelson_%s_%s_%s", r.version[1:], goos, arch)
 
-	switch b.os {
+	switch goos {
 	case "windows":
-		artifacts[name+".zip"], err = windowsZip(b.files, r.date)
+		artifacts[name+".zip"], err = windowsZip(files, r.date)
 
 		return artifacts, err
+	case "darwin":
+		delete(files, "share/man/man8/keelsond.8")
 	case "linux":
-		if artifacts, err = r.linuxPackages(ctx, b); err != nil {
+		if artifacts, err = r.linuxPackages(ctx, arch, files); err != nil {
 			return nil, err
 		}
+
+		files[unitPath] = unitfile.For("/usr/local")
 	}
 
-	artifacts[name+".tar.gz"], err = tarball(name, b.installedUnder("/usr/local"), r.date)
+	artifacts[name+".tar.gz"], err = tarball(name, files, r.date)
 
 	return artifacts, err
+}
+
+// build returns the files of one platform, by their paths under the installation prefix.
+func (r release) build(ctx context.Context, goos, arch string) (tree, error) {
+	// The man pages come from running keelsond, so every platform needs this machine's build of it.
+	native, err := r.compile(ctx, runtime.GOOS, runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+
+	prefix, err := r.compile(ctx, goos, arch)
+	if err != nil {
+		return nil, err
+	}
+
+	programs, _ := filepath.Glob(prefix + "/bin/*") // without any, manual fails
+	manual := append([]string{"run", "-trimpath", "./hack/manual", native + "/bin/keelsond", prefix + "/share"}, programs...)
+
+	if err := runGo(ctx, runtime.GOOS, runtime.GOARCH, manual...); err != nil {
+		return nil, err
+	}
+
+	return readTree(prefix)
+}
+
+// compile puts the programs in PREFIX/bin, and returns that prefix. A second call finds them up to date.
+func (r release) compile(ctx context.Context, goos, arch string) (string, error) {
+	prefix, programs := filepath.Join(r.workDir, goos, arch), "./cmd/keelson"
+	if goos == "linux" {
+		programs = "./cmd/..."
+	}
+
+	return prefix, runGo(ctx, goos, arch, "build", "-trimpath", "-o", prefix+"/bin/",
+		"-ldflags=-s -w -X github.com/keelson-project/keelson/internal/base/version.version="+r.version, programs)
+}
+
+func runGo(ctx context.Context, goos, arch string, args ...string) error {
+	command := exec.CommandContext(ctx, "go", args...)
+	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+arch), os.Stderr
+
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("go %s for %s/%s: %w", args[0], goos, arch, err)
+	}
+
+	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+
+	"github.com/keelson-project/keelson/internal/platform/unitfile"
 )
 
 //go:embed nfpm.yaml
@@ -35,11 +37,12 @@ func scripts() tree {
 }
 
 // linuxPackages runs nfpm, and returns the .deb and the .rpm.
-func (r release) linuxPackages(ctx context.Context, b build) (tree, error) {
+func (r release) linuxPackages(ctx context.Context, arch string, files tree) (tree, error) {
 	inputs := scripts()
 	inputs["nfpm.yaml"] = nfpmConfig
+	inputs[unitPath] = unitfile.For("/usr")
 
-	for name, content := range b.installedUnder("/usr") {
+	for name, content := range files {
 		if strings.HasPrefix(name, "share/man/") {
 			name, content = name+".gz", gzipped(content)
 		}
@@ -47,7 +50,7 @@ func (r release) linuxPackages(ctx context.Context, b build) (tree, error) {
 		inputs[name] = content
 	}
 
-	dir := r.workDir + "/nfpm-" + b.arch
+	dir := r.workDir + "/nfpm-" + arch
 	if err := errors.Join(inputs.write(dir), os.Mkdir(dir+"/out", 0o755)); err != nil {
 		return nil, err
 	}
@@ -57,7 +60,7 @@ func (r release) linuxPackages(ctx context.Context, b build) (tree, error) {
 
 	for _, packager := range []string{"deb", "rpm"} {
 		command := exec.CommandContext(ctx, r.nfpm, "package", "--packager", packager, "--target", "out")
-		command.Dir, command.Env = dir, []string{"VERSION=" + version, "ARCH=" + b.arch, fmt.Sprint("SOURCE_DATE_EPOCH=", r.date.Unix())}
+		command.Dir, command.Env = dir, []string{"VERSION=" + version, "ARCH=" + arch, fmt.Sprint("SOURCE_DATE_EPOCH=", r.date.Unix())}
 
 		if out, err := command.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("build the .%s with %s: %w\n%s", packager, r.nfpm, err, out)
