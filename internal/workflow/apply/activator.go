@@ -132,7 +132,8 @@ func (a *activator) drain(ctx context.Context, c *change) error {
 	return nil
 }
 
-// startProbation locks out operator commands, drains the node, and records the revision.
+// startProbation locks out operator commands, drains the node, and records the revision. The record
+// comes last: after a crash it counts against the change, whether or not that ever ran.
 func (a *activator) startProbation(ctx context.Context, c *change) error {
 	r := &c.revision
 	a.Supervisor.Reserve(fmt.Sprintf("revision %d is on probation; `keelson status` shows its progress", r.Number))
@@ -141,6 +142,18 @@ func (a *activator) startProbation(ctx context.Context, c *change) error {
 		return err
 	} else if err := a.drain(ctx, c); err != nil {
 		return err
+	}
+
+	before := nodestate.Read(ctx, a.State).WithPods(ctx, a.State)
+
+	// Heartbeats have a resolution of one second, so a new one in the same second would look like the last.
+	if wait := time.Until(before.Condition("Ready").Heartbeat.Add(time.Second)); c.checked.Restarts && wait <= time.Second {
+		time.Sleep(wait)
+	}
+
+	c.trial = probation.Trial{
+		Revision: r.Number, Began: time.Now(), Length: r.Config.Host.Probation, Before: before,
+		DisruptsPods: c.checked.DisruptsPods, MustReport: before.Connected() && c.checked.Launch.Registers(),
 	}
 
 	// The node remembers its name and its addresses, so it would not return to the old ones by itself.
@@ -162,23 +175,12 @@ func (a *activator) startProbation(ctx context.Context, c *change) error {
 
 // runProbation activates the revision and watches it. If it passes, it is committed, or left to be confirmed.
 func (a *activator) runProbation(ctx context.Context, c *change) (Outcome, error) {
-	r, before := c.revision, nodestate.Read(ctx, a.State).WithPods(ctx, a.State)
-
-	// Heartbeats have a resolution of one second, so a new one in the same second would look like the last.
-	if wait := time.Until(before.Condition("Ready").Heartbeat.Add(time.Second)); c.checked.Restarts && wait <= time.Second {
-		time.Sleep(wait)
-	}
-
-	trial := probation.Trial{
-		Revision: r.Number, Began: time.Now(), Length: r.Config.Host.Probation, Before: before,
-		DisruptsPods: c.checked.DisruptsPods, MustReport: before.Connected() && c.checked.Launch.Registers(),
-	}
-
+	r := c.revision
 	c.progress("try", fmt.Sprintf("activating revision %d", r.Number))
 
 	err := a.activate(ctx, &r, config.Identity{})
 	if err == nil && c.checked.Restarts {
-		err = trial.Run(ctx, a.State, func(wait error) { a.report.probation(ctx, c, wait) })
+		err = c.trial.Run(ctx, a.State, func(wait error) { a.report.probation(ctx, c, wait) })
 	}
 
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
+	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 )
 
@@ -17,6 +18,7 @@ type change struct {
 	// seen is the last good revision at the time when the request was made.
 	seen    *store.Revision
 	checked preflight.Result
+	trial   probation.Trial
 
 	// events always has room for the outcome. It is nil once the outcome has been sent.
 	events chan Event

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // crashAt kills the agent just before its nth write. Only writes survive a crash, so this covers every
@@ -107,4 +108,17 @@ func TestACrashAtAnyWriteLeavesOneCompleteRevision(t *testing.T) {
 			}
 		}
 	}
+}
+
+// The record of a probation that never started would count against the change after a crash.
+func TestAProbationIsNotRecordedWhileItWaitsForTheNextSecond(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{Conditions: []k8s.NodeCondition{{Type: "Ready", Status: "True", Heartbeat: time.Now()}}}))
+		events := n.submit(patch("a", maxPods(2)))
+
+		n.Advance(500 * time.Millisecond)
+		assert.Equal(t, 100, n.podLimit())
+		assert.NoFileExists(t, n.stateDir+"/revisions/000002.json")
+		assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
+	})
 }
