@@ -6,14 +6,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 
 	"github.com/keelson-project/keelson/internal/controllers/nodepatch"
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
-	"github.com/keelson-project/keelson/resources/k8s"
-	"github.com/keelson-project/keelson/resources/runtime"
+	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 )
 
 // Node is the node that the daemon runs on.
@@ -30,30 +28,23 @@ type Node struct {
 
 // Condition implements nodepatch.Node.
 func (n *Node) Condition(ctx context.Context) nodepatch.Condition {
-	active := n.Changes.RolloutStatus()
-	c := nodepatch.Condition{Report: rollout.Report{Revision: active.Revision, Kubelet: active.Kubelet, Busy: active.Busy, Health: "unhealthy"}}
-
-	if status, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil && !status.TypedSpec().Stale {
-		c.Node, c.UID, c.Labels = status.TypedSpec().Nodename, status.TypedSpec().UID, status.TypedSpec().Labels
-	}
-
-	if service, err := safe.StateGetByID[*runtime.Service](ctx, n.State, runtime.KubeletServiceID); err == nil {
-		if spec := service.TypedSpec(); spec.State == runtime.ServiceStopped {
-			c.Health, c.Busy = "stopped", "an operator has stopped the kubelet"
-		} else if spec.Healthy {
-			c.Health = "healthy"
-		}
-	}
-
+	active, node := n.Changes.RolloutStatus(), nodestate.Read(ctx, n.State)
 	if n.revision != active.Revision {
-		n.revision, n.patches = active.Revision, map[string]rollout.AppliedPatch{}
-
-		for _, held := range active.Patches(ctx) {
-			n.patches[held.Name] = rollout.AppliedPatch{Digest: rollout.Digest(held.Text), Overridden: held.Overridden}
-		}
+		n.revision, n.patches = active.Revision, active.Patches(ctx)
 	}
 
-	c.Patches = n.patches
+	c := nodepatch.Condition{Report: active.Report}
+	c.Health, c.Patches = "unhealthy", n.patches
+
+	if !node.Node.Stale {
+		c.Node, c.UID, c.Labels = node.Node.Nodename, node.Node.UID, node.Node.Labels
+	}
+
+	if node.Stopped() {
+		c.Health, c.Busy = "stopped", "an operator has stopped the kubelet"
+	} else if node.Service.Healthy {
+		c.Health = "healthy"
+	}
 
 	return c
 }

@@ -79,6 +79,13 @@ func (f Files) With(edits ...Edit) Files {
 	return f
 }
 
+// Load merges the files. The config is nil only if they cannot be merged at all.
+func (f Files) Load() (*machineconfig.Config, error) {
+	loaded, problems := machineconfig.Load(f[0], f[1:]...)
+
+	return loaded, problems.Err()
+}
+
 // Affects reports whether one of the edits changes a file.
 func (edits Edits) Affects(name string) bool {
 	return slices.ContainsFunc(edits, func(e Edit) bool { return e.Name == name })

@@ -20,15 +20,16 @@ import (
 
 // activator changes which revision runs, and fires the matching triggers.
 type activator struct {
-	*parts
+	*shared
 
-	// held is set while the last good revision is kept from the controllers, because a newer revision
-	// is damaged: that one may still be running, and the config directory most likely holds it.
-	held bool
+	// deferred is set while the activation of the last good revision is put off, because the record of a newer
+	// revision is damaged: that one may still be running, and the config directory most likely holds it.
+	deferred bool
 	// uncordon is set while a change holds a cordon.
 	uncordon func()
-	// rollback is set in the states RollingBack and ResumingRollback.
-	rollback *rollback
+	// failed and rollbackBegan describe the rollback in the states RollingBack and ResumingRollback.
+	failed        store.Revision
+	rollbackBegan time.Time
 }
 
 // activate makes a revision the one that runs.
@@ -53,13 +54,13 @@ func (a *activator) publishConfig(ctx context.Context, r *store.Revision, restor
 
 	active := config.NewMachineConfig(config.MachineConfigSpec{YAML: string(text), Kubelet: r.Kubelet, Restored: restored})
 	engine.Stamp(active, r.Number)
-	a.store.LastNumber, a.held, a.rollback = max(a.store.LastNumber, r.Number), false, nil
+	a.store.LastNumber, a.deferred = max(a.store.LastNumber, r.Number), false
 	a.report.put(ctx, active)
 
 	return nil
 }
 
-// commit makes r the last good revision, in the phase Kept or Unproven.
+// commit makes r the last good revision, in the phase Kept or Unverified.
 func (a *activator) commit(ctx context.Context, c *change, r store.Revision, phase store.Phase) error {
 	previous := a.store.Good()
 
@@ -72,7 +73,7 @@ func (a *activator) commit(ctx context.Context, c *change, r store.Revision, pha
 		a.report.revision(ctx, previous, config.RevisionSuperseded, "")
 	}
 
-	a.machine.fire(map[store.Phase]trigger{store.Kept: committed, store.Unproven: unprovenActivated}[phase])
+	a.fire(map[store.Phase]trigger{store.Kept: committed, store.Unverified: unverifiedActivated}[phase])
 	a.report.logError("activate the revision", a.activate(ctx, &r, config.Identity{}))
 	c.finishWrites(a.store)
 
@@ -168,7 +169,7 @@ func (a *activator) startProbation(ctx context.Context, c *change) error {
 		return preflight.Retryable(err)
 	}
 
-	a.machine.fire(probationStarted)
+	a.fire(probationStarted)
 
 	return nil
 }
@@ -206,7 +207,7 @@ func (a *activator) startTry(ctx context.Context, r store.Revision) {
 	a.Supervisor.Reserve(confirmHint(r.Number))
 	a.store.SetActive(r)
 	a.report.revision(ctx, &r, config.RevisionUnconfirmed, "")
-	a.machine.fire(tryStarted)
+	a.fire(tryStarted)
 }
 
 // unlock allows operator commands again and uncordons the node, unless a revision waits for confirmation.
@@ -225,31 +226,31 @@ func (a *activator) unlock() {
 
 // canRollBack reports whether the last good revision has ever worked. One that works now counts.
 func (a *activator) canRollBack(ctx context.Context) bool {
-	if good := a.store.Good(); good.Phase == store.Unproven {
+	if good := a.store.Good(); good.Phase == store.Unverified {
 		s := nodestate.Read(ctx, a.State)
 		if s.Service.Healthy && s.Service.Failures == 0 && (s.Connected() || good.Config.Node.SkipRegistration) {
-			a.markProven(ctx)
+			a.markVerified(ctx)
 		}
 	}
 
 	return a.store.Good().Phase == store.Kept
 }
 
-// prove runs the probation of an unproven revision. A failure changes nothing.
-func (a *activator) prove(ctx context.Context, interruptible bool, progress func(wait error)) error {
+// verify runs the probation of an unverified revision. A failure changes nothing: there is no revision to roll back to.
+func (a *activator) verify(ctx context.Context, interruptible bool, progress func(wait error)) error {
 	good := a.store.Good()
 	trial := probation.Trial{Revision: good.Number, Began: time.Now(), Length: good.Config.Host.Probation, MustReport: !good.Config.Node.SkipRegistration}
 
 	err := a.queue.run(ctx, interruptible, func(ctx context.Context) error { return trial.Run(ctx, a.State, progress) })
 	if err == nil {
-		a.markProven(ctx)
+		a.markVerified(ctx)
 	}
 
 	return err
 }
 
-func (a *activator) markProven(ctx context.Context) {
-	a.report.logError("record that the revision works", a.store.MarkProven())
+func (a *activator) markVerified(ctx context.Context) {
+	a.report.logError("record that the revision works", a.store.MarkVerified())
 	a.report.revision(ctx, a.store.Good(), config.RevisionActive, "")
-	a.machine.fire(proved)
+	a.fire(verified)
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// applier takes changes through the steps of the workflow.
-type applier struct {
-	*parts
+// changeRunner takes changes through the steps of the workflow.
+type changeRunner struct {
+	*shared
 
 	activator *activator
 	// pending is the postponed change, in the state Retrying.
@@ -27,37 +27,48 @@ type applier struct {
 	pruned bool
 }
 
-// start serves a new request.
-func (a *applier) start(ctx context.Context, c *change) {
-	if err := a.admit(c); err != nil {
-		a.Logger.Warn("a change was refused: " + err.Error())
-		a.activator.activateHeld(ctx, false)
-		a.report.status(ctx)
-		c.answer(Event{Outcome: Refused, Message: err.Error(), Busy: true}, a.store.Active())
+// serveNext puts a request of the agent's own ahead of all others.
+func (r *changeRunner) serveNext(cause Cause) {
+	r.queue.next = func(ctx context.Context) { r.serve(ctx, newChange(Request{Cause: cause}, r.store)) }
+}
+
+// serve starts on a new request.
+func (r *changeRunner) serve(ctx context.Context, c *change) {
+	if r.state.current == awaitingConfirm {
+		r.confirmOrCancel(ctx, c)
+
+		return
+	}
+
+	if err := r.admit(c); err != nil {
+		r.Logger.Warn("a change was refused: " + err.Error())
+		r.activator.activateDeferred(ctx, false)
+		r.report.status(ctx)
+		c.respond(Event{Outcome: Refused, Message: err.Error(), Busy: true}, r.store.Active())
 
 		return
 	}
 
 	if c.readsDirectory() && !c.DryRun {
-		a.dropPending(ctx)
+		r.dropPending(ctx)
 	}
 
 	c.progress("validate", "reading and validating the config")
 
-	if err := buildCandidate(c, a.store, a.Supervisor.BootID()); err != nil {
-		a.finish(ctx, c, Refused, err)
+	if err := buildCandidate(c, r.store, r.Supervisor.BootID()); err != nil {
+		r.finish(ctx, c, Refused, err)
 	} else {
-		a.attempt(ctx, c)
+		r.attempt(ctx, c)
 	}
 }
 
-func (a *applier) admit(c *change) error {
-	switch active, failure := a.store.Active(), a.store.History.LastFailure(); {
+func (r *changeRunner) admit(c *change) error {
+	switch active, failure := r.store.Active(), r.store.History.LastFailure(); {
 	case c.Cause == Confirm && failure != nil:
 		return fmt.Errorf("no revision is waiting for confirmation: %w", failure)
 	case c.Cause == Confirm:
 		return errors.New("no revision is waiting for confirmation; `keelson history` lists the revisions")
-	case a.Supervisor.Paused():
+	case r.Supervisor.Paused():
 		return errors.New("the node is paused; run `keelson resume` first")
 	case c.IfRevision != nil && *c.IfRevision != active.Number:
 		return outdated(*c.IfRevision, active.Number)
@@ -67,48 +78,48 @@ func (a *applier) admit(c *change) error {
 }
 
 // attempt takes a candidate as far as it can go now.
-func (a *applier) attempt(ctx context.Context, c *change) {
+func (r *changeRunner) attempt(ctx context.Context, c *change) {
 	outcome := Refused
 
-	unchanged, err := a.prepare(ctx, c)
+	unchanged, err := r.prepare(ctx, c)
 	if unchanged {
-		outcome, err = a.reapply(ctx, c)
+		outcome, err = r.reapply(ctx, c)
 	} else if err == nil {
-		outcome, err = a.execute(ctx, c)
+		outcome, err = r.execute(ctx, c)
 	}
 
-	a.conclude(ctx, c, outcome, err)
+	r.handleResult(ctx, c, outcome, err)
 }
 
 // prepare pins the kubelet and runs preflight. The old kubelet keeps running meanwhile.
-func (a *applier) prepare(ctx context.Context, c *change) (unchanged bool, err error) {
-	if err := a.activator.checkNotPaused(); err != nil {
+func (r *changeRunner) prepare(ctx context.Context, c *change) (unchanged bool, err error) {
+	if err := r.activator.checkNotPaused(); err != nil {
 		return false, preflight.Retryable(err)
 	}
 
-	if err := a.checker.CheckNodePatches(ctx, &c.revision, c.protectedLabels); err != nil && len(c.revision.Changed) > 0 {
+	if err := r.checker.CheckNodePatches(ctx, &c.revision, c.protectedLabels); err != nil && len(c.revision.Changed) > 0 {
 		return false, err
 	}
 
-	good, pinErr := a.store.Good(), a.pin(ctx, c)
+	good, pinErr := r.store.Good(), r.pin(ctx, c)
 	unchanged = pinErr == nil && good.Exists() && c.revision.Kubelet == good.Kubelet && len(c.revision.Changed) == 0
 
-	c.checked, err = a.checker.Run(ctx, preflight.Input{
+	c.checked, err = r.checker.Run(ctx, preflight.Input{
 		Revision: &c.revision, Problems: c.problems, RulesOnly: pinErr != nil || unchanged, Previous: c.checked,
-		Force: c.Force, Drain: c.Drain, AtStart: c.Cause == Start, GoodHeld: a.activator.held,
+		Force: c.Force, Drain: c.Drain, AtStart: c.Cause == Start, ActivationDeferred: r.activator.deferred,
 		Progress: func(text string) { c.progress("check", text) },
 	})
 
 	// A first config is published while it waits for its kubelet, so that its resources can be inspected.
-	if err == nil && pinErr != nil && !good.Exists() && a.mayPostpone(c) {
-		pinErr = cmp.Or(a.activator.publishConfig(ctx, &c.revision, config.Identity{}), pinErr)
+	if err == nil && pinErr != nil && !good.Exists() && r.mayPostpone(c) {
+		pinErr = cmp.Or(r.activator.publishConfig(ctx, &c.revision, config.Identity{}), pinErr)
 	}
 
 	return unchanged, cmp.Or(err, preflight.Retryable(pinErr))
 }
 
 // pin sets the revision's kubelet. Nothing is fetched for a config that is known to be invalid.
-func (a *applier) pin(ctx context.Context, c *change) error {
+func (r *changeRunner) pin(ctx context.Context, c *change) error {
 	current := c.preferredKubelet
 
 	if c.problems.Err() != nil {
@@ -120,17 +131,17 @@ func (a *applier) pin(ctx context.Context, c *change) error {
 	}
 
 	// A staged kubelet is the operator's choice, whatever has been installed since.
-	staged := !c.Stage && current != a.store.Good().Kubelet
-	if c.Cause == Apply && !staged && current.Source != "" && a.Kubelets.Superseded(ctx, current) {
+	staged := !c.Stage && current != r.store.Good().Kubelet
+	if c.Cause == Apply && !staged && current.Source != "" && r.Kubelets.Superseded(ctx, current) {
 		current = config.Pin{}
 	}
 
-	err := a.queue.run(ctx, c.unattended() || c.isPostponed(), func(ctx context.Context) (err error) {
-		c.revision.Kubelet, err = a.Kubelets.Pin(ctx, c.revision.Config, current, func(text string) { a.report.pinning(ctx, c, text) })
+	err := r.queue.run(ctx, c.unattended() || c.isPostponed(), func(ctx context.Context) (err error) {
+		c.revision.Kubelet, err = r.Kubelets.Pin(ctx, c.revision.Config, current, func(text string) { r.report.pinning(ctx, c, text) })
 
 		return err
 	})
-	if err != nil && a.queue.next != nil {
+	if err != nil && r.queue.next != nil {
 		return reason.With(reason.AwaitingRollout, reconcile.Waiting("another request to finish, before fetching the kubelet"))
 	}
 
@@ -138,11 +149,11 @@ func (a *applier) pin(ctx context.Context, c *change) error {
 }
 
 // execute carries out a change that has passed preflight. It returns InProgress if a probation has started.
-func (a *applier) execute(ctx context.Context, c *change) (Outcome, error) {
-	canRollBack := a.activator.canRollBack(ctx)
+func (r *changeRunner) execute(ctx context.Context, c *change) (Outcome, error) {
+	canRollBack := r.activator.canRollBack(ctx)
 	needsProbation := canRollBack && !c.Stage && (c.checked.Restarts || c.TryFor > 0 || c.Drain && c.checked.DisruptsPods)
 
-	if err := a.checkPreconditions(ctx, c, canRollBack, needsProbation); err != nil {
+	if err := r.checkPreconditions(ctx, c, canRollBack, needsProbation); err != nil {
 		return Refused, err
 	}
 
@@ -150,42 +161,42 @@ func (a *applier) execute(ctx context.Context, c *change) (Outcome, error) {
 	case c.DryRun:
 		return Planned, nil
 	case c.Stage:
-		return Staged, a.stage(c, a.Supervisor.BootID())
+		return Staged, r.stage(c, r.Supervisor.BootID())
 	case !canRollBack:
-		return a.applyFirst(ctx, c)
+		return r.applyFirst(ctx, c)
 	case needsProbation:
-		return InProgress, a.activator.startProbation(ctx, c)
+		return InProgress, r.activator.startProbation(ctx, c)
 	default:
-		return Applied, a.activator.commitWithoutRestart(ctx, c)
+		return Applied, r.activator.commitWithoutRestart(ctx, c)
 	}
 }
 
 // checkPreconditions returns why a valid change cannot start now.
-func (a *applier) checkPreconditions(ctx context.Context, c *change, canRollBack, needsProbation bool) error {
+func (r *changeRunner) checkPreconditions(ctx context.Context, c *change, canRollBack, needsProbation bool) error {
 	switch {
 	case !canRollBack && c.Cause == Rollout:
 		return reason.With(reason.AwaitingRollout, errors.New("the node has no working revision to roll back to"))
 	case !canRollBack && c.TryFor > 0:
 		return errors.New("the node has no working revision to roll back to; leave out --try")
 	case !c.DryRun:
-		return a.store.Dir.Probe(c.revision.Unwritten) // startProbation checks the rest, after it has locked the node
+		return r.store.Dir.Probe(c.revision.Unwritten) // startProbation checks the rest, after it has locked the node
 	case needsProbation:
-		return a.activator.checkCanStart(ctx, c)
+		return r.activator.checkCanStart(ctx, c)
 	default:
 		return nil
 	}
 }
 
 // applyFirst applies a change on a node that has nothing to roll back to. It stays even if it does not work.
-func (a *applier) applyFirst(ctx context.Context, c *change) (Outcome, error) {
+func (r *changeRunner) applyFirst(ctx context.Context, c *change) (Outcome, error) {
 	// If no pod is at risk, there may be no Node to drain.
 	if c.checked.DisruptsPods {
-		if err := a.activator.drain(ctx, c); err != nil {
+		if err := r.activator.drain(ctx, c); err != nil {
 			return Refused, err
 		}
 	}
 
-	if err := a.activator.commit(ctx, c, c.revision, store.Unproven); err != nil {
+	if err := r.activator.commit(ctx, c, c.revision, store.Unverified); err != nil {
 		return Refused, preflight.Retryable(err)
 	}
 
@@ -193,40 +204,40 @@ func (a *applier) applyFirst(ctx context.Context, c *change) (Outcome, error) {
 		return Applied, nil
 	}
 
-	a.dropPending(ctx)
-	a.report.lastErr = nil
-	a.report.status(ctx)
+	r.dropPending(ctx)
+	r.report.lastErr = nil
+	r.report.status(ctx)
 	c.progress("try", fmt.Sprintf("revision %d is active", c.revision.Number))
 
-	return a.awaitProof(ctx, c, Applied)
+	return r.awaitVerification(ctx, c, Applied)
 }
 
 // reapply serves a request for what already runs. That is not a success if it has never worked.
-func (a *applier) reapply(ctx context.Context, c *change) (Outcome, error) {
+func (r *changeRunner) reapply(ctx context.Context, c *change) (Outcome, error) {
 	if c.DryRun {
 		return Unchanged, nil
 	}
 
 	// Restoring the directory also withdraws an edit that was postponed.
-	if good := *a.store.Good(); len(c.revision.Unwritten) > 0 {
+	if good := *r.store.Good(); len(c.revision.Unwritten) > 0 {
 		good.Unwritten = c.revision.Unwritten
-		if err := a.store.Commit(good); err != nil {
+		if err := r.store.Commit(good); err != nil {
 			return Refused, err
 		}
 
-		a.dropPending(ctx)
-		c.finishWrites(a.store)
+		r.dropPending(ctx)
+		c.finishWrites(r.store)
 	}
 
-	if c.unattended() || a.activator.held || a.activator.canRollBack(ctx) {
+	if c.unattended() || r.activator.deferred || r.activator.canRollBack(ctx) {
 		return Unchanged, nil
 	}
 
-	return a.awaitProof(ctx, c, Unchanged)
+	return r.awaitVerification(ctx, c, Unchanged)
 }
 
-func (a *applier) awaitProof(ctx context.Context, c *change, success Outcome) (Outcome, error) {
-	switch err := a.activator.prove(ctx, !c.Uninterruptible, func(wait error) { c.progress("probation", wait.Error()) }); {
+func (r *changeRunner) awaitVerification(ctx context.Context, c *change, success Outcome) (Outcome, error) {
+	switch err := r.activator.verify(ctx, !c.Uninterruptible, func(wait error) { c.progress("probation", wait.Error()) }); {
 	case errors.Is(err, context.Canceled):
 		return Pending, errors.New("another request interrupted the probation")
 	case err != nil:
@@ -237,33 +248,33 @@ func (a *applier) awaitProof(ctx context.Context, c *change, success Outcome) (O
 }
 
 // runProbation is the work of the state Probation.
-func (a *applier) runProbation(ctx context.Context) {
-	c := a.inProgress
+func (r *changeRunner) runProbation(ctx context.Context) {
+	c := r.inProgress
 
-	if outcome, err := a.activator.runProbation(ctx, c); err == nil || ctx.Err() != nil {
-		a.conclude(ctx, c, outcome, err)
+	if outcome, err := r.activator.runProbation(ctx, c); err == nil || ctx.Err() != nil {
+		r.handleResult(ctx, c, outcome, err)
 	} else {
 		c.progress("rollback", fmt.Sprintf("rolling back to revision %d: %v", c.revision.Base, err))
-		a.activator.startRollback(ctx, c.revision, err.Error())
+		r.activator.startRollback(ctx, c.revision, err.Error(), rollbackStarted)
 	}
 }
 
 // finishRollback is the work of the state RollingBack.
-func (a *applier) finishRollback(ctx context.Context) {
-	c, failure := a.inProgress, a.activator.awaitRollback(ctx)
+func (r *changeRunner) finishRollback(ctx context.Context) {
+	c, failure := r.inProgress, r.activator.awaitRollback(ctx)
 	if c != nil && c.revision.Exists() {
-		a.conclude(ctx, c, RolledBack, failure)
+		r.handleResult(ctx, c, RolledBack, failure)
 
 		return
 	}
 
 	// A --try revision has expired, or c has cancelled it.
-	a.inProgress = nil
-	a.activator.unlock()
-	a.report.status(ctx)
-	a.report.outcome(RolledBack, failure.Error())
+	r.inProgress = nil
+	r.activator.unlock()
+	r.report.status(ctx)
+	r.report.outcome(RolledBack, failure.Error())
 
 	if c != nil {
-		c.answer(Event{Outcome: Applied}, a.store.Active())
+		c.respond(Event{Outcome: Applied}, r.store.Active())
 	}
 }

@@ -175,8 +175,8 @@ func (b builder) planWrites(wanted configdir.Files) (configdir.Edits, error) {
 	}
 
 	changed := b.basis().Diff(wanted)
-	if since := b.seen.Layers.Diff(b.good.Layers); slices.ContainsFunc(changed.Names(), since.Affects) {
-		return nil, outdated(b.seen.Number, b.good.Number)
+	if since := b.basedOn.Layers.Diff(b.good.Layers); slices.ContainsFunc(changed.Names(), since.Affects) {
+		return nil, outdated(b.basedOn.Number, b.good.Number)
 	}
 
 	// A file that the request names is written even if the active revision already has that content.

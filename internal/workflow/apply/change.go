@@ -15,8 +15,8 @@ type change struct {
 	Request
 	candidate
 
-	// seen is the last good revision at the time when the request was made.
-	seen    *store.Revision
+	// basedOn is the last good revision at the time when the request was made.
+	basedOn *store.Revision
 	checked preflight.Result
 	trial   probation.Trial
 
@@ -29,11 +29,11 @@ type change struct {
 }
 
 func newChange(r Request, revisions *store.Store) *change {
-	c := &change{Request: r, events: make(chan Event, 64), seen: revisions.Good()}
+	c := &change{Request: r, events: make(chan Event, 64), basedOn: revisions.Good()}
 
 	// A rollback requested during a probation undoes that revision only, even if it fails by itself first.
-	if active := revisions.Active(); r.Cause == Rollback && r.Target == 0 && active.Number != c.seen.Number {
-		c.Target, c.seen = c.seen.Number, active
+	if active := revisions.Active(); r.Cause == Rollback && r.Target == 0 && active.Number != c.basedOn.Number {
+		c.Target, c.basedOn = c.basedOn.Number, active
 	}
 
 	return c
@@ -51,8 +51,8 @@ func (c *change) progress(step, message string) {
 	}
 }
 
-// answer sends the last event, unless one has been sent.
-func (c *change) answer(event Event, active *store.Revision) {
+// respond sends the last event, unless one has been sent.
+func (c *change) respond(event Event, active *store.Revision) {
 	if c.events == nil {
 		return
 	}

@@ -16,34 +16,34 @@ func confirmHint(number uint64) string {
 
 // confirmOrCancel serves a request in the state AwaitingConfirm. It refuses all other changes,
 // because none can be based on a revision that may still be rolled back.
-func (a *applier) confirmOrCancel(ctx context.Context, c *change) {
-	tried := *a.store.Active()
+func (r *changeRunner) confirmOrCancel(ctx context.Context, c *change) {
+	tried := *r.store.Active()
 	event := Event{Outcome: Refused, Message: confirmHint(tried.Number), Busy: true}
 
 	switch {
 	case c.IfRevision != nil && *c.IfRevision != tried.Number:
 		event.Message = outdated(*c.IfRevision, tried.Number).Error()
-	case c.Cause == Confirm && !nodestate.Read(ctx, a.State).Service.Healthy:
+	case c.Cause == Confirm && !nodestate.Read(ctx, r.State).Service.Healthy:
 		event.Message = "the kubelet is not healthy; check `keelson status` and confirm when it is, or run `keelson rollback`"
 	case c.Cause == Confirm:
-		if err := a.activator.commit(ctx, c, tried, store.Kept); err != nil {
+		if err := r.activator.commit(ctx, c, tried, store.Kept); err != nil {
 			event.Message = err.Error()
 		} else {
 			event = Event{Outcome: Applied}
 
-			a.activator.unlock()
-			a.report.outcome(Applied, "")
+			r.activator.unlock()
+			r.report.outcome(Applied, "")
 		}
-	case c.Cause == Rollback && c.plain() && (c.Target == 0 || c.Target == tried.Base):
-		a.inProgress = c
+	case c.Cause == Rollback && c.immediate() && (c.Target == 0 || c.Target == tried.Base):
+		r.inProgress = c
 		c.progress("rollback", fmt.Sprintf("rolling back to revision %d", tried.Base))
-		a.activator.startRollback(ctx, tried, "it was cancelled"+prefixed(" by ", c.Author))
+		r.activator.startRollback(ctx, tried, "it was cancelled"+prefixed(" by ", c.Author), rollbackStarted)
 
 		return
 	case c.Cause == Reload:
-		a.Logger.Warn("skipped a reload of the config directory: " + event.Message)
+		r.Logger.Warn("skipped a reload of the config directory: " + event.Message)
 	}
 
-	a.report.status(ctx)
-	c.answer(event, a.store.Active())
+	r.report.status(ctx)
+	c.respond(event, r.store.Active())
 }

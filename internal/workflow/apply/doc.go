@@ -3,7 +3,7 @@
 // runtime, and is the only writer of the MachineConfig and Revision resources.
 //
 //   - [Loop] serves one request at a time. What it does next depends on its state; see state.go.
-//   - applier takes one change through the steps, and retries it if it has to wait.
+//   - changeRunner takes one change through the steps, and retries it if it has to wait.
 //   - candidate is the revision that a request asks for.
 //   - Package preflight checks a candidate against the host and the running pods.
 //   - activator changes what runs: it drains, activates, commits and rolls back.

@@ -40,7 +40,7 @@ func TestStateInFormat1StillOpens(t *testing.T) {
 		assert.Equal(t, "be9c7fa0a2e9be5b52ff37390a91566c", last.Digest, "an upgrade of the agent would restart every kubelet")
 		assert.Equal(t, "superseded superseded superseded rolled-back unconfirmed", n.history())
 		assert.Contains(t, kit.Get[*config.Revision](n.Runtime, "4").TypedSpec().Reason, "unlucky")
-		assert.Equal(t, "pods", n.loop.RolloutStatus().Patches(t.Context())[0].Name)
+		assert.Contains(t, n.loop.RolloutStatus().Patches(t.Context()), "pods")
 
 		require.NoError(t, n.supervisor.Send(t.Context(), service.Resume))
 		n.Advance(time.Second)

@@ -63,18 +63,18 @@ type Deps struct {
 
 // Loop applies changes, one at a time. Its exported methods are safe for concurrent use.
 type Loop struct {
-	*parts
+	*shared
 
 	activator *activator
-	applier   *applier
+	runner    *changeRunner
 }
 
-// parts is what the loop, the applier and the activator share.
-type parts struct {
+// shared is what the loop, the changeRunner and the activator share.
+type shared struct {
 	Deps
 
 	queue   queue
-	machine stateMachine
+	state   states
 	store   *store.Store
 	checker *preflight.Checker
 	report  *reporter
@@ -83,20 +83,20 @@ type parts struct {
 // New returns a loop. It does nothing until Run is called.
 func New(deps Deps) *Loop {
 	revisions := store.New(deps.StateDir, configdir.Dir{Path: deps.ConfigDir, Disk: deps.Disk})
-	p := &parts{
-		Deps:    deps,
-		queue:   queue{jobs: make(chan *job)},
-		machine: stateMachine{states{current: idle}, deps.Logger},
-		store:   revisions,
+	s := &shared{
+		Deps:  deps,
+		queue: queue{jobs: make(chan job)},
+		state: states{current: idle},
+		store: revisions,
 		checker: &preflight.Checker{
 			State: deps.State, Store: revisions, Host: deps.Host, HostChecker: deps.HostChecker,
 			Kubelets: deps.Kubelets, Supervisor: deps.Supervisor, AgentStarted: time.Now(),
 		},
 	}
-	p.report = &reporter{Deps: &p.Deps, store: revisions}
-	activator := &activator{parts: p}
+	s.report = &reporter{Deps: &s.Deps, store: revisions}
+	activator := &activator{shared: s}
 
-	return &Loop{p, activator, &applier{parts: p, activator: activator}}
+	return &Loop{s, activator, &changeRunner{shared: s, activator: activator}}
 }
 
 // Run activates the last good revision, applies the config directory, and serves requests until ctx ends.
@@ -105,14 +105,14 @@ func (l *Loop) Run(ctx context.Context) error {
 		return err
 	}
 
-	l.queue.next = &job{change: newChange(Request{Cause: Start}, l.store)}
+	l.runner.serveNext(Start)
 
 	for ctx.Err() == nil {
 		l.step(ctx)
 	}
 
-	if c := l.applier.inProgress; c != nil {
-		l.applier.conclude(ctx, c, Refused, ctx.Err())
+	if c := l.runner.inProgress; c != nil {
+		l.runner.handleResult(ctx, c, Refused, ctx.Err())
 	}
 
 	return nil
@@ -120,50 +120,34 @@ func (l *Loop) Run(ctx context.Context) error {
 
 // step serves one job, or does the work of the current state.
 func (l *Loop) step(ctx context.Context) {
-	if next := l.queue.next; next != nil && l.machine.current.servesRequests() {
+	if next := l.queue.next; next != nil && l.state.current.servesRequests() {
 		l.queue.next = nil
-		l.serve(ctx, next)
+		next(ctx)
 
 		return
 	}
 
-	switch l.machine.current {
+	switch l.state.current {
 	case idle:
 		l.queue.wait(ctx, nil)
 	case retrying:
-		if c := l.applier.pending; l.queue.wait(ctx, time.After(time.Until(c.retryAt))) {
-			l.applier.attempt(ctx, c)
+		if c := l.runner.pending; l.queue.wait(ctx, time.After(time.Until(c.retryAt))) {
+			l.runner.attempt(ctx, c)
 		}
 	case onProbation:
-		l.applier.runProbation(ctx)
+		l.runner.runProbation(ctx)
 	case awaitingConfirm:
 		if tried := l.store.Active(); l.queue.wait(ctx, time.After(tried.TimeLeft())) {
-			l.activator.startRollback(ctx, *tried, notConfirmed)
+			l.activator.startRollback(ctx, *tried, notConfirmed, rollbackStarted)
 		}
 	case rollingBack:
-		l.applier.finishRollback(ctx)
+		l.runner.finishRollback(ctx)
 	case resumingRollback:
 		l.activator.awaitResumedRollback(ctx)
-	case unproven:
-		if l.activator.prove(ctx, true, func(error) {}) != nil {
+	case unverified:
+		if l.activator.verify(ctx, true, func(error) {}) != nil {
 			l.queue.wait(ctx, time.After(time.Second))
 		}
-	}
-}
-
-func (l *Loop) serve(ctx context.Context, j *job) {
-	switch {
-	case j.kind == clearJob:
-		j.clear.done <- l.clear(ctx, j.clear)
-	case j.kind == prefetchJob:
-		if !l.store.Good().Exists() && l.applier.pending == nil {
-			// The first change will hit the same error, and report it.
-			_, _ = l.Kubelets.Pin(ctx, &machineconfig.Config{}, config.Pin{}, func(string) {})
-		}
-	case l.machine.current == awaitingConfirm:
-		l.applier.confirmOrCancel(ctx, j.change)
-	default:
-		l.applier.start(ctx, j.change)
 	}
 }
 
@@ -171,15 +155,18 @@ func (l *Loop) serve(ctx context.Context, j *job) {
 // channel yields progress and then the outcome, unless the agent stops first. It need not be read.
 func (l *Loop) Submit(ctx context.Context, r Request) (<-chan Event, error) {
 	c := newChange(r, l.store)
-	events := c.events
+	events := c.events // the loop sets c.events to nil when it has responded
 
-	if err := l.queue.submit(ctx, &job{change: c}); err != nil {
-		return nil, err
-	}
-
-	return events, nil
+	return events, l.queue.submit(ctx, func(ctx context.Context) { l.runner.serve(ctx, c) })
 }
 
 // Prefetch makes a node with no config pin the kubelet on PATH, so that a first config, which most
 // likely uses that one, does not wait for the copy. It returns when the loop starts on it.
-func (l *Loop) Prefetch(ctx context.Context) { _ = l.queue.submit(ctx, &job{kind: prefetchJob}) }
+func (l *Loop) Prefetch(ctx context.Context) {
+	_ = l.queue.submit(ctx, func(ctx context.Context) {
+		if !l.store.Good().Exists() && l.runner.pending == nil {
+			// The first change will hit the same error, and report it.
+			_, _ = l.Kubelets.Pin(ctx, &machineconfig.Config{}, config.Pin{}, func(string) {})
+		}
+	})
+}

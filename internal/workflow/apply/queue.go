@@ -5,30 +5,18 @@ import (
 	"time"
 )
 
-type jobKind int
-
-const (
-	changeJob jobKind = iota
-	clearJob
-	prefetchJob
-)
-
-// job is a request in the queue. Its kind says which field is set.
-type job struct {
-	kind   jobKind
-	change *change
-	clear  *clearRequest
-}
+// job is the work of one request. It runs on the loop's goroutine.
+type job func(context.Context)
 
 // queue hands jobs to the loop's goroutine. Only submit may be called from other goroutines.
 type queue struct {
-	jobs chan *job
+	jobs chan job
 	// next has been received, and is served before any other job.
-	next *job
+	next job
 }
 
 // submit returns when the loop has received the job.
-func (q *queue) submit(ctx context.Context, j *job) error {
+func (q *queue) submit(ctx context.Context, j job) error {
 	select {
 	case q.jobs <- j:
 		return nil

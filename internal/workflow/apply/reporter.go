@@ -66,8 +66,8 @@ func (r *reporter) publish(ctx context.Context, err error) {
 	r.put(ctx, runtime.NewControllerStatus(Name, status))
 }
 
-// noteResult updates the error and the warnings that the status shows after a change.
-func (r *reporter) noteResult(c *change, outcome Outcome, err error) {
+// updateLastResult updates the error and the warnings that the status shows after a change.
+func (r *reporter) updateLastResult(c *change, outcome Outcome, err error) {
 	if accepted := err == nil && outcome != Planned || outcome == Pending; !accepted && (c.DryRun || !c.fromDirectory()) {
 		return
 	}
@@ -165,7 +165,7 @@ func (r *reporter) activated(ctx context.Context, rev *store.Revision) {
 
 // revision publishes a Revision resource.
 func (r *reporter) revision(ctx context.Context, rev *store.Revision, state config.RevisionState, progress string) {
-	if state == config.RevisionActive && rev.Phase == store.Unproven {
+	if state == config.RevisionActive && rev.Phase == store.Unverified {
 		progress = "it has not passed probation yet"
 	}
 

@@ -66,8 +66,8 @@ func (r Request) readsDirectory() bool { return r.unattended() || r.Cause == App
 
 func (r Request) replacesAll() bool { return r.Config != nil && !r.Config.KeepPatches }
 
-// plain is true for a request that is meant to take effect now, and to stay.
-func (r Request) plain() bool { return !r.DryRun && !r.Stage && r.TryFor == 0 }
+// immediate is true for a request that is meant to take effect now, and to stay.
+func (r Request) immediate() bool { return !r.DryRun && !r.Stage && r.TryFor == 0 }
 
 // Outcome is how a change ended.
 type Outcome string

@@ -20,9 +20,9 @@ func (a *activator) restore(ctx context.Context) error {
 
 		switch r.Phase {
 		case store.Damaged:
-			a.held = a.held || !a.store.Good().Exists()
+			a.deferred = a.deferred || !a.store.Good().Exists()
 			a.report.revision(ctx, &r, config.RevisionDamaged, "")
-		case store.Kept, store.Unproven:
+		case store.Kept, store.Unverified:
 			a.report.revision(ctx, &r, config.RevisionSuperseded, "")
 		default:
 			a.report.revision(ctx, &r, config.RevisionRolledBack, "")
@@ -40,11 +40,11 @@ func (a *activator) restore(ctx context.Context) error {
 		return nil
 	}
 
-	if good.Phase == store.Unproven {
-		a.machine.fire(unprovenActivated)
+	if good.Phase == store.Unverified {
+		a.fire(unverifiedActivated)
 	}
 
-	if !good.Exists() || a.held {
+	if !good.Exists() || a.deferred {
 		return nil
 	}
 
@@ -70,19 +70,18 @@ func (a *activator) resume(ctx context.Context, r store.Revision) {
 		r.Reason, r.Interrupted = "the agent or the host stopped during its probation", true
 	}
 
-	a.revert(ctx, r, r.Reason)
-	a.machine.fire(rollbackResumed)
+	a.startRollback(ctx, r, r.Reason, rollbackResumed)
 
 	if r.Phase != store.RolledBack {
 		a.report.outcome(RolledBack, r.Failure().Error())
 	}
 }
 
-// activateHeld activates the held revision after the config directory has failed to give a newer one.
+// activateDeferred activates the last good revision after the config directory has failed to give a newer one.
 // A running kubelet is left alone unless that revision was requested, because it has not been checked
 // against the pods.
-func (a *activator) activateHeld(ctx context.Context, requested bool) {
-	if !a.held || !a.store.Good().Exists() {
+func (a *activator) activateDeferred(ctx context.Context, requested bool) {
+	if !a.deferred || !a.store.Good().Exists() {
 		return
 	}
 

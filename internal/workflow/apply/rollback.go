@@ -12,35 +12,24 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// rollback is a rollback in progress.
-type rollback struct {
-	failed store.Revision
-	began  time.Time
-}
-
-func (a *activator) startRollback(ctx context.Context, failed store.Revision, why string) {
-	a.revert(ctx, failed, a.Redact(why))
-	a.machine.fire(rollbackStarted)
-}
-
-// revert records the failure, and activates the last good revision without any checks.
-func (a *activator) revert(ctx context.Context, failed store.Revision, why string) {
-	failed.Phase, failed.Reason, failed.ConfirmBy, failed.Unwritten = store.RolledBack, why, time.Time{}, nil
-	started := &rollback{failed, time.Now()}
+// startRollback records the failure, and activates the last good revision without any checks.
+func (a *activator) startRollback(ctx context.Context, failed store.Revision, why string, t trigger) {
+	failed.Phase, failed.Reason, failed.ConfirmBy, failed.Unwritten = store.RolledBack, a.Redact(why), time.Time{}, nil
+	a.failed, a.rollbackBegan = failed, time.Now()
 
 	a.report.logError("record the rollback", a.store.RecordRollback(failed))
 	a.report.revision(ctx, &failed, config.RevisionRolledBack, "")
 	a.report.logError("activate the last good revision", a.activate(ctx, a.store.Good(), *failed.Before))
-	a.rollback = started
+	a.fire(t)
 }
 
 // awaitRollback waits until the last good revision works or fails, and returns the error to report.
 func (a *activator) awaitRollback(ctx context.Context) error {
-	good, failure := a.store.Good(), a.rollback.failed.Failure()
+	good, failure := a.store.Good(), a.failed.Failure()
 	a.report.publish(ctx, reconcile.Waiting("revision %d to run again; %w", good.Number, failure))
 
 	// A kubelet with bad settings answers healthz for a moment before it exits.
-	trial := probation.Trial{Revision: good.Number, Began: a.rollback.began, Length: time.Second}
+	trial := probation.Trial{Revision: good.Number, Began: a.rollbackBegan, Length: time.Second}
 
 	err := trial.Run(ctx, a.State, func(error) {})
 	if err != nil && ctx.Err() == nil {
@@ -66,14 +55,14 @@ func (a *activator) awaitResumedRollback(ctx context.Context) {
 // the right one. Otherwise the next start resumes the rollback.
 func (a *activator) endRollback(goodRuns bool) {
 	if goodRuns {
-		a.rollback.failed.Before = nil
-		a.report.logError("record the end of the rollback", a.store.Record(a.rollback.failed))
+		a.failed.Before = nil
+		a.report.logError("record the end of the rollback", a.store.Record(a.failed))
 	}
 
-	a.rollback = nil
-	a.machine.fire(rollbackEnded)
+	a.failed = store.Revision{}
+	a.fire(rollbackEnded)
 
-	if a.store.Good().Phase == store.Unproven {
-		a.machine.fire(unprovenActivated)
+	if a.store.Good().Phase == store.Unverified {
+		a.fire(unverifiedActivated)
 	}
 }

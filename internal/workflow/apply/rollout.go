@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
-	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
 // nodePatchPrefix, followed by a NodePatch's name, is the name of its layer.
@@ -26,11 +26,10 @@ type RolloutOptions struct {
 
 // RolloutStatus is what a rollout needs to know about the last good revision.
 type RolloutStatus struct {
-	OptedIn  bool
-	Revision uint64
-	Kubelet  string
-	// Busy says why the node cannot apply a NodePatch now.
-	Busy string
+	// Report has its Revision, Kubelet and Busy set.
+	rollout.Report
+
+	OptedIn bool
 
 	checker *preflight.Checker
 	good    *store.Revision
@@ -39,7 +38,8 @@ type RolloutStatus struct {
 // RolloutStatus returns the node's current status for rollouts.
 func (l *Loop) RolloutStatus() RolloutStatus {
 	good := l.store.Good()
-	s := RolloutStatus{Revision: good.Number, Kubelet: good.Kubelet.Version, OptedIn: good.Exists() && good.Config.Host.ClusterPatches, checker: l.checker, good: good}
+	s := RolloutStatus{OptedIn: good.Exists() && good.Config.Host.ClusterPatches, checker: l.checker, good: good}
+	s.Revision, s.Kubelet = good.Number, good.Kubelet.Version
 
 	switch {
 	case !good.Exists():
@@ -55,33 +55,27 @@ func (l *Loop) RolloutStatus() RolloutStatus {
 	return s
 }
 
-// NodePatch is a NodePatch that is part of a revision.
-type NodePatch struct {
-	Name, Text string
-	// Overridden names its settings that later layers override.
-	Overridden []string
-}
-
-// Patches lists the revision's NodePatches.
-func (s RolloutStatus) Patches(ctx context.Context) (patches []NodePatch) {
+// Patches returns the revision's NodePatches by name.
+func (s RolloutStatus) Patches(ctx context.Context) map[string]rollout.AppliedPatch {
 	if len(s.good.NodePatches) == 0 {
 		return nil
 	}
 
-	layers := s.good.AllLayers()
+	layers, patches := s.good.AllLayers(), map[string]rollout.AppliedPatch{}
 	facts, _ := s.checker.Facts(ctx, s.good)
 	final, _ := plan.SideOf(layers, facts)
 	before, known := plan.SideOf(layers[:1], facts)
 
 	for i, layer := range s.good.NodePatches {
-		patch := NodePatch{Name: strings.TrimPrefix(layer.Name, nodePatchPrefix), Text: string(layer.Data)}
+		patch := rollout.AppliedPatch{Digest: rollout.Digest(string(layer.Data))}
 
 		after, merges := plan.SideOf(layers[:i+2], facts)
 		if known && merges {
 			patch.Overridden = plan.Overridden(before, after, final)
 		}
 
-		patches, before, known = append(patches, patch), after, merges
+		patches[strings.TrimPrefix(layer.Name, nodePatchPrefix)] = patch
+		before, known = after, merges
 	}
 
 	return patches
@@ -143,7 +137,7 @@ func (r Request) protectedLabels(layer string) []string {
 
 // optedIn reports whether the node's local files allow NodePatches.
 func optedIn(files configdir.Files) bool {
-	local, _ := machineconfig.Load(files[0], files[1:]...)
+	local, _ := files.Load()
 
 	return local == nil || local.Host.ClusterPatches
 }

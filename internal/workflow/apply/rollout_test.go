@@ -31,12 +31,12 @@ func inFleet(t *testing.T, test func(*testing.T, *node)) {
 
 func TestNodePatchesApplyAfterTheBaseAndBeforeLocalPatches(t *testing.T) {
 	inFleet(t, func(t *testing.T, n *node) {
-		overridden := func() string { return fmt.Sprint(n.loop.RolloutStatus().Patches(t.Context())[1].Overridden) }
+		overridden := func() string { return fmt.Sprint(n.loop.RolloutStatus().Patches(t.Context())["b"].Overridden) }
 		files := tree(n.configDir)
 
 		n.expect(fromCluster("b", maxPods(3)+"\n  nodeLabels: {x: y}"), apply.Applied, 2, "")
 		n.expect(fromCluster("a", maxPods(2)), apply.Applied, 3, "")
-		assert.Equal(t, []string{"maxPods"}, n.loop.RolloutStatus().Patches(t.Context())[0].Overridden)
+		assert.Equal(t, []string{"maxPods"}, n.loop.RolloutStatus().Patches(t.Context())["a"].Overridden)
 		assert.Equal(t, files, tree(n.configDir))
 		assert.Empty(t, n.drift())
 

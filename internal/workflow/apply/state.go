@@ -1,10 +1,6 @@
 package apply
 
-import (
-	"fmt"
-
-	"go.uber.org/zap"
-)
+import "fmt"
 
 // loopState decides what the loop does next; see Loop.step.
 type loopState string
@@ -16,7 +12,7 @@ const (
 	awaitingConfirm  loopState = "AwaitingConfirm"  // a --try revision has passed probation
 	rollingBack      loopState = "RollingBack"      // the last good revision is starting again
 	resumingRollback loopState = "ResumingRollback" // the same, for a rollback that a new agent found unfinished
-	unproven         loopState = "Unproven"         // the last good revision has not been seen to work
+	unverified       loopState = "Unverified"       // the last good revision was committed before its probation, and has not passed it yet
 )
 
 // servesRequests is false while requests have to wait in the queue.
@@ -26,17 +22,17 @@ func (s loopState) servesRequests() bool { return s != onProbation && s != rolli
 type trigger string
 
 const (
-	postponed         trigger = "postponed"
-	retriesEnded      trigger = "retriesEnded" // the postponed change was applied, refused or replaced
-	committed         trigger = "committed"
-	unprovenActivated trigger = "unprovenActivated"
-	proved            trigger = "proved"
-	probationStarted  trigger = "probationStarted"
-	tryStarted        trigger = "tryStarted" // after its probation, or again when the agent starts
-	rollbackStarted   trigger = "rollbackStarted"
-	rollbackResumed   trigger = "rollbackResumed"
-	rollbackEnded     trigger = "rollbackEnded"
-	cleared           trigger = "cleared"
+	postponed           trigger = "postponed"
+	retriesEnded        trigger = "retriesEnded" // the postponed change was applied, refused or replaced
+	committed           trigger = "committed"
+	unverifiedActivated trigger = "unverifiedActivated"
+	verified            trigger = "verified" // the unverified revision has been seen to work
+	probationStarted    trigger = "probationStarted"
+	tryStarted          trigger = "tryStarted" // after its probation, or again when the agent starts
+	rollbackStarted     trigger = "rollbackStarted"
+	rollbackResumed     trigger = "rollbackResumed"
+	rollbackEnded       trigger = "rollbackEnded"
+	cleared             trigger = "cleared"
 )
 
 // states is the current state and, while that is Retrying, the state to return to.
@@ -63,30 +59,24 @@ func (s states) next(t trigger) (_ states, ok bool) {
 func transitions(from loopState) map[trigger]loopState {
 	return map[loopState]map[trigger]loopState{
 		idle: {
-			committed: idle, unprovenActivated: unproven, probationStarted: onProbation, cleared: idle,
+			committed: idle, unverifiedActivated: unverified, probationStarted: onProbation, cleared: idle,
 			tryStarted: awaitingConfirm, rollbackResumed: resumingRollback, // only when the agent starts
 		},
-		unproven:        {proved: idle, unprovenActivated: unproven, cleared: idle},
+		unverified:      {verified: idle, unverifiedActivated: unverified, cleared: idle},
 		onProbation:     {committed: idle, tryStarted: awaitingConfirm, rollbackStarted: rollingBack},
 		awaitingConfirm: {committed: idle, rollbackStarted: rollingBack, cleared: idle},
 		rollingBack:     {rollbackEnded: idle},
 		resumingRollback: {
-			rollbackEnded: idle, committed: idle, unprovenActivated: unproven, proved: resumingRollback, probationStarted: onProbation, cleared: idle,
+			rollbackEnded: idle, committed: idle, unverifiedActivated: unverified, verified: resumingRollback, probationStarted: onProbation, cleared: idle,
 		},
 	}[from]
 }
 
-// stateMachine holds the loop's state.
-type stateMachine struct {
-	states
-
-	logger *zap.Logger
-}
-
-func (m *stateMachine) fire(t trigger) {
-	if next, ok := m.next(t); ok {
-		m.states = next
+// fire moves the loop to its next state.
+func (s *shared) fire(t trigger) {
+	if next, ok := s.state.next(t); ok {
+		s.state = next
 	} else {
-		m.logger.DPanic(fmt.Sprintf("unexpected trigger %s in state %s", t, m.current))
+		s.Logger.DPanic(fmt.Sprintf("unexpected trigger %s in state %s", t, s.state.current))
 	}
 }

@@ -13,24 +13,24 @@ func TestTransitions(t *testing.T) {
 	// A trigger that is not listed for a state must be rejected there.
 	for from, allowed := range map[states]map[trigger]states{
 		in(idle): {
-			postponed: retryingIn(idle), committed: in(idle), unprovenActivated: in(unproven), probationStarted: in(onProbation),
+			postponed: retryingIn(idle), committed: in(idle), unverifiedActivated: in(unverified), probationStarted: in(onProbation),
 			tryStarted: in(awaitingConfirm), rollbackResumed: in(resumingRollback), cleared: in(idle),
 		},
-		in(unproven):        {postponed: retryingIn(unproven), proved: in(idle), unprovenActivated: in(unproven), cleared: in(idle)},
+		in(unverified):      {postponed: retryingIn(unverified), verified: in(idle), unverifiedActivated: in(unverified), cleared: in(idle)},
 		in(onProbation):     {committed: in(idle), tryStarted: in(awaitingConfirm), rollbackStarted: in(rollingBack)},
 		in(awaitingConfirm): {committed: in(idle), rollbackStarted: in(rollingBack), cleared: in(idle)},
 		in(rollingBack):     {rollbackEnded: in(idle)},
 		in(resumingRollback): {
-			postponed: retryingIn(resumingRollback), rollbackEnded: in(idle), committed: in(idle), unprovenActivated: in(unproven),
-			proved: in(resumingRollback), probationStarted: in(onProbation), cleared: in(idle),
+			postponed: retryingIn(resumingRollback), rollbackEnded: in(idle), committed: in(idle), unverifiedActivated: in(unverified),
+			verified: in(resumingRollback), probationStarted: in(onProbation), cleared: in(idle),
 		},
-		retryingIn(unproven): {
-			postponed: retryingIn(unproven), retriesEnded: in(unproven),
-			proved: retryingIn(idle), unprovenActivated: retryingIn(unproven), cleared: retryingIn(idle),
+		retryingIn(unverified): {
+			postponed: retryingIn(unverified), retriesEnded: in(unverified),
+			verified: retryingIn(idle), unverifiedActivated: retryingIn(unverified), cleared: retryingIn(idle),
 		},
 	} {
 		for _, trigger := range []trigger{
-			postponed, retriesEnded, committed, unprovenActivated, proved, probationStarted, tryStarted, rollbackStarted, rollbackResumed, rollbackEnded, cleared,
+			postponed, retriesEnded, committed, unverifiedActivated, verified, probationStarted, tryStarted, rollbackStarted, rollbackResumed, rollbackEnded, cleared,
 		} {
 			want, wantOK := allowed[trigger]
 			if got, ok := from.next(trigger); assert.Equal(t, wantOK, ok, "%s in %v", trigger, from) && ok {

@@ -39,8 +39,8 @@ type AdoptResult struct {
 	Files []machineconfig.Layer
 }
 
-// Adopter carries out one AdoptRequest, or rolls back an unfinished one.
-type Adopter struct {
+// adopter carries out one AdoptRequest, or rolls back an unfinished one.
+type adopter struct {
 	*shared
 	AdoptRequest
 	AdoptResult
@@ -59,11 +59,11 @@ type journal struct {
 	Files          files.Snapshot `json:"files"`
 }
 
-func (a *Adopter) journalFile() string { return filepath.Join(a.StateDir, "adoption.json") }
+func (a *adopter) journalFile() string { return filepath.Join(a.StateDir, "adoption.json") }
 
 // Adopt takes over the kubelet, or leaves the host as it was. ctx only limits the wait for the lock.
 func (m *Member) Adopt(ctx context.Context, request AdoptRequest, progress Progress) AdoptResult {
-	a := &Adopter{shared: m.shared, AdoptRequest: request, progress: progress}
+	a := &adopter{shared: m.shared, AdoptRequest: request, progress: progress}
 
 	if err := m.withLock(ctx, a.run); err != nil {
 		a.Outcome, a.Message = cmp.Or(a.Outcome, apply.Refused), err.Error()
@@ -72,7 +72,7 @@ func (m *Member) Adopt(ctx context.Context, request AdoptRequest, progress Progr
 	return a.AdoptResult
 }
 
-func (a *Adopter) run(ctx context.Context) error {
+func (a *adopter) run(ctx context.Context) error {
 	found, hasBase, err := a.readConfig()
 	last, lastErr := a.Supervisor.LastLaunch()
 
@@ -93,7 +93,7 @@ func (a *Adopter) run(ctx context.Context) error {
 }
 
 // step returns the work of a state, or nil for a final state.
-func (a *Adopter) step(state adoptState) func(context.Context) error {
+func (a *adopter) step(state adoptState) func(context.Context) error {
 	removeJournal := func(context.Context) error { return fsutil.Remove(a.journalFile()) }
 
 	return map[adoptState]func(context.Context) error{
@@ -112,7 +112,7 @@ func (a *Adopter) step(state adoptState) func(context.Context) error {
 }
 
 // runFrom runs steps until it reaches a final state.
-func (a *Adopter) runFrom(ctx context.Context, state adoptState) (failure error) {
+func (a *adopter) runFrom(ctx context.Context, state adoptState) (failure error) {
 	for a.step(state) != nil {
 		err := a.step(state)(ctx)
 		if failure == nil {
@@ -139,7 +139,7 @@ func (a *Adopter) runFrom(ctx context.Context, state adoptState) (failure error)
 
 // rollBackUnfinished rolls back the adoption in the journal, if there is one. While that fails there may be
 // no kubelet running, so the error is published as a ControllerStatus.
-func (a *Adopter) rollBackUnfinished(ctx context.Context) error {
+func (a *adopter) rollBackUnfinished(ctx context.Context) error {
 	data, err := os.ReadFile(a.journalFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil

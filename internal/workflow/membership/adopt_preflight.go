@@ -22,7 +22,7 @@ import (
 const adoptedPatch = "00-adopted.yaml"
 
 // inspect reads the running kubelet and its Node.
-func (a *Adopter) inspect(ctx context.Context) error {
+func (a *adopter) inspect(ctx context.Context) error {
 	a.progress("inspect", "reading "+systemd.Kubelet+" and its Node")
 
 	pid, err := a.Unit.MainPID(ctx)
@@ -93,7 +93,7 @@ func checkStaticPods(s convert.Settings) error {
 }
 
 // check generates the config, and runs every check that is possible while the old kubelet is running.
-func (a *Adopter) check(ctx context.Context) error {
+func (a *adopter) check(ctx context.Context) error {
 	if err := a.generateConfig(ctx); err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (a *Adopter) check(ctx context.Context) error {
 	return nil
 }
 
-func (a *Adopter) generateConfig(ctx context.Context) error {
+func (a *adopter) generateConfig(ctx context.Context) error {
 	addresses, err := a.Host.Addresses(ctx, "")
 	if err != nil {
 		return err
@@ -153,8 +153,8 @@ func (a *Adopter) generateConfig(ctx context.Context) error {
 
 // checkImpact refuses a config that does more than restart the kubelet. The apply loop would check
 // such a change against the running pods, but before the adoption it does not know about them.
-func (a *Adopter) checkImpact(ctx context.Context) error {
-	loaded, err := load(a.config)
+func (a *adopter) checkImpact(ctx context.Context) error {
+	loaded, err := a.config.Load()
 	if err != nil {
 		return err
 	} else if loaded.Host.KubeletBinary != a.old.Binary {

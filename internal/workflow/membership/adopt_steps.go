@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 )
 
-func (a *Adopter) writeJournal(context.Context) (err error) {
+func (a *adopter) writeJournal(context.Context) (err error) {
 	a.journal.UnitHadOwnFile = a.Unit.HasOwnFile()
 
 	if a.journal.Files, err = a.files.Snapshot(); err != nil {
@@ -25,13 +25,13 @@ func (a *Adopter) writeJournal(context.Context) (err error) {
 	return err
 }
 
-func (a *Adopter) stopUnit(ctx context.Context) error {
+func (a *adopter) stopUnit(ctx context.Context) error {
 	a.progress("stop", "stopping and masking "+systemd.Kubelet+"; its pods keep running")
 
 	return a.Unit.StopAndMask(ctx)
 }
 
-func (a *Adopter) applyConfig(ctx context.Context) error {
+func (a *adopter) applyConfig(ctx context.Context) error {
 	event, err := a.submit(ctx, false, a.progress)
 	if err == nil && event.Outcome != apply.Applied {
 		return errors.New(event.Message)
@@ -41,7 +41,7 @@ func (a *Adopter) applyConfig(ctx context.Context) error {
 }
 
 // submit sends the config to the apply loop, on the condition that the node still has no revision.
-func (a *Adopter) submit(ctx context.Context, dryRun bool, progress Progress) (apply.Event, error) {
+func (a *adopter) submit(ctx context.Context, dryRun bool, progress Progress) (apply.Event, error) {
 	request := applyRequest(a.Author, a.config)
 	request.IfRevision, request.DryRun = new(uint64), dryRun
 	request.Uninterruptible = !dryRun // an interrupted probation would roll the adoption back
@@ -55,7 +55,7 @@ func (a *Adopter) submit(ctx context.Context, dryRun bool, progress Progress) (a
 }
 
 // waitForReady adds what probation left out: the apply loop never saw this Node Ready, so it did not wait for that.
-func (a *Adopter) waitForReady(ctx context.Context) error {
+func (a *adopter) waitForReady(ctx context.Context) error {
 	if a.wasReady && !nodestate.Until(ctx, a.State, probation.Deadline, func(s nodestate.Snapshot) bool { return s.Node.Ready }) {
 		return errors.New("the Node is no longer Ready: " + nodestate.Read(ctx, a.State).Condition("Ready").Message)
 	}
@@ -63,6 +63,6 @@ func (a *Adopter) waitForReady(ctx context.Context) error {
 	return nil
 }
 
-func (a *Adopter) clearConfig(ctx context.Context) error {
+func (a *adopter) clearConfig(ctx context.Context) error {
 	return a.clear(ctx, backupName("adoption"), a.patchPath(adoptedPatch), func() error { return nil }, func() error { return a.files.Restore(a.journal.Files) })
 }

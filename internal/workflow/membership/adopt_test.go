@@ -83,7 +83,7 @@ func TestAdoptTransitions(t *testing.T) {
 	} {
 		assert.Equal(t, c.success, c.from.next(false, false), c.from)
 		assert.Equal(t, c.failure, c.from.next(true, false), c.from)
-		assert.NotNil(t, (&Adopter{}).step(c.from), c.from)
+		assert.NotNil(t, (&adopter{}).step(c.from), c.from)
 	}
 
 	assert.Equal(t, checking, inspecting.next(false, true))
@@ -213,8 +213,8 @@ func TestAdoptRetriesAFailedRollback(t *testing.T) {
 }
 
 // adoptUntil runs an adoption's steps up to, but not including, a state. The step failAt counts as failed.
-func (n *testNode) adoptUntil(until, failAt adoptState) *Adopter {
-	a := &Adopter{shared: n.shared, progress: ignoreProgress}
+func (n *testNode) adoptUntil(until, failAt adoptState) *adopter {
+	a := &adopter{shared: n.shared, progress: ignoreProgress}
 	for current := inspecting; current != until; current = current.next(current == failAt, false) {
 		require.NoError(n.t, a.step(current)(n.t.Context()))
 	}

@@ -22,13 +22,6 @@ func (s *shared) readConfig() (_ configdir.Files, hasBase bool, _ error) {
 
 func (s *shared) patchPath(name string) string { return filepath.Join(s.ConfigDir, "patches", name) }
 
-// load merges a base config and its patches.
-func load(files configdir.Files) (*machineconfig.Config, error) {
-	loaded, problems := machineconfig.Load(files[0], files[1:]...)
-
-	return loaded, problems.Err()
-}
-
 func (s *shared) plan(ctx context.Context, c *machineconfig.Config, kubelet config.Pin) (plan.Plan, error) {
 	facts, err := host.Facts(ctx, s.Host, c)
 	facts.Kubelet = kubelet

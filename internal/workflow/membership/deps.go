@@ -12,6 +12,7 @@ import (
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/host"
+	"github.com/keelson-project/keelson/internal/platform/systemd"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -33,7 +34,7 @@ type Deps struct {
 	// Only tests set the rest. Root is prepended to host paths, such as /proc. If it is empty, New
 	// fills in the other fields for the real host.
 	Root           string
-	Unit           Unit
+	Unit           systemd.Unit
 	RemovePods     func(ctx context.Context, runtimeEndpoint string) error
 	InspectRuntime func(ctx context.Context, runtimeEndpoint string) (cri.Info, error)
 }
@@ -56,16 +57,4 @@ type Supervisor interface {
 // Drainer is implemented by nodeclient.Cluster.
 type Drainer interface {
 	Drain(ctx context.Context, timeout time.Duration, progress func(string)) error
-}
-
-// Unit is implemented by systemd.Unit.
-type Unit interface {
-	MainPID(context.Context) (int, error)
-	AgentRestarts(context.Context) (afterReboot, afterCrash bool)
-	CanStart(context.Context) bool
-	Masked() bool
-	HasOwnFile() bool
-	StopAndMask(context.Context) error
-	Restore(ctx context.Context, hadOwnFile bool) error
-	UnmaskCommand() string
 }

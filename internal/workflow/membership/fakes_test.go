@@ -306,7 +306,7 @@ func (n *testNode) startKubelet(ctx context.Context) {
 	assert.False(n.t, n.unitRunning, "two kubelets are running")
 
 	found, _ := n.dir.Read()
-	n.active = ensure.Value(load(found))
+	n.active = ensure.Value(found.Load())
 	_, planned, _ := n.PlanActive(ctx)
 	n.last = ensure.Value(launch.New(planned.Spec, plan.KubeletSecrets(n.active), nil))
 	n.write(kubelet.ClientCAPath, "Keelson's")

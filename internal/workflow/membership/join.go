@@ -39,8 +39,8 @@ type JoinResult struct {
 	Registered, Ready bool
 }
 
-// Joiner carries out one JoinRequest.
-type Joiner struct {
+// joiner carries out one JoinRequest.
+type joiner struct {
 	*shared
 	JoinRequest
 	JoinResult
@@ -53,7 +53,7 @@ type Joiner struct {
 // Join returns when the node has registered or is Ready, or when ctx ends. It writes nothing until
 // the cluster is verified and the config has passed preflight.
 func (m *Member) Join(ctx context.Context, request JoinRequest, progress Progress) JoinResult {
-	j := &Joiner{shared: m.shared, JoinRequest: request, progress: progress}
+	j := &joiner{shared: m.shared, JoinRequest: request, progress: progress}
 
 	if err := j.run(ctx); err != nil {
 		j.Outcome, j.Message = cmp.Or(j.Outcome, apply.Refused), err.Error()
@@ -62,9 +62,8 @@ func (m *Member) Join(ctx context.Context, request JoinRequest, progress Progres
 	return j.JoinResult
 }
 
-func (j *Joiner) run(ctx context.Context) error {
-	joined, err := j.alreadyJoined(ctx)
-	if err != nil {
+func (j *joiner) run(ctx context.Context) error {
+	if joined, err := j.alreadyJoined(ctx); err != nil {
 		return err
 	} else if joined {
 		return j.waitForNode(ctx, apply.Unchanged)
@@ -81,7 +80,7 @@ func (j *Joiner) run(ctx context.Context) error {
 
 // alreadyJoined reports whether the node is a working member of this cluster, or returns why it may
 // not join. It reads files, not resources, because the controllers may not have started yet.
-func (j *Joiner) alreadyJoined(ctx context.Context) (bool, error) {
+func (j *joiner) alreadyJoined(ctx context.Context) (bool, error) {
 	found, hasBase, err := j.readConfig()
 	last, lastErr := j.Supervisor.LastLaunch()
 
@@ -119,7 +118,7 @@ func (s *shared) hasClientCertificate(last *launch.Launch) bool {
 }
 
 // checkHostUnused refuses a host that has a config not written by a join, or that kubeadm is using.
-func (j *Joiner) checkHostUnused(ctx context.Context, found configdir.Files, hasBase bool) error {
+func (j *joiner) checkHostUnused(ctx context.Context, found configdir.Files, hasBase bool) error {
 	if hasBase && !bytes.HasPrefix(found[0].Data, []byte("# "+joinHeader)) {
 		return fmt.Errorf("this node already has a config in %s; put the token in its cluster.token and run `keelson apply`, or run `keelson reset` first", j.dir.Base())
 	}
@@ -134,7 +133,7 @@ func (j *Joiner) checkHostUnused(ctx context.Context, found configdir.Files, has
 }
 
 // configure verifies the cluster, generates the config and submits it.
-func (j *Joiner) configure(ctx context.Context) error {
+func (j *joiner) configure(ctx context.Context) error {
 	cluster, err := bootstrap.Discover(ctx, j.JoinArgs, func(reason string) { j.progress("wait", reason) })
 	if err != nil {
 		return err
@@ -172,8 +171,8 @@ func (j *Joiner) configure(ctx context.Context) error {
 }
 
 // checkName refuses a name that another Ready host is using: both kubelets would write to the same Node.
-func (j *Joiner) checkName(ctx context.Context, client bootstrap.Client, files configdir.Files) error {
-	loaded, err := load(files)
+func (j *joiner) checkName(ctx context.Context, client bootstrap.Client, files configdir.Files) error {
+	loaded, err := files.Load()
 	if err != nil {
 		return err
 	}
@@ -213,7 +212,7 @@ func isThisHost(root string, info corev1.NodeSystemInfo) bool {
 }
 
 // retry repeats a request to the API server until it succeeds or ctx ends.
-func (j *Joiner) retry(ctx context.Context, request func() error) error {
+func (j *joiner) retry(ctx context.Context, request func() error) error {
 	const remedy = "; check the API server's health"
 
 	if err := bootstrap.Retry(ctx, func(reason string) { j.progress("wait", reason+remedy) }, request); err != nil {
@@ -225,7 +224,7 @@ func (j *Joiner) retry(ctx context.Context, request func() error) error {
 
 // submit waits for the outcome of the change. For a first config it waits only until the config is
 // active: there is no revision to roll back to, so probation cannot change the result.
-func (j *Joiner) submit(ctx context.Context, files configdir.Files, keep func(patch string) bool, first bool) error {
+func (j *joiner) submit(ctx context.Context, files configdir.Files, keep func(patch string) bool, first bool) error {
 	var events <-chan apply.Event
 
 	request, untilStep := applyRequest(j.Author, files), ""

@@ -23,7 +23,7 @@ const (
 )
 
 // generateConfig returns the files that a join writes. kept holds the files that are already in the directory.
-func (j *Joiner) generateConfig(ctx context.Context, cluster *bootstrap.Cluster, kept configdir.Files) (configdir.Edits, error) {
+func (j *joiner) generateConfig(ctx context.Context, cluster *bootstrap.Cluster, kept configdir.Files) (configdir.Edits, error) {
 	settings, err := j.clusterSettings(ctx, cluster.Client)
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (j *Joiner) generateConfig(ctx context.Context, cluster *bootstrap.Cluster,
 	}
 
 	// A host with no kubelet on PATH or in a patch runs the image for the server's version.
-	loaded, err := load(kept.With(edits...))
+	loaded, err := kept.With(edits...).Load()
 	if _, lookErr := exec.LookPath("kubelet"); err == nil && lookErr != nil && loaded.Kubelet.Image == "" && loaded.Host.KubeletBinary == "" {
 		base.Machine.Kubelet.Image, err = imageFor(cluster.Version)
 		edits[0].Data = base.YAML(joinHeader)
@@ -76,7 +76,7 @@ func imageFor(serverVersion string) (string, error) {
 }
 
 // clusterSettings converts the cluster's network and kubelet settings to a patch.
-func (j *Joiner) clusterSettings(ctx context.Context, client bootstrap.Client) ([]byte, error) {
+func (j *joiner) clusterSettings(ctx context.Context, client bootstrap.Client) ([]byte, error) {
 	var (
 		network       convert.Network
 		kubeletConfig string

@@ -24,7 +24,7 @@ func hasRegistered(s nodestate.Snapshot) bool {
 }
 
 // waitForNode waits until the node has registered, or is Ready if the request asks for that.
-func (j *Joiner) waitForNode(ctx context.Context, success apply.Outcome) error {
+func (j *joiner) waitForNode(ctx context.Context, success apply.Outcome) error {
 	var (
 		last             nodestate.Snapshot
 		reason, reported string
@@ -79,7 +79,7 @@ func (j *Joiner) waitForNode(ctx context.Context, success apply.Outcome) error {
 }
 
 // waitReason returns the earliest problem between the config and a Ready Node.
-func (j *Joiner) waitReason(ctx context.Context, s nodestate.Snapshot) string {
+func (j *joiner) waitReason(ctx context.Context, s nodestate.Snapshot) string {
 	if hasRegistered(s) {
 		return "the Node is not Ready: " + s.Condition("Ready").Message
 	}
@@ -98,7 +98,7 @@ func (j *Joiner) waitReason(ctx context.Context, s nodestate.Snapshot) string {
 }
 
 // checkRegistered reports the remaining problems of a node that has registered. None of them undoes the join.
-func (j *Joiner) checkRegistered(ctx context.Context, s nodestate.Snapshot, active *machineconfig.Config) error {
+func (j *joiner) checkRegistered(ctx context.Context, s nodestate.Snapshot, active *machineconfig.Config) error {
 	if s.Node.Unschedulable {
 		j.warn("the Node is cordoned; run `kubectl uncordon " + j.Nodename + "` to allow pods on it")
 	}

@@ -1,5 +1,5 @@
-// Package membership adds a node to a cluster and removes it. A Joiner joins with a bootstrap token,
-// an Adopter takes over kubeadm's kubelet, and a Resetter returns the agent to having no config.
+// Package membership adds a node to a cluster and removes it. A joiner joins with a bootstrap token,
+// an adopter takes over kubeadm's kubelet, and a resetter returns the agent to having no config.
 // They share one lock, and submit every config that they generate to the apply loop.
 package membership
 
@@ -20,7 +20,7 @@ import (
 // Member serves Join, Adopt and Reset while Run is running.
 type Member struct{ *shared }
 
-// shared is the part that Joiner, Adopter and Resetter have in common.
+// shared is the part that joiner, adopter and resetter have in common.
 type shared struct {
 	Deps
 
@@ -61,7 +61,7 @@ func (m *Member) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		jobs, retry := m.jobs, (<-chan time.Time)(nil)
 
-		if err := (&Adopter{shared: m.shared}).rollBackUnfinished(ctx); err != nil && ctx.Err() == nil {
+		if err := (&adopter{shared: m.shared}).rollBackUnfinished(ctx); err != nil && ctx.Err() == nil {
 			m.Logger.Error("could not roll back an adoption; will retry", zap.Error(err))
 
 			jobs, retry = nil, time.After(5*time.Second)

@@ -32,8 +32,8 @@ type ResetResult struct {
 	Backups, NextSteps []string
 }
 
-// Resetter carries out one ResetRequest.
-type Resetter struct {
+// resetter carries out one ResetRequest.
+type resetter struct {
 	*shared
 	ResetRequest
 	ResetResult
@@ -48,7 +48,7 @@ const forceHint = "\n`keelson reset --force` skips the drain and kills the pods"
 // Reset drains the node, stops the kubelet and its pods, and moves the config and the identity to backup directories.
 // If this agent has never run a kubelet, the pods and the identity belong to another tool, and are not touched.
 func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progress) ResetResult {
-	r := &Resetter{shared: m.shared, ResetRequest: request, progress: progress}
+	r := &resetter{shared: m.shared, ResetRequest: request, progress: progress}
 
 	if r.neverLaunched() && !r.hasConfig(ctx) {
 		r.Outcome = apply.Unchanged
@@ -59,7 +59,7 @@ func (m *Member) Reset(ctx context.Context, request ResetRequest, progress Progr
 	return r.ResetResult
 }
 
-func (r *Resetter) hasConfig(ctx context.Context) bool {
+func (r *resetter) hasConfig(ctx context.Context) bool {
 	_, hasBase, _ := r.readConfig()
 	_, _, err := r.Changes.PlanActive(ctx)
 
@@ -67,7 +67,7 @@ func (r *Resetter) hasConfig(ctx context.Context) bool {
 }
 
 // run can be cancelled through the client's context until the drain has finished, but not afterwards.
-func (r *Resetter) run(ctx, client context.Context) error {
+func (r *resetter) run(ctx, client context.Context) error {
 	backup := backupName("reset")
 
 	r.progress("check", "checking that no other change is in progress")
@@ -95,7 +95,7 @@ func (r *Resetter) run(ctx, client context.Context) error {
 }
 
 // prepare runs when no other change can start, so nothing can refuse the reset after the node is drained.
-func (r *Resetter) prepare(ctx context.Context) error {
+func (r *resetter) prepare(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	} else if err := r.drain(ctx); err != nil {
@@ -114,7 +114,7 @@ func (r *Resetter) prepare(ctx context.Context) error {
 }
 
 // drain is skipped if the node never joined, or if an interrupted reset has already removed its config.
-func (r *Resetter) drain(ctx context.Context) error {
+func (r *resetter) drain(ctx context.Context) error {
 	switch last, err := r.Supervisor.LastLaunch(); {
 	case r.Supervisor.Paused():
 		return errors.New("the node is paused; run `keelson resume` first")
@@ -142,7 +142,7 @@ func (r *Resetter) drain(ctx context.Context) error {
 }
 
 // cleanHost removes the pods and backs up the identity, if this agent has run a kubelet.
-func (r *Resetter) cleanHost(ctx context.Context, backup string) error {
+func (r *resetter) cleanHost(ctx context.Context, backup string) error {
 	last, err := r.Supervisor.LastLaunch()
 	if err == nil {
 		r.last = last
@@ -167,7 +167,7 @@ func (r *Resetter) cleanHost(ctx context.Context, backup string) error {
 	return r.files.Leave(backup)
 }
 
-func (r *Resetter) nextSteps() (steps []string) {
+func (r *resetter) nextSteps() (steps []string) {
 	if r.last.Registers() {
 		steps = append(steps,
 			"Delete the Node, which a node is not allowed to do itself: kubectl delete node "+r.last.Nodename(),

@@ -15,7 +15,7 @@ import (
 type check func(context.Context, *change) error
 
 // checks lists the preflight checks, in the order in which they run. Add a new check here, unless
-// it only compares settings with the running pods: those checks are listed in package podimpact.
+// it only compares settings with the running pods: those checks are listed in podimpact.Find.
 func checks() []check {
 	return []check{
 		checkPortsAndToken,

@@ -64,9 +64,9 @@ type Input struct {
 	Force, Drain bool
 	// AtStart is set for the change that the agent makes when it starts, when the network may still be down.
 	AtStart bool
-	// GoodHeld is set if the last good revision has not been activated, so another one may be running.
-	GoodHeld bool
-	Progress func(string)
+	// ActivationDeferred is set if the last good revision has not been activated, so another one may be running.
+	ActivationDeferred bool
+	Progress           func(string)
 	// Previous is the result of the last attempt, if the change is being retried.
 	Previous Result
 }
@@ -179,7 +179,7 @@ func (c *change) checkRules(ctx context.Context) (err error) {
 // compareWithRunning works out the new launch, and how it differs from what runs.
 func (c *change) compareWithRunning(ctx context.Context) (err error) {
 	good := c.Store.Good()
-	if good.Phase == store.Kept && !c.GoodHeld {
+	if good.Phase == store.Kept && !c.ActivationDeferred {
 		c.awaitStartup(ctx, good)
 	}
 
@@ -206,7 +206,7 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 		c.Difference = &Difference{From: c.Side(ctx, good), To: plan.Side{Config: c.Revision.Config, Spec: c.plan.Spec}, Files: c.Revision.Changed}
 
 		// A restart that the last good revision needs anyway is not caused by this change.
-		if !c.GoodHeld {
+		if !c.ActivationDeferred {
 			c.Restarts = Digest(c.Difference.From) != c.Launch.Digest
 		}
 	}

@@ -53,15 +53,3 @@ func (h History) FailureOf(checksum string, since uint64) error {
 
 	return nil
 }
-
-// with adds or replaces a revision.
-func (h History) with(r Revision) History {
-	r.Layers, r.NodePatches, r.Unwritten, r.Config = nil, nil, nil, nil
-
-	i, found := slices.BinarySearchFunc(h, r, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
-	if found {
-		return slices.Replace(h, i, i+1, r)
-	}
-
-	return slices.Insert(h, i, r)
-}

@@ -13,13 +13,13 @@ import (
 // Phase is how far a revision has come.
 type Phase string
 
-// The phases. The newest revision that is Kept or Unproven is the last good revision.
+// The phases. The newest revision that is Kept or Unverified is the last good revision.
 const (
 	OnProbation Phase = "probation"
 	Unconfirmed Phase = "unconfirmed"
 	RolledBack  Phase = "rolled-back"
 	Kept        Phase = "kept"
-	Unproven    Phase = "unproven" // committed without a probation, because there was nothing to roll back to
+	Unverified  Phase = "unproven" // committed before its probation, because there was nothing to roll back to
 	Damaged     Phase = "damaged"  // its file cannot be read; this phase is never stored
 )
 
@@ -76,11 +76,10 @@ func (r *Revision) Diff(other *Revision) configdir.Edits {
 }
 
 // Merge sets Config from the layers.
-func (r *Revision) Merge() error {
-	loaded, problems := machineconfig.Load(r.Layers[0], r.AllLayers()[1:]...)
-	r.Config = loaded
+func (r *Revision) Merge() (err error) {
+	r.Config, err = r.AllLayers().Load()
 
-	return problems.Err()
+	return err
 }
 
 // TimeLeft is the time left to confirm. It is at most TryFor, in case the clock was set back.

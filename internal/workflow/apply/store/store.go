@@ -32,9 +32,9 @@ type Store struct {
 	LastNumber uint64
 
 	stateDir string
-	// trial is the running revision while that is not the good one: on probation, or unconfirmed.
-	good, trial atomic.Pointer[Revision]
-	staged      atomic.Pointer[Staged]
+	// uncommitted is the running revision while that is not the good one: on probation, or unconfirmed.
+	good, uncommitted atomic.Pointer[Revision]
+	staged            atomic.Pointer[Staged]
 }
 
 // New returns an empty store. Load and LoadStaged fill it.
@@ -49,14 +49,14 @@ func New(stateDir string, configDir configdir.Dir) *Store {
 func (s *Store) Good() *Revision { return s.good.Load() }
 
 // Active returns the revision that runs. It is never nil.
-func (s *Store) Active() *Revision { return cmp.Or(s.trial.Load(), s.Good()) }
+func (s *Store) Active() *Revision { return cmp.Or(s.uncommitted.Load(), s.Good()) }
 
 // SetActive notes, in memory only, which revision runs.
 func (s *Store) SetActive(r Revision) {
 	if r.Number == s.Good().Number {
-		s.trial.Store(nil)
+		s.uncommitted.Store(nil)
 	} else {
-		s.trial.Store(&r)
+		s.uncommitted.Store(&r)
 	}
 }
 
@@ -91,7 +91,7 @@ func (s *Store) Load(visit func(Revision)) error {
 
 		if err != nil {
 			r = Revision{Number: number, Phase: Damaged, Reason: err.Error(), Kubelet: r.Kubelet}
-		} else if !s.Good().Exists() && (r.Phase == Kept || r.Phase == Unproven) {
+		} else if !s.Good().Exists() && (r.Phase == Kept || r.Phase == Unverified) {
 			s.good.Store(&r)
 		}
 
@@ -118,8 +118,13 @@ func (s *Store) Read(number uint64) (r Revision, _ error) {
 	return r, nil
 }
 
+// remember adds a revision to the history, or replaces it there.
 func (s *Store) remember(r Revision) {
-	s.History, s.LastNumber = s.History.with(r), max(s.LastNumber, r.Number)
+	r.Layers, r.NodePatches, r.Unwritten, r.Config = nil, nil, nil, nil
+
+	s.LastNumber = max(s.LastNumber, r.Number)
+	s.History = append(slices.DeleteFunc(s.History, func(old Revision) bool { return old.Number == r.Number }), r)
+	slices.SortFunc(s.History, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
 }
 
 // Record stores a new revision, or a revision's new phase.
@@ -138,20 +143,20 @@ func (s *Store) Commit(r Revision) error {
 	err := s.Record(r)
 	if err == nil {
 		s.good.Store(&r)
-		s.trial.Store(nil)
+		s.uncommitted.Store(nil)
 	}
 
 	return err
 }
 
-// MarkProven records that the last good revision works. That holds in memory even if the write
+// MarkVerified records that the last good revision works. That holds in memory even if the write
 // fails: the next start then only repeats the probation.
-func (s *Store) MarkProven() error {
-	proven := *s.Good()
-	proven.Phase = Kept
-	s.good.Store(&proven)
+func (s *Store) MarkVerified() error {
+	verified := *s.Good()
+	verified.Phase = Kept
+	s.good.Store(&verified)
 
-	return s.Record(proven)
+	return s.Record(verified)
 }
 
 // RecordRollback records a revision whose phase has become RolledBack. The rollback holds even if
@@ -215,7 +220,7 @@ func (s *Store) Clear(backupDir string) error {
 	}
 
 	s.History = nil
-	s.trial.Store(nil)
+	s.uncommitted.Store(nil)
 	s.good.Store(&Revision{})
 	s.staged.Store(nil)
 

@@ -7,15 +7,18 @@ import (
 	"strings"
 
 	"k8s.io/kubelet/config/v1beta1"
+	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
 // ForCluster converts a cluster's kubelet-config, which may be empty, to a patch. The warnings list what it omits.
-func ForCluster(kubeletConfig string, network Network) (_ Config, warnings []string, _ error) {
+func ForCluster(kubeletConfig string, network Network) (c Config, warnings []string, _ error) {
 	if kubeletConfig == "" {
-		return Config{Cluster: Cluster{Network: network}}, nil, nil
+		c.Cluster.Network = network
+
+		return c, nil, nil
 	}
 
 	fields, unknown, err := ReadFields(kubeletConfig)
@@ -33,7 +36,7 @@ func ForCluster(kubeletConfig string, network Network) (_ Config, warnings []str
 		return Config{}, nil, err
 	}
 
-	c := s.toConfig(effective, network)
+	c = s.toConfig(effective, network)
 	if file := c.Host.ResolvConf; file != nil && (*file == plan.DefaultResolvConf || *file == plan.UpstreamResolvConf) {
 		c.Host.ResolvConf = nil
 	}
@@ -47,13 +50,12 @@ func ForCluster(kubeletConfig string, network Network) (_ Config, warnings []str
 
 // protectedFields lists the fields that differ from a value that Keelson enforces.
 func protectedFields(c *v1beta1.KubeletConfiguration) []string {
-	is := func(value *bool, wanted bool) bool { return value != nil && *value == wanted }
 	other := func(name, usual string) bool { return name != "" && path.Clean(name) != usual }
 
 	differs := map[string]bool{
 		"port":                             c.Port != 10250,
-		"authentication.anonymous.enabled": is(c.Authentication.Anonymous.Enabled, true),
-		"authentication.webhook.enabled":   is(c.Authentication.Webhook.Enabled, false),
+		"authentication.anonymous.enabled": ptr.Deref(c.Authentication.Anonymous.Enabled, false),
+		"authentication.webhook.enabled":   !ptr.Deref(c.Authentication.Webhook.Enabled, true),
 		"authentication.x509.clientCAFile": other(c.Authentication.X509.ClientCAFile, kubelet.ClientCAPath),
 		"authorization.mode":               c.Authorization.Mode != v1beta1.KubeletAuthorizationModeWebhook,
 		"staticPodPath":                    other(c.StaticPodPath, kubelet.ManifestsDir),

@@ -13,44 +13,44 @@ import (
 
 // Config is the subset of a machine config that join and adopt write. Zero values are omitted.
 type Config struct {
-	Version string  `yaml:"version,omitempty"`
-	Machine Machine `yaml:"machine,omitempty"`
-	Cluster Cluster `yaml:"cluster,omitempty"`
-	Host    Host    `yaml:"-"`
-}
-
-// Machine is the machine section.
-type Machine struct {
-	Network struct {
-		Hostname string `yaml:"hostname,omitempty"`
-	} `yaml:"network,omitempty"`
-	Kubelet Kubelet `yaml:"kubelet,omitempty"`
-}
-
-// Kubelet is the machine.kubelet section.
-type Kubelet struct {
-	Image            string `yaml:"image,omitempty"`
-	RegisterWithFQDN bool   `yaml:"registerWithFQDN,omitempty"`
-	NodeIP           struct {
-		ValidSubnets []string `yaml:"validSubnets,omitempty"`
-	} `yaml:"nodeIP,omitempty"`
-	ClusterDNS                []string     `yaml:"clusterDNS,omitempty"`
-	DefaultSeccomp            bool         `yaml:"defaultRuntimeSeccompProfileEnabled,omitempty"`
-	DisableManifestsDirectory bool         `yaml:"disableManifestsDirectory,omitempty"`
-	ExtraArgs                 k8s.Document `yaml:"extraArgs,omitempty"`
-	ExtraConfig               k8s.Document `yaml:"extraConfig,omitempty"`
-}
-
-// Cluster is the cluster section.
-type Cluster struct {
-	ControlPlane struct {
-		Endpoint string `yaml:"endpoint,omitempty"`
-	} `yaml:"controlPlane,omitempty"`
-	Token string `yaml:"token,omitempty"`
-	CA    struct {
-		Crt string `yaml:"crt,omitempty"`
-	} `yaml:"ca,omitempty"`
-	Network Network `yaml:"network,omitempty"`
+	Version string `yaml:"version,omitempty"`
+	Machine struct {
+		Network struct {
+			Hostname string `yaml:"hostname,omitempty"`
+		} `yaml:"network,omitempty"`
+		Kubelet struct {
+			Image            string `yaml:"image,omitempty"`
+			RegisterWithFQDN bool   `yaml:"registerWithFQDN,omitempty"`
+			NodeIP           struct {
+				ValidSubnets []string `yaml:"validSubnets,omitempty"`
+			} `yaml:"nodeIP,omitempty"`
+			ClusterDNS                []string     `yaml:"clusterDNS,omitempty"`
+			DefaultSeccomp            bool         `yaml:"defaultRuntimeSeccompProfileEnabled,omitempty"`
+			DisableManifestsDirectory bool         `yaml:"disableManifestsDirectory,omitempty"`
+			ExtraArgs                 k8s.Document `yaml:"extraArgs,omitempty"`
+			ExtraConfig               k8s.Document `yaml:"extraConfig,omitempty"`
+		} `yaml:"kubelet,omitempty"`
+	} `yaml:"machine,omitempty"`
+	Cluster struct {
+		ControlPlane struct {
+			Endpoint string `yaml:"endpoint,omitempty"`
+		} `yaml:"controlPlane,omitempty"`
+		Token string `yaml:"token,omitempty"`
+		CA    struct {
+			Crt string `yaml:"crt,omitempty"`
+		} `yaml:"ca,omitempty"`
+		Network Network `yaml:"network,omitempty"`
+	} `yaml:"cluster,omitempty"`
+	// Host is the HostConfig document.
+	Host struct {
+		KubeletBinary    string  `yaml:"kubeletBinary,omitempty"`
+		RuntimeEndpoint  string  `yaml:"runtimeEndpoint,omitempty"`
+		ResolvConf       *string `yaml:"resolvConf,omitempty"`
+		CgroupRoot       string  `yaml:"cgroupRoot,omitempty"`
+		SystemCgroups    string  `yaml:"systemCgroups,omitempty"`
+		KubeletCgroups   string  `yaml:"kubeletCgroups,omitempty"`
+		StaticPodListURL string  `yaml:"staticPodListURL,omitempty"`
+	} `yaml:"-"`
 }
 
 // Network is the cluster.network section.
@@ -58,17 +58,6 @@ type Network struct {
 	DNSDomain      string   `yaml:"dnsDomain,omitempty"`
 	PodSubnets     []string `yaml:"podSubnets,omitempty"`
 	ServiceSubnets []string `yaml:"serviceSubnets,omitempty"`
-}
-
-// Host is the HostConfig document.
-type Host struct {
-	KubeletBinary    string  `yaml:"kubeletBinary,omitempty"`
-	RuntimeEndpoint  string  `yaml:"runtimeEndpoint,omitempty"`
-	ResolvConf       *string `yaml:"resolvConf,omitempty"`
-	CgroupRoot       string  `yaml:"cgroupRoot,omitempty"`
-	SystemCgroups    string  `yaml:"systemCgroups,omitempty"`
-	KubeletCgroups   string  `yaml:"kubeletCgroups,omitempty"`
-	StaticPodListURL string  `yaml:"staticPodListURL,omitempty"`
 }
 
 // Base returns a base config with a cluster's endpoint and CA.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/kubelet/config/v1beta1"
+	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -100,8 +101,9 @@ func (s Settings) runtimeEndpoint(effective *v1beta1.KubeletConfiguration) strin
 }
 
 // toConfig maps each setting to its field in the machine config.
-func (s Settings) toConfig(effective *v1beta1.KubeletConfiguration, network Network) Config {
-	c := Config{Host: Host{SystemCgroups: effective.SystemCgroups, KubeletCgroups: effective.KubeletCgroups, StaticPodListURL: effective.StaticPodURL}}
+func (s Settings) toConfig(effective *v1beta1.KubeletConfiguration, network Network) (c Config) {
+	c.Host.SystemCgroups, c.Host.KubeletCgroups = effective.SystemCgroups, effective.KubeletCgroups
+	c.Host.StaticPodListURL = effective.StaticPodURL
 
 	if endpoint := s.runtimeEndpoint(effective); endpoint != defaultRuntime {
 		c.Host.RuntimeEndpoint = endpoint
@@ -113,13 +115,11 @@ func (s Settings) toConfig(effective *v1beta1.KubeletConfiguration, network Netw
 
 	c.Host.ResolvConf, c.Cluster.Network = effective.ResolverConfig, network
 	c.Cluster.Network.DNSDomain = cmp.Or(effective.ClusterDomain, network.DNSDomain)
-	c.Machine.Kubelet = Kubelet{
-		ClusterDNS:                effective.ClusterDNS,
-		DefaultSeccomp:            effective.SeccompDefault != nil && *effective.SeccompDefault,
-		DisableManifestsDirectory: effective.StaticPodPath == "",
-		ExtraArgs:                 document(s.extraArgs()),
-		ExtraConfig:               document(without(s.Fields, managedFields)),
-	}
+	c.Machine.Kubelet.ClusterDNS = effective.ClusterDNS
+	c.Machine.Kubelet.DefaultSeccomp = ptr.Deref(effective.SeccompDefault, false)
+	c.Machine.Kubelet.DisableManifestsDirectory = effective.StaticPodPath == ""
+	c.Machine.Kubelet.ExtraArgs = document(s.extraArgs())
+	c.Machine.Kubelet.ExtraConfig = document(without(s.Fields, managedFields))
 
 	return c
 }

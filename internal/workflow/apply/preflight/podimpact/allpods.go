@@ -1,9 +1,12 @@
 package podimpact
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
@@ -30,13 +33,9 @@ func (c change) identity() kubelet.Findings {
 }
 
 func shareCA(from, to string) bool {
-	for _, ca := range certs.Parse([]byte(from)) {
-		if slices.ContainsFunc(certs.Parse([]byte(to)), ca.Equal) {
-			return true
-		}
-	}
+	kept := func(ca *x509.Certificate) bool { return slices.ContainsFunc(certs.Parse([]byte(to)), ca.Equal) }
 
-	return from == to
+	return from == to || slices.ContainsFunc(certs.Parse([]byte(from)), kept)
 }
 
 func (c change) cgroupsAndRootDir() (findings kubelet.Findings) {
@@ -46,9 +45,7 @@ func (c change) cgroupsAndRootDir() (findings kubelet.Findings) {
 	}{
 		{"cgroup-driver", "cgroupDriver", func(l *launch.Launch) string { return l.Settings.CgroupDriver }},
 		{"cgroup-root", "cgroupRoot", func(l *launch.Launch) string { return "/" + strings.Trim(l.Settings.CgroupRoot, "/") }},
-		{"cgroups-per-qos", "cgroupsPerQOS", func(l *launch.Launch) string {
-			return fmt.Sprint(l.Settings.CgroupsPerQOS == nil || *l.Settings.CgroupsPerQOS)
-		}},
+		{"cgroups-per-qos", "cgroupsPerQOS", func(l *launch.Launch) string { return fmt.Sprint(ptr.Deref(l.Settings.CgroupsPerQOS, true)) }},
 		{"root-dir", "", (*launch.Launch).RootDir},
 	} {
 		if from, to := setting.of(c.from), setting.of(c.to); from != to {

@@ -15,35 +15,19 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// check is the live counterpart of costs that kubelet.Diff reports offline, without seeing the pods.
-type check struct {
-	costs []string
-	// estimated is set if those costs only say what might happen, so that the check's result replaces them.
-	estimated bool
-	find      func(change) kubelet.Findings
-}
-
-func checks() []check {
-	return []check{
-		{costs: []string{"new-node", "registration"}, find: change.identity},
-		{costs: []string{"pods-restart"}, find: change.cgroupsAndRootDir},
-		{costs: []string{"version"}, find: change.containerHash},
-		{costs: []string{"less-room"}, estimated: true, find: change.podLimit},
-		{costs: []string{"less-room"}, estimated: true, find: change.requests},
-		{costs: []string{"earlier-eviction"}, estimated: true, find: change.evictionThresholds},
-		{costs: []string{"label-removed"}, estimated: true, find: change.labels},
-		{find: change.sysctls},
-	}
-}
-
-// ChecksCost reports whether a cost is an offline estimate that a check here makes redundant.
-func ChecksCost(code string) bool {
-	return slices.ContainsFunc(checks(), func(c check) bool { return c.estimated && slices.Contains(c.costs, code) })
-}
-
-// Find returns how going from one launch to the other would disrupt pods.
+// Find returns how going from one launch to the other would disrupt pods. Add a new check here.
 func Find(from, to *launch.Launch, node Node) kubelet.Findings {
-	return xslices.FlatMap(checks(), func(c check) []kubelet.Finding { return c.find(change{node, from, to}) })
+	c := change{node, from, to}
+
+	return slices.Concat(
+		c.identity(), c.cgroupsAndRootDir(), c.containerHash(),
+		c.podLimit(), c.requests(), c.evictionThresholds(), c.labels(), c.sysctls(),
+	)
+}
+
+// ChecksCost reports whether a cost from kubelet.Diff, which cannot see the pods, is an estimate that Find makes redundant.
+func ChecksCost(code string) bool {
+	return slices.Contains([]string{"less-room", "earlier-eviction", "label-removed"}, code)
 }
 
 // Node is the current state of the node.
