@@ -17,24 +17,10 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
-	"github.com/keelson-project/keelson/resources/config"
 )
 
-// candidate is the revision that a request asks for. Its files are read once, so that a retry never
-// picks up a half-saved edit.
-type candidate struct {
-	// revision has no kubelet until one is pinned. Its Unwritten brings the config directory in line with it.
-	revision store.Revision
-	// preferredKubelet is kept if the config still names its source.
-	preferredKubelet config.Pin
-	// problems are those found in the files alone.
-	problems machineconfig.Problems
-	notes    []string
-	// fromStaged is set when a boot applies the staged change without the rest of the directory.
-	fromStaged bool
-}
-
-// builder fills in a change's candidate.
+// builder works out the candidate, which is the revision that a change asks for. It reads the files
+// once, so that a retry never picks up a half-saved edit.
 type builder struct {
 	*change
 
@@ -75,8 +61,10 @@ func buildCandidate(c *change, revisions *store.Store, bootID string) error {
 	}
 
 	// A node that opts out drops all NodePatches.
-	if patches := c.nodePatches(b.good); len(patches) > 0 && b.hasBase() && optedIn(files) {
-		r.NodePatches = patches
+	if patches := c.nodePatches(b.good); len(patches) > 0 && b.hasBase() {
+		if local, _ := files.Load(); local == nil || local.Host.ClusterPatches {
+			r.NodePatches = patches
+		}
 	}
 
 	edits := b.good.Diff(r)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -120,5 +121,24 @@ func TestAProbationIsNotRecordedWhileItWaitsForTheNextSecond(t *testing.T) {
 		assert.Equal(t, 100, n.podLimit())
 		assert.NoFileExists(t, n.stateDir+"/revisions/000002.json")
 		assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
+	})
+}
+
+func TestAnAcceptedRequestGetsAResponseWhenTheAgentStops(t *testing.T) {
+	fresh(t, func(t *testing.T, n *node) {
+		n.installed = "slow"
+		n.write("config.yaml", maxPods(100))
+		n.start()
+
+		// The request interrupts the pull. The lock keeps the loop from serving it before the agent stops.
+		n.Lock()
+		events := n.submit(patch("a", maxPods(2)))
+		n.kill()
+		n.Unlock()
+		n.stop()
+
+		require.NotEmpty(t, events, "its client would wait forever")
+		assert.True(t, outcomeOf(events).Busy)
+		assert.Len(t, tree(n.configDir), 1)
 	})
 }

@@ -4,7 +4,7 @@
 //
 //   - [Loop] serves one request at a time. What it does next depends on its state; see state.go.
 //   - changeRunner takes one change through the steps, and retries it if it has to wait.
-//   - candidate is the revision that a request asks for.
+//   - builder works out the candidate, which is the revision that a request asks for.
 //   - Package preflight checks a candidate against the host and the running pods.
 //   - activator changes what runs: it drains, activates, commits and rolls back.
 //   - Package probation decides whether a new kubelet works.

@@ -74,7 +74,7 @@ type shared struct {
 	Deps
 
 	queue   queue
-	state   states
+	states  states
 	store   *store.Store
 	checker *preflight.Checker
 	report  *reporter
@@ -84,10 +84,10 @@ type shared struct {
 func New(deps Deps) *Loop {
 	revisions := store.New(deps.StateDir, configdir.Dir{Path: deps.ConfigDir, Disk: deps.Disk})
 	s := &shared{
-		Deps:  deps,
-		queue: queue{jobs: make(chan job)},
-		state: states{current: idle},
-		store: revisions,
+		Deps:   deps,
+		queue:  queue{jobs: make(chan job)},
+		states: states{current: idle},
+		store:  revisions,
 		checker: &preflight.Checker{
 			State: deps.State, Store: revisions, Host: deps.Host, HostChecker: deps.HostChecker,
 			Kubelets: deps.Kubelets, Supervisor: deps.Supervisor, AgentStarted: time.Now(),
@@ -115,19 +115,24 @@ func (l *Loop) Run(ctx context.Context) error {
 		l.runner.handleResult(ctx, c, Refused, ctx.Err())
 	}
 
+	// The client of an accepted request is waiting for a response.
+	if l.queue.next != nil {
+		l.queue.next(ctx)
+	}
+
 	return nil
 }
 
 // step serves one job, or does the work of the current state.
 func (l *Loop) step(ctx context.Context) {
-	if next := l.queue.next; next != nil && l.state.current.servesRequests() {
+	if next := l.queue.next; next != nil && l.states.current.servesRequests() {
 		l.queue.next = nil
 		next(ctx)
 
 		return
 	}
 
-	switch l.state.current {
+	switch l.states.current {
 	case idle:
 		l.queue.wait(ctx, nil)
 	case retrying:
@@ -151,8 +156,26 @@ func (l *Loop) step(ctx context.Context) {
 	}
 }
 
+// serve starts on a new request.
+func (r *changeRunner) serve(ctx context.Context, c *change) {
+	switch {
+	case ctx.Err() != nil:
+		r.handleResult(ctx, c, Refused, ctx.Err())
+	case r.states.current == awaitingConfirm:
+		r.confirmOrCancel(ctx, c)
+	default:
+		r.start(ctx, c)
+	}
+}
+
+// serveNext puts a request of the agent's own ahead of all others.
+func (r *changeRunner) serveNext(cause Cause) {
+	r.queue.next = func(ctx context.Context) { r.serve(ctx, newChange(Request{Cause: cause}, r.store)) }
+}
+
 // Submit returns when the loop starts to serve the request; after that, ctx has no effect on it. The
-// channel yields progress and then the outcome, unless the agent stops first. It need not be read.
+// channel yields progress and then the outcome, unless the agent stops first. It is always closed, and
+// need not be read.
 func (l *Loop) Submit(ctx context.Context, r Request) (<-chan Event, error) {
 	c := newChange(r, l.store)
 	events := c.events // the loop sets c.events to nil when it has responded
@@ -169,4 +192,105 @@ func (l *Loop) Prefetch(ctx context.Context) {
 			_, _ = l.Kubelets.Pin(ctx, &machineconfig.Config{}, config.Pin{}, func(string) {})
 		}
 	})
+}
+
+// Clear calls before and, if that succeeds, moves the history to a backup directory, deletes the
+// MachineConfig and calls then. No other change runs in between. Afterwards it reads the config
+// directory, as a new agent would.
+func (l *Loop) Clear(ctx context.Context, backupDir string, before, then func() error) error {
+	done := make(chan error, 1)
+	if err := l.queue.submit(ctx, func(ctx context.Context) { done <- l.clear(ctx, backupDir, before, then) }); err != nil {
+		return err
+	}
+
+	return <-done
+}
+
+func (l *Loop) clear(ctx context.Context, backupDir string, before, then func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	} else if err := before(); err != nil {
+		return err
+	}
+
+	history := l.store.History
+	if err := l.store.Clear(backupDir); err != nil {
+		return err
+	}
+
+	l.runner.dropPending(ctx)
+	l.activator.unlock()
+	l.activator.deferred, l.report.lastErr, l.report.warnings = false, nil, nil
+	l.fire(cleared)
+
+	for _, r := range history {
+		l.report.withdraw(ctx, r.Number)
+	}
+
+	l.report.destroy(ctx, config.NewMachineConfig(config.MachineConfigSpec{}))
+
+	if err := then(); err != nil {
+		return err
+	}
+
+	l.runner.serve(ctx, newChange(Request{Cause: Start}, l.store))
+
+	return nil
+}
+
+// job is the work of one request. It runs on the loop's goroutine. Every job that is received
+// runs; if ctx has ended by then, it must not change the config.
+type job func(context.Context)
+
+// queue hands jobs to the loop's goroutine. Only submit may be called from other goroutines.
+type queue struct {
+	jobs chan job
+	// next has been received, and is served before any other job.
+	next job
+}
+
+// submit returns when the loop has received the job.
+func (q *queue) submit(ctx context.Context, j job) error {
+	select {
+	case q.jobs <- j:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// wait waits for a job, and returns true only if the timer fires first. A nil timer never fires.
+func (q *queue) wait(ctx context.Context, timer <-chan time.Time) (fired bool) {
+	if q.next == nil {
+		select {
+		case q.next = <-q.jobs:
+		case <-ctx.Done():
+		case <-timer:
+			return true
+		}
+	}
+
+	return false
+}
+
+// run calls work. If that is interruptible, it is cancelled when a job arrives, because the job may
+// fix whatever the work is waiting for.
+func (q *queue) run(ctx context.Context, interruptible bool, work func(context.Context) error) error {
+	if !interruptible {
+		return work(ctx)
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	result := make(chan error, 1)
+
+	go func() {
+		defer cancel()
+
+		result <- work(ctx)
+	}()
+
+	q.wait(ctx, nil)
+	cancel()
+
+	return <-result
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/resource"
@@ -178,7 +179,7 @@ func (r *reporter) revision(ctx context.Context, rev *store.Revision, state conf
 
 // withdraw deletes a Revision resource, unless that revision is in the history.
 func (r *reporter) withdraw(ctx context.Context, number uint64) {
-	if !r.store.History.Has(number) {
+	if !slices.ContainsFunc(r.store.History, func(old store.Revision) bool { return old.Number == number }) {
 		r.destroy(ctx, config.NewRevision(config.RevisionSpec{Number: number}))
 	}
 }

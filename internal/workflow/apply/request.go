@@ -1,10 +1,16 @@
 package apply
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
+	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
 )
 
 // Cause is the kind of a request.
@@ -60,6 +66,18 @@ type PatchFile struct {
 	Delete bool
 }
 
+// nodePatchPrefix, followed by a NodePatch's name, is the name of its layer.
+const nodePatchPrefix = "NodePatch/"
+
+// RolloutOptions are the part of a request that is specific to the cause Rollout.
+type RolloutOptions struct {
+	// SelectedLabels are those that any NodePatch selects on, and OwnLabels those that this one does.
+	SelectedLabels, OwnLabels []string
+	MayRestart                bool
+	// Resumed is set if an earlier agent started this change, and may have seen it fail.
+	Resumed bool
+}
+
 func (r Request) unattended() bool { return r.Cause == Start || r.Cause == Reload }
 
 func (r Request) readsDirectory() bool { return r.unattended() || r.Cause == Apply && r.Config == nil }
@@ -68,6 +86,28 @@ func (r Request) replacesAll() bool { return r.Config != nil && !r.Config.KeepPa
 
 // immediate is true for a request that is meant to take effect now, and to stay.
 func (r Request) immediate() bool { return !r.DryRun && !r.Stage && r.TryFor == 0 }
+
+// nodePatches returns the NodePatches that a revision has after the request.
+func (r Request) nodePatches(good *store.Revision) configdir.Files {
+	if r.Cause != Rollout {
+		return good.NodePatches
+	}
+
+	return good.NodePatches.With(configdir.Edit{Name: nodePatchPrefix + r.Patch.Name, Data: r.Patch.Data, Remove: r.Patch.Delete})
+}
+
+// protectedLabels returns the labels that a layer may not change. If one NodePatch sets a label that
+// another selects on, the one that arrives second is refused.
+func (r Request) protectedLabels(layer string) []string {
+	switch {
+	case r.Patch.Delete:
+		return nil
+	case layer == nodePatchPrefix+r.Patch.Name:
+		return r.Rollout.SelectedLabels
+	default:
+		return r.Rollout.OwnLabels
+	}
+}
 
 // Outcome is how a change ended.
 type Outcome string
@@ -103,3 +143,74 @@ type Event struct {
 
 // Difference compares two revisions. It holds secrets.
 type Difference = preflight.Difference
+
+// change is one request in progress.
+type change struct {
+	Request
+
+	// revision is the candidate. It has no kubelet until one is pinned. Its Unwritten brings the config directory in line with it.
+	revision store.Revision
+	// preferredKubelet is kept if the config still names its source.
+	preferredKubelet config.Pin
+	// problems are those found in the files alone.
+	problems machineconfig.Problems
+	notes    []string
+	// fromStaged is set when a boot applies the staged change without the rest of the directory.
+	fromStaged bool
+
+	// basedOn is the last good revision at the time when the request was made.
+	basedOn *store.Revision
+	checked preflight.Result
+	trial   probation.Trial
+
+	// events always has room for the outcome. It is nil once the outcome has been sent.
+	events chan Event
+
+	// backoff is zero unless the change has been postponed.
+	backoff time.Duration
+	retryAt time.Time
+}
+
+func newChange(r Request, revisions *store.Store) *change {
+	c := &change{Request: r, events: make(chan Event, 64), basedOn: revisions.Good()}
+
+	// A rollback requested during a probation undoes that revision only, even if it fails by itself first.
+	if active := revisions.Active(); r.Cause == Rollback && r.Target == 0 && active.Number != c.basedOn.Number {
+		c.Target, c.basedOn = c.basedOn.Number, active
+	}
+
+	return c
+}
+
+func (c *change) isPostponed() bool { return c.backoff > 0 }
+
+// fromDirectory reports whether the config directory holds the change, so that its errors belong in the status.
+func (c *change) fromDirectory() bool { return c.readsDirectory() || c.isPostponed() }
+
+// progress drops the event if the reader is too slow.
+func (c *change) progress(step, message string) {
+	if len(c.events) < cap(c.events)-1 {
+		c.events <- Event{Step: step, Message: message}
+	}
+}
+
+// respond sends the last event, unless one has been sent.
+func (c *change) respond(event Event, active *store.Revision) {
+	if c.events == nil {
+		return
+	}
+
+	event.Warnings, event.Plan = slices.Concat(c.checked.Warnings, c.notes, c.checked.Notes), c.checked.Difference
+	event.Revision, event.ConfirmBy = active.Number, active.ConfirmBy
+
+	c.events <- event
+	close(c.events)
+	c.events = nil
+}
+
+// finishWrites writes the files of a change that has been recorded. If that fails, the next change does it.
+func (c *change) finishWrites(revisions *store.Store) {
+	if err := revisions.FinishWrites(); err != nil {
+		c.notes = append(c.notes, fmt.Sprintf("the change has not been written to %s yet: %v", revisions.Dir.Path, err))
+	}
+}

@@ -74,9 +74,9 @@ func transitions(from loopState) map[trigger]loopState {
 
 // fire moves the loop to its next state.
 func (s *shared) fire(t trigger) {
-	if next, ok := s.state.next(t); ok {
-		s.state = next
+	if next, ok := s.states.next(t); ok {
+		s.states = next
 	} else {
-		s.Logger.DPanic(fmt.Sprintf("unexpected trigger %s in state %s", t, s.state.current))
+		s.Logger.DPanic(fmt.Sprintf("unexpected trigger %s in state %s", t, s.states.current))
 	}
 }

@@ -1,16 +1,191 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/systemd"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
+	"github.com/keelson-project/keelson/internal/workflow/membership/convert"
+	"github.com/keelson-project/keelson/internal/workflow/membership/inspect"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
+	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/resources/config"
 )
+
+const adoptedPatch = "00-adopted.yaml"
+
+// inspect reads the running kubelet and its Node.
+func (a *adopter) inspect(ctx context.Context) error {
+	a.progress("inspect", "reading "+systemd.Kubelet+" and its Node")
+
+	pid, err := a.Unit.MainPID(ctx)
+
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w; only a kubelet that systemd runs can be adopted", err)
+	case pid == 0:
+		return fmt.Errorf("%s is not running; start it, or join this host with `keelson join`", systemd.Kubelet)
+	case !a.Unit.CanStart(ctx):
+		return fmt.Errorf("%[1]s is masked or has no unit file, so a failed adoption could not start it again; run `systemctl unmask %[1]s`, or restore its file", systemd.Kubelet)
+	}
+
+	if a.old, err = inspect.Read(ctx, a.Root+"/proc", pid); err != nil {
+		return err
+	}
+
+	a.Nodename = a.old.Name
+	a.warn(a.old.Warnings...)
+
+	if err := checkStaticPods(a.old.Settings); err != nil {
+		return err
+	}
+
+	client := bootstrap.NewClient(a.old.Endpoint, a.old.CA, a.old.KeyPair)
+	defer client.Close()
+
+	node, err := findNode(ctx, client, a.old.Name)
+	if err == nil {
+		a.old.Network, err = clusterNetwork(ctx, client)
+	}
+
+	if err != nil {
+		return fmt.Errorf("%w; %s must be reachable, so that the new kubelet can be checked", err, a.old.Endpoint)
+	} else if node == nil {
+		return fmt.Errorf("the cluster has no Node %s; run `systemctl restart %s` to register it again", a.old.Name, systemd.Kubelet)
+	}
+
+	a.wasReady, a.old.Addresses = isReady(node), internalIPs(node)
+	if len(a.old.Addresses) == 0 {
+		return fmt.Errorf("the Node %s has no InternalIP; start its kubelet with --node-ip", a.old.Name)
+	}
+
+	return nil
+}
+
+func checkStaticPods(s convert.Settings) error {
+	effective, err := s.Effective()
+	if err != nil || effective.StaticPodPath == "" {
+		return err
+	}
+
+	dir := filepath.Clean(effective.StaticPodPath)
+
+	for _, manifest := range []string{filepath.Join(dir, "kube-apiserver.yaml"), filepath.Join(dir, "etcd.yaml")} {
+		if _, err := os.Stat(manifest); err == nil {
+			return fmt.Errorf("this is a control plane node (it has %s), and kubeadm must manage its kubelet to upgrade it; adopt only the workers", manifest)
+		}
+	}
+
+	// staticPodPath may also be a single file.
+	info, err := os.Stat(dir)
+	if pods, _ := filepath.Glob(filepath.Join(dir, "[^.]*")); dir != kubelet.ManifestsDir && err == nil && (len(pods) > 0 || !info.IsDir()) {
+		return fmt.Errorf("the static pods in %s would be stopped; move them to %s, set staticPodPath to that, and restart %s", dir, kubelet.ManifestsDir, systemd.Kubelet)
+	}
+
+	return nil
+}
+
+// check generates the config, and runs every check that is possible while the old kubelet is running.
+func (a *adopter) check(ctx context.Context) error {
+	if err := a.generateConfig(ctx); err != nil {
+		return err
+	}
+
+	a.progress("check", "validating the config with the kubelet binary")
+
+	event, err := a.submit(ctx, true, func(string, string) {})
+	if err != nil {
+		return err
+	} else if event.Outcome != apply.Planned {
+		return fmt.Errorf("%s\nChange that in the kubelet's own settings and restart it, or override it with a file in %s; --dry-run shows the config", event.Message, a.patchPath(""))
+	}
+
+	a.warn(event.Warnings...)
+
+	if err := a.checkImpact(ctx); err != nil {
+		return err
+	}
+
+	const notEnabled = "keelsond does not start at boot, so the next boot would have no kubelet; run it with `systemctl enable --now keelson`"
+
+	switch afterReboot, afterCrash := a.Unit.AgentRestarts(ctx); {
+	case !afterReboot && !a.DryRun:
+		return errors.New(notEnabled)
+	case !afterReboot:
+		a.warn(notEnabled)
+	case !afterCrash:
+		a.warn("keelsond is not restarted after a crash, and only keelsond restarts the kubelet; set Restart=always in its unit")
+	}
+
+	return nil
+}
+
+func (a *adopter) generateConfig(ctx context.Context) error {
+	addresses, err := a.Host.Addresses(ctx, "")
+	if err != nil {
+		return err
+	}
+
+	patch, err := a.old.Patch(addresses)
+	if err != nil {
+		return err
+	}
+
+	generated := configdir.Edits{
+		{Name: a.dir.Base(), Data: convert.Base(a.old.Endpoint, a.old.CA.PEM()).YAML("Written by `keelson adopt`.")},
+		{Name: a.patchPath(adoptedPatch), Data: patch.YAML("The settings of " + systemd.Kubelet + ", as `keelson adopt` found them. Later patches override them.")},
+	}
+	a.config = a.config.With(generated...)
+
+	if a.DryRun {
+		a.Files = configdir.Files{}.With(generated...)
+	}
+
+	return nil
+}
+
+// checkImpact refuses a config that does more than restart the kubelet. The apply loop would check
+// such a change against the running pods, but before the adoption it does not know about them.
+func (a *adopter) checkImpact(ctx context.Context) error {
+	loaded, err := a.config.Load()
+	if err != nil {
+		return err
+	} else if loaded.Host.KubeletBinary != a.old.Binary {
+		return fmt.Errorf("a patch in %s selects a kubelet other than %s; apply it after the adoption", a.patchPath(""), a.old.Binary)
+	}
+
+	planned, err := a.plan(ctx, loaded, config.Pin{Source: a.old.Binary, Binary: a.old.Binary, Version: a.old.Version})
+	if err = cmp.Or(err, planned.Unmet.Err()); err != nil {
+		return err
+	}
+
+	from, to, err := a.old.ComparableSpecs(planned.Spec)
+	if err != nil {
+		return err
+	}
+
+	a.Difference = &apply.Difference{From: plan.Side{Config: loaded, Spec: from}, To: plan.Side{Config: loaded, Spec: to}}
+
+	_, costs := kubelet.Diff(from, to)
+	for _, cost := range costs {
+		if cost.Code != "restart" && cost.Code != "taints" {
+			return fmt.Errorf("with the patches in %s, the adoption %s; apply them after the adoption", a.patchPath(""), cost.Message)
+		}
+	}
+
+	return nil
+}
 
 func (a *adopter) writeJournal(context.Context) (err error) {
 	a.journal.UnitHadOwnFile = a.Unit.HasOwnFile()

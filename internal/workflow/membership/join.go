@@ -69,8 +69,6 @@ func (j *joiner) run(ctx context.Context) error {
 		return j.waitForNode(ctx, apply.Unchanged)
 	}
 
-	j.progress("discover", "fetching the CA and the cluster's settings from "+j.Endpoint)
-
 	if err := j.configure(ctx); err != nil {
 		return err
 	}
@@ -134,6 +132,8 @@ func (j *joiner) checkHostUnused(ctx context.Context, found configdir.Files, has
 
 // configure verifies the cluster, generates the config and submits it.
 func (j *joiner) configure(ctx context.Context) error {
+	j.progress("discover", "fetching the CA and the cluster's settings from "+j.Endpoint)
+
 	cluster, err := bootstrap.Discover(ctx, j.JoinArgs, func(reason string) { j.progress("wait", reason) })
 	if err != nil {
 		return err

@@ -6,15 +6,30 @@ package membership
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/internal/platform/systemd"
+	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/membership/convert"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/config"
 )
 
 // Member serves Join, Adopt and Reset while Run is running.
@@ -98,4 +113,143 @@ func (s *shared) withLock(ctx context.Context, work func(context.Context) error)
 	case <-ctx.Done():
 		return errBusy
 	}
+}
+
+// Deps are the dependencies of a Member.
+type Deps struct {
+	ConfigDir, StateDir string
+
+	State      state.State
+	Host       host.Source
+	Changes    ApplyLoop
+	Supervisor Supervisor
+	Cluster    Drainer
+	Logger     *zap.Logger
+	// ClearOnReset lists the resource kinds that a reset deletes, inputs before the outputs made from them.
+	ClearOnReset []resource.Kind
+
+	// Only tests set the rest. Root is prepended to host paths, such as /proc. If it is empty, New
+	// fills in the other fields for the real host.
+	Root           string
+	Unit           systemd.Unit
+	RemovePods     func(ctx context.Context, runtimeEndpoint string) error
+	InspectRuntime func(ctx context.Context, runtimeEndpoint string) (cri.Info, error)
+}
+
+// ApplyLoop is implemented by apply.Loop.
+type ApplyLoop interface {
+	Submit(context.Context, apply.Request) (<-chan apply.Event, error)
+	Clear(ctx context.Context, backupDir string, before, then func() error) error
+	PlanActive(context.Context) (*machineconfig.Config, plan.Plan, error)
+	Prefetch(context.Context)
+}
+
+// Supervisor is implemented by service.Supervisor.
+type Supervisor interface {
+	LastLaunch() (*launch.Launch, error)
+	Paused() bool
+	Send(context.Context, service.Command) error
+}
+
+// Drainer is implemented by nodeclient.Cluster.
+type Drainer interface {
+	Drain(ctx context.Context, timeout time.Duration, progress func(string)) error
+}
+
+// readConfig reads the config directory. The base config, if there is one, is the first file.
+func (s *shared) readConfig() (_ configdir.Files, hasBase bool, _ error) {
+	found, problems := s.dir.Read()
+
+	return found, len(found) > 0 && found[0].Name == s.dir.Base(), problems.Err()
+}
+
+func (s *shared) patchPath(name string) string { return filepath.Join(s.ConfigDir, "patches", name) }
+
+func (s *shared) plan(ctx context.Context, c *machineconfig.Config, kubelet config.Pin) (plan.Plan, error) {
+	facts, err := host.Facts(ctx, s.Host, c)
+	facts.Kubelet = kubelet
+
+	return plan.Make(c, facts), err
+}
+
+// applyRequest returns a request that replaces the config with a base config and its patches.
+func applyRequest(author string, files configdir.Files) apply.Request {
+	wanted := &apply.Config{Base: files[0].Data}
+	for _, patch := range files[1:] {
+		wanted.Patches = append(wanted.Patches, machineconfig.Layer{Name: filepath.Base(patch.Name), Data: patch.Data})
+	}
+
+	return apply.Request{Cause: apply.Apply, Author: author, Config: wanted}
+}
+
+// follow forwards a change's progress, and returns its outcome. If untilStep is set, it returns
+// as soon as that step is reported.
+func follow(ctx context.Context, events <-chan apply.Event, untilStep string, progress Progress) (apply.Event, error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return apply.Event{}, ctx.Err()
+		case event, open := <-events:
+			if !open {
+				return apply.Event{}, errors.New("the agent stopped before the change finished")
+			} else if event.Outcome != apply.InProgress || event.Step == untilStep {
+				return event, nil
+			}
+
+			progress(event.Step, event.Message)
+		}
+	}
+}
+
+// The lookups below treat a missing or forbidden object as empty: only kubeadm clusters have all of them.
+
+func configMapValue(ctx context.Context, client bootstrap.Client, name, key string) (string, error) {
+	var configMap struct{ Data map[string]string }
+
+	if err := client.Find(ctx, "/api/v1/namespaces/kube-system/configmaps/"+name, &configMap); err != nil {
+		return "", fmt.Errorf("read %s in kube-system: %w", name, err)
+	}
+
+	return configMap.Data[key], nil
+}
+
+func clusterNetwork(ctx context.Context, client bootstrap.Client) (convert.Network, error) {
+	text, err := configMapValue(ctx, client, "kubeadm-config", "ClusterConfiguration")
+	if err != nil || text != "" {
+		return convert.NetworkOf(text), err
+	}
+
+	var services struct{ Spec struct{ CIDRs []string } }
+
+	if err := client.Find(ctx, "/apis/networking.k8s.io/v1/servicecidrs/kubernetes", &services); err != nil {
+		return convert.Network{}, fmt.Errorf("read the service subnets: %w", err)
+	}
+
+	return convert.Network{ServiceSubnets: services.Spec.CIDRs}, nil
+}
+
+func findNode(ctx context.Context, client bootstrap.Client, name string) (node *corev1.Node, _ error) {
+	if err := client.Find(ctx, "/api/v1/nodes/"+name, &node); err != nil {
+		return nil, fmt.Errorf("read the Node %s: %w", name, err)
+	}
+
+	return node, nil
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// internalIPs returns the first InternalIP of each address family, which are the ones that the kubelet uses.
+func internalIPs(node *corev1.Node) (addresses []netip.Addr) {
+	for _, listed := range node.Status.Addresses {
+		address, err := netip.ParseAddr(listed.Address)
+		if err == nil && listed.Type == corev1.NodeInternalIP && !slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Is4() == address.Is4() }) {
+			addresses = append(addresses, address)
+		}
+	}
+
+	return addresses
 }

@@ -60,9 +60,7 @@ func specOf[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st 
 }
 
 // Read reads the node from the agent's state.
-func Read(ctx context.Context, st state.State) Snapshot {
-	var s Snapshot
-
+func Read(ctx context.Context, st state.State) (s Snapshot) {
 	// A status is published after its Service. Reading it first ensures that the Service is at least as new.
 	s.Spec = specOf(ctx, st, runtime.NewControllerStatus(pipeline.KubeletSpecName, s.Spec))
 	s.Supervisor = specOf(ctx, st, runtime.NewControllerStatus(kubelet.ControllerName, s.Supervisor))

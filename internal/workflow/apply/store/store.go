@@ -226,3 +226,41 @@ func (s *Store) Clear(backupDir string) error {
 
 	return nil
 }
+
+func (s *Store) stagedFile() string { return filepath.Join(s.stateDir, "staged.json") }
+
+// Staged returns the staged change, or nil.
+func (s *Store) Staged() *Staged { return s.staged.Load() }
+
+// LoadStaged reads the staged change, if there is one.
+func (s *Store) LoadStaged() error {
+	var staged Staged
+
+	if err := readFile(s.stagedFile(), &staged); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	s.Dir.Rebase(nil, staged.Edits, staged.Unwritten)
+	s.staged.Store(&staged)
+
+	return nil
+}
+
+// Stage replaces the staged change. FinishWrites then writes its files.
+func (s *Store) Stage(staged Staged) error {
+	err := writeFile(s.Dir.Disk, s.stagedFile(), &staged)
+	if err == nil {
+		s.staged.Store(&staged)
+	}
+
+	return err
+}
+
+// Unstage forgets the staged change. Its files stay, and count as manual edits.
+func (s *Store) Unstage() error {
+	s.staged.Store(nil)
+
+	return s.Dir.Disk.Remove(s.stagedFile())
+}

@@ -19,9 +19,7 @@ import (
 // Fields is a KubeletConfiguration, with only the keys that were set.
 type Fields map[string]any
 
-func fieldsOf(value any) Fields {
-	var fields map[string]any
-
+func fieldsOf(value any) (fields map[string]any) {
 	_ = ensure.Value(k8s.NewDocument(value)).Decode(&fields) // the value is JSON data or an API type
 
 	return fields
@@ -40,7 +38,7 @@ func ReadFields(texts ...string) (_ Fields, unknown []string, _ error) {
 			return nil, nil, errors.New("it is not a KubeletConfiguration")
 		}
 
-		mergeInto(fields, layer)
+		fields = merged(fields, layer)
 	}
 
 	strictErrs, err := strictjson.UnmarshalStrict([]byte(document(fields)), &v1beta1.KubeletConfiguration{}, strictjson.DisallowUnknownFields)
@@ -63,24 +61,23 @@ func ReadFields(texts ...string) (_ Fields, unknown []string, _ error) {
 	return fields, unknown, nil
 }
 
-// mergeInto applies a JSON merge patch.
-func mergeInto(target, patch map[string]any) {
+// merged returns a copy of target, which may be nil, with a JSON merge patch applied.
+func merged(target, patch map[string]any) map[string]any {
+	result := without(target)
+
 	for key, value := range patch {
 		switch entries, isMap := value.(map[string]any); {
 		case value == nil:
-			delete(target, key)
+			delete(result, key)
 		case isMap:
-			inner, _ := target[key].(map[string]any)
-			if inner == nil {
-				inner = map[string]any{}
-			}
-
-			mergeInto(inner, entries)
-			target[key] = inner
+			inner, _ := result[key].(map[string]any)
+			result[key] = merged(inner, entries)
 		default:
-			target[key] = value
+			result[key] = value
 		}
 	}
+
+	return result
 }
 
 // removeZeroValues removes what a Go program such as kubeadm writes for unset fields, for example

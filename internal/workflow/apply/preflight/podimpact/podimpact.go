@@ -4,12 +4,16 @@
 package podimpact
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/ptr"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -89,4 +93,97 @@ func names(pods []Pod) string {
 	}
 
 	return strings.Join(all, ", ")
+}
+
+// identity finds changes after which the node is no longer the same Node in the same cluster.
+func (c change) identity() kubelet.Findings {
+	switch from, to := c.from, c.to; {
+	case from.Registers() && !to.Registers():
+		return disrupts("identity", []string{"machine", "kubelet", "skipNodeRegistration"}, c.clusterPods(), "leaving the cluster kills its pods")
+	case from.Nodename() != to.Nodename():
+		path := []string{"machine", "network", "hostname"}
+		if to.Spec.ExpectedNodename == "" {
+			path = to.Key("hostname-override")
+		}
+
+		return disrupts("identity", path, c.Pods, "renaming the node from %q to %q kills every pod", from.Nodename(), to.Nodename())
+	case from.Registers() && !shareCA(from.Secrets.CA, to.Secrets.CA):
+		return disrupts("identity", []string{"cluster", "ca", "crt"}, c.Pods, "replacing all CAs makes the node join again, and joining a different cluster kills every pod")
+	default:
+		return nil
+	}
+}
+
+func shareCA(from, to string) bool {
+	kept := func(ca *x509.Certificate) bool { return slices.ContainsFunc(certs.Parse([]byte(to)), ca.Equal) }
+
+	return from == to || slices.ContainsFunc(certs.Parse([]byte(from)), kept)
+}
+
+func (c change) cgroupsAndRootDir() (findings kubelet.Findings) {
+	for _, setting := range []struct {
+		flag, field string
+		of          func(*launch.Launch) string
+	}{
+		{"cgroup-driver", "cgroupDriver", func(l *launch.Launch) string { return l.Settings.CgroupDriver }},
+		{"cgroup-root", "cgroupRoot", func(l *launch.Launch) string { return "/" + strings.Trim(l.Settings.CgroupRoot, "/") }},
+		{"cgroups-per-qos", "cgroupsPerQOS", func(l *launch.Launch) string { return fmt.Sprint(ptr.Deref(l.Settings.CgroupsPerQOS, true)) }},
+		{"root-dir", "", (*launch.Launch).RootDir},
+	} {
+		if from, to := setting.of(c.from), setting.of(c.to); from != to {
+			findings = append(findings, disrupts("restart", c.to.Key(setting.flag, strings.Fields(setting.field)...), c.Pods,
+				"changing the %s from %s to %s restarts every pod", strings.ReplaceAll(setting.flag, "-", " "), from, to)...)
+		}
+	}
+
+	return findings
+}
+
+// containerHash finds a version change across 1.31, which changed the hash that the kubelet uses to
+// decide whether a container is up to date: https://github.com/kubernetes/kubernetes/issues/129385.
+// Static pods are left out, because every version change recreates them.
+func (c change) containerHash() kubelet.Findings {
+	const newHash = 31
+
+	from, to := minor(c.from.Spec.Version), minor(c.to.Spec.Version)
+	if from == 0 || to == 0 || (from < newHash) == (to < newHash) {
+		return nil
+	}
+
+	return disrupts("restart", nil, c.clusterPods(),
+		"changing the kubelet from %s to %s crosses 1.31, which restarts every pod", c.from.Spec.Version, c.to.Spec.Version)
+}
+
+// VersionSkew checks a new kubelet version against the Kubernetes skew policy: no newer than the API
+// server, and at most three minor releases older. A node outside that range may move towards it.
+func VersionSkew(from, to, server string) kubelet.Findings {
+	const maxBehind = 3
+
+	before, after, target := minor(from), minor(to), minor(server)
+	inRange := after >= target-maxBehind && after <= target
+	closer := before != 0 && after >= min(before, target) && after <= max(before, target)
+
+	if after == 0 || target == 0 || inRange || closer {
+		return nil
+	}
+
+	finding := kubelet.Finding{
+		Code: "version-skew", Message: fmt.Sprintf("kubelet %s would be newer than the API server, which is %s", to, server),
+		Hint: "upgrade the control plane first, or use --force",
+	}
+	if after < target {
+		finding.Message = fmt.Sprintf("kubelet %s would be more than %d releases behind the API server, which is %s", to, maxBehind, server)
+		finding.Hint = fmt.Sprintf("use 1.%d or later, or use --force", target-maxBehind)
+	}
+
+	return kubelet.Findings{finding}
+}
+
+// minor returns the 34 of 1.34.3, or 0 if the version is unknown.
+func minor(text string) int {
+	if parsed, err := version.ParseGeneric(text); err == nil {
+		return int(parsed.Minor())
+	}
+
+	return 0
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/config"
 )
@@ -27,19 +28,7 @@ type changeRunner struct {
 	pruned bool
 }
 
-// serveNext puts a request of the agent's own ahead of all others.
-func (r *changeRunner) serveNext(cause Cause) {
-	r.queue.next = func(ctx context.Context) { r.serve(ctx, newChange(Request{Cause: cause}, r.store)) }
-}
-
-// serve starts on a new request.
-func (r *changeRunner) serve(ctx context.Context, c *change) {
-	if r.state.current == awaitingConfirm {
-		r.confirmOrCancel(ctx, c)
-
-		return
-	}
-
+func (r *changeRunner) start(ctx context.Context, c *change) {
 	if err := r.admit(c); err != nil {
 		r.Logger.Warn("a change was refused: " + err.Error())
 		r.activator.activateDeferred(ctx, false)
@@ -259,22 +248,42 @@ func (r *changeRunner) runProbation(ctx context.Context) {
 	}
 }
 
-// finishRollback is the work of the state RollingBack.
-func (r *changeRunner) finishRollback(ctx context.Context) {
-	c, failure := r.inProgress, r.activator.awaitRollback(ctx)
-	if c != nil && c.revision.Exists() {
-		r.handleResult(ctx, c, RolledBack, failure)
+const notConfirmed = "it was not confirmed in time"
+
+func confirmHint(number uint64) string {
+	return fmt.Sprintf("revision %d is waiting for confirmation; run `keelson confirm` to keep it, or `keelson rollback` to undo it", number)
+}
+
+// confirmOrCancel serves a request in the state AwaitingConfirm. It refuses all other changes,
+// because none can be based on a revision that may still be rolled back.
+func (r *changeRunner) confirmOrCancel(ctx context.Context, c *change) {
+	tried := *r.store.Active()
+	event := Event{Outcome: Refused, Message: confirmHint(tried.Number), Busy: true}
+
+	switch {
+	case c.IfRevision != nil && *c.IfRevision != tried.Number:
+		event.Message = outdated(*c.IfRevision, tried.Number).Error()
+	case c.Cause == Confirm && !nodestate.Read(ctx, r.State).Service.Healthy:
+		event.Message = "the kubelet is not healthy; check `keelson status` and confirm when it is, or run `keelson rollback`"
+	case c.Cause == Confirm:
+		if err := r.activator.commit(ctx, c, tried, store.Kept); err != nil {
+			event.Message = err.Error()
+		} else {
+			event = Event{Outcome: Applied}
+
+			r.activator.unlock()
+			r.report.outcome(Applied, "")
+		}
+	case c.Cause == Rollback && c.immediate() && (c.Target == 0 || c.Target == tried.Base):
+		r.inProgress = c
+		c.progress("rollback", fmt.Sprintf("rolling back to revision %d", tried.Base))
+		r.activator.startRollback(ctx, tried, "it was cancelled"+prefixed(" by ", c.Author), rollbackStarted)
 
 		return
+	case c.Cause == Reload:
+		r.Logger.Warn("skipped a reload of the config directory: " + event.Message)
 	}
 
-	// A --try revision has expired, or c has cancelled it.
-	r.inProgress = nil
-	r.activator.unlock()
 	r.report.status(ctx)
-	r.report.outcome(RolledBack, failure.Error())
-
-	if c != nil {
-		c.respond(Event{Outcome: Applied}, r.store.Active())
-	}
+	c.respond(event, r.store.Active())
 }

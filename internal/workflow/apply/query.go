@@ -1,7 +1,10 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,18 +13,76 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// nodePatchPrefix, followed by a NodePatch's name, is the name of its layer.
-const nodePatchPrefix = "NodePatch/"
+// The methods in this file only read, and so do not wait for the loop.
 
-// RolloutOptions are the part of a request that is specific to the cause Rollout.
-type RolloutOptions struct {
-	// SelectedLabels are those that any NodePatch selects on, and OwnLabels those that this one does.
-	SelectedLabels, OwnLabels []string
-	MayRestart                bool
-	// Resumed is set if an earlier agent started this change, and may have seen it fail.
-	Resumed bool
+// PlanActive plans the active revision on the host's current facts.
+func (l *Loop) PlanActive(ctx context.Context) (*machineconfig.Config, plan.Plan, error) {
+	active := l.store.Active()
+	if !active.Exists() {
+		return nil, plan.Plan{}, errors.New("the node has no config yet")
+	}
+
+	planned, err := l.checker.Plan(ctx, active)
+
+	return active.Config, planned, err
+}
+
+// Compare plans two stored revisions on the host's current facts. If from is 0, it uses the revision
+// that the other one was based on. It returns the number that it used.
+func (l *Loop) Compare(ctx context.Context, from, to uint64) (*Difference, uint64, error) {
+	after, err := l.store.Read(to)
+	if err != nil {
+		return nil, 0, err
+	}
+
+	if from = cmp.Or(from, after.Base); from == 0 {
+		return nil, 0, fmt.Errorf("revision %d is the node's first; name another revision to compare it with", to)
+	}
+
+	before, err := l.store.Read(from)
+	if err == nil {
+		err = errors.Join(before.Merge(), after.Merge())
+	}
+
+	if err != nil {
+		return nil, 0, err
+	}
+
+	return &Difference{From: l.checker.Side(ctx, &before), To: l.checker.Side(ctx, &after), Files: before.Diff(&after).Names()}, from, nil
+}
+
+// Drift describes how the config directory and the installed kubelet differ from what runs, if they do.
+func (l *Loop) Drift(ctx context.Context) (files, kubelet string) {
+	if pin := l.store.Active().Kubelet; pin.Source != "" && l.Kubelets.Superseded(ctx, pin) {
+		kubelet = pin.Source + " has been replaced since it was pinned; run `keelson apply` to use the new kubelet"
+	}
+
+	return filesDrift(l.store), kubelet
+}
+
+func filesDrift(revisions *store.Store) string {
+	good, staged := revisions.Good(), revisions.Staged()
+	if !good.Exists() {
+		return ""
+	}
+
+	onDisk, _ := revisions.Dir.Read()
+
+	switch edits, manual := good.Layers.Diff(onDisk), good.Layers.Diff(staged.Undo(onDisk, good)); {
+	case len(edits) > 0 && len(revisions.Active().Layers.Diff(onDisk)) == 0:
+		return "" // the directory holds the revision on probation
+	case len(manual) > 0:
+		return fmt.Sprintf("the files in %s differ from the active revision (%s); run `keelson apply` to apply them", revisions.Dir.Path, configdir.BaseNames(manual.Names()))
+	case len(edits) > 0:
+		return fmt.Sprintf("a staged change of %s waits for `keelson apply` or the next boot", configdir.BaseNames(edits.Names()))
+	case staged.KubeletAfter(good) != good.Kubelet:
+		return fmt.Sprintf("a staged change to kubelet %s waits for `keelson apply` or the next boot", staged.Kubelet.Version)
+	default:
+		return ""
+	}
 }
 
 // RolloutStatus is what a rollout needs to know about the last good revision.
@@ -111,33 +172,4 @@ func (l *Loop) Preview(ctx context.Context, request Request) (needsSlot bool, _ 
 	drains := request.Drain && !slices.Equal(before.Spec.Args, planned.Spec.Args)
 
 	return drains || preflight.Digest(before) != preflight.Digest(plan.Side{Config: r.Config, Spec: planned.Spec}), nil
-}
-
-// nodePatches returns the NodePatches that a revision has after the request.
-func (r Request) nodePatches(good *store.Revision) configdir.Files {
-	if r.Cause != Rollout {
-		return good.NodePatches
-	}
-
-	return good.NodePatches.With(configdir.Edit{Name: nodePatchPrefix + r.Patch.Name, Data: r.Patch.Data, Remove: r.Patch.Delete})
-}
-
-// protectedLabels returns the labels that a layer may not change. If one NodePatch sets a label that
-// another selects on, the one that arrives second is refused.
-func (r Request) protectedLabels(layer string) []string {
-	switch {
-	case r.Patch.Delete:
-		return nil
-	case layer == nodePatchPrefix+r.Patch.Name:
-		return r.Rollout.SelectedLabels
-	default:
-		return r.Rollout.OwnLabels
-	}
-}
-
-// optedIn reports whether the node's local files allow NodePatches.
-func optedIn(files configdir.Files) bool {
-	local, _ := files.Load()
-
-	return local == nil || local.Host.ClusterPatches
 }
