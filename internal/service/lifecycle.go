@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -67,6 +68,7 @@ func (m *lifecycle) fire(e event) bool {
 func (m *lifecycle) sync(ctx context.Context, p *pass, request *Request, desired Desired) error {
 	reattachErr := m.reattach(ctx, p)
 
+	m.recoverLaunch(desired)
 	m.files.expireCache()
 	// An exit is handled first, so that a command or a new spec resets its backoff.
 	m.reap(ctx, p)
@@ -125,10 +127,27 @@ func (m *lifecycle) reattach(ctx context.Context, p *pass) error {
 	return nil
 }
 
+// recoverLaunch makes up for a lost launch record on a paused node, which otherwise ignores the
+// spec and so could not restart its kubelet. The digest shows whether the kubelet runs that spec.
+func (m *lifecycle) recoverLaunch(desired Desired) {
+	if m.current != nil || m.kubelet == nil || desired.Launch == nil {
+		return
+	}
+
+	if strings.TrimSuffix(m.kubelet.Info().Digest, editedSuffix) == desired.Launch.Digest {
+		m.current = desired.Launch
+		m.setDesired(desired)
+	}
+}
+
 func (m *lifecycle) execute(p *pass, command Command, reattachErr error) error {
 	// Only these two work without knowing whether a kubelet runs.
 	if reattachErr != nil && command != Pause && command != Resume {
 		return fmt.Errorf("cannot %s now: %w", command, reattachErr)
+	}
+
+	if command == Restart && m.kubelet != nil && m.desired.Launch == nil {
+		return errors.New("cannot restart now: the agent has no settings to start the kubelet with; if the node is paused, run `keelson resume`, otherwise see `keelson status`")
 	}
 
 	p.logger.Info(string(command) + " requested")

@@ -19,6 +19,8 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// fallbackPeriod is long because each retry of the desired launch costs a restart.
 	fallbackPeriod = time.Minute
+	// editedSuffix marks the digest of a kubelet that has read hand-edited files, so that it is replaced after the pause.
+	editedSuffix = "-edited"
 )
 
 // fallback records why the desired launch could not start. The previous one runs instead, until retryAt.
@@ -68,10 +70,9 @@ func (m *lifecycle) start(ctx context.Context, p *pass, l *launch.Launch) error 
 		return err
 	}
 
-	// A kubelet that reads hand-edited files gets a digest of its own, so that it is replaced after the pause.
 	started, logOffset := *l, m.log.Size()
 	if m.store.Paused() && m.files.tree.Edited(l) {
-		started.Digest += "-edited"
+		started.Digest += editedSuffix
 	}
 
 	kubelet, err := m.runner.Start(ctx, &started)

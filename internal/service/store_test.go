@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
+	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
 func TestAdmitRefusesWhileTheLaunchRecordIsDamaged(t *testing.T) {
@@ -50,6 +51,48 @@ func TestADamagedLaunchRecordIsRewritten(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARestartWhilePausedWithADamagedLaunchRecord(t *testing.T) {
+	// restartAgent returns a paused agent that cannot read what the running kubelet was started with.
+	restartAgent := func(h *fakeHost, a *agent) *agent {
+		a.send(service.Pause)
+		a.stop()
+		h.write("/launch.json", "")
+
+		return h.startAgent()
+	}
+
+	t.Run("uses the spec if the kubelet runs that", func(t *testing.T) {
+		started(t, func(t *testing.T, h *fakeHost, a *agent) {
+			h.write(kubelet.ConfigPath, "edited")
+
+			// The second time, the running kubelet is one that has read the edited file.
+			for _, pid := range []int{2, 3} {
+				a = restartAgent(h, a)
+				a.run(spec(1))
+				a.send(service.Restart)
+				a.expect(running, pid, "")
+			}
+
+			assert.True(t, a.Paused())
+			assert.Equal(t, "edited", h.read(kubelet.ConfigPath))
+			assert.Contains(t, h.read("/launch.json"), "1.34.1")
+		})
+	})
+
+	t.Run("is refused otherwise", func(t *testing.T) {
+		started(t, func(t *testing.T, h *fakeHost, a *agent) {
+			a = restartAgent(h, a)
+			a.run(spec(2))
+			require.ErrorContains(t, a.sendWithin(time.Minute, service.Restart), "keelson resume")
+			a.Advance(time.Minute)
+			a.expect(running, 1, "")
+
+			a.send(service.Resume)
+			a.expect(running, 2, "")
+		})
+	})
 }
 
 func TestDamagedOverridesAreReportedWithTheRemedy(t *testing.T) {
