@@ -2,9 +2,13 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // Command is an operator's instruction to the supervisor.
@@ -21,22 +25,19 @@ const (
 	Forget Command = "forget"
 )
 
-// Request is a command whose sender waits for the result.
-type Request struct {
+// request is a command whose sender waits for the result. Sync closes done after publishing the Service.
+type request struct {
 	command Command
 	err     error
 	done    chan struct{}
 }
-
-// Done lets Send return. The controller calls it after publishing the Service.
-func (r *Request) Done() { close(r.done) }
 
 // commandQueue passes commands to Sync, one at a time.
 type commandQueue struct {
 	// lock guards reservedFor, and is held for the whole of a Send.
 	lock        *semaphore.Weighted
 	reservedFor string
-	pending     chan *Request
+	pending     chan *request
 	wakeups     wakeups
 }
 
@@ -52,7 +53,7 @@ func (q *commandQueue) Send(ctx context.Context, command Command) error {
 		return fmt.Errorf("cannot %s now: %s", command, q.reservedFor)
 	}
 
-	request := &Request{command: command, done: make(chan struct{})}
+	request := &request{command: command, done: make(chan struct{})}
 	q.pending <- request
 
 	q.wakeups.notify()
@@ -60,7 +61,7 @@ func (q *commandQueue) Send(ctx context.Context, command Command) error {
 	select {
 	case <-request.done:
 	case <-ctx.Done():
-		if withdrawn := q.NextRequest(); withdrawn != nil {
+		if withdrawn := q.takeRequest(); withdrawn != nil {
 			return ctx.Err()
 		}
 
@@ -79,12 +80,62 @@ func (q *commandQueue) Reserve(reason string) {
 	q.reservedFor = reason
 }
 
-// NextRequest takes the pending request, or returns nil. Pass it to Sync, and then call its Done.
-func (q *commandQueue) NextRequest() *Request {
+// takeRequest returns nil if none is pending.
+func (q *commandQueue) takeRequest() *request {
 	select {
 	case request := <-q.pending:
 		return request
 	default:
 		return nil
 	}
+}
+
+// refusal returns why a command cannot be executed now, or nil.
+func (m *lifecycle) refusal(command Command, reattachErr error) error {
+	switch {
+	case reattachErr != nil && command != Pause && command != Resume: // the others need to know whether a kubelet runs
+		return fmt.Errorf("cannot %s now: %w", command, reattachErr)
+	case command == Restart && m.kubelet != nil && m.desired.launch == nil:
+		return errors.New("cannot restart now: the agent has no settings to start the kubelet with; " +
+			"if the node is paused, run `keelson resume`, otherwise see `keelson status`")
+	default:
+		return nil
+	}
+}
+
+func (m *lifecycle) execute(step *reconcile.Step, command Command, reattachErr error) error {
+	if err := m.refusal(command, reattachErr); err != nil {
+		return err
+	}
+
+	step.Logger.Info(string(command) + " requested")
+
+	switch command {
+	case Pause:
+		m.store.overrides.Paused = true
+
+		if m.current != nil {
+			m.desired = target{m.current, m.revisionOf(m.current)}
+		}
+	case Resume:
+		m.store.overrides.Paused = false
+	case Stop:
+		m.store.overrides.StoppedInBoot = m.store.BootID()
+	case Start, Restart:
+		m.store.overrides.StoppedInBoot, m.backoff = "", restartBackoff{}
+		m.fire(startRequested)
+
+		if command == Restart {
+			m.stop(step, restartNeeded, errors.New("an operator restarted it"))
+		}
+	case Forget:
+		m.store.overrides, m.history = overrides{}, history{}
+		m.fire(startRequested)
+
+		if err := fsutil.Remove(m.store.launchFile); err != nil {
+			step.Warn(err.Error())
+		}
+	}
+
+	return nil
 }

@@ -12,19 +12,20 @@ import (
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // stop fires restartNeeded or stopRequested, and terminates the kubelet if that leads to the state stopping.
-func (m *lifecycle) stop(p *pass, e event, cause error) {
+func (m *lifecycle) stop(step *reconcile.Step, e event, cause error) {
 	if m.fire(e) && m.state == stopping {
-		p.logger.Info("stopping the kubelet: " + cause.Error())
+		step.Logger.Info("stopping the kubelet: " + cause.Error())
 		m.kubelet.terminate(cause)
 	}
 }
 
 // reap records the kubelet's exit, if it has exited.
-func (m *lifecycle) reap(ctx context.Context, p *pass) {
+func (m *lifecycle) reap(ctx context.Context, step *reconcile.Step) {
 	k := m.kubelet
 	if k == nil {
 		return
@@ -45,7 +46,7 @@ func (m *lifecycle) reap(ctx context.Context, p *pass) {
 	}
 
 	if k.stopCause == nil || reason.Of(cause) == reason.KubeletUnhealthy {
-		p.logger.Warn("the kubelet exited", zap.Int("pid", k.Info().PID), zap.String("reason", cause.Error()))
+		step.Logger.Warn("the kubelet exited", zap.Int("pid", k.Info().PID), zap.String("reason", cause.Error()))
 		m.backoff.record(cause)
 
 		outcome = kubeletFailed
@@ -85,4 +86,33 @@ func truncate(line string) string {
 	}
 
 	return line
+}
+
+const (
+	initialBackoff = 100 * time.Millisecond
+	maxBackoff     = 30 * time.Second
+	// stableAfter is how long a kubelet has to run for the backoff to reset.
+	stableAfter = 30 * time.Second
+)
+
+// restartBackoff doubles the delay before a restart with each consecutive failure.
+type restartBackoff struct {
+	failures    int
+	retryAt     time.Time
+	lastFailure string
+	lastCode    reason.Code
+}
+
+// record keeps only the text and the code of cause: a failure must not be published as a wait, even if a wait caused it.
+func (b *restartBackoff) record(cause error) {
+	delay := min(initialBackoff<<min(b.failures, 16), maxBackoff)
+	*b = restartBackoff{b.failures + 1, time.Now().Add(delay), cause.Error(), reason.Of(cause)}
+}
+
+func (b *restartBackoff) err() error {
+	if b.failures > 1 {
+		return reason.With(b.lastCode, fmt.Errorf("the kubelet has failed %d times in a row: %s", b.failures, b.lastFailure))
+	}
+
+	return reason.With(b.lastCode, fmt.Errorf("the kubelet failed: %s", b.lastFailure))
 }

@@ -1,23 +1,43 @@
 package service
 
 import (
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/service/files"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // verification records that files were correct for a launch. While it holds they are not read
 // again, because parsing and verifying them would be most of an idle agent's work.
 type verification struct {
 	launch *launch.Launch
-	stamp  files.Stamp
 	at     time.Time
+	// stats has the metadata of each path, or nil if it did not exist.
+	stats map[string]fs.FileInfo
 }
 
-// holds has a time limit for what a stamp does not show, such as a certificate nearing its expiry.
-func (v verification) holds(now files.Stamp) bool {
-	return time.Since(v.at) < time.Minute && v.stamp.Equal(now)
+func newVerification(l *launch.Launch, paths ...string) verification {
+	v := verification{l, time.Now(), map[string]fs.FileInfo{}}
+	for _, path := range paths {
+		v.stats[path], _ = os.Stat(path)
+	}
+
+	return v
+}
+
+// holds has a time limit for what the metadata does not show, such as a certificate nearing its expiry.
+func (v verification) holds() bool {
+	for path, before := range v.stats {
+		if now, _ := os.Stat(path); fsutil.Modified(before, now) {
+			return false
+		}
+	}
+
+	return time.Since(v.at) < time.Minute
 }
 
 // fileSyncer keeps the kubelet's files in line with a launch.
@@ -30,14 +50,14 @@ type fileSyncer struct {
 
 // expireCache must be called at the start of each Sync.
 func (f *fileSyncer) expireCache() {
-	if l := f.verified.launch; l != nil && !f.verified.holds(f.tree.Stamp(l)) {
+	if !f.verified.holds() {
 		f.verified = verification{}
 	}
 }
 
 // prepare readies the host for a start. While the node is paused it leaves the files to the
 // operator, but still sets the sysctls, which a reboot resets.
-func (f *fileSyncer) prepare(p *pass, l *launch.Launch, paused bool, lastFailure string) (err error) {
+func (f *fileSyncer) prepare(step *reconcile.Step, l *launch.Launch, paused bool, lastFailure string) (err error) {
 	var changes files.Changes
 
 	if paused {
@@ -48,26 +68,26 @@ func (f *fileSyncer) prepare(p *pass, l *launch.Launch, paused bool, lastFailure
 
 	f.verified = verification{}
 
-	logChanges(p, changes)
+	logChanges(step, changes)
 
 	return err
 }
 
 // sync repairs the files under a running kubelet. If that requires a restart, it returns the reason.
-func (f *fileSyncer) sync(p *pass, l *launch.Launch) (restart string, err error) {
+func (f *fileSyncer) sync(step *reconcile.Step, l *launch.Launch) (restart string, err error) {
 	if f.verified.launch == l {
 		return "", nil
 	}
 
-	// The stamp is taken first, so that an edit during the sync invalidates it.
-	f.verified, f.cached = verification{l, f.tree.Stamp(l), time.Now()}, f.tree.Credentials(l)
+	// The metadata is read first, so that an edit during the sync invalidates it.
+	f.verified, f.cached = newVerification(l, f.tree.Paths(l)...), f.tree.Credentials(l)
 
 	changes, err := f.tree.Sync(l, time.Now())
 	if err != nil || len(changes.Done) > 0 {
 		f.verified = verification{}
 	}
 
-	logChanges(p, changes)
+	logChanges(step, changes)
 
 	return changes.Restart, err
 }
@@ -80,8 +100,8 @@ func (f *fileSyncer) credentials(l *launch.Launch) files.Credentials {
 	return f.tree.Credentials(l)
 }
 
-func logChanges(p *pass, changes files.Changes) {
+func logChanges(step *reconcile.Step, changes files.Changes) {
 	for _, done := range changes.Done {
-		p.logger.Info(done)
+		step.Logger.Info(done)
 	}
 }

@@ -3,9 +3,14 @@ package service
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 const (
@@ -19,8 +24,6 @@ const (
 
 // healthProber tracks the health of one kubelet process.
 type healthProber struct {
-	probes Probes
-
 	healthy, everHealthy bool
 	// since is when the kubelet was last healthy, or else first seen.
 	since     time.Time
@@ -30,14 +33,14 @@ type healthProber struct {
 
 // probe probes the kubelet if that is due, and returns the time until the next probe.
 // A kubelet with no health address counts as healthy.
-func (h *healthProber) probe(ctx context.Context, address string) time.Duration {
+func (h *healthProber) probe(ctx context.Context, probes Probes, address string) time.Duration {
 	if delay := time.Until(h.nextProbe); delay > 0 {
 		return delay
 	}
 
 	h.lastErr = nil
 	if address != "" {
-		h.lastErr = h.probes.Health(ctx, address)
+		h.lastErr = probes.Health(ctx, address)
 	}
 
 	// The interval is short just after a start, so that the Service shows health without delay.
@@ -65,4 +68,77 @@ func (h *healthProber) timedOut() error {
 	}
 
 	return reason.With(reason.KubeletUnhealthy, fmt.Errorf("it was unhealthy for %s: %w", timeout, h.lastErr))
+}
+
+// checkHealth returns what is wrong with the running kubelet, and stops one that stays unhealthy.
+func (m *lifecycle) checkHealth(ctx context.Context, step *reconcile.Step) error {
+	if m.current == nil {
+		return nil // it was reattached, and no spec says yet where it listens
+	}
+
+	health, uptime := &m.kubelet.health, time.Since(m.kubelet.Info().Started)
+	step.After(health.probe(ctx, m.admission.probes, m.current.HealthAddress()))
+
+	switch timeout := health.timedOut(); {
+	case timeout != nil && !m.store.Paused():
+		m.stop(step, restartNeeded, timeout)
+
+		return nil
+	case m.backoff.failures > 1 && uptime < healthInterval:
+		return m.backoff.err() // a kubelet answers the probe before it runs the startup checks that make it crash
+	case !health.healthy && health.everHealthy:
+		return reason.With(reason.KubeletUnhealthy, fmt.Errorf("the kubelet is unhealthy: %w", health.lastErr))
+	case !health.healthy:
+		return reason.With(reason.KubeletStarting, reconcile.Waiting("the kubelet to become healthy"))
+	}
+
+	err := m.checkCertificates(m.current)
+	if err != nil {
+		step.After(min(max(uptime/10, 100*time.Millisecond), healthInterval))
+	}
+
+	return err
+}
+
+// checkCertificates returns which certificate a healthy kubelet is still waiting for.
+func (m *lifecycle) checkCertificates(l *launch.Launch) error {
+	credentials := m.files.credentials(l)
+
+	switch expires := credentials.ClientExpires; {
+	case !l.Registers():
+		return nil
+	case expires.IsZero():
+		code, detail := requestFailure(m.log.Recent(m.kubelet.logOffset))
+
+		return reason.With(code, reconcile.Waiting("the cluster at %s to issue a client certificate%s", l.Secrets.Endpoint, detail))
+	case expires.Before(time.Now()) && l.Secrets.BootstrapToken == "":
+		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s", expires.Format(time.DateTime)))
+	case expires.Before(time.Now()):
+		_, detail := requestFailure(m.log.Recent(m.kubelet.logOffset))
+
+		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new client certificate, as the last one expired on %s%s", expires.Format(time.DateTime), detail))
+	case l.Settings.ServerTLSBootstrap && l.Settings.TLSCertFile == "" && credentials.ServingExpires.Before(time.Now()):
+		return reconcile.Waiting("a serving certificate: nobody has approved the request, so logs and exec fail; see `kubectl get csr` and `kubectl certificate approve`")
+	default:
+		return nil
+	}
+}
+
+// requestFailure finds in the kubelet's log why its last certificate request failed. The detail is empty or starts with a colon.
+func requestFailure(log []logformat.Entry) (code reason.Code, detail string) {
+	for _, entry := range slices.Backward(log) {
+		_, cause, found := strings.Cut(entry.Text, "cannot create certificate signing request: ")
+
+		switch cause, _, _ = strings.Cut(cause, " logger="); {
+		case !found:
+		case strings.Contains(cause, "Unauthorized"):
+			return reason.CertificateRefused, ": the cluster refuses the bootstrap token; put a new token in cluster.token"
+		case strings.HasPrefix(cause, "Post "): // net/http's prefix for a request that got no response
+			return reason.CertificatePending, ": " + truncate(cause)
+		default:
+			return reason.CertificateRefused, ": " + truncate(cause)
+		}
+	}
+
+	return reason.CertificatePending, ""
 }

@@ -70,9 +70,9 @@ func (k *instance) terminate(cause error) {
 }
 
 // killIfOverdue is the work of the state stopping.
-func (k *instance) killIfOverdue(p *pass) error {
+func (k *instance) killIfOverdue(step *reconcile.Step) error {
 	if delay := time.Until(k.killAt); delay > 0 {
-		p.requeue(delay)
+		step.After(delay)
 	} else if err := k.Signal(syscall.SIGKILL); err != nil {
 		return fmt.Errorf("kill the kubelet: %w", err)
 	}

@@ -22,7 +22,6 @@ import (
 // lifecycle is the supervisor's state machine. Only Sync uses it, so it needs no lock.
 type lifecycle struct {
 	runner    runner.Runner
-	probes    Probes
 	admission Admission
 	store     *stateStore
 	files     fileSyncer
@@ -37,9 +36,15 @@ type lifecycle struct {
 	history
 }
 
+// target is the launch that should run, and the config revision that it comes from.
+type target struct {
+	launch   *launch.Launch
+	revision uint64
+}
+
 // history is the part of the lifecycle that Forget clears.
 type history struct {
-	desired Desired
+	desired target
 	// current is the launch that was started last, or nil.
 	current  *launch.Launch
 	starts   int
@@ -50,11 +55,11 @@ type history struct {
 
 // revisionOf returns 0 for a launch that is no longer desired.
 func (h *history) revisionOf(l *launch.Launch) uint64 {
-	if l != h.desired.Launch {
+	if l != h.desired.launch {
 		return 0
 	}
 
-	return h.desired.Revision
+	return h.desired.revision
 }
 
 // fire applies an event, and reports whether the state changed.
@@ -65,40 +70,40 @@ func (m *lifecycle) fire(e event) bool {
 	return m.state != from
 }
 
-func (m *lifecycle) sync(ctx context.Context, p *pass, request *Request, desired Desired) error {
-	reattachErr := m.reattach(ctx, p)
+func (m *lifecycle) sync(ctx context.Context, step *reconcile.Step, request *request, desired target) error {
+	reattachErr := m.reattach(ctx, step)
 
 	m.recoverLaunch(desired)
 	m.files.expireCache()
 	// An exit is handled first, so that a command or a new spec resets its backoff.
-	m.reap(ctx, p)
+	m.reap(ctx, step)
 
 	if request != nil {
-		request.err = m.execute(p, request.command, reattachErr)
+		request.err = m.execute(step, request.command, reattachErr)
 	}
 
-	m.store.saveOverrides(p)
+	m.store.saveOverrides(step)
 
 	if reattachErr != nil {
 		return reattachErr
 	}
 
-	if desired.Launch != nil && !m.store.Paused() {
+	if desired.launch != nil && !m.store.Paused() {
 		m.setDesired(desired)
 	}
 
 	if err := m.log.Rotate(); err != nil {
-		p.warn("rotate the kubelet's log: " + err.Error())
+		step.Warn("rotate the kubelet's log: " + err.Error())
 	}
 
-	err := m.advance(ctx, p)
-	m.store.saveLaunch(p, m.current)
+	err := m.advance(ctx, step)
+	m.store.saveLaunch(step, m.current)
 
 	return err
 }
 
 // reattach looks for a kubelet that an earlier agent left running. No kubelet starts until it has succeeded.
-func (m *lifecycle) reattach(ctx context.Context, p *pass) error {
+func (m *lifecycle) reattach(ctx context.Context, step *reconcile.Step) error {
 	if m.reattached {
 		return nil
 	}
@@ -111,16 +116,16 @@ func (m *lifecycle) reattach(ctx context.Context, p *pass) error {
 	m.reattached = true
 
 	if m.current, err = m.store.LastLaunch(); err != nil {
-		p.logger.Warn(err.Error())
+		step.Logger.Warn(err.Error())
 	}
 
 	// The stored launch may be out of date for this boot, so it is desired only if it still runs or the node is paused.
 	if m.current != nil && (m.store.Paused() || kubelet != nil && kubelet.Info().Digest == m.current.Digest) {
-		m.desired.Launch = m.current
+		m.desired.launch = m.current
 	}
 
 	if kubelet != nil {
-		p.logger.Info("reattached to the running kubelet", zap.Int("pid", kubelet.Info().PID))
+		step.Logger.Info("reattached to the running kubelet", zap.Int("pid", kubelet.Info().PID))
 		m.track(ctx, kubelet, m.log.Size())
 	}
 
@@ -129,91 +134,60 @@ func (m *lifecycle) reattach(ctx context.Context, p *pass) error {
 
 // recoverLaunch makes up for a lost launch record on a paused node, which otherwise ignores the
 // spec and so could not restart its kubelet. The digest shows whether the kubelet runs that spec.
-func (m *lifecycle) recoverLaunch(desired Desired) {
-	if m.current != nil || m.kubelet == nil || desired.Launch == nil {
+func (m *lifecycle) recoverLaunch(desired target) {
+	if m.current != nil || m.kubelet == nil || desired.launch == nil {
 		return
 	}
 
-	if strings.TrimSuffix(m.kubelet.Info().Digest, editedSuffix) == desired.Launch.Digest {
-		m.current = desired.Launch
+	if strings.TrimSuffix(m.kubelet.Info().Digest, editedSuffix) == desired.launch.Digest {
+		m.current = desired.launch
 		m.setDesired(desired)
 	}
 }
 
-func (m *lifecycle) execute(p *pass, command Command, reattachErr error) error {
-	// Only these two work without knowing whether a kubelet runs.
-	if reattachErr != nil && command != Pause && command != Resume {
-		return fmt.Errorf("cannot %s now: %w", command, reattachErr)
-	}
-
-	if command == Restart && m.kubelet != nil && m.desired.Launch == nil {
-		return errors.New("cannot restart now: the agent has no settings to start the kubelet with; if the node is paused, run `keelson resume`, otherwise see `keelson status`")
-	}
-
-	p.logger.Info(string(command) + " requested")
-	m.store.apply(command)
-
-	switch command {
-	case Pause:
-		if m.current != nil {
-			m.desired = Desired{m.current, m.revisionOf(m.current)}
-		}
-	case Start, Restart:
-		m.backoff = restartBackoff{}
-		m.fire(startRequested)
-
-		if command == Restart {
-			m.stop(p, restartNeeded, errors.New("an operator restarted it"))
-		}
-	case Forget:
-		m.history = history{}
-		m.fire(startRequested)
-		m.store.removeLaunch(p)
-	}
-
-	return nil
-}
-
-func (m *lifecycle) setDesired(desired Desired) {
-	if m.desired.Launch == nil || m.desired.Launch.Digest != desired.Launch.Digest {
+func (m *lifecycle) setDesired(desired target) {
+	if m.desired.launch == nil || m.desired.launch.Digest != desired.launch.Digest {
 		m.backoff, m.fallback = restartBackoff{}, fallback{}
 		m.fire(specChanged)
 	}
 
 	m.desired = desired
 
-	if m.kubelet != nil && m.kubelet.runs(desired.Launch) {
-		m.kubelet.revision = desired.Revision
+	if m.kubelet != nil && m.kubelet.runs(desired.launch) {
+		m.kubelet.revision = desired.revision
 	}
 }
 
 // advance does the work of the present state. It returns nil if nothing is wrong.
-func (m *lifecycle) advance(ctx context.Context, p *pass) (err error) {
+func (m *lifecycle) advance(ctx context.Context, step *reconcile.Step) (err error) {
 	if m.store.overrides.StoppedInBoot != "" {
-		m.stop(p, stopRequested, errors.New("an operator stopped it"))
+		m.stop(step, stopRequested, errors.New("an operator stopped it"))
 	}
 
 	switch m.state {
 	case waiting, backoff:
-		err = m.startDesired(ctx, p)
+		err = m.startDesired(ctx, step)
 	case running:
-		err = m.supervise(ctx, p)
+		err = m.supervise(ctx, step)
 	case stopped:
 		err = reason.With(reason.KubeletStopped, reconcile.Waiting("`keelson service start`: an operator stopped the kubelet"))
 	}
 
 	// This is not a case above, because supervise may just have entered the state.
 	if m.state == stopping {
-		return m.kubelet.killIfOverdue(p)
+		return m.kubelet.killIfOverdue(step)
 	}
 
 	return err
 }
 
-// describe leaves Reason to the controller, which also knows what is wrong with the inputs.
-func (m *lifecycle) describe() runtime.ServiceSpec {
+func (m *lifecycle) describe(err error) runtime.ServiceSpec {
 	service := runtime.ServiceSpec{
 		State: m.state, Restarts: max(m.starts-1, 0), LastExit: m.lastExit, Paused: m.store.Paused(), Failures: m.backoff.failures,
+	}
+
+	if err != nil {
+		service.Reason = err.Error()
 	}
 
 	if k := m.kubelet; k != nil {
@@ -221,7 +195,7 @@ func (m *lifecycle) describe() runtime.ServiceSpec {
 		service.Healthy = m.state == running && k.health.healthy
 	}
 
-	if l := cmp.Or(m.current, m.desired.Launch); l != nil {
+	if l := cmp.Or(m.current, m.desired.launch); l != nil {
 		credentials := m.files.credentials(l)
 		service.ClientCertificateExpires, service.ServingCertificateExpires = credentials.ClientExpires, credentials.ServingExpires
 	}

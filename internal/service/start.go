@@ -30,8 +30,8 @@ type fallback struct {
 }
 
 // startDesired is the work of the states waiting and backoff.
-func (m *lifecycle) startDesired(ctx context.Context, p *pass) error {
-	desired := m.desired.Launch
+func (m *lifecycle) startDesired(ctx context.Context, step *reconcile.Step) error {
+	desired := m.desired.launch
 
 	switch delay := time.Until(m.backoff.retryAt); {
 	case desired == nil && m.store.Paused():
@@ -39,34 +39,34 @@ func (m *lifecycle) startDesired(ctx context.Context, p *pass) error {
 	case desired == nil:
 		return nil // the controller reports which input is missing
 	case m.state == backoff && delay > 0:
-		p.requeue(delay)
+		step.After(delay)
 
 		return m.backoff.err()
 	}
 
-	p.requeue(pollInterval)
+	step.After(pollInterval)
 
-	err := m.start(ctx, p, desired)
+	err := m.start(ctx, step, desired)
 	if err == nil {
-		return m.checkHealth(ctx, p)
+		return m.checkHealth(ctx, step)
 	}
 
 	// The previous kubelet is better than none.
-	if m.current != nil && m.current.Digest != desired.Digest && m.start(ctx, p, m.current) == nil {
+	if m.current != nil && m.current.Digest != desired.Digest && m.start(ctx, step, m.current) == nil {
 		m.fallback = fallback{err, time.Now().Add(fallbackPeriod)}
-		m.lastExit = failedStart(err, m.desired.Revision)
+		m.lastExit = failedStart(err, m.desired.revision)
 	}
 
 	return err
 }
 
-func (m *lifecycle) start(ctx context.Context, p *pass, l *launch.Launch) error {
+func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.Launch) error {
 	// This comes before any write: if another kubelet has the ports, the files are that kubelet's.
 	if err := m.checkReady(ctx, l); err != nil {
 		return err
 	}
 
-	if err := m.files.prepare(p, l, m.store.Paused(), m.backoff.lastFailure); err != nil {
+	if err := m.files.prepare(step, l, m.store.Paused(), m.backoff.lastFailure); err != nil {
 		return err
 	}
 
@@ -84,7 +84,7 @@ func (m *lifecycle) start(ctx context.Context, p *pass, l *launch.Launch) error 
 		return err
 	}
 
-	p.logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
+	step.Logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
 	m.track(ctx, kubelet, logOffset)
 	m.current, m.kubelet.revision = l, m.revisionOf(l)
 
@@ -117,7 +117,7 @@ func (m *lifecycle) checkReady(ctx context.Context, l *launch.Launch) error {
 }
 
 func (m *lifecycle) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
-	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: healthProber{probes: m.probes, since: time.Now()}}
+	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: healthProber{since: time.Now()}}
 	m.kubelet.watch(ctx, m.wakeups)
 	m.starts++
 	m.fire(kubeletStarted)

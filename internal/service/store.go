@@ -10,11 +10,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
-	"github.com/keelson-project/keelson/internal/service/files"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // overrides are the results of an operator's commands that survive a restart of the agent.
@@ -29,8 +28,7 @@ type overrides struct {
 type stateStore struct {
 	overridesFile, launchFile, procDir string
 
-	overrides overrides
-	unsaved   bool
+	overrides, saved overrides
 	// paused is a copy of overrides.Paused for other goroutines.
 	paused      atomic.Bool
 	launchSaved verification
@@ -47,6 +45,7 @@ func openStore(dir, root string) (*stateStore, error) {
 		s.overrides.StoppedInBoot = ""
 	}
 
+	s.saved = s.overrides
 	s.paused.Store(s.overrides.Paused)
 
 	return s, nil
@@ -71,34 +70,19 @@ func (s *stateStore) BootID() string {
 	return boot
 }
 
-func (s *stateStore) apply(command Command) {
-	before := s.overrides
-
-	switch command {
-	case Pause, Resume:
-		s.overrides.Paused = command == Pause
-	case Stop:
-		s.overrides.StoppedInBoot = s.BootID()
-	case Start, Restart:
-		s.overrides.StoppedInBoot = ""
-	case Forget:
-		s.overrides = overrides{}
-	}
-
-	s.unsaved = s.unsaved || s.overrides != before
+// saveOverrides makes a change of the overrides visible to Paused, and to the next agent.
+func (s *stateStore) saveOverrides(step *reconcile.Step) {
 	s.paused.Store(s.overrides.Paused)
-}
 
-func (s *stateStore) saveOverrides(p *pass) {
-	if !s.unsaved {
+	if s.overrides == s.saved {
 		return
 	}
 
 	if err := writeJSON(s.overridesFile, s.overrides); err != nil {
-		p.warn("the last command will be lost if the agent restarts: " + err.Error())
-		p.requeue(healthInterval)
+		step.Warn("the last command will be lost if the agent restarts: " + err.Error())
+		step.After(healthInterval)
 	} else {
-		s.unsaved = false
+		s.saved = s.overrides
 	}
 }
 
@@ -117,21 +101,15 @@ func (s *stateStore) LastLaunch() (*launch.Launch, error) {
 }
 
 // saveLaunch records l for the next agent and for preflight checks. It also repairs a record that was damaged or deleted.
-func (s *stateStore) saveLaunch(p *pass, l *launch.Launch) {
-	if l == nil || s.launchSaved.launch == l && s.launchSaved.holds(files.StampOf(s.launchFile)) {
+func (s *stateStore) saveLaunch(step *reconcile.Step, l *launch.Launch) {
+	if l == nil || s.launchSaved.launch == l && s.launchSaved.holds() {
 		return
 	}
 
 	if err := writeJSON(s.launchFile, l); err != nil {
-		p.warn(err.Error())
+		step.Warn(err.Error())
 	} else {
-		s.launchSaved = verification{l, files.StampOf(s.launchFile), time.Now()}
-	}
-}
-
-func (s *stateStore) removeLaunch(p *pass) {
-	if err := fsutil.Remove(s.launchFile); err != nil {
-		p.warn(err.Error())
+		s.launchSaved = newVerification(l, s.launchFile)
 	}
 }
 

@@ -7,22 +7,21 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // supervise is the work of the state running.
-func (m *lifecycle) supervise(ctx context.Context, p *pass) (err error) {
+func (m *lifecycle) supervise(ctx context.Context, step *reconcile.Step) (err error) {
 	m.kubelet.logErr = cmp.Or(m.kubelet.logErr, m.log.Check())
 	if m.kubelet.logErr != nil {
-		p.warn(fmt.Sprintf("the kubelet's output is being lost (%v); fix that, then run `keelson service restart`", m.kubelet.logErr))
+		step.Warn(fmt.Sprintf("the kubelet's output is being lost (%v); fix that, then run `keelson service restart`", m.kubelet.logErr))
 	}
 
-	if m.desired.Launch != nil && !m.store.Paused() {
-		if m.kubelet.runs(m.desired.Launch) {
-			err = m.maintain(p)
+	if m.desired.launch != nil && !m.store.Paused() {
+		if m.kubelet.runs(m.desired.launch) {
+			err = m.maintain(step)
 		} else {
-			err = m.replace(ctx, p)
+			err = m.replace(ctx, step)
 		}
 	}
 
@@ -30,13 +29,13 @@ func (m *lifecycle) supervise(ctx context.Context, p *pass) (err error) {
 		return err
 	}
 
-	return cmp.Or(err, m.checkHealth(ctx, p))
+	return cmp.Or(err, m.checkHealth(ctx, step))
 }
 
 // maintain repairs the files of a kubelet that runs the desired launch, and restarts it if they require that.
-func (m *lifecycle) maintain(p *pass) error {
-	desired := m.desired.Launch
-	restart, err := m.files.sync(p, desired)
+func (m *lifecycle) maintain(step *reconcile.Step) error {
+	desired := m.desired.launch
+	restart, err := m.files.sync(step, desired)
 
 	// A kubelet bootstraps a new certificate only when it starts.
 	switch expires := m.files.credentials(desired).ClientExpires; {
@@ -49,7 +48,7 @@ func (m *lifecycle) maintain(p *pass) error {
 	}
 
 	if restart != "" {
-		m.stop(p, restartNeeded, errors.New(restart))
+		m.stop(step, restartNeeded, errors.New(restart))
 	} else {
 		m.current = desired
 	}
@@ -58,58 +57,26 @@ func (m *lifecycle) maintain(p *pass) error {
 }
 
 // replace stops an outdated kubelet once the desired launch is ready to start. Until then it repairs the old one's files.
-func (m *lifecycle) replace(ctx context.Context, p *pass) error {
+func (m *lifecycle) replace(ctx context.Context, step *reconcile.Step) error {
 	err := m.fallback.startErr
 	if !time.Now().Before(m.fallback.retryAt) {
-		err = m.checkReady(ctx, m.desired.Launch)
+		err = m.checkReady(ctx, m.desired.launch)
 	}
 
 	if err == nil {
-		if _, err = m.files.sync(p, m.desired.Launch); err == nil {
-			m.stop(p, restartNeeded, errors.New("its spec changed"))
+		if _, err = m.files.sync(step, m.desired.launch); err == nil {
+			m.stop(step, restartNeeded, errors.New("its spec changed"))
 		}
 
 		return err
 	}
 
-	p.requeue(pollInterval)
+	step.After(pollInterval)
 
 	if m.current != nil && m.kubelet.runs(m.current) {
-		if _, err := m.files.sync(p, m.current); err != nil {
-			p.warn(err.Error())
+		if _, err := m.files.sync(step, m.current); err != nil {
+			step.Warn(err.Error())
 		}
-	}
-
-	return err
-}
-
-// checkHealth returns what is wrong with the running kubelet, and stops one that stays unhealthy.
-func (m *lifecycle) checkHealth(ctx context.Context, p *pass) error {
-	if m.current == nil {
-		return nil // it was reattached, and no spec says yet where it listens
-	}
-
-	health, uptime := &m.kubelet.health, time.Since(m.kubelet.Info().Started)
-	p.requeue(health.probe(ctx, m.current.HealthAddress()))
-
-	switch timeout := health.timedOut(); {
-	case timeout != nil && !m.store.Paused():
-		m.stop(p, restartNeeded, timeout)
-
-		return nil
-	case m.backoff.failures > 1 && uptime < healthInterval:
-		return m.backoff.err() // a kubelet answers the probe before it runs the startup checks that make it crash
-	case !health.healthy && health.everHealthy:
-		return reason.With(reason.KubeletUnhealthy, fmt.Errorf("the kubelet is unhealthy: %w", health.lastErr))
-	case !health.healthy:
-		return reason.With(reason.KubeletStarting, reconcile.Waiting("the kubelet to become healthy"))
-	}
-
-	err := checkCertificates(m.current, m.files.credentials(m.current), func() (reason.Code, string) {
-		return requestFailure(m.log.Recent(m.kubelet.logOffset))
-	})
-	if err != nil {
-		p.requeue(min(max(uptime/10, 100*time.Millisecond), healthInterval))
 	}
 
 	return err

@@ -1,18 +1,19 @@
 // Package service keeps a kubelet running. The Supervisor decides what happens when, and the
-// subpackages act on the host. controllers/kubelet feeds it the KubeletSpec and publishes its results.
+// subpackages act on the host. controllers/kubelet feeds it the KubeletSpec.
 package service
 
 import (
+	"cmp"
 	"context"
 	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -24,8 +25,8 @@ type Deps struct {
 	StateDir string
 }
 
-// Supervisor starts, probes, restarts and stops the kubelet. Only its controller may call Sync,
-// Watch and NextRequest. The other methods are safe to call from any goroutine.
+// Supervisor starts, probes, restarts and stops the kubelet. Only its controller may call Sync
+// and Watch. The other methods are safe to call from any goroutine.
 type Supervisor struct {
 	Admission
 	commandQueue
@@ -46,56 +47,35 @@ func New(deps Deps) (*Supervisor, error) {
 
 	return &Supervisor{
 		Admission: admission, stateStore: store, wakeups: wake,
-		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *Request, 1), wakeups: wake},
+		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *request, 1), wakeups: wake},
 		lifecycle: lifecycle{
-			runner: deps.Runner, probes: deps.Probes, admission: admission, store: store, wakeups: wake,
+			runner: deps.Runner, admission: admission, store: store, wakeups: wake,
 			files: fileSyncer{tree: deps.Files}, log: kubeletlog.In(deps.StateDir), state: waiting,
 		},
 	}, nil
 }
 
-// Desired is the launch that should run, and the config revision that it comes from.
-type Desired struct {
-	Launch   *launch.Launch
-	Revision uint64
-}
+// LaunchReader builds the desired launch from a controller's inputs.
+type LaunchReader func(context.Context, *reconcile.Step) (*launch.Launch, error)
 
-// Result is the outcome of one Sync.
-type Result struct {
-	Service  runtime.ServiceSpec
-	Warnings []string
-	// RequeueAfter is the time until the next Sync is due, or 0 if none is.
-	RequeueAfter time.Duration
-}
-
-// pass is one call of Sync in progress.
-type pass struct {
-	Result
-
-	logger *zap.Logger
-}
-
-func (p *pass) warn(message string) { p.Warnings = append(p.Warnings, message) }
-
-// requeue only moves the next Sync earlier.
-func (p *pass) requeue(delay time.Duration) {
-	if delay = max(delay, time.Nanosecond); p.RequeueAfter == 0 || delay < p.RequeueAfter {
-		p.RequeueAfter = delay
-	}
-}
-
-// Sync executes the request, if there is one, and moves the kubelet one step towards desired. It never
-// waits for the kubelet. Without a desired launch, the previous one stays in force. The error says why
-// the kubelet is not running as desired, and the result is valid even then.
-func (s *Supervisor) Sync(ctx context.Context, logger *zap.Logger, request *Request, desired Desired) (Result, error) {
+// Sync is one step of the controller: it executes a pending command, moves the kubelet towards the launch
+// that read returns, and publishes the Service. It never waits for the kubelet. While read fails, the
+// previous launch stays in force. The error says why the kubelet is not running as desired.
+func (s *Supervisor) Sync(ctx context.Context, step *reconcile.Step, read LaunchReader) error {
 	s.lifecycle.busySince.Store(new(time.Now()))
 	defer s.lifecycle.busySince.Store(nil)
 
-	p := &pass{logger: logger}
-	err := s.lifecycle.sync(ctx, p, request, desired)
-	p.Service = s.lifecycle.describe()
+	// The request is taken before the inputs are read, so that Forget never comes with a spec that was deleted before it.
+	request := s.takeRequest()
+	if request != nil {
+		defer close(request.done)
+	}
 
-	return p.Result, err
+	l, inputErr := read(ctx, step)
+	err := cmp.Or(s.lifecycle.sync(ctx, step, request, target{l, step.Revision()}), inputErr)
+	service := runtime.NewService(runtime.KubeletServiceID, s.lifecycle.describe(err))
+
+	return cmp.Or(reconcile.Put(ctx, step, service), err)
 }
 
 // Busy returns how long the current Sync has been running, or 0. An image pull does not count,

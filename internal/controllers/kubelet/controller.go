@@ -1,9 +1,8 @@
 // Package kubelet has the controller that runs the kubelet: it passes the KubeletSpec to the
-// supervisor, and publishes the result as the Service.
+// supervisor, which publishes the Service.
 package kubelet
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -22,46 +21,23 @@ import (
 // ControllerName is the ID of the controller's status.
 const ControllerName = "runtime.KubeletController"
 
-// Controller drives the supervisor, and publishes the Service.
+// Controller drives the supervisor.
 func Controller(supervisor *service.Supervisor) controller.Controller {
+	var reader launchReader
+
 	return &reconcile.Controller{
 		ID:    ControllerName,
 		In:    []controller.Input{reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), reconcile.Input[*k8s.StaticPod]()},
 		Out:   []controller.Output{reconcile.Output[*runtime.Service]()},
-		Step:  (&reconciler{supervisor: supervisor}).step,
+		Step:  func(ctx context.Context, step *reconcile.Step) error { return supervisor.Sync(ctx, step, reader.read) },
 		Watch: supervisor.Watch,
 	}
 }
 
-type reconciler struct {
-	supervisor *service.Supervisor
-	// last is reused while the inputs are unchanged, because the supervisor caches by the launch's address.
-	last *launch.Launch
-}
+// launchReader returns the same launch while the inputs are unchanged, because the supervisor caches by its address.
+type launchReader struct{ last *launch.Launch }
 
-func (r *reconciler) step(ctx context.Context, step *reconcile.Step) error {
-	// The request is taken before the inputs are read, so that Forget never comes with a spec that was deleted before it.
-	request := r.supervisor.NextRequest()
-	if request != nil {
-		defer request.Done()
-	}
-
-	desired, inputErr := r.readLaunch(ctx, step)
-	result, err := r.supervisor.Sync(ctx, step.Logger, request, service.Desired{Launch: desired, Revision: step.Revision()})
-	step.Warn(result.Warnings...)
-
-	if result.RequeueAfter > 0 {
-		step.After(result.RequeueAfter)
-	}
-
-	if err = cmp.Or(err, inputErr); err != nil {
-		result.Service.Reason = err.Error()
-	}
-
-	return cmp.Or(reconcile.Put(ctx, step, runtime.NewService(runtime.KubeletServiceID, result.Service)), err)
-}
-
-func (r *reconciler) readLaunch(ctx context.Context, step *reconcile.Step) (*launch.Launch, error) {
+func (r *launchReader) read(ctx context.Context, step *reconcile.Step) (*launch.Launch, error) {
 	spec, err := reconcile.Get[*k8s.KubeletSpec](ctx, step, k8s.KubeletSpecID)
 	if err != nil {
 		return nil, err

@@ -115,3 +115,12 @@ func syncDir(dir string) error {
 
 	return errors.Join(file.Sync(), file.Close())
 }
+
+// Modified compares two results of os.Stat for one path. Either is nil if the file did not exist.
+func Modified(before, now fs.FileInfo) bool {
+	if before == nil || now == nil {
+		return before != now
+	}
+
+	return !os.SameFile(before, now) || before.Size() != now.Size() || before.Mode() != now.Mode() || !before.ModTime().Equal(now.ModTime())
+}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,4 +49,27 @@ func TestAFailedWriteLeavesTheOldFileAndNothingElse(t *testing.T) {
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Len(t, entries, 1)
+}
+
+func TestModified(t *testing.T) {
+	name, date := filepath.Join(t.TempDir(), "file"), time.Unix(1, 0)
+	keepDate := func(err error) error { return errors.Join(err, os.Chtimes(name, date, date)) }
+
+	for i, change := range []func() error{
+		func() error { return keepDate(os.WriteFile(name, []byte("a"), 0o600)) },
+		func() error { return keepDate(fsutil.Copy(name, strings.NewReader("b"), 0o600)) },
+		func() error { return keepDate(os.Truncate(name, 0)) },
+		func() error { return os.Chmod(name, 0o400) },
+		func() error { return os.Chtimes(name, date, date.Add(time.Second)) },
+		func() error { return os.Remove(name) },
+	} {
+		before, _ := os.Stat(name)
+		again, _ := os.Stat(name)
+		assert.False(t, fsutil.Modified(before, again), i)
+
+		require.NoError(t, change())
+
+		after, _ := os.Stat(name)
+		assert.True(t, fsutil.Modified(before, after), i)
+	}
 }

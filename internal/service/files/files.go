@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
+
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -50,6 +52,20 @@ func (t Tree) rename(from, to string) error {
 // Probe fails if a launch's files could not be written now.
 func (t Tree) Probe(l *launch.Launch) error {
 	return fsutil.Probe(fsutil.Private{}, t.path(filepath.Dir(kubelet.ConfigPath)), len(l.Spec.Config))
+}
+
+// Paths lists every file and directory that Sync or Credentials reads for a launch.
+func (t Tree) Paths(l *launch.Launch) []string {
+	names := append(managedFiles(), clientCertificate, servingCertificateOf(l), kubelet.PrivateManifestsDir, kubelet.ManifestsDir)
+	if dir := l.Settings.StaticPodPath; dir != "" {
+		names = append(names, dir)
+	}
+
+	for pod := range l.Pods {
+		names = append(names, podFile(l, pod))
+	}
+
+	return xslices.Map(names, t.path)
 }
 
 // Changes is what a call changed.

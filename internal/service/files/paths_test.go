@@ -2,9 +2,7 @@ package files_test
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +14,7 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func TestAStampCoversEveryFileThatSyncWrites(t *testing.T) {
+func TestPathsListsEveryFileThatSyncWrites(t *testing.T) {
 	f, ca := newTree(t), testpki.NewCA("cluster")
 	certificate, _ := ca.Issue("system:node:a", f.now.Add(time.Hour))
 	f.write(clientCertificate, certificate)
@@ -26,18 +24,16 @@ func TestAStampCoversEveryFileThatSyncWrites(t *testing.T) {
 
 	_, err := f.Sync(l, f.now)
 	require.NoError(t, err)
-	assert.True(t, f.Stamp(l).Equal(f.Stamp(l)))
 
-	var edited []string
+	var written []string
 
 	require.NoError(t, filepath.WalkDir(f.Root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			before, name := f.Stamp(l), strings.TrimPrefix(path, f.Root)
-			err, edited = os.Truncate(path, 1), append(edited, name)
-			assert.False(t, before.Equal(f.Stamp(l)), name)
+			written = append(written, path)
 		}
 
 		return err
 	}))
-	assert.Len(t, edited, 10)
+	assert.Len(t, written, 10)
+	assert.Subset(t, f.Paths(l), written)
 }
