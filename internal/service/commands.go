@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/siderolabs/gen/channel"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -82,12 +83,9 @@ func (q *commandQueue) Reserve(reason string) {
 
 // takeRequest returns nil if none is pending.
 func (q *commandQueue) takeRequest() *request {
-	select {
-	case request := <-q.pending:
-		return request
-	default:
-		return nil
-	}
+	request, _ := channel.TryRecv(q.pending)
+
+	return request
 }
 
 // refusal returns why a command cannot be executed now, or nil.
@@ -115,7 +113,7 @@ func (m *lifecycle) execute(step *reconcile.Step, command Command, reattachErr e
 		m.store.overrides.Paused = true
 
 		if m.current != nil {
-			m.desired = target{m.current, m.revisionOf(m.current)}
+			m.desired = target{m.current, m.desired.revisionOf(m.current)}
 		}
 	case Resume:
 		m.store.overrides.Paused = false

@@ -57,18 +57,16 @@ func (f *fileSyncer) expireCache() {
 
 // prepare readies the host for a start. While the node is paused it leaves the files to the
 // operator, but still sets the sysctls, which a reboot resets.
-func (f *fileSyncer) prepare(step *reconcile.Step, l *launch.Launch, paused bool, lastFailure string) (err error) {
-	var changes files.Changes
-
-	if paused {
-		changes, err = f.tree.SetSysctls(l)
-	} else {
-		changes, err = f.tree.Prepare(l, lastFailure, time.Now())
-	}
-
+func (f *fileSyncer) prepare(step *reconcile.Step, l *launch.Launch, paused bool, lastFailure string) error {
 	f.verified = verification{}
 
+	changes, err := f.tree.SetSysctls(l)
 	logChanges(step, changes)
+
+	if err == nil && !paused {
+		changes, err = f.tree.Prepare(l, lastFailure, time.Now())
+		logChanges(step, changes)
+	}
 
 	return err
 }

@@ -14,16 +14,14 @@ import (
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
-	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // lifecycle is the supervisor's state machine. Only Sync uses it, so it needs no lock.
 type lifecycle struct {
-	runner    runner.Runner
-	admission Admission
-	store     *stateStore
+	Admission
+
 	files     fileSyncer
 	log       kubeletlog.File
 	wakeups   wakeups
@@ -42,6 +40,15 @@ type target struct {
 	revision uint64
 }
 
+// revisionOf returns 0 for any other launch than the target's.
+func (t target) revisionOf(l *launch.Launch) uint64 {
+	if l != t.launch {
+		return 0
+	}
+
+	return t.revision
+}
+
 // history is the part of the lifecycle that Forget clears.
 type history struct {
 	desired target
@@ -53,22 +60,7 @@ type history struct {
 	fallback fallback
 }
 
-// revisionOf returns 0 for a launch that is no longer desired.
-func (h *history) revisionOf(l *launch.Launch) uint64 {
-	if l != h.desired.launch {
-		return 0
-	}
-
-	return h.desired.revision
-}
-
-// fire applies an event, and reports whether the state changed.
-func (m *lifecycle) fire(e event) bool {
-	from := m.state
-	m.state = transition(from, e)
-
-	return m.state != from
-}
+func (m *lifecycle) fire(e event) { m.state = transition(m.state, e) }
 
 func (m *lifecycle) sync(ctx context.Context, step *reconcile.Step, request *request, desired target) error {
 	reattachErr := m.reattach(ctx, step)
@@ -108,7 +100,7 @@ func (m *lifecycle) reattach(ctx context.Context, step *reconcile.Step) error {
 		return nil
 	}
 
-	kubelet, err := m.runner.Reattach(ctx)
+	kubelet, err := m.deps.Runner.Reattach(ctx)
 	if err != nil {
 		return fmt.Errorf("look for a running kubelet: %w", err)
 	}

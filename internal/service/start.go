@@ -3,13 +3,13 @@ package service
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
-	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -19,6 +19,12 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// fallbackPeriod is long because each retry of the desired launch costs a restart.
 	fallbackPeriod = time.Minute
+
+	initialBackoff = 100 * time.Millisecond
+	maxBackoff     = 30 * time.Second
+	// stableAfter is how long a kubelet has to run for the backoff to reset.
+	stableAfter = 30 * time.Second
+
 	// editedSuffix marks the digest of a kubelet that has read hand-edited files, so that it is replaced after the pause.
 	editedSuffix = "-edited"
 )
@@ -71,13 +77,13 @@ func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.L
 	}
 
 	started, logOffset := *l, m.log.Size()
-	if m.store.Paused() && m.files.tree.Edited(l) {
+	if m.store.Paused() && m.deps.Files.Edited(l) {
 		started.Digest += editedSuffix
 	}
 
-	kubelet, err := m.runner.Start(ctx, &started)
+	kubelet, err := m.deps.Runner.Start(ctx, &started)
 	if err != nil {
-		m.lastExit = failedStart(err, m.revisionOf(l))
+		m.lastExit = failedStart(err, m.desired.revisionOf(l))
 		m.backoff.record(err)
 		m.fire(kubeletFailed)
 
@@ -86,7 +92,7 @@ func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.L
 
 	step.Logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
 	m.track(ctx, kubelet, logOffset)
-	m.current, m.kubelet.revision = l, m.revisionOf(l)
+	m.current, m.kubelet.revision = l, m.desired.revisionOf(l)
 
 	return nil
 }
@@ -102,23 +108,38 @@ func (m *lifecycle) checkReady(ctx context.Context, l *launch.Launch) error {
 		replaced = cmp.Or(m.current, l)
 	}
 
-	if err := m.admission.checkPrerequisites(ctx, l, replaced); err != nil {
+	if err := m.checkPrerequisites(ctx, l, replaced); err != nil {
 		return reconcile.Waiting("%w", err)
 	}
 
-	if err := m.admission.checkRuntime(ctx, l); err != nil {
+	if err := m.checkRuntime(ctx, l); err != nil {
 		return err
 	}
 
 	m.busySince.Store(nil)
 	defer func() { m.busySince.Store(new(time.Now())) }()
 
-	return m.runner.Prepare(ctx, l)
+	return m.deps.Runner.Prepare(ctx, l)
 }
 
-func (m *lifecycle) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
-	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: healthProber{since: time.Now()}}
-	m.kubelet.watch(ctx, m.wakeups)
-	m.starts++
-	m.fire(kubeletStarted)
+// restartBackoff doubles the delay before a restart with each consecutive failure.
+type restartBackoff struct {
+	failures    int
+	retryAt     time.Time
+	lastFailure string
+	lastCode    reason.Code
+}
+
+// record keeps only the text and the code of cause: a failure must not be published as a wait, even if a wait caused it.
+func (b *restartBackoff) record(cause error) {
+	delay := min(initialBackoff<<min(b.failures, 16), maxBackoff)
+	*b = restartBackoff{b.failures + 1, time.Now().Add(delay), cause.Error(), reason.Of(cause)}
+}
+
+func (b *restartBackoff) err() error {
+	if b.failures > 1 {
+		return reason.With(b.lastCode, fmt.Errorf("the kubelet has failed %d times in a row: %s", b.failures, b.lastFailure))
+	}
+
+	return reason.With(b.lastCode, fmt.Errorf("the kubelet failed: %s", b.lastFailure))
 }

@@ -5,9 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 	"github.com/keelson-project/keelson/pkg/reconcile"
+)
+
+const (
+	// healthInterval is how often a healthy kubelet is probed, and its files are checked.
+	healthInterval = 5 * time.Second
+	// A kubelet is restarted after failing its probe for this long. A busy node can stall one for a
+	// while, and a new one may be slow to start.
+	livenessTimeout = 20 * time.Second
+	startupTimeout  = 2 * time.Minute
 )
 
 // supervise is the work of the state running.
@@ -43,7 +57,7 @@ func (m *lifecycle) maintain(step *reconcile.Step) error {
 		restart = cmp.Or(restart, "its client certificate expired")
 	case !expires.IsZero():
 		m.kubelet.hadCertificate = true
-	case m.kubelet.hadCertificate && m.files.tree.CanJoin(desired, time.Now()):
+	case m.kubelet.hadCertificate && m.deps.Files.CanJoin(desired, time.Now()):
 		restart = cmp.Or(restart, "its client certificate was removed")
 	}
 
@@ -80,4 +94,125 @@ func (m *lifecycle) replace(ctx context.Context, step *reconcile.Step) error {
 	}
 
 	return err
+}
+
+// checkHealth returns what is wrong with the running kubelet, and stops one that stays unhealthy.
+func (m *lifecycle) checkHealth(ctx context.Context, step *reconcile.Step) error {
+	if m.current == nil {
+		return nil // it was reattached, and no spec says yet where it listens
+	}
+
+	health, uptime := &m.kubelet.health, time.Since(m.kubelet.Info().Started)
+	step.After(health.probe(ctx, m.deps.Probes, m.current.HealthAddress()))
+
+	switch timeout := health.timedOut(); {
+	case timeout != nil && !m.store.Paused():
+		m.stop(step, restartNeeded, timeout)
+
+		return nil
+	case m.backoff.failures > 1 && uptime < healthInterval:
+		return m.backoff.err() // a kubelet answers the probe before it runs the startup checks that make it crash
+	case !health.healthy && health.everHealthy:
+		return reason.With(reason.KubeletUnhealthy, fmt.Errorf("the kubelet is unhealthy: %w", health.lastErr))
+	case !health.healthy:
+		return reason.With(reason.KubeletStarting, reconcile.Waiting("the kubelet to become healthy"))
+	}
+
+	err := m.checkCertificates(m.current)
+	if err != nil {
+		step.After(min(max(uptime/10, 100*time.Millisecond), healthInterval))
+	}
+
+	return err
+}
+
+// checkCertificates returns which certificate a healthy kubelet is still waiting for.
+func (m *lifecycle) checkCertificates(l *launch.Launch) error {
+	credentials := m.files.credentials(l)
+
+	switch expires := credentials.ClientExpires; {
+	case !l.Registers():
+		return nil
+	case expires.IsZero():
+		code, detail := requestFailure(m.log.Recent(m.kubelet.logOffset))
+
+		return reason.With(code, reconcile.Waiting("the cluster at %s to issue a client certificate%s", l.Secrets.Endpoint, detail))
+	case expires.Before(time.Now()) && l.Secrets.BootstrapToken == "":
+		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s", expires.Format(time.DateTime)))
+	case expires.Before(time.Now()):
+		_, detail := requestFailure(m.log.Recent(m.kubelet.logOffset))
+
+		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new client certificate, as the last one expired on %s%s", expires.Format(time.DateTime), detail))
+	case l.Settings.ServerTLSBootstrap && l.Settings.TLSCertFile == "" && credentials.ServingExpires.Before(time.Now()):
+		return reconcile.Waiting("a serving certificate: nobody has approved the request, so logs and exec fail; see `kubectl get csr` and `kubectl certificate approve`")
+	default:
+		return nil
+	}
+}
+
+// requestFailure finds in the kubelet's log why its last certificate request failed. The detail is empty or starts with a colon.
+func requestFailure(log []logformat.Entry) (code reason.Code, detail string) {
+	for _, entry := range slices.Backward(log) {
+		_, cause, found := strings.Cut(entry.Text, "cannot create certificate signing request: ")
+
+		switch cause, _, _ = strings.Cut(cause, " logger="); {
+		case !found:
+		case strings.Contains(cause, "Unauthorized"):
+			return reason.CertificateRefused, ": the cluster refuses the bootstrap token; put a new token in cluster.token"
+		case strings.HasPrefix(cause, "Post "): // net/http's prefix for a request that got no response
+			return reason.CertificatePending, ": " + truncate(cause)
+		default:
+			return reason.CertificateRefused, ": " + truncate(cause)
+		}
+	}
+
+	return reason.CertificatePending, ""
+}
+
+// healthProber tracks the health of one kubelet process.
+type healthProber struct {
+	healthy, everHealthy bool
+	// since is when the kubelet was last healthy, or else first seen.
+	since     time.Time
+	nextProbe time.Time
+	lastErr   error
+}
+
+// probe probes the kubelet if that is due, and returns the time until the next probe.
+// A kubelet with no health address counts as healthy.
+func (h *healthProber) probe(ctx context.Context, probes Probes, address string) time.Duration {
+	if delay := time.Until(h.nextProbe); delay > 0 {
+		return delay
+	}
+
+	h.lastErr = nil
+	if address != "" {
+		h.lastErr = probes.Health(ctx, address)
+	}
+
+	// The interval is short just after a start, so that the Service shows health without delay.
+	interval := min(max(time.Since(h.since)/10, 20*time.Millisecond), time.Second)
+
+	h.healthy = h.lastErr == nil
+	if h.healthy {
+		h.everHealthy, h.since, interval = true, time.Now(), healthInterval
+	}
+
+	h.nextProbe = time.Now().Add(interval)
+
+	return interval
+}
+
+// timedOut returns an error once the kubelet has been unhealthy for too long.
+func (h *healthProber) timedOut() error {
+	timeout := startupTimeout
+	if h.everHealthy {
+		timeout = livenessTimeout
+	}
+
+	if h.healthy || time.Since(h.since) < timeout {
+		return nil
+	}
+
+	return reason.With(reason.KubeletUnhealthy, fmt.Errorf("it was unhealthy for %s: %w", timeout, h.lastErr))
 }

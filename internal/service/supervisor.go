@@ -33,7 +33,6 @@ type Supervisor struct {
 	*stateStore
 
 	lifecycle lifecycle
-	wakeups   wakeups
 }
 
 // New makes a supervisor, and loads the pause or stop that an earlier agent stored.
@@ -43,14 +42,14 @@ func New(deps Deps) (*Supervisor, error) {
 		return nil, err
 	}
 
-	admission, wake := Admission{deps.Probes, deps.Files, store}, make(wakeups, 1)
+	admission, wake := Admission{deps, store}, make(wakeups, 1)
 
 	return &Supervisor{
-		Admission: admission, stateStore: store, wakeups: wake,
+		Admission: admission, stateStore: store,
 		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *request, 1), wakeups: wake},
 		lifecycle: lifecycle{
-			runner: deps.Runner, admission: admission, store: store, wakeups: wake,
-			files: fileSyncer{tree: deps.Files}, log: kubeletlog.In(deps.StateDir), state: waiting,
+			Admission: admission, wakeups: wake, state: waiting,
+			files: fileSyncer{tree: deps.Files}, log: kubeletlog.In(deps.StateDir),
 		},
 	}, nil
 }

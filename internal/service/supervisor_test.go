@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/reason"
 	kubeletcontroller "github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/platform/sysctl"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/test/testpki"
@@ -388,5 +389,23 @@ func TestAnExitIsNoticedAfterTheControllerRestarts(t *testing.T) {
 		a.Advance(time.Second)
 		a.expect(running, 2, "")
 		assert.Equal(t, 1, a.service().Restarts)
+	})
+}
+
+func TestSysctlsAreSetBeforeAStartEvenWhilePaused(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		for _, tunable := range sysctl.All() {
+			h.write(tunable.Path(), "7\n")
+		}
+
+		a.Set(spec(1, "--protect-kernel-defaults=true"))
+		a.expect(running, 2, "")
+		assert.Equal(t, "10\n", h.read("/proc/sys/kernel/panic"))
+
+		h.write("/proc/sys/kernel/panic", "7\n")
+		a.send(service.Pause)
+		a.send(service.Restart)
+		a.expect(running, 3, "")
+		assert.Equal(t, "10\n", h.read("/proc/sys/kernel/panic"))
 	})
 }

@@ -1,7 +1,11 @@
-// Package certs reads X.509 certificates.
+// Package certs reads and creates X.509 certificates.
 package certs
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
@@ -18,4 +22,25 @@ func Parse(text []byte) []*x509.Certificate {
 	}
 
 	return found
+}
+
+// Issue returns a certificate and its new ECDSA key, in PEM. With a nil signer it is self-signed.
+func Issue(template *x509.Certificate, signer *tls.Certificate) (certificate, key []byte, err error) {
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	if signer == nil {
+		signer = &tls.Certificate{Leaf: template, PrivateKey: private}
+	}
+
+	certificate, err = x509.CreateCertificate(rand.Reader, template, signer.Leaf, private.Public(), signer.PrivateKey)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	key, err = x509.MarshalPKCS8PrivateKey(private)
+
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), err
 }

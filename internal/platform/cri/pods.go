@@ -80,7 +80,7 @@ func remove(ctx context.Context, client runtimeapi.RuntimeServiceClient, sandbox
 
 // withSandboxes lists the sandboxes, and calls use while the connection is open.
 func withSandboxes(ctx context.Context, endpoint string, use func(runtimeapi.RuntimeServiceClient, []*runtimeapi.PodSandbox) error) error {
-	conn, err := dial(endpoint)
+	conn, err := Dial(endpoint)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package fsutil
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -123,4 +124,68 @@ func Modified(before, now fs.FileInfo) bool {
 	}
 
 	return !os.SameFile(before, now) || before.Size() != now.Size() || before.Mode() != now.Mode() || !before.ModTime().Equal(now.ModTime())
+}
+
+// MoveToBackup moves files and directories into dir, and skips those that do not exist.
+// It creates dir, with mode 0700, only if there is something to move.
+func MoveToBackup(dir string, names ...string) error {
+	for _, name := range names {
+		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+
+		if err := MkdirAll(dir, 0o700); err != nil {
+			return err
+		} else if err := move(name, filepath.Join(dir, filepath.Base(name))); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// move falls back to copying a regular file if renaming fails, as it does across file systems.
+func move(from, to string) error {
+	renameErr := Rename(from, to)
+	if renameErr == nil {
+		return nil
+	}
+
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return renameErr
+	} else if _, err := WriteFile(to, data, 0o600); err != nil {
+		return err
+	}
+
+	return Remove(from)
+}
+
+// Disk writes and removes files. Tests replace it to inject a failure or a crash at any write.
+type Disk interface {
+	Write(name string, data []byte) error
+	Remove(name string) error
+}
+
+// Private is the real Disk. It writes files with mode 0600.
+type Private struct{}
+
+// Write implements Disk.
+func (Private) Write(name string, data []byte) error {
+	_, err := WriteFile(name, data, 0o600)
+
+	return err
+}
+
+// Remove implements Disk.
+func (Private) Remove(name string) error { return Remove(name) }
+
+// Probe checks that size bytes can be written to a directory.
+func Probe(disk Disk, dir string, size int) error {
+	probe := filepath.Join(dir, ".probe")
+	if err := disk.Write(probe, make([]byte, size+1)); err != nil {
+		return fmt.Errorf("%s cannot be written: %w", dir, cmp.Or(errors.Unwrap(err), err))
+	}
+
+	return disk.Remove(probe)
 }

@@ -7,9 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
+	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 )
 
@@ -63,26 +66,27 @@ func (f File) Read(ctx context.Context, query Query, emit func(line string) erro
 }
 
 // scanAll scans the rotated file and then the current one, and returns the offset reached in the latter.
-func (f File) scanAll(start time.Time, emit func(string) error) (int64, error) {
-	emit = since(start, emit)
-	if _, err := scan(f.rotated(), 0, emit); err != nil {
+// It drops lines until the first one at or after since.
+func (f File) scanAll(since time.Time, emit func(string) error) (int64, error) {
+	reached := since.IsZero()
+	filtered := func(line string) error {
+		reached = reached || !logformat.Parse(line, time.Now()).Time.Before(since)
+		if !reached {
+			return nil
+		}
+
+		return emit(line)
+	}
+
+	if _, err := scan(f.rotated(), 0, filtered); err != nil {
 		return 0, err
 	}
 
-	return scan(string(f), 0, emit)
+	return scan(string(f), 0, filtered)
 }
 
 func (f File) follow(ctx context.Context, offset int64, lastRotated fs.FileInfo, emit func(string) error) error {
-	ticker := time.NewTicker(100 * time.Millisecond)
-	defer ticker.Stop()
-
-	for rotating := false; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-
+	for rotating := false; clock.Sleep(ctx, 100*time.Millisecond); {
 		var err error
 
 		rotated, _ := os.Stat(f.rotated())
@@ -103,19 +107,8 @@ func (f File) follow(ctx context.Context, offset int64, lastRotated fs.FileInfo,
 			return err
 		}
 	}
-}
 
-// since drops lines until the first one at or after start.
-func since(start time.Time, emit func(string) error) func(string) error {
-	reached := start.IsZero()
-
-	return func(line string) error {
-		if reached = reached || !logformat.Parse(line, time.Now()).Time.Before(start); reached {
-			return emit(line)
-		}
-
-		return nil
-	}
+	return nil
 }
 
 // scan emits the complete lines after an offset, and returns the offset after them.
@@ -146,4 +139,26 @@ func scan(name string, offset int64, emit func(string) error) (int64, error) {
 			return offset, err
 		}
 	}
+}
+
+// The kubelet logs the static pod URL with its headers, and at high verbosity all its flags and
+// settings. These patterns match both log formats.
+var (
+	secretField     = regexp.MustCompile(`(?i)((?:header|password)\\?"?[:=] ?)(?:\{[^}]*\}|map\[.*?\]\]|\\".*?\\"|"(?:[^"\\]|\\.)*"|[^\s",]+)`)
+	secretParameter = regexp.MustCompile(`([?&][\w-]*(?i:token|secret|key|auth|sig|signature)=)[^\s"&\\]+`)
+)
+
+// maskSecrets hides the secrets in a line. A JSON line stays valid JSON.
+func maskSecrets(line string) string {
+	line = secretField.ReplaceAllStringFunc(line, func(field string) string {
+		name := secretField.FindStringSubmatch(field)[1]
+		if isJSONKey := strings.HasSuffix(name, `":`) && !strings.HasSuffix(name, `\":`); isJSONKey {
+			return name + `"` + mask.Hidden + `"`
+		}
+
+		return name + mask.Hidden
+	})
+
+	// Parameters go first: an "@" in one would otherwise be read as the end of a password.
+	return mask.Credentials(secretParameter.ReplaceAllString(line, "${1}"+mask.Hidden))
 }

@@ -1,13 +1,11 @@
+// Package pki creates and reads the certificates that secure the API on TCP.
 package pki
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
@@ -145,32 +144,16 @@ func (a *Authority) Client(name string, role Role, lifetime time.Duration) (Pair
 
 // issue creates a certificate that expires no later than its signer. With a nil signer it is self-signed.
 func issue(signer *tls.Certificate, lifetime time.Duration, template *x509.Certificate) (Pair, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return Pair{}, err
-	}
-
 	now := time.Now().Truncate(time.Second)
 	template.NotBefore, template.NotAfter = now.Add(-backdate), now.Add(lifetime)
 
-	if signer == nil {
-		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
-	} else if template.NotAfter.After(signer.Leaf.NotAfter) {
+	if signer != nil && template.NotAfter.After(signer.Leaf.NotAfter) {
 		template.NotAfter = signer.Leaf.NotAfter
 	}
 
-	certificateDER, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	if err != nil {
-		return Pair{}, err
-	}
+	certificate, key, err := certs.Issue(template, signer)
 
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-
-	return Pair{
-		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificateDER}),
-		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
-		Expires:     template.NotAfter,
-	}, err
+	return Pair{certificate, key, template.NotAfter}, err
 }
 
 func (p Pair) write(dir, certificateFile, keyFile string) error {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/siderolabs/gen/xslices"
@@ -16,6 +17,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/sysctl"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -31,13 +33,13 @@ func (t Tree) read(name string) []byte {
 	return data
 }
 
-// certificate returns a file's first certificate, or nil.
+// certificate returns a file's first certificate, or an empty one, whose Raw is nil.
 func (t Tree) certificate(name string) *x509.Certificate {
 	if found := certs.Parse(t.read(name)); len(found) > 0 {
 		return found[0]
 	}
 
-	return nil
+	return &x509.Certificate{}
 }
 
 // rename does nothing if the file is missing.
@@ -76,6 +78,10 @@ type Changes struct {
 	Restart string
 }
 
+func (c *Changes) logf(format string, args ...any) {
+	c.Done = append(c.Done, fmt.Sprintf(format, args...))
+}
+
 // Sync updates the files that can change under a running kubelet. It writes nothing if they match the launch.
 func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 	u := &update{tree: t, launch: l, now: now}
@@ -88,7 +94,7 @@ func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 func (t Tree) Prepare(l *launch.Launch, lastFailure string, now time.Time) (Changes, error) {
 	u := &update{tree: t, launch: l, now: now}
 
-	err := errors.Join(u.switchIdentity(), u.backUpStaleCheckpoints(lastFailure), u.setSysctls())
+	err := errors.Join(u.switchIdentity(), u.backUpStaleCheckpoints(lastFailure))
 	if err == nil {
 		err = u.syncRequired()
 		_ = u.syncOptional() // the next Sync reports the error
@@ -97,12 +103,31 @@ func (t Tree) Prepare(l *launch.Launch, lastFailure string, now time.Time) (Chan
 	return u.Changes, err
 }
 
-// SetSysctls is the part of Prepare that touches none of the kubelet's files.
-func (t Tree) SetSysctls(l *launch.Launch) (Changes, error) {
-	u := &update{tree: t, launch: l}
-	err := u.setSysctls()
+// SetSysctls sets the values that a kubelet with protectKernelDefaults requires, and will not set itself.
+func (t Tree) SetSysctls(l *launch.Launch) (changes Changes, err error) {
+	if !l.Settings.ProtectKernelDefaults {
+		return changes, nil
+	}
 
-	return u.Changes, err
+	var refused []string
+
+	for _, wanted := range sysctl.All() {
+		if strings.TrimSpace(string(t.read(wanted.Path()))) == wanted.Value {
+			continue
+		}
+
+		if err := os.WriteFile(t.path(wanted.Path()), []byte(wanted.Value+"\n"), 0o644); err != nil {
+			refused = append(refused, wanted.Name+"="+wanted.Value)
+		} else {
+			changes.logf("set %s=%s", wanted.Name, wanted.Value)
+		}
+	}
+
+	if refused != nil {
+		err = fmt.Errorf("the kernel does not let the agent set %s; if the host is a container, set them on the machine that it runs on", strings.Join(refused, ", "))
+	}
+
+	return changes, err
 }
 
 // update is one Sync or Prepare in progress.
@@ -112,10 +137,6 @@ type update struct {
 	tree   Tree
 	launch *launch.Launch
 	now    time.Time
-}
-
-func (u *update) logf(format string, args ...any) {
-	u.Done = append(u.Done, fmt.Sprintf(format, args...))
 }
 
 func (u *update) write(name string, data []byte, mode fs.FileMode) (changed bool, err error) {

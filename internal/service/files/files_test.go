@@ -294,10 +294,12 @@ func TestEverySysctlThatCannotBeSetIsNamed(t *testing.T) {
 	f := newTree(t)
 	f.write("/proc/sys/vm/overcommit_memory", "0\n")
 	f.write("/proc/sys/kernel/panic", "0\n")
-	f.prepare(f.standalone(""))
+
+	_, err := f.SetSysctls(f.standalone(""))
+	require.NoError(t, err)
 	assert.Equal(t, "0\n", f.read("/proc/sys/kernel/panic"))
 
-	_, err := f.Prepare(f.standalone(`"protectKernelDefaults":true`), "", f.now)
+	_, err = f.SetSysctls(f.standalone(`"protectKernelDefaults":true`))
 	require.ErrorContains(t, err, "set kernel.keys.root_maxkeys=1000000, kernel.keys.root_maxbytes=25000000;")
 	assert.Equal(t, "1\n10\n", f.read("/proc/sys/vm/overcommit_memory")+f.read("/proc/sys/kernel/panic"))
 }

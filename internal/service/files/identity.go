@@ -47,7 +47,7 @@ func (id identity) withSuffix(suffix string) identity {
 // matches reports whether the identity, expired or not, is for the launch's node and cluster.
 func (id identity) matches(l *launch.Launch) bool {
 	certificate := id.tree.certificate(id.certificate)
-	if certificate == nil || nodenameIn(certificate) != l.Nodename() {
+	if certificate.Raw == nil || nodenameIn(certificate) != l.Nodename() {
 		return false
 	}
 
@@ -97,13 +97,7 @@ func nodenameIn(certificate *x509.Certificate) string {
 }
 
 // JoinedName returns the node name in the client certificate, or "".
-func (t Tree) JoinedName() string {
-	if certificate := t.certificate(clientCertificate); certificate != nil {
-		return nodenameIn(certificate)
-	}
-
-	return ""
-}
+func (t Tree) JoinedName() string { return nodenameIn(t.certificate(clientCertificate)) }
 
 // CanJoin reports whether a kubelet would have a certificate, or a token to get one with.
 // An expired certificate counts: a kubelet that cannot reach its cluster still runs its pods.
@@ -121,13 +115,10 @@ func (t Tree) CanJoin(l *launch.Launch, now time.Time) bool {
 type Credentials struct{ ClientExpires, ServingExpires time.Time }
 
 // Credentials reads the certificates that a launch uses.
-func (t Tree) Credentials(l *launch.Launch) (found Credentials) {
-	if certificate := t.certificate(clientCertificate); certificate != nil && l.Registers() {
-		found.ClientExpires = certificate.NotAfter
-	}
-
-	if certificate := t.certificate(servingCertificateOf(l)); certificate != nil {
-		found.ServingExpires = certificate.NotAfter
+func (t Tree) Credentials(l *launch.Launch) Credentials {
+	found := Credentials{ServingExpires: t.certificate(servingCertificateOf(l)).NotAfter}
+	if l.Registers() {
+		found.ClientExpires = t.certificate(clientCertificate).NotAfter
 	}
 
 	return found

@@ -1,13 +1,9 @@
 package files
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +15,7 @@ import (
 
 	"github.com/siderolabs/gen/xslices"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -53,7 +50,7 @@ func (u *update) syncServingCertificate() error {
 		return nil
 	}
 
-	certificate, key, err := selfSign(u.launch, u.now)
+	certificate, key, err := certs.Issue(servingTemplate(u.launch, u.now), nil)
 	if err != nil {
 		return fmt.Errorf("create a serving certificate: %w", err)
 	}
@@ -80,7 +77,7 @@ func (u *update) syncServingCertificate() error {
 
 func (u *update) needsServingCertificate() bool {
 	certificate := u.tree.certificate(servingCertificate)
-	if certificate == nil {
+	if certificate.Raw == nil {
 		return true
 	}
 
@@ -100,13 +97,8 @@ func (u *update) needsServingCertificate() bool {
 	})
 }
 
-func selfSign(l *launch.Launch, now time.Time) (certificate, key []byte, err error) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
-	}
-
-	template := &x509.Certificate{
+func servingTemplate(l *launch.Launch, now time.Time) *x509.Certificate {
+	return &x509.Certificate{
 		Subject:     pkix.Name{CommonName: l.Nodename(), Organization: []string{issuer}},
 		NotBefore:   now.Add(-time.Hour), // for clients whose clocks are behind
 		NotAfter:    now.Add(lifetime),
@@ -115,14 +107,4 @@ func selfSign(l *launch.Launch, now time.Time) (certificate, key []byte, err err
 		DNSNames:    []string{l.Nodename()},
 		IPAddresses: xslices.Map(l.NodeIPs(), func(address netip.Addr) net.IP { return address.AsSlice() }),
 	}
-
-	if certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private); err != nil {
-		return nil, nil, err
-	}
-
-	if key, err = x509.MarshalPKCS8PrivateKey(private); err != nil {
-		return nil, nil, err
-	}
-
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), nil
 }

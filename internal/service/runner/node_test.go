@@ -110,6 +110,9 @@ func (n *node) launch(t *testing.T, patches ...string) *launch.Launch {
 	l, err := launch.New(n.plan(t, patches...).Spec, plan.KubeletSecrets(n.config(t)), nil)
 	require.NoError(t, err)
 
+	_, err = files.Tree{}.SetSysctls(l)
+	require.NoError(t, err)
+
 	_, err = files.Tree{}.Prepare(l, "", time.Now())
 	require.NoError(t, err)
 

@@ -2,46 +2,37 @@
 package testpki
 
 import (
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"time"
 
 	"github.com/siderolabs/gen/ensure"
+
+	"github.com/keelson-project/keelson/internal/base/certs"
 )
 
 // CA signs certificates.
 type CA struct {
-	// PEM is the CA's certificate.
-	PEM    string
-	KeyPEM string
+	// PEM is the CA's certificate, and KeyPEM its key.
+	PEM, KeyPEM string
 
-	certificate *x509.Certificate
-	key         crypto.PrivateKey
+	signer tls.Certificate
 }
 
 // NewCA makes a CA that never expires.
 func NewCA(name string) *CA {
-	template := &x509.Certificate{
+	return ensure.Value(ParseCA(issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}
-	key := newKey()
-	self := &CA{certificate: template, key: key}
-
-	return ensure.Value(ParseCA(self.sign(template, key)))
+	}, nil)))
 }
 
 // ParseCA reads a CA's certificate and key from PEM.
 func ParseCA(certificate, key string) (*CA, error) {
 	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
 
-	return &CA{PEM: certificate, KeyPEM: key, certificate: pair.Leaf, key: pair.PrivateKey}, err
+	return &CA{PEM: certificate, KeyPEM: key, signer: pair}, err
 }
 
 // Issue returns a certificate and its key, in PEM.
@@ -51,16 +42,12 @@ func (ca *CA) Issue(name string, expires time.Time) (certificate, key string) {
 
 // IssueFrom is Issue for a certificate that needs more than a name.
 func (ca *CA) IssueFrom(template *x509.Certificate) (certificate, key string) {
-	return ca.sign(template, newKey())
+	return issue(template, &ca.signer)
 }
 
-func (ca *CA) sign(template *x509.Certificate, private *ecdsa.PrivateKey) (certificate, key string) {
-	return encode("CERTIFICATE", ensure.Value(x509.CreateCertificate(rand.Reader, template, ca.certificate, private.Public(), ca.key))),
-		encode("PRIVATE KEY", ensure.Value(x509.MarshalPKCS8PrivateKey(private)))
-}
+func issue(template *x509.Certificate, signer *tls.Certificate) (string, string) {
+	certificate, key, err := certs.Issue(template, signer)
+	ensure.NoError(err)
 
-func newKey() *ecdsa.PrivateKey { return ensure.Value(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) }
-
-func encode(kind string, der []byte) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	return string(certificate), string(key)
 }

@@ -37,7 +37,7 @@ type Backend struct {
 	starting sync.Mutex
 }
 
-func (b *Backend) owner() proc.Owner { return proc.Owner{Runner: "container", StateDir: b.StateDir} }
+func (b *Backend) owner() proc.Owner { return proc.Owner("container:" + b.StateDir) }
 
 // Prepare implements runner.Runner. If the image has to be pulled again, the pull continues in the background.
 func (b *Backend) Prepare(ctx context.Context, l *launch.Launch) error {

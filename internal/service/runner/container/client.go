@@ -16,8 +16,6 @@ import (
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/log"
 	"github.com/sirupsen/logrus"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/cri"
@@ -45,7 +43,7 @@ func dial(ctx context.Context, endpoint string, use func(context.Context, *clien
 		return errors.New("no containerd endpoint is known")
 	}
 
-	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := cri.Dial(endpoint)
 	if err != nil {
 		return fmt.Errorf("connect to containerd at %s: %w", endpoint, err)
 	}

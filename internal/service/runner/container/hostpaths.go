@@ -14,6 +14,7 @@ import (
 
 	"github.com/containerd/containerd/v2/core/mount"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
@@ -81,22 +82,13 @@ func providerPaths(l *launch.Launch) []string {
 		return []string{dir}
 	}
 
-	var (
-		config struct {
-			Providers []struct {
-				Name string `json:"name"`
-			} `json:"providers"`
-		}
-		names []string
-	)
+	type provider struct{ Name string }
+
+	var config struct{ Providers []provider }
 
 	_ = l.Spec.CredentialProviderConfig.Decode(&config) // the kubelet reports a bad one
 
-	for _, provider := range config.Providers {
-		names = append(names, filepath.Join(dir, provider.Name))
-	}
-
-	return names
+	return xslices.Map(config.Providers, func(p provider) string { return filepath.Join(dir, p.Name) })
 }
 
 func socketDir(endpoint string) string { return filepath.Dir(strings.TrimPrefix(endpoint, "unix://")) }
@@ -182,4 +174,48 @@ func checkShared(dir string) error {
 	}
 
 	return nil
+}
+
+// linkedFiles are replaced on the host by a rename, which a bind mount of the file would not show, and
+// all of /etc cannot be mounted. So the container gets symlinks to the host's files, through /proc/1/root.
+func linkedFiles() []string { return []string{"/etc/resolv.conf", "/etc/hosts"} }
+
+// linkHostFiles creates those symlinks in a container's root, but never inside a mount, where that would change the host's files.
+func linkHostFiles(root string, mounts []specs.Mount) error {
+	etc, err := os.Lstat(filepath.Join(root, "etc"))
+	if err != nil {
+		return err
+	}
+
+	if host, _ := os.Stat("/etc"); !etc.IsDir() || os.SameFile(etc, host) {
+		return nil
+	}
+
+	for _, name := range linkedFiles() {
+		if slices.ContainsFunc(mounts, func(m specs.Mount) bool { return within(name, m.Destination) }) {
+			continue
+		}
+
+		link := filepath.Join(root, name)
+		if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("replace the image's %s: %w", name, err)
+		}
+
+		if err := os.Symlink("/proc/1/root"+resolveAbsoluteLink(name), link); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// resolveAbsoluteLink follows an absolute symlink, which the kubelet would otherwise resolve in its own root.
+func resolveAbsoluteLink(name string) string {
+	if target, _ := os.Readlink(name); filepath.IsAbs(target) {
+		if resolved, err := filepath.EvalSymlinks(name); err == nil {
+			return resolved
+		}
+	}
+
+	return name
 }

@@ -111,8 +111,8 @@ func (c *client) fetch(ctx context.Context, ref reference.Named, progress func(s
 
 	// This fails if containerd is set to discard the layers that it has unpacked for pods.
 	if namespace == podsNamespace {
-		if copied, err := c.copyFromPods(ctx, image); err == nil {
-			return copied, nil
+		if copied, err := c.copyFromPods(ctx, image.Target); err == nil {
+			return copied.Metadata(), nil
 		}
 	}
 

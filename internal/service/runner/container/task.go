@@ -5,27 +5,33 @@ package container
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
-	"syscall"
+	"strings"
 	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/containerd/api/types/task"
 	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/containerd/v2/pkg/cio"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
+	"github.com/keelson-project/keelson/internal/service/runner/proc"
 )
 
 const (
 	// defaultEntrypoint is for an image that has none.
 	defaultEntrypoint = "/usr/local/bin/kubelet"
 	removeTimeout     = 5 * time.Second
+	nobody            = 65534
 )
 
 // containerConfig describes a container that runs an image's entrypoint.
@@ -116,7 +122,13 @@ func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus,
 		return nil, ignoreNotFound(err)
 	}
 
-	status, err := removeTask(ctx, container)
+	var status *containerd.ExitStatus
+
+	existing, err := container.Task(ctx, nil)
+	if err == nil {
+		status, err = existing.Delete(ctx, containerd.WithProcessKill)
+	}
+
 	if errdefs.IsNotFound(err) {
 		// An interrupted deletion leaves a task that containerd still has but its shim does not.
 		// It is not listed anywhere, and keeps the name in use until it is deleted again.
@@ -131,33 +143,72 @@ func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus,
 	return status, ignoreNotFound(container.Delete(ctx, containerd.WithSnapshotCleanup))
 }
 
-func removeTask(ctx context.Context, container containerd.Container) (*containerd.ExitStatus, error) {
-	task, err := container.Task(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-
-	exited, err := task.Wait(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	killed := task.Kill(ctx, syscall.SIGKILL) // fails if it has already exited
-
-	status := <-exited
-	if err := status.Error(); err != nil {
-		return nil, errors.Join(err, ignoreNotFound(killed))
-	}
-
-	_, err = task.Delete(ctx)
-
-	return &status, err
-}
-
 func ignoreNotFound(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}
 
 	return err
+}
+
+// relay is the logging script that containerd's shim runs. It copies descriptors 3 and 4 until both end,
+// and closes 5 to signal that it is ready. It ignores SIGTERM, which arrives before the last lines are read.
+const relay = `trap '' TERM; exec >>%s 2>/dev/null 5>&-
+copy() { until cat || [ $? = 127 ]; do :; done; }
+copy <&3 & copy <&4; wait`
+
+// appendTo sends a container's output to the log through relay. The shim's own file logging stops at its
+// first failed write, so a disk that was full once would leave the kubelet blocked on its output.
+func appendTo(log kubeletlog.File) (cio.Creator, error) {
+	file, err := log.Open()
+	if err != nil {
+		return nil, err
+	}
+
+	quoted := "'" + strings.ReplaceAll(file.Name(), "'", `'\''`) + "'"
+
+	return cio.BinaryIO("/bin/sh", map[string]string{"-c": fmt.Sprintf(relay, quoted)}), file.Close()
+}
+
+// privileged gives a kubelet all the agent's privileges, and the host's namespaces except for mounts.
+func privileged(mounts []specs.Mount, identity []string) oci.SpecOpts {
+	// The host's PATH does not apply inside the image.
+	inherited := slices.DeleteFunc(proc.Inherited(), func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
+
+	return oci.Compose(
+		oci.WithAllCurrentCapabilities,
+		oci.WithAllDevicesAllowed,
+		oci.WithNewPrivileges,
+		// The default goes through /var/run, which not every image has as a link.
+		oci.WithEnv([]string{"DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/dbus/system_bus_socket"}),
+		oci.WithEnv(inherited),
+		oci.WithEnv(identity),
+		func(_ context.Context, _ oci.Client, _ *containers.Container, s *oci.Spec) error {
+			s.Mounts = mounts
+			s.Process.Rlimits = nil // inherit containerd's limits, not the default of 1024 files
+			s.Linux.Namespaces = []specs.LinuxNamespace{{Type: specs.MountNamespace}}
+			s.Linux.MaskedPaths, s.Linux.ReadonlyPaths = nil, nil
+			// With any other value, the runtime stops propagation to the host before it binds the mounts.
+			s.Linux.RootfsPropagation = "shared"
+
+			return nil
+		},
+	)
+}
+
+// confined gives a kubelet no privileges, no network, and no writable path except dir, if that is set.
+func confined(dir string) oci.SpecOpts {
+	// A kubelet's validation looks at the type of this file system.
+	mounts := []specs.Mount{{Type: "bind", Source: "/sys/fs/cgroup", Destination: "/sys/fs/cgroup", Options: []string{"bind", "ro", "rprivate"}}}
+	if dir != "" {
+		mounts = append(mounts, specs.Mount{Type: "bind", Source: dir, Destination: vet.ContainerDir, Options: []string{"bind", "rprivate", "rw"}})
+	}
+
+	return oci.Compose(
+		oci.WithCapabilities(nil),
+		oci.WithRootFSReadonly(),
+		oci.WithEnv([]string{"TMPDIR=" + vet.ContainerDir}),
+		oci.WithMounts(mounts),
+		oci.WithUIDGID(nobody, nobody),
+	)
 }

@@ -76,14 +76,14 @@ func (c *client) validator(image string) vet.Runner {
 			return 0, err
 		}
 
-		status := <-exited
-		if err := status.Error(); err != nil {
+		code, _, err := (<-exited).Result()
+		if err != nil {
 			return 0, err
 		}
 
 		_, err = task.Delete(ctx)
 
-		return int(status.ExitCode()), err
+		return int(code), err
 	}
 }
 

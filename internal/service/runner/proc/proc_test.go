@@ -53,12 +53,13 @@ func TestAProcessCanBeSignalledAndAwaitedAfterACancelledWait(t *testing.T) {
 }
 
 func TestFindMatchesOnlyTheOwnersKubelet(t *testing.T) {
-	owner, started := proc.Owner{Runner: "process", StateDir: t.TempDir()}, time.UnixMilli(1700000000123)
+	dir := t.TempDir()
+	owner, started := proc.Owner("process:"+dir), time.UnixMilli(1700000000123)
 	env := owner.Environment("digest", started)
 
 	start(t, env, false, "--config=a")
 	start(t, env, true)
-	start(t, proc.Owner{Runner: "container", StateDir: owner.StateDir}.Environment("digest", started), true, "--config=a")
+	start(t, proc.Owner("container:"+dir).Environment("digest", started), true, "--config=a")
 
 	found, err := owner.Find()
 	require.NoError(t, err)

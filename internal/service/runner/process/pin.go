@@ -70,8 +70,7 @@ func (b *Backend) Pin(ctx context.Context, c *machineconfig.Config, current conf
 
 // versionOf runs each copy only once, since its path identifies its content.
 func (b *Backend) versionOf(ctx context.Context, binary string) (string, error) {
-	known, _ := b.versions.Load(binary)
-	if version, ok := known.(string); ok {
+	if version, ok := b.versions.Load(binary); ok {
 		return version, nil
 	}
 
@@ -163,7 +162,7 @@ func (c *checksums) of(name string) (string, error) {
 		return "", err
 	}
 
-	if c.file == nil || !os.SameFile(info, c.file) || info.Size() != c.file.Size() || !info.ModTime().Equal(c.file.ModTime()) {
+	if fsutil.Modified(c.file, info) {
 		hash := sha256.New()
 		if _, err := io.Copy(hash, file); err != nil {
 			return "", err

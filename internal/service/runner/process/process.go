@@ -9,9 +9,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"sync"
 	"syscall"
 	"time"
+
+	"github.com/siderolabs/gen/concurrent"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
@@ -26,10 +27,10 @@ type Backend struct {
 
 	sums checksums
 	// versions caches the version of each copy, by path.
-	versions sync.Map
+	versions concurrent.HashTrieMap[string, string]
 }
 
-func (b *Backend) owner() proc.Owner { return proc.Owner{Runner: "process", StateDir: b.StateDir} }
+func (b *Backend) owner() proc.Owner { return proc.Owner("process:" + b.StateDir) }
 
 // Prepare implements runner.Runner.
 func (b *Backend) Prepare(_ context.Context, l *launch.Launch) error {

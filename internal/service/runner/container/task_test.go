@@ -26,7 +26,7 @@ func generate(t *testing.T, opts ...oci.SpecOpts) *oci.Spec {
 func TestAValidationContainerIsConfined(t *testing.T) {
 	spec := generate(t, confined(""))
 
-	assert.Equal(t, specs.User{UID: nobody, GID: nobody}, spec.Process.User)
+	assert.Equal(t, specs.User{UID: nobody, GID: nobody, AdditionalGids: []uint32{nobody}}, spec.Process.User)
 	assert.Empty(t, spec.Process.Capabilities.Bounding)
 	assert.True(t, spec.Process.NoNewPrivileges)
 	assert.True(t, spec.Root.Readonly)
