@@ -191,7 +191,7 @@ func TestExplainFollowsAValueToItsLine(t *testing.T) {
 	})
 
 	assert.Equal(t, `maxPods: 3
-  in force    3     extraArgs               patches/b.yaml:1:43 (machine.kubelet.extraArgs.max_pods)
+  in effect   3     extraArgs               patches/b.yaml:1:43 (machine.kubelet.extraArgs.max_pods)
   overrides   2     extraConfig             patches/a.yaml:3:19 (KubeletConfig.config.maxPods)
   overrides   1     before a patch          config.yaml:4:12 (KubeletConfig.config.maxPods)
   overrides   110   the kubelet's default
@@ -202,7 +202,7 @@ func TestExplainFollowsAValueToItsLine(t *testing.T) {
 
 func TestExplainNamesEachPatchThatAddedToAValue(t *testing.T) {
 	assert.Equal(t, `clusterDNS: ["10.0.0.1","10.0.0.2"]
-  in force     ["10.0.0.1","10.0.0.2"]   follows from the config   <patch 1>:1:21 (machine.kubelet.clusterDNS)
+  in effect    ["10.0.0.1","10.0.0.2"]   follows from the config   <patch 1>:1:21 (machine.kubelet.clusterDNS)
     includes   ["10.0.0.2"]              merged in by a patch      <patch 2>:1:21 (machine.kubelet.clusterDNS)
 `, succeed(t, "explain", "clusterDNS", "-p", kubelet("clusterDNS: [10.0.0.1]"), "-p", kubelet("clusterDNS: [10.0.0.2]")))
 	assert.Contains(t, succeed(t, "explain", "hostname-override", "-p", "machine: {network: {hostname: a}}"), "<patch 1>:1:31")

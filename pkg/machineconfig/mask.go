@@ -102,7 +102,7 @@ func unsafeToQuote(at path, text string) bool {
 }
 
 // secretParameter matches a URL's query, or a header or password flag. It captures the name, and
-// an "@" in the value, so that mask.Credentials still recognizes a password that contains the match.
+// an "@" in the value, so that mask.URLCredentials still recognizes a password that contains the match.
 var secretParameter = regexp.MustCompile(`(\?[\w.-]+=)(?:[^\s"']*(@)[^\s"']*|[^\s"']+)|((?i:header|password)=)(?:.*(@).*|.+)`)
 
 // maskText hides the secrets that can be recognized without knowing their key.
@@ -112,7 +112,7 @@ func maskText(text string) string {
 		text = secretParameter.ReplaceAllString(text, "${1}${3}"+mask.Hidden+"${2}${4}")
 	}
 
-	text = mask.Credentials(text)
+	text = mask.URLCredentials(text)
 
 	if strings.Contains(text, ".") {
 		text = mask.Tokens(text)

@@ -69,3 +69,9 @@ func TestProblemsAndExcerptsContainNoSecret(t *testing.T) {
 		assert.Contains(t, config, problems.Excerpts(layers("", config), true)[0])
 	}
 }
+
+func TestAnAddressWithAPrefixIsNotMasked(t *testing.T) {
+	const value = `"mailto:ops@example.com"`
+
+	assert.EqualValues(t, value, machineconfig.MaskValue(value, "machine", "nodeAnnotations", "contact"))
+}

@@ -94,6 +94,6 @@ func printSources(t *term.Term, key string, sources []source) {
 		}
 	}
 
-	rows[0][0] = "  in force"
+	rows[0][0] = "  in effect"
 	(&term.Table{Out: t.Out}).Print(rows...)
 }

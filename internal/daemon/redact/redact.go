@@ -80,7 +80,7 @@ func (r *Redactor) Text(text string) string {
 
 // ByPattern masks only URL credentials and bootstrap tokens. Use it for text that may echo a
 // caller's input, where Text would confirm a guessed secret.
-func ByPattern(text string) string { return mask.Tokens(mask.Credentials(text)) }
+func ByPattern(text string) string { return mask.Tokens(mask.URLCredentials(text)) }
 
 // isFreeText decides by the name of a field in an API message or a resource.
 func isFreeText(field string) bool {

@@ -40,6 +40,7 @@ func TestTextMasksOnlySecrets(t *testing.T) {
 		"the token abcdef.0123456789abcdef expired":   "the token abcdef.*** expired",
 		"ecr-provider lacks AWS_SECRET in default":    "ecr-provider lacks AWS_SECRET in default",
 		"staticPodURLHeader: must be a map":           "staticPodURLHeader: must be a map",
+		"called by oidc:alice@example.com":            "called by oidc:alice@example.com",
 	} {
 		assert.Equal(t, want, r.Text(text))
 	}
