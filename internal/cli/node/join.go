@@ -89,7 +89,7 @@ func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinReques
 		return nil, err
 	}
 
-	in, err := bootstrap.ParseInvitation(endpoint, token, f.hashes)
+	in, err := bootstrap.ParseJoinArgs(endpoint, token, f.hashes)
 	if err != nil {
 		return nil, term.Usagef("%w", err)
 	}

@@ -30,7 +30,7 @@ func timeoutOf(given *durationpb.Duration) (time.Duration, error) {
 // Join, like Adopt and Reset, ignores errors from sending progress. A send fails only after the
 // client has disconnected, which also cancels the context.
 func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStreamingServer[keelsonv1.JoinResponse]) error {
-	invitation, err := bootstrap.ParseInvitation(request.GetEndpoint(), request.GetToken(), request.GetCaCertHashes())
+	invitation, err := bootstrap.ParseJoinArgs(request.GetEndpoint(), request.GetToken(), request.GetCaCertHashes())
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	} else if len(request.GetPatches()) >= 1000 {

@@ -25,8 +25,8 @@ type JoinArgs struct {
 	Pins []string
 }
 
-// ParseInvitation validates the arguments of a join command.
-func ParseInvitation(endpoint, token string, pins []string) (in JoinArgs, err error) {
+// ParseJoinArgs validates the arguments of a join command.
+func ParseJoinArgs(endpoint, token string, pins []string) (in JoinArgs, err error) {
 	if in.Endpoint, err = ParseEndpoint(endpoint); err != nil {
 		return in, err
 	}
