@@ -20,7 +20,7 @@ const (
 	restartNeeded               // for a new spec, a certificate, a failing probe, or a restart command
 	specChanged                 // the desired launch has a new digest
 	startRequested              // by an operator
-	stopRequested               // by an operator; repeated in every Sync while the stop is in force
+	stopRequested               // by an operator; repeated in every Sync while the stop lasts
 )
 
 // transition returns the state after an event. An event that does not apply leaves the state unchanged.

@@ -144,7 +144,7 @@ func (m *lifecycle) checkCertificates(l *launch.Launch) error {
 
 		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new client certificate, as the last one expired on %s%s", expires.Format(time.DateTime), detail))
 	case l.Settings.ServerTLSBootstrap && l.Settings.TLSCertFile == "" && credentials.ServingExpires.Before(time.Now()):
-		return reconcile.Waiting("a serving certificate: nobody has approved the request, so logs and exec fail; see `kubectl get csr` and `kubectl certificate approve`")
+		return reconcile.Waiting("a serving certificate: the request has not been approved, so logs and exec fail; see `kubectl get csr` and `kubectl certificate approve`")
 	default:
 		return nil
 	}

@@ -59,7 +59,7 @@ type LaunchReader func(context.Context, *reconcile.Step) (*launch.Launch, error)
 
 // Sync is one step of the controller: it executes a pending command, moves the kubelet towards the launch
 // that read returns, and publishes the Service. It never waits for the kubelet. While read fails, the
-// previous launch stays in force. The error says why the kubelet is not running as desired.
+// previous launch stays in effect. The error says why the kubelet is not running as desired.
 func (s *Supervisor) Sync(ctx context.Context, step *reconcile.Step, read LaunchReader) error {
 	s.lifecycle.busySince.Store(new(time.Now()))
 	defer s.lifecycle.busySince.Store(nil)
