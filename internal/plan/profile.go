@@ -89,3 +89,8 @@ func HostProfile(c *machineconfig.Config, env Environment, pin config.Pin) (host
 
 	return profile, warnings
 }
+
+// RunsImage reports whether the kubelet is to run in a container, rather than as a plain process.
+func RunsImage(c *machineconfig.Config) bool {
+	return c.Host.KubeletBinary == "" && c.Kubelet.Image != ""
+}

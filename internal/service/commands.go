@@ -72,9 +72,9 @@ func (q *commandQueue) Send(ctx context.Context, command Command) error {
 	return request.err
 }
 
-// Reserve makes Send refuse, with this reason, the commands that would look like a change's failure
-// or block its rollback. It returns once earlier commands are in effect. An empty reason ends the reservation.
-func (q *commandQueue) Reserve(reason string) {
+// BlockCommands makes Send refuse, with this reason, the commands that would look like a change's failure
+// or block its rollback. It returns once earlier commands are in effect. An empty reason unblocks them.
+func (q *commandQueue) BlockCommands(reason string) {
 	_ = q.lock.Acquire(context.Background(), 1) // it fails only when its context ends
 	defer q.lock.Release(1)
 

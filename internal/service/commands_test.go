@@ -23,7 +23,7 @@ func TestACancelledCommandNeverTakesEffect(t *testing.T) {
 				h.do(func() { h.healthDelay = 0 })
 
 				require.ErrorIs(t, a.sendWithin(time.Second, command), context.DeadlineExceeded)
-				a.Reserve("revision 2 is on probation")
+				a.BlockCommands("revision 2 is on probation")
 				a.Advance(time.Minute)
 				a.expect(running, 1, "")
 				assert.False(t, a.Paused())
@@ -65,7 +65,7 @@ func TestCommandsReturnWhileTheSearchForAKubeletFails(t *testing.T) {
 
 func TestAReservationRefusesAllButStartAndResume(t *testing.T) {
 	started(t, func(t *testing.T, _ *fakeHost, a *agent) {
-		a.Reserve("revision 2 is on probation")
+		a.BlockCommands("revision 2 is on probation")
 
 		for _, command := range []service.Command{service.Pause, service.Stop, service.Restart} {
 			require.ErrorContains(t, a.sendWithin(time.Minute, command), "revision 2 is on probation")
@@ -75,7 +75,7 @@ func TestAReservationRefusesAllButStartAndResume(t *testing.T) {
 		a.send(service.Resume)
 		a.expect(running, 1, "")
 
-		a.Reserve("")
+		a.BlockCommands("")
 		a.send(service.Stop)
 		a.expect(runtime.ServiceStopped, 0, "keelson service start")
 	})

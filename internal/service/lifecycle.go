@@ -20,7 +20,7 @@ import (
 
 // lifecycle is the supervisor's state machine. Only Sync uses it, so it needs no lock.
 type lifecycle struct {
-	Admission
+	Prerequisites
 
 	files     fileSyncer
 	log       kubeletlog.File

@@ -28,7 +28,7 @@ type Deps struct {
 // Supervisor starts, probes, restarts and stops the kubelet. Only its controller may call Sync
 // and Watch. The other methods are safe to call from any goroutine.
 type Supervisor struct {
-	Admission
+	Prerequisites
 	commandQueue
 	*stateStore
 
@@ -42,13 +42,13 @@ func New(deps Deps) (*Supervisor, error) {
 		return nil, err
 	}
 
-	admission, wake := Admission{deps, store}, make(wakeups, 1)
+	admission, wake := Prerequisites{deps, store}, make(wakeups, 1)
 
 	return &Supervisor{
-		Admission: admission, stateStore: store,
+		Prerequisites: admission, stateStore: store,
 		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *request, 1), wakeups: wake},
 		lifecycle: lifecycle{
-			Admission: admission, wakeups: wake, state: waiting,
+			Prerequisites: admission, wakeups: wake, state: waiting,
 			files: fileSyncer{tree: deps.Files}, log: kubeletlog.In(deps.StateDir),
 		},
 	}, nil

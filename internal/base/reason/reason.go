@@ -31,7 +31,9 @@ const (
 const (
 	Paused          Code = "Paused"
 	AwaitingConfirm Code = "AwaitingConfirm"
-	AwaitingRollout Code = "AwaitingRollout" // for a slot, or for its turn to pull the kubelet
+	AwaitingRollout Code = "AwaitingRollout" // for a slot
+	Queued          Code = "Queued"          // behind another request
+	NoGoodRevision  Code = "NoGoodRevision"  // a NodePatch needs a revision to roll back to
 	Draining        Code = "Draining"
 )
 

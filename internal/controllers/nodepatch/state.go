@@ -13,11 +13,11 @@ import (
 type phase int
 
 const (
-	idle     phase = iota // it has no task that can run
-	joining               // it must add the queue label to its record before it asks for a slot
-	queued                // its record has the label
-	woken                 // another node has removed the label, because a slot is free
-	applying              // it is applying or removing the patch
+	idle      phase = iota // it has no task that can run
+	enqueuing              // it must add the queue label to its record before it asks for a slot
+	queued                 // its record has the label
+	woken                  // another node has removed the label, because a slot is free
+	applying               // it is applying or removing the patch
 )
 
 type event int
@@ -53,19 +53,19 @@ func transition(from phase, e event) (phase, timing) {
 	case on{from, noTask}:
 		return idle, reset
 	case on{from, newTask}:
-		return joining, reset
-	case on{joining, recordWritten}:
+		return enqueuing, reset
+	case on{enqueuing, recordWritten}:
 		return queued, unchanged
 	case on{queued, labelMissing}:
 		return woken, skipPoll
 	case on{queued, postponed}:
 		return queued, nextPoll
 	case on{woken, postponed}:
-		return joining, unchanged // it asks again once it is back in the queue, in case a slot was freed in between
+		return enqueuing, unchanged // it asks again once it is back in the queue, in case a slot was freed in between
 	case on{queued, applyStarted}, on{woken, applyStarted}:
 		return applying, unchanged
 	case on{applying, applyEnded}:
-		return joining, cooldown
+		return enqueuing, cooldown
 	default:
 		return from, unchanged
 	}

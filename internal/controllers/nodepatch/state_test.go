@@ -16,13 +16,13 @@ func TestTransitions(t *testing.T) {
 
 	// Every phase also handles noTask and newTask. Any other event changes nothing.
 	for from, changes := range map[phase]map[event]outcome{
-		idle:     {},
-		joining:  {recordWritten: {queued, unchanged}},
-		queued:   {labelMissing: {woken, skipPoll}, postponed: {queued, nextPoll}, applyStarted: {applying, unchanged}},
-		woken:    {postponed: {joining, unchanged}, applyStarted: {applying, unchanged}},
-		applying: {applyEnded: {joining, cooldown}},
+		idle:      {},
+		enqueuing: {recordWritten: {queued, unchanged}},
+		queued:    {labelMissing: {woken, skipPoll}, postponed: {queued, nextPoll}, applyStarted: {applying, unchanged}},
+		woken:     {postponed: {enqueuing, unchanged}, applyStarted: {applying, unchanged}},
+		applying:  {applyEnded: {enqueuing, cooldown}},
 	} {
-		changes[noTask], changes[newTask] = outcome{idle, reset}, outcome{joining, reset}
+		changes[noTask], changes[newTask] = outcome{idle, reset}, outcome{enqueuing, reset}
 
 		for e := noTask; e <= applyEnded; e++ {
 			want, listed := changes[e]

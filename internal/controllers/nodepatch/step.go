@@ -157,7 +157,7 @@ func (p *pass) writeRecord(ctx context.Context) (due time.Time, err error) {
 
 		if reason := p.failure(task); reason != "" {
 			record.Failures[task.Name] = rollout.Failure{Task: task.Key(), Reason: reason}
-		} else if phase := p.states[task.Name].phase; phase == joining || phase == queued {
+		} else if phase := p.states[task.Name].phase; phase == enqueuing || phase == queued {
 			record.Enqueue(task.Name)
 		}
 	}

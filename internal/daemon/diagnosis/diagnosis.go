@@ -1,6 +1,6 @@
 // Package diagnosis separates root causes from their effects, for `keelson status`. It does no I/O.
 //
-// It relates problems by their source and reason code, never by Keelson's own wording. Regular
+// It links causes and effects by their source and reason code, never by Keelson's own wording. Regular
 // expressions match only text that a message quotes from the kubelet, containerd or a library.
 package diagnosis
 
@@ -99,7 +99,7 @@ func rank(p *problem) uint {
 		group = ""
 	case applyLoop:
 		// These waits can last for hours, and must not hide a real problem.
-		if p.GetState() == waiting && hasReason(reason.Paused, reason.AwaitingConfirm, reason.AwaitingRollout, reason.Draining)(p) {
+		if p.GetState() == waiting && hasReason(reason.Paused, reason.AwaitingConfirm, reason.AwaitingRollout, reason.Queued, reason.Draining)(p) {
 			group = ""
 		}
 	}

@@ -84,10 +84,10 @@ func ByPattern(text string) string { return mask.Tokens(mask.URLCredentials(text
 
 // isFreeText decides by the name of a field in an API message or a resource.
 func isFreeText(field string) bool {
-	field = strings.TrimSuffix(strings.ToLower(field), "s")
+	field = strings.ToLower(field)
 
-	return slices.ContainsFunc([]string{"message", "reason", "warning", "progres", "error", "fix", "effect", "line", "await"},
-		func(ending string) bool { return strings.HasSuffix(field, ending) })
+	return slices.ContainsFunc([]string{"message", "reason", "warning", "progress", "error", "fix", "effect", "line", "await"},
+		func(word string) bool { return strings.HasSuffix(field, word) || strings.HasSuffix(field, word+"s") })
 }
 
 // validUTF8 repairs file names and program output. Protobuf rejects a whole message for one invalid byte.

@@ -59,8 +59,8 @@ type Kind int
 const (
 	// Local checks read only this host.
 	Local Kind = iota
-	// Preflight checks are local checks that also run before each change. They must be fast, and
-	// know only the cgroup driver of the container runtime.
+	// Preflight checks are local checks that also run before each change. They must be fast. They
+	// cannot query the container runtime, and are given only its cgroup driver.
 	Preflight
 	// Remote checks contact the API server, so the agent does not repeat them while they pass.
 	Remote

@@ -37,9 +37,13 @@ func warning(format string, args ...any) findings {
 	return newFinding(host.CheckWarning, nil, format, args...)
 }
 
-func failed(format string, args ...any) findings { return blocking(nil, format, args...) }
+// failed is a failure that does not refuse a change.
+func failed(format string, args ...any) findings {
+	return newFinding(host.CheckFailed, nil, format, args...)
+}
 
-// blocking is a failure that is certain to stop the kubelet or break its pods. Preflight refuses a change for it.
+// blocking is a failure that is certain to stop the kubelet or break its pods. Preflight refuses a change for it,
+// and reports it at key, the path of the responsible setting in the machine config. key must not be nil.
 func blocking(key []string, format string, args ...any) findings {
 	return newFinding(host.CheckFailed, key, format, args...)
 }

@@ -97,7 +97,7 @@ func TestTheNodesCertificates(t *testing.T) {
 		t.Log("A serving request that nobody approves shows in the status, and the kubelet stays healthy")
 		n.patch("serving", "extraArgs: {rotate-server-certificates: true}")
 		n.sh("keelson apply")
-		n.firstLine("waiting for a serving certificate: nobody has approved")
+		n.firstLine("waiting for a serving certificate: the request has not been approved")
 
 		pid := n.sh("keelson get service -o jsonpath={.spec.pid}")
 		n.prints(fmt.Sprintf(`export KUBECONFIG=%s; kubectl get csr | awk '/system:node:%s .*Pending/ {print $1}' | xargs kubectl certificate approve`, n.rig.Cluster.Kubeconfig, n.Name), "approved")

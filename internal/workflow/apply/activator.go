@@ -134,10 +134,10 @@ func (a *activator) drain(ctx context.Context, c *change) error {
 }
 
 // startProbation locks out operator commands, drains the node, and records the revision. The record
-// comes last: after a crash it counts against the change, whether or not that ever ran.
+// comes last: after a crash, a recorded revision counts as failed even if it never ran.
 func (a *activator) startProbation(ctx context.Context, c *change) error {
 	r := &c.revision
-	a.Supervisor.Reserve(fmt.Sprintf("revision %d is on probation; `keelson status` shows its progress", r.Number))
+	a.Supervisor.BlockCommands(fmt.Sprintf("revision %d is on probation; `keelson status` shows its progress", r.Number))
 
 	if err := a.checkCanStart(ctx, c); err != nil {
 		return err
@@ -204,7 +204,7 @@ func (a *activator) runProbation(ctx context.Context, c *change) (Outcome, error
 
 // startTry leaves an unconfirmed revision running, with operator commands locked out.
 func (a *activator) startTry(ctx context.Context, r store.Revision) {
-	a.Supervisor.Reserve(confirmHint(r.Number))
+	a.Supervisor.BlockCommands(confirmHint(r.Number))
 	a.store.SetActive(r)
 	a.report.revision(ctx, &r, config.RevisionUnconfirmed, "")
 	a.fire(tryStarted)
@@ -216,7 +216,7 @@ func (a *activator) unlock() {
 		return
 	}
 
-	a.Supervisor.Reserve("")
+	a.Supervisor.BlockCommands("")
 
 	if a.uncordon != nil {
 		a.uncordon()

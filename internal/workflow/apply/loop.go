@@ -26,8 +26,8 @@ type Supervisor interface {
 	preflight.Supervisor
 
 	Paused() bool
-	// Reserve makes operator commands fail with the given reason, until it is called with "".
-	Reserve(reason string)
+	// BlockCommands makes operator commands fail with the given reason, until it is called with "".
+	BlockCommands(reason string)
 	// CheckHost returns a host fault that would stop any kubelet, and so must not be blamed on a change.
 	CheckHost(context.Context, *launch.Launch) error
 	// BootID changes with each boot of the host.
@@ -156,23 +156,6 @@ func (l *Loop) step(ctx context.Context) {
 	}
 }
 
-// serve starts on a new request.
-func (r *changeRunner) serve(ctx context.Context, c *change) {
-	switch {
-	case ctx.Err() != nil:
-		r.handleResult(ctx, c, Refused, ctx.Err())
-	case r.states.current == awaitingConfirm:
-		r.confirmOrCancel(ctx, c)
-	default:
-		r.start(ctx, c)
-	}
-}
-
-// serveNext puts a request of the agent's own ahead of all others.
-func (r *changeRunner) serveNext(cause Cause) {
-	r.queue.next = func(ctx context.Context) { r.serve(ctx, newChange(Request{Cause: cause}, r.store)) }
-}
-
 // Submit returns when the loop starts to serve the request; after that, ctx has no effect on it. The
 // channel yields progress and then the outcome, unless the agent stops first. It is always closed, and
 // need not be read.
@@ -236,61 +219,4 @@ func (l *Loop) clear(ctx context.Context, backupDir string, before, then func() 
 	l.runner.serve(ctx, newChange(Request{Cause: Start}, l.store))
 
 	return nil
-}
-
-// job is the work of one request. It runs on the loop's goroutine. Every job that is received
-// runs; if ctx has ended by then, it must not change the config.
-type job func(context.Context)
-
-// queue hands jobs to the loop's goroutine. Only submit may be called from other goroutines.
-type queue struct {
-	jobs chan job
-	// next has been received, and is served before any other job.
-	next job
-}
-
-// submit returns when the loop has received the job.
-func (q *queue) submit(ctx context.Context, j job) error {
-	select {
-	case q.jobs <- j:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// wait waits for a job, and returns true only if the timer fires first. A nil timer never fires.
-func (q *queue) wait(ctx context.Context, timer <-chan time.Time) (fired bool) {
-	if q.next == nil {
-		select {
-		case q.next = <-q.jobs:
-		case <-ctx.Done():
-		case <-timer:
-			return true
-		}
-	}
-
-	return false
-}
-
-// run calls work. If that is interruptible, it is cancelled when a job arrives, because the job may
-// fix whatever the work is waiting for.
-func (q *queue) run(ctx context.Context, interruptible bool, work func(context.Context) error) error {
-	if !interruptible {
-		return work(ctx)
-	}
-
-	ctx, cancel := context.WithCancel(ctx)
-	result := make(chan error, 1)
-
-	go func() {
-		defer cancel()
-
-		result <- work(ctx)
-	}()
-
-	q.wait(ctx, nil)
-	cancel()
-
-	return <-result
 }

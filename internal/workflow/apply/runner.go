@@ -131,7 +131,7 @@ func (r *changeRunner) pin(ctx context.Context, c *change) error {
 		return err
 	})
 	if err != nil && r.queue.next != nil {
-		return reason.With(reason.AwaitingRollout, reconcile.Waiting("another request to finish, before fetching the kubelet"))
+		return reason.With(reason.Queued, reconcile.Waiting("another request to finish, before fetching the kubelet"))
 	}
 
 	return err
@@ -164,7 +164,7 @@ func (r *changeRunner) execute(ctx context.Context, c *change) (Outcome, error) 
 func (r *changeRunner) checkPreconditions(ctx context.Context, c *change, canRollBack, needsProbation bool) error {
 	switch {
 	case !canRollBack && c.Cause == Rollout:
-		return reason.With(reason.AwaitingRollout, errors.New("the node has no working revision to roll back to"))
+		return reason.With(reason.NoGoodRevision, errors.New("the node has no working revision to roll back to"))
 	case !canRollBack && c.TryFor > 0:
 		return errors.New("the node has no working revision to roll back to; leave out --try")
 	case !c.DryRun:
@@ -286,4 +286,21 @@ func (r *changeRunner) confirmOrCancel(ctx context.Context, c *change) {
 
 	r.report.status(ctx)
 	c.respond(event, r.store.Active())
+}
+
+// serve starts on a new request.
+func (r *changeRunner) serve(ctx context.Context, c *change) {
+	switch {
+	case ctx.Err() != nil:
+		r.handleResult(ctx, c, Refused, ctx.Err())
+	case r.states.current == awaitingConfirm:
+		r.confirmOrCancel(ctx, c)
+	default:
+		r.start(ctx, c)
+	}
+}
+
+// serveNext puts a request of the agent's own ahead of all others.
+func (r *changeRunner) serveNext(cause Cause) {
+	r.queue.next = func(ctx context.Context) { r.serve(ctx, newChange(Request{Cause: cause}, r.store)) }
 }

@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -12,9 +11,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/plan"
-	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight/podimpact"
-	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -25,8 +22,13 @@ import (
 // the file and line of each setting, and marks the error Retryable if waiting may fix it.
 type check func(context.Context, *change) error
 
-// checks lists the preflight checks, in the order in which they run. Add a new check here, unless
-// it only compares settings with the running pods: those checks are listed in podimpact.Find.
+// checks lists the preflight checks, in the order in which they run. Where a new check belongs
+// depends on what it needs:
+//
+//   - only the settings: pkg/kubelet/internal/rules, so that `keelson validate` runs it too;
+//   - a fact about the host: doctor.Checks, so that `keelson doctor` runs it too;
+//   - the running pods: podimpact.Find;
+//   - anything else, such as the previous launch: this list.
 func checks() []check {
 	return []check{
 		checkPortsAndToken,
@@ -177,41 +179,4 @@ func (c *change) readNode(ctx context.Context) (podimpact.Node, error) {
 	}
 
 	return node, err
-}
-
-// CheckNodePatches refuses NodePatches that change settings reserved for the node's own config, or
-// the labels that protectedLabels returns for a layer. It is separate from Run because it must pass
-// before a kubelet is fetched.
-func (k *Checker) CheckNodePatches(ctx context.Context, r *store.Revision, protectedLabels func(layer string) []string) error {
-	if len(r.NodePatches) == 0 {
-		return nil
-	}
-
-	// The facts are read for the local config only: a NodePatch must not choose what the agent connects to.
-	local := store.Revision{Layers: r.Layers, Kubelet: r.Kubelet}
-	if _ = local.Merge(); local.Config == nil { // the rules report invalid settings later
-		return reconcile.Invalid(errors.New("the local patches cannot be applied without the NodePatches; edit them so that they can"))
-	}
-
-	facts, _ := k.Facts(ctx, &local)
-
-	// The base config alone is checked too: a local patch may hide a violation today and be deleted tomorrow.
-	for _, files := range []configdir.Files{r.Layers[:1], r.Layers} {
-		without, known := plan.SideOf(files, facts)
-
-		for i := 0; known && i < len(r.NodePatches); i++ {
-			with, merges := plan.SideOf(slices.Concat(files[:1], r.NodePatches[:i+1], files[1:]), facts)
-			if !merges {
-				continue
-			}
-
-			if err := plan.CheckClusterPatch(r.NodePatches[i], without, with, protectedLabels(r.NodePatches[i].Name)); err != nil {
-				return reconcile.Invalid(err)
-			}
-
-			without = with
-		}
-	}
-
-	return nil
 }

@@ -168,7 +168,7 @@ func (c *change) checkRules(ctx context.Context) (err error) {
 	guessed := c.Problems.Err() == nil && c.Revision.Kubelet.Source == ""
 	c.Problems = slices.Concat(c.Problems, c.plan.Problems)
 
-	// A node that works must not be made to wait for a hostname or an address.
+	// On a working node, a missing hostname or address is an error instead of a wait.
 	if len(c.plan.Unmet) > 0 && c.activeHasSpec(ctx) {
 		c.Problems = append(c.Problems, c.plan.Unmet...)
 	}
@@ -184,7 +184,7 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 	}
 
 	// A node that has never run a kubelet loses nothing by accepting a config that has to wait.
-	// Any other node keeps its revision until the host's facts are known, which is not so early in a boot.
+	// Any other node keeps its revision until the host's facts are known, and early in a boot they may be unknown.
 	switch c.last, err = c.Supervisor.LastLaunch(); {
 	case err != nil:
 		return Retryable(err)

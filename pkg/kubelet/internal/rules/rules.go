@@ -1,4 +1,5 @@
-// Package rules reports the settings that a kubelet would reject or silently ignore.
+// Package rules reports the settings that a kubelet would reject or silently ignore, and a few that
+// it would accept but that cannot work.
 package rules
 
 import (
@@ -11,6 +12,7 @@ import (
 
 // allRules lists every rule. To add one, write a function in the file for its topic, list it here,
 // and add a case to pkg/kubelet/testdata/rules. The order does not matter: findings are sorted later.
+// If the rule refuses a setting that a kubelet accepts, mark its cases with "stricter: true".
 func allRules() []func(checker) {
 	return []func(checker){
 		checkFlags, checkNewFields, checkShadowedFields, // names.go

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -97,7 +96,7 @@ func (r *changeRunner) dropPending(ctx context.Context) {
 
 // finish brings the status and the state directory up to date, and only then answers the client.
 func (r *changeRunner) finish(ctx context.Context, c *change, outcome Outcome, err error) {
-	busy := slices.Contains([]reason.Code{reason.Paused, reason.KubeletStopped, reason.AwaitingRollout}, reason.Of(err))
+	busy := slices.Contains([]reason.Code{reason.Paused, reason.KubeletStopped, reason.AwaitingRollout, reason.Queued, reason.NoGoodRevision}, reason.Of(err))
 
 	// Nothing will retry the change, so the error must not read as a wait.
 	if awaited := engine.Awaited(err); awaited != nil && preflight.IsRetryable(err) {
@@ -162,38 +161,4 @@ func (r *changeRunner) prune(ctx context.Context, c *change) {
 
 	r.pruned = err == nil
 	r.report.logError("remove unused kubelets", err)
-}
-
-// stage writes a change's files without activating them. A start or reload in any other boot applies them.
-func (r *changeRunner) stage(c *change, bootID string) error {
-	good := r.store.Good()
-
-	if err := r.store.Stage(store.Staged{
-		Boot: bootID, After: r.store.LastNumber, Edits: good.Layers.Diff(c.revision.Layers), Unwritten: c.revision.Unwritten,
-		Kubelet: c.revision.Kubelet, Replaces: good.Kubelet, Force: c.Force, Author: c.Author,
-	}); err != nil {
-		return fmt.Errorf("record the staged change: %w", err)
-	}
-
-	c.finishWrites(r.store)
-
-	return nil
-}
-
-// unstage forgets the staged change if c has tried or replaced it.
-func (r *changeRunner) unstage(c *change, outcome Outcome) {
-	staged := r.store.Staged()
-	if staged == nil || len(staged.Unwritten) > 0 {
-		return
-	}
-
-	wholeConfig := c.Cause == Apply && (c.Config == nil || c.replacesAll())
-	if c.unattended() && staged.Boot != r.Supervisor.BootID() || wholeConfig && outcome != Refused {
-		r.report.logError("remove the record of the staged change", r.store.Unstage())
-	}
-
-	// The rest of the config directory has not been applied yet.
-	if c.fromStaged && r.queue.next == nil && (outcome == Applied || outcome == Unchanged) {
-		r.serveNext(Reload)
-	}
 }

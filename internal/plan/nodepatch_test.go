@@ -24,7 +24,7 @@ func side(t *testing.T, patches ...string) plan.Side {
 
 func kubeletPatch(settings string) string { return "machine: {kubelet: {" + settings + "}}" }
 
-func TestCheckClusterPatch(t *testing.T) {
+func TestCheckNodePatch(t *testing.T) {
 	const copyToken = `[{"op": "copy", "from": "/cluster/token", "path": "/machine/nodeAnnotations/a"}]`
 
 	for patch, want := range map[string]string{
@@ -45,7 +45,7 @@ func TestCheckClusterPatch(t *testing.T) {
 		"#\n\ufeff" + copyToken:        "copy, move and test",
 		`[{"op": "copy", "from": "\/cluster\/token", "path": "/machine/nodeAnnotations/a"}]`: "copy, move and test",
 	} {
-		err := plan.CheckClusterPatch(machineconfig.Layer{Name: "patch", Data: []byte(patch)}, side(t), side(t, patch), []string{"pool"})
+		err := plan.CheckNodePatch(machineconfig.Layer{Name: "patch", Data: []byte(patch)}, side(t), side(t, patch), []string{"pool"})
 		if want == "" {
 			assert.NoError(t, err, patch)
 		} else {

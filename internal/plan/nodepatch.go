@@ -19,9 +19,9 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// CheckClusterPatch rejects a patch from the cluster that changes a setting reserved for the node's
+// CheckNodePatch rejects a patch from the cluster that changes a setting reserved for the node's
 // own config. It compares the results with and without the patch, so the patch's format does not matter.
-func CheckClusterPatch(patch machineconfig.Layer, without, with Side, selectedLabels []string) error {
+func CheckNodePatch(patch machineconfig.Layer, without, with Side, selectedLabels []string) error {
 	if found := violations(without, with, selectedLabels); len(found) > 0 {
 		return fmt.Errorf("%s: a patch from the cluster may not change %s; set that in the node's own config", patch.Name, strings.Join(found, ", or "))
 	}

@@ -1,0 +1,49 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+)
+
+// CheckNodePatches refuses NodePatches that change settings reserved for the node's own config, or
+// the labels that protectedLabels returns for a layer. It is separate from Run because it must pass
+// before a kubelet is fetched.
+func (k *Checker) CheckNodePatches(ctx context.Context, r *store.Revision, protectedLabels func(layer string) []string) error {
+	if len(r.NodePatches) == 0 {
+		return nil
+	}
+
+	// The facts are read for the local config only: a NodePatch must not choose what the agent connects to.
+	local := store.Revision{Layers: r.Layers, Kubelet: r.Kubelet}
+	if _ = local.Merge(); local.Config == nil { // the rules report invalid settings later
+		return reconcile.Invalid(errors.New("the local patches cannot be applied without the NodePatches; edit them so that they can"))
+	}
+
+	facts, _ := k.Facts(ctx, &local)
+
+	// The base config alone is checked too: a local patch may hide a violation today and be deleted tomorrow.
+	for _, files := range []configdir.Files{r.Layers[:1], r.Layers} {
+		without, known := plan.SideOf(files, facts)
+
+		for i := 0; known && i < len(r.NodePatches); i++ {
+			with, merges := plan.SideOf(slices.Concat(files[:1], r.NodePatches[:i+1], files[1:]), facts)
+			if !merges {
+				continue
+			}
+
+			if err := plan.CheckNodePatch(r.NodePatches[i], without, with, protectedLabels(r.NodePatches[i].Name)); err != nil {
+				return reconcile.Invalid(err)
+			}
+
+			without = with
+		}
+	}
+
+	return nil
+}
