@@ -1,7 +1,9 @@
 package internal_test
 
 import (
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,11 @@ const module = "github.com/keelson-project/keelson/"
 
 // list returns a line of words for each package, with our module's path cut from them.
 func list(t *testing.T, format string, packages string) [][]string {
+	// Go's test cache tracks the files that a test reads, but not those that `go list` reads for it.
+	for _, folder := range []string{"api", "cmd", "hack", "internal", "pkg", "resources"} {
+		require.NoError(t, filepath.Walk("../"+folder, func(_ string, _ fs.FileInfo, err error) error { return err }))
+	}
+
 	command := exec.CommandContext(t.Context(), "go", "list", "-f", format, packages)
 	command.Dir, command.Env = "..", append(command.Environ(), "GOOS=linux")
 

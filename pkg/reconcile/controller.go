@@ -32,7 +32,8 @@ type Controller struct {
 	Step func(context.Context, *Step) error
 	// Watch, if set, calls wake on events from outside the state, until its context ends.
 	Watch func(ctx context.Context, wake func()) error
-	// ClearOnReset makes `keelson reset` delete the outputs that were derived from a config revision.
+	// ClearOnReset makes `keelson reset` delete every resource of the output types that was derived
+	// from a config revision. It has no effect if the Controller is wrapped in another type.
 	ClearOnReset bool
 }
 

@@ -147,9 +147,9 @@ const exitHelp = "\nThe command waits for the outcome. It exits with 1 if the ch
 // changeCommand adds the flags and the behaviour that apply, patch and rollback share. fill sets the change itself.
 func changeCommand(t *term.Term, c *Connection, command *cobra.Command, fill func(*keelsonv1.ApplyRequest, []string) error) *cobra.Command {
 	request, flags := &keelsonv1.ApplyRequest{}, command.Flags()
-	flags.BoolVar(&request.DryRun, "dry-run", false, "check the change and show its plan, but change nothing")
+	flags.BoolVar(&request.DryRun, "dry-run", false, "check the change and show what it would do, but change nothing")
 	flags.BoolVar(&request.Stage, "stage", false, "check the change and write its files, but activate it only at the next apply or boot")
-	flags.BoolVar(&request.Drain, "drain", false, "drain the node first, and uncordon it afterwards")
+	flags.BoolVar(&request.Drain, "drain", false, "drain the node first if the kubelet will restart or pods would be harmed, and uncordon it afterwards")
 	flags.BoolVar(&request.Force, "force", false, "apply the change even if it harms pods or violates the version skew policy")
 	flags.BoolVar(&request.Overwrite, "overwrite", false, "back up and replace files that were edited by hand")
 	tryFor := flags.Duration("try", 0, "roll back after this `DURATION`, unless keelson confirm is run")

@@ -38,12 +38,12 @@ func service(t *term.Term, c *Connection) *cobra.Command {
 }
 
 func pause(t *term.Term, c *Connection) *cobra.Command {
-	return simpleCommand(t, c, "pause", "Suspend changes and repairs while you work on the node by hand",
+	return simpleCommand(t, c, "pause", "Pause the agent: refuse changes, and do not restore files or restart an unhealthy kubelet",
 		(*client.Client).Pause, "Paused until `keelson resume`, even across restarts. The kubelet keeps its current spec.")
 }
 
 func resume(t *term.Term, c *Connection) *cobra.Command {
-	return simpleCommand(t, c, "resume", "Resume changes and repairs after a pause", (*client.Client).Resume, "Resumed. Run `keelson apply` to apply edits to the config directory.")
+	return simpleCommand(t, c, "resume", "Resume the agent after a pause", (*client.Client).Resume, "Resumed. Run `keelson apply` to apply edits to the config directory.")
 }
 
 func simpleCommand(t *term.Term, c *Connection, name, short string, call func(*client.Client, context.Context) error, done string) *cobra.Command {

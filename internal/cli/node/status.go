@@ -182,8 +182,8 @@ func age(since *timestamppb.Timestamp, now time.Time) string {
 func showVersion(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "version",
-		Short: "Show the agent's version and your role",
-		Long:  "Show the agent's version, and the name and role that you are authenticated with. `keelson --version` works without an agent.",
+		Short: "Show the versions of the CLI and the agent, and your role",
+		Long:  "Show the versions of the CLI and the agent, and the name and role that you are authenticated with. `keelson --version` works without an agent.",
 		Args:  cobra.NoArgs,
 	}
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)

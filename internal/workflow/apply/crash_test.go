@@ -138,7 +138,9 @@ func TestAnAcceptedRequestGetsAResponseWhenTheAgentStops(t *testing.T) {
 		n.stop()
 
 		require.NotEmpty(t, events, "its client would wait forever")
-		assert.True(t, outcomeOf(events).Busy)
+		last := outcomeOf(events)
+		assert.True(t, last.Busy)
+		assert.Equal(t, "queue", last.Step, "there is nothing to roll back")
 		assert.Len(t, tree(n.configDir), 1)
 	})
 }

@@ -292,7 +292,7 @@ func (r *changeRunner) confirmOrCancel(ctx context.Context, c *change) {
 func (r *changeRunner) serve(ctx context.Context, c *change) {
 	switch {
 	case ctx.Err() != nil:
-		r.handleResult(ctx, c, Refused, ctx.Err())
+		c.respond(Event{Step: "queue", Message: "the agent is stopping, and did not start this request", Busy: true}, r.store.Active())
 	case r.states.current == awaitingConfirm:
 		r.confirmOrCancel(ctx, c)
 	default:

@@ -126,7 +126,11 @@ func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus,
 
 	existing, err := container.Task(ctx, nil)
 	if err == nil {
-		status, err = existing.Delete(ctx, containerd.WithProcessKill)
+		// Killing a task that has exited can fail, so only one that still runs is killed.
+		status, err = existing.Delete(ctx)
+		if errdefs.IsFailedPrecondition(err) {
+			status, err = existing.Delete(ctx, containerd.WithProcessKill)
+		}
 	}
 
 	if errdefs.IsNotFound(err) {
