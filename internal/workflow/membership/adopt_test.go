@@ -204,8 +204,9 @@ func TestAdoptRetriesAFailedRollback(t *testing.T) {
 			assert.Contains(t, n.adoptionStatus(), "injected failure")
 			assert.Equal(t, errBusy.Error(), n.adopt(false).Message)
 
-			clear(n.fail)
+			n.stopFailing()
 			time.Sleep(time.Minute)
+			synctest.Wait()
 			n.assertKubeadmHasTheHost()
 			assert.Empty(t, n.adoptionStatus())
 		})

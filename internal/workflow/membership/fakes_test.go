@@ -60,8 +60,9 @@ type testNode struct {
 	stop func()
 
 	// calls lists the calls that change the host, in order. A call that is in fail returns an error.
-	calls []string
-	fail  map[string]bool
+	calls     []string
+	fail      map[string]bool
+	failMutex sync.Mutex
 	// loopBusy, if set, makes requests to the apply loop wait until it is closed.
 	loopBusy chan struct{}
 	// reply, if set, is the apply loop's only event. Nothing is applied.
@@ -118,7 +119,18 @@ func (n *testNode) timeout() context.Context {
 	return ctx
 }
 
+// stopFailing ends the injected failures, even while the member retries in the background.
+func (n *testNode) stopFailing() {
+	n.failMutex.Lock()
+	defer n.failMutex.Unlock()
+
+	clear(n.fail)
+}
+
 func (n *testNode) call(name string) error {
+	n.failMutex.Lock()
+	defer n.failMutex.Unlock()
+
 	if n.calls = append(n.calls, name); n.fail[name] {
 		return errInjected
 	}
