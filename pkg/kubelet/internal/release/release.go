@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,7 +137,7 @@ func Lifetime(kind Kind, name string) (first, last Release, known bool) {
 }
 
 // AllNames yields the names of a kind in all releases, in no particular order.
-func AllNames(kind Kind) iter.Seq[string] { return slices.Values(namesByKind()[kind]) }
+func AllNames(kind Kind) iter.Seq[string] { return maps.Keys(namesByKind()[kind]) }
 
 // Names returns the sorted names of a kind that this release has.
 func (r Release) Names(kind Kind) []string {

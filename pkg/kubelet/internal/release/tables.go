@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"embed"
 	"io/fs"
+	"iter"
 	"maps"
 	"path"
-	"slices"
 	"strings"
 	"sync"
-
-	"github.com/siderolabs/gen/xslices"
 )
 
 //go:embed facts.txt defaults.txt learnt/*.txt
@@ -63,16 +61,23 @@ var binaries = sync.OnceValue(func() []binary {
 	return all
 })
 
-// namesByKind indexes all tables.
-var namesByKind = sync.OnceValue(func() map[Kind][]string {
-	subjects := slices.Collect(maps.Keys(spans()))
-	for _, b := range binaries() {
-		subjects = slices.AppendSeq(subjects, maps.Keys(b.facts))
+// namesByKind indexes all tables. Every command builds it, so it makes no temporary copy of them.
+var namesByKind = sync.OnceValue(func() map[Kind]map[string]bool {
+	all := map[Kind]map[string]bool{}
+	add := func(subjects iter.Seq[subject]) {
+		for about := range subjects {
+			if all[about.kind] == nil {
+				all[about.kind] = map[string]bool{}
+			}
+
+			all[about.kind][about.name] = true
+		}
 	}
 
-	all := map[Kind][]string{}
-	for about := range xslices.ToSet(subjects) {
-		all[about.kind] = append(all[about.kind], about.name)
+	add(maps.Keys(spans()))
+
+	for _, b := range binaries() {
+		add(maps.Keys(b.facts))
 	}
 
 	return all
