@@ -61,7 +61,7 @@ var binaries = sync.OnceValue(func() []binary {
 	return all
 })
 
-// namesByKind indexes all tables. Every command builds it, so it makes no temporary copy of them.
+// namesByKind indexes all tables. It avoids a temporary copy of them, which would slow down `keelson render`.
 var namesByKind = sync.OnceValue(func() map[Kind]map[string]bool {
 	all := map[Kind]map[string]bool{}
 	add := func(subjects iter.Seq[subject]) {
