@@ -40,6 +40,13 @@ func (s Settings) Get(field string) Value {
 		return v
 	}
 
+	// The kubelet reports its status at each update if the file sets only the update period.
+	if field == "nodeStatusReportFrequency" {
+		if update := s.InFile("nodeStatusUpdateFrequency"); update.Set() {
+			return Value{Name: field, Raw: update.Raw}
+		}
+	}
+
 	return Value{Name: field, Raw: s.Release.Default(field)}
 }
 
