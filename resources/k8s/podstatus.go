@@ -3,6 +3,7 @@ package k8s
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
@@ -41,6 +42,8 @@ type PodStatusSpec struct {
 	Sysctls []string `yaml:"sysctls,omitempty" protobuf:"13"`
 	// RestartPolicy is "Always", "OnFailure" or "Never".
 	RestartPolicy string `yaml:"restartPolicy,omitempty" protobuf:"14"`
+	// Created is its creation time. A restarted kubelet admits the oldest pods first.
+	Created time.Time `yaml:"created,omitempty" protobuf:"15"`
 }
 
 // NewPodStatus makes a PodStatus.

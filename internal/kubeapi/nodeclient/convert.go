@@ -73,6 +73,7 @@ type Pod struct {
 func podOf(from *corev1.Pod) *Pod {
 	p := &Pod{ID: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
 		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
+		Created:     from.CreationTimestamp.UTC(),
 		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec), RestartPolicy: string(from.Spec.RestartPolicy),
 		Requests: quantities(resourcehelper.PodRequests(from, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
 		Ready: slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {

@@ -4,15 +4,20 @@ import (
 	"context"
 	"maps"
 	"runtime"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight/podimpact"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // checkPods refuses a change that would disrupt pods or break the version skew policy. It reports
@@ -46,6 +51,31 @@ func checkPods(ctx context.Context, c *change) error {
 	return retryableIf(c.AtStart && node.Status.Stale, c.report(append(impact, skew...)))
 }
 
+// RejectedBy returns the IDs of the cluster pods that a kubelet restarted with revision r would fail or
+// preempt. It returns none if that is unknown.
+func (k *Checker) RejectedBy(ctx context.Context, r *store.Revision) (rejected []string) {
+	l, err := launch.New(k.Side(ctx, r).Spec, plan.KubeletSecrets(r.Config), nil)
+	if err != nil {
+		return nil
+	}
+
+	pods := nodestate.Snapshot{}.WithPods(ctx, k.State).Pods
+	maps.DeleteFunc(pods, func(id string, pod k8s.PodStatusSpec) bool {
+		return nodestate.Ended(pod) || pod.Mirror || strings.HasPrefix(id, nodestate.CanaryPrefix)
+	})
+
+	oldestFirst := slices.Sorted(maps.Keys(pods))
+	slices.SortStableFunc(oldestFirst, func(a, b string) int { return pods[a].Created.Compare(pods[b].Created) })
+
+	for i, id := range oldestFirst {
+		if i+len(r.Config.StaticPods) >= int(l.Settings.MaxPods) && !pods[id].Terminating {
+			rejected = append(rejected, id)
+		}
+	}
+
+	return rejected
+}
+
 // allow turns findings into notes.
 func (c *change) allow(findings kubelet.Findings, hint string) {
 	for i := range findings {
@@ -69,7 +99,7 @@ func (c *change) readNode(ctx context.Context) (podimpact.Node, error) {
 	}
 
 	for name, pod := range snapshot.Pods {
-		if !nodestate.Ended(pod) {
+		if !nodestate.Ended(pod) && !strings.HasPrefix(name, nodestate.CanaryPrefix) {
 			node.Pods = append(node.Pods, podimpact.Pod{Name: name, PodStatusSpec: pod})
 		}
 	}
@@ -85,7 +115,7 @@ func (c *change) readNode(ctx context.Context) (podimpact.Node, error) {
 	}
 
 	for _, found := range running {
-		if _, known := snapshot.Pods[found.Name]; !known {
+		if _, known := snapshot.Pods[found.Name]; !known && !strings.HasPrefix(found.Name, nodestate.CanaryPrefix) {
 			pod := podimpact.Pod{Name: found.Name, SpecUnknown: !found.Static}
 			pod.Mirror = found.Static
 			node.Pods = append(node.Pods, pod)

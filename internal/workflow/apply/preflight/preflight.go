@@ -5,6 +5,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -79,6 +80,8 @@ type Result struct {
 	Difference      *Difference
 	Launch          *launch.Launch
 	Restarts        bool
+	// ChangesStaticPods is set if machine.pods differs from the last good revision's.
+	ChangesStaticPods bool
 	// DisruptsPods is set if the change disrupts pods, and --drain or --force has allowed that.
 	DisruptsPods bool
 
@@ -204,6 +207,7 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 
 	if good.Exists() {
 		c.Difference = &Difference{From: c.Side(ctx, good), To: plan.Side{Config: c.Revision.Config, Spec: c.plan.Spec}, Files: c.Revision.Changed}
+		c.ChangesStaticPods = !maps.Equal(plan.StaticPods(good.Config), plan.StaticPods(c.Revision.Config))
 
 		// A restart that the last good revision needs anyway is not caused by this change.
 		if !c.ActivationDeferred {
