@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
-// Command is an operator's instruction to the supervisor.
+// Command is an instruction to the supervisor, from an operator or from another part of the agent.
 type Command string
 
 // The commands.
@@ -24,6 +24,9 @@ const (
 	Resume  Command = "resume"
 	// Forget clears all record of earlier kubelets. Send it once the kubelet has stopped and its spec is deleted.
 	Forget Command = "forget"
+	// Reregister restarts a running kubelet whose Node was deleted, because a kubelet registers only when it starts.
+	// Unlike Restart, it works while commands are blocked, and it does not end a stop or a backoff.
+	Reregister Command = "reregister"
 )
 
 // request is a command whose sender waits for the result. Sync closes done after publishing the Service.
@@ -50,7 +53,7 @@ func (q *commandQueue) Send(ctx context.Context, command Command) error {
 
 	defer q.lock.Release(1)
 
-	if q.reservedFor != "" && command != Start && command != Resume {
+	if q.reservedFor != "" && command != Start && command != Resume && command != Reregister {
 		return fmt.Errorf("cannot %s now: %s", command, q.reservedFor)
 	}
 
@@ -93,7 +96,9 @@ func (m *lifecycle) refusal(command Command, reattachErr error) error {
 	switch {
 	case reattachErr != nil && command != Pause && command != Resume: // the others need to know whether a kubelet runs
 		return fmt.Errorf("cannot %s now: %w", command, reattachErr)
-	case command == Restart && m.kubelet != nil && m.desired.launch == nil:
+	case command == Reregister && m.store.Paused():
+		return errors.New("the node is paused")
+	case (command == Restart || command == Reregister) && m.kubelet != nil && m.desired.launch == nil:
 		return errors.New("cannot restart now: the agent has no settings to start the kubelet with; " +
 			"if the node is paused, run `keelson resume`, otherwise see `keelson status`")
 	default:
@@ -126,6 +131,8 @@ func (m *lifecycle) execute(step *reconcile.Step, command Command, reattachErr e
 		if command == Restart {
 			m.stop(step, restartNeeded, errors.New("an operator restarted it"))
 		}
+	case Reregister:
+		m.stop(step, restartNeeded, errors.New("its Node was deleted"))
 	case Forget:
 		m.store.overrides, m.history = overrides{}, history{}
 		m.fire(startRequested)

@@ -81,6 +81,30 @@ func TestAReservationRefusesAllButStartAndResume(t *testing.T) {
 	})
 }
 
+func TestReregisterIsADeliberateRestartThatCannotBeBlocked(t *testing.T) {
+	started(t, func(t *testing.T, _ *fakeHost, a *agent) {
+		a.BlockCommands("revision 2 is on probation")
+		a.send(service.Reregister)
+		a.expect(running, 2, "")
+		assert.Equal(t, "its Node was deleted", a.service().LastExit.Reason)
+		assert.False(t, a.service().LastExit.Failed)
+		assert.Zero(t, a.service().Failures)
+	})
+}
+
+func TestReregisterRespectsAPauseAndAStop(t *testing.T) {
+	started(t, func(t *testing.T, _ *fakeHost, a *agent) {
+		a.send(service.Pause)
+		require.ErrorContains(t, a.sendWithin(time.Minute, service.Reregister), "paused")
+		a.send(service.Resume)
+		a.expect(running, 1, "")
+
+		a.send(service.Stop)
+		a.send(service.Reregister)
+		a.expect(runtime.ServiceStopped, 0, "keelson service start")
+	})
+}
+
 func TestForgetReturnsToTheInitialState(t *testing.T) {
 	started(t, func(t *testing.T, _ *fakeHost, a *agent) {
 		a.send(service.Stop)

@@ -75,7 +75,7 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 	controllers := slices.Concat(
 		pipeline.All(configs, machine.AddressesInUse()),
 		host.Controllers(machine, configs),
-		node.Controllers(cluster),
+		node.Controllers(cluster, supervisor),
 		[]controller.Controller{
 			kubelet.Controller(supervisor),
 			hostcheck.Controller(),

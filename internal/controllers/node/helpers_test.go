@@ -43,6 +43,7 @@ type agent struct {
 	t               *testing.T
 	api             *server
 	certificateFile string
+	supervisor      fakeSupervisor
 	// crash makes the status controller fail, so that COSI restarts it.
 	crash chan struct{}
 }
@@ -79,7 +80,7 @@ func run(t *testing.T, test func(*testing.T, *agent)) {
 		a.Cluster = nodeclient.New(late, a.certificateFile)
 		a.Dial = a.api.dial
 
-		controllers := Controllers(a.Cluster)
+		controllers := Controllers(a.Cluster, &a.supervisor)
 		controllers[0] = crashable{controllers[0], a.crash}
 
 		a.Runtime = kit.Start(t, xslices.Map(controllers, func(c controller.Controller) kit.Controller { return c })...)

@@ -47,6 +47,8 @@ type server struct {
 	requests []string
 	down     bool
 	conns    map[net.Conn]bool
+	// nodeDeleted leaves the Node out of lists.
+	nodeDeleted bool
 	// fault may fail a request. It runs under the mutex.
 	fault func(request, body string) *apierrors.StatusError
 }
@@ -183,7 +185,7 @@ func (s *server) answer(request, selector string, body []byte) any {
 	switch {
 	case request == "GET version":
 		return map[string]string{"gitVersion": "v1.34.3"}
-	case request == "GET nodes" && ours:
+	case request == "GET nodes" && ours && !s.nodeDeleted:
 		return corev1.NodeList{ListMeta: listed, Items: []corev1.Node{s.node}}
 	case request == "GET pods" && ours:
 		list := corev1.PodList{ListMeta: listed}

@@ -76,6 +76,19 @@ func connectionStatus(s nodeclient.Snapshot, service runtime.ServiceSpec) error 
 	case !service.Healthy || service.Reason != "":
 		return reconcile.WaitingOn(runtime.ServiceType, "the kubelet to register the Node %s", s.Name)
 	default:
-		return reason.With(reason.NodeNotRegistered, reconcile.Waiting("the kubelet to register the Node %s; if that was deleted, run `keelson service restart`", s.Name))
+		return reason.With(reason.NodeNotRegistered, reconcile.Waiting("the kubelet to register the Node %s%s", s.Name, registrationAdvice(s, service)))
+	}
+}
+
+func registrationAdvice(s nodeclient.Snapshot, service runtime.ServiceSpec) string {
+	switch {
+	case s.Deletion == nil: // it is slow to register, or was deleted while the agent was down
+		return "; if that was deleted, run `keelson service restart`"
+	case registersAgain(s, service):
+		return " again, after it was deleted"
+	case s.Deletion.Decommissioned:
+		return ", which was cordoned and then deleted; to bring it back, run `keelson service restart`"
+	default:
+		return ", which was deleted; the node is paused, so run `keelson service restart` or `keelson resume`"
 	}
 }

@@ -69,6 +69,8 @@ type Observed struct {
 	ServerVersion string
 	Node          *corev1.Node
 	Pods          map[string]*Pod
+	// Deletion is set while a Node that this agent has seen is missing.
+	Deletion *Deletion
 }
 
 // New returns a Cluster. certificateFile is CertificateFile, except in tests.

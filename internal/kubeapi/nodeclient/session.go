@@ -192,7 +192,10 @@ func (w *watcher) watch(ctx context.Context, listed Observed) error {
 	group, ctx := errgroup.WithContext(ctx)
 	opened := func() error {
 		if open.Add(1) == 2 {
-			w.update(func(s *Snapshot) { s.Observed, s.Live, s.Err = listed, true, nil })
+			w.update(func(s *Snapshot) {
+				s.ServerVersion, s.Pods, s.Live, s.Err = listed.ServerVersion, listed.Pods, true, nil
+				s.setNode(listed.Node)
+			})
 			listed = Observed{} // this closure lives as long as the watches, and must not keep old pods in memory
 
 			close(bothOpen)
@@ -215,11 +218,12 @@ func (w *watcher) watch(ctx context.Context, listed Observed) error {
 func (w *watcher) handle(object runtime.Object, deleted bool) {
 	switch object := object.(type) {
 	case *corev1.Node:
-		if deleted {
-			object = nil
-		}
-
-		w.update(func(s *Snapshot) { s.Node = object })
+		w.update(func(s *Snapshot) {
+			// The event of a deletion has the Node's final state.
+			if s.setNode(object); deleted {
+				s.setNode(nil)
+			}
+		})
 	case *corev1.Pod:
 		p := podOf(object)
 		if !deleted && reflect.DeepEqual(w.cluster.Snapshot().Pods[p.ID], p) {

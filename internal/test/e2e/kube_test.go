@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -165,12 +167,30 @@ func TestTheNodesLabels(t *testing.T) {
 	n.prints("keelson get controllers k8s.NodeController", "ready")
 	assert.Equal(t, writes, n.nodeWrites())
 
-	t.Log("A deleted Node is reported, and registers again with all its labels")
+	t.Log("A deleted Node registers again by itself, with all its labels, before its pods are collected")
+	n.administer(`{"spec": {"taints": null}}`)
+	n.runPod()
+
+	containers, deleted := n.containers(n.Name), time.Now()
+
 	n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
-	n.firstLine("if that was deleted, run `keelson service restart`")
+	n.ready(n.Name)
+	t.Logf("The Node was Ready again after %s", time.Since(deleted).Round(100*time.Millisecond))
+
+	pid = n.replaced(pid)
+	n.labelled("example.com/rack=b,example.com/scrape=true")
+	assert.Equal(t, containers, n.containers(n.Name))
+	assert.Equal(t, "false its Node was deleted", n.sh("keelson get service kubelet -o 'jsonpath={.spec.lastExit.failed} {.spec.lastExit.reason}'"))
+	n.announced("Warning NodeDeleted: The Node was deleted")
+	n.announced("Normal KubeletRestarted: The kubelet was restarted: its Node was deleted")
+
+	t.Log("A Node that was cordoned and then deleted stays deleted, until an operator restarts the kubelet")
+	n.administer(`{"spec": {"unschedulable": true}}`)
+	n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
+	n.firstLine("cordoned and then deleted; to bring it back, run `keelson service restart`")
+	assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 	n.sh("keelson service restart")
 	n.ready(n.Name)
-	n.labelled("example.com/rack=b,example.com/scrape=true")
 
 	t.Log("Events record changes, and restarts with their causes")
 	n.announced("Normal ConfigApplied: revision 2")

@@ -117,8 +117,9 @@ func TestTheStatusNamesAFaultOfTheClusterConnection(t *testing.T) {
 	n.sh("ip address add 198.51.100.231/24 dev eth0")
 	n.healthy()
 
+	n.administer(`{"spec": {"unschedulable": true}}`)
 	n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
-	assert.Contains(t, n.blames("the kubelet to register the Node .* if that was deleted"), "Node not registered")
+	assert.Contains(t, n.blames("the kubelet to register the Node .* cordoned and then deleted"), "Node not registered")
 
 	n.sh("head -c 15M /dev/zero > /var/lib/kubelet/filler; keelson service restart")
 	n.prints("keelson status | grep ^Cluster", "DiskPressure")
