@@ -1,8 +1,11 @@
 package doctor
 
 import (
+	"os"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -10,18 +13,35 @@ import (
 )
 
 func checkResolvConf(c *checker) findings {
+	const (
+		maxSize    = 10 << 20
+		useAnother = "set HostConfig.resolvConf to a file in the format of /etc/resolv.conf"
+	)
+
 	if ptr.Deref(c.Settings.ResolverConfig, "") == "" {
 		return ok("resolvConf is empty, so pods do not inherit the host's name servers")
 	}
 
-	name := c.hostPath(*c.Settings.ResolverConfig)
+	name, key := c.hostPath(*c.Settings.ResolverConfig), hostConfigKey("resolvConf")
 
-	switch text, err := c.host.read(name); {
+	// Reading a pipe or a device could block, so the type is checked first.
+	switch file, err := c.host.stat(name); {
 	case isNotExist(err):
-		return blocking(hostConfigKey("resolvConf"), "%s does not exist, and pods cannot start without it", name).
+		return blocking(key, "%s does not exist, and pods cannot start without it", name).
 			fix("create the file, or set HostConfig.resolvConf to another one")
 	case err != nil:
-		return unknown(err)
+		return unreadable(key, err, useAnother)
+	case !file.Mode().IsRegular() && c.host.resolve(name) != os.DevNull:
+		return blocking(key, "%s is not a regular file, so no pod can start", name).fix(useAnother)
+	case file.Size() >= maxSize:
+		return blocking(key, "%s is larger than the 10 MiB that the kubelet reads, so no pod can start", name).fix(useAnother)
+	}
+
+	switch text, err := c.host.read(name); {
+	case err != nil:
+		return unreadable(key, err, useAnother)
+	case slices.ContainsFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "nameserver" }):
+		return blocking(key, "%s has a nameserver line with no address, so no pod can start", name).fix("complete or remove that line")
 	case plan.NamesRemoteServer(text):
 		return ok("%s lists a name server that is not on loopback", name)
 	default:

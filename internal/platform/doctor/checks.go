@@ -30,6 +30,7 @@ func Checks() []*Check {
 		{Name: "kernel-tunables", run: checkTunables},
 		{Name: "swap", Kind: Preflight, run: checkSwap},
 		{Name: "disk", run: checkDisk},
+		{Name: "directories", Kind: Preflight, run: checkDirectories},
 		{Name: "reservations", Kind: Preflight, run: checkReservations},
 		{Name: "resolv-conf", Kind: Preflight, run: checkResolvConf},
 		{Name: "node-ip", Kind: Preflight, run: checkNodeIP},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -114,7 +115,13 @@ func TestFiles(t *testing.T) {
 	assertRows(t, map[string]row{
 		"resolver":            {resolver("nameserver 127.0.0.53\nnameserver 192.0.2.53"), "ok"},
 		"local resolver":      {resolver("# nameserver 192.0.2.53\nnameserver ::1\nnameserver 0.0.0.0\nnameserver fe80::1%eth0"), "warning"},
-		"unreadable resolver": {resolver("-> r"), "skipped"},
+		"unreadable resolver": {resolver("-> r"), "failed: .*too many levels"},
+		"no resolver at all":  {resolver("-> /dev/null"), "warning"},
+		"endless resolver":    {resolver("-> /dev/zero"), "failed: /r is not a regular file"},
+		"resolver directory":  {resolver("-> ."), "failed: /r is not a regular file"},
+		"huge resolver":       {resolver(strings.Repeat("\n", 10<<20)), "failed: /r is larger"},
+		"incomplete resolver": {resolver("nameserver 192.0.2.53\nnameserver \n"), "failed: /r has a nameserver line with no address"},
+		"forbidden resolver":  {unreadable([]string{"key"}, fs.ErrPermission, "fix it"), "skipped: .* => run this as root"},
 		"unreadable key":      {checkTLSFiles(checkerOf(t, tls, files{"/crt": "", "/key": "-> key"})), "skipped"},
 		"unreadable provider": {checkCredentialProviders(checkerOf(t, provider, files{"/providers/p": "-> p"})), "skipped"},
 		"in the image":        {checkCredentialProviders(checkerOf(t, provider, nil)), "warning"},

@@ -59,6 +59,16 @@ func unknown(err error) findings {
 	return skipped("%v", err)
 }
 
+// unreadable refuses a change whose file or directory could not be read. A lack of permission says nothing about
+// the host, so `keelson doctor` shows the check as skipped.
+func unreadable(key []string, err error, fix string) findings {
+	if errors.Is(err, fs.ErrPermission) {
+		return newFinding(host.CheckSkipped, key, "%v", err).fix("%s, or %s", runAsRoot, fix)
+	}
+
+	return blocking(key, "%v", err).fix("%s", fix)
+}
+
 // fix sets the remedy of the last finding.
 func (found findings) fix(format string, args ...any) findings {
 	found[len(found)-1].Fix = fmt.Sprintf(format, args...)

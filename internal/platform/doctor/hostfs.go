@@ -23,6 +23,35 @@ func (h hostFS) read(name string) (string, error) {
 
 func (h hostFS) stat(name string) (fs.FileInfo, error) { return os.Stat(h.root + name) }
 
+func (h hostFS) list(dir string) ([]fs.DirEntry, error) { return os.ReadDir(h.root + dir) }
+
+// resolve follows the symlinks in a clean, absolute path. Unlike filepath.EvalSymlinks, it needs no part of the path to exist.
+func (h hostFS) resolve(name string) string {
+	const maxLinks = 40 // as in Linux
+
+	resolved, rest := "/", strings.Split(name, "/")
+
+	for links := 0; len(rest) > 0; {
+		next := path.Join(resolved, rest[0])
+		rest = rest[1:]
+
+		target, err := os.Readlink(h.root + next)
+		if err != nil || links == maxLinks {
+			resolved = next
+
+			continue
+		}
+
+		if links++; path.IsAbs(target) {
+			resolved = "/"
+		}
+
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+
+	return resolved
+}
+
 func (h hostFS) exists(name string) bool {
 	_, err := h.stat(name)
 
