@@ -95,6 +95,8 @@ func mergeSources(sources []*k8s.NodeMetadata, node *corev1.Node) desiredMetadat
 		}
 	}
 
+	d.fitAnnotations(node)
+
 	return d
 }
 
