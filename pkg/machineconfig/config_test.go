@@ -46,7 +46,7 @@ func TestBothSpellingsGiveTheSameSettings(t *testing.T) {
 		},
 		Host: mustLoad(t, "").Host,
 		StaticPods: []machineconfig.StaticPod{{
-			Namespace: "default", Name: "web", Manifest: `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web"},"spec":{"containers":[{"name":"c"}]}}`,
+			Namespace: "default", Name: "web", Manifest: `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web"},"spec":{"containers":[{"image":"i","name":"c"}]}}`,
 		}},
 	}
 

@@ -5,11 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	strictjson "sigs.k8s.io/json"
 )
+
+const codeIncompletePod = "incomplete-pod"
 
 func (d decoder) staticPods() []StaticPod {
 	var pods []StaticPod
@@ -104,11 +108,26 @@ func (d decoder) checkPod(given setting, manifest []byte) bool {
 		}
 	}
 
+	d.checkContainers(given.child("spec"))
+
 	if len(pod.Spec.Containers) == 0 {
 		d.fail(codeMissing, given.position(), given.keyPath, "the pod has no containers", "add spec.containers")
 	}
 
 	return len(pod.Spec.Containers) > 0
+}
+
+// checkContainers only warns, so that a node that already has such a pod can still load its config.
+// Preflight refuses a change that adds one.
+func (d decoder) checkContainers(spec setting) {
+	for _, container := range slices.Concat(spec.child("initContainers").items(), spec.child("containers").items()) {
+		for _, key := range []string{"name", "image"} {
+			if strings.TrimSpace(container.get(key).value()) == "" {
+				d.add(SeverityWarning, codeIncompletePod, container.position(), container.keyPath,
+					"the container has no "+key+", so the kubelet ignores the whole pod", "add its "+key)
+			}
+		}
+	}
 }
 
 // findMismatch finds the value that a JSON type error refers to. The error's path omits list indexes and map keys.

@@ -15,7 +15,7 @@ import (
 func TestEachMistakeGetsOneErrorWithPositionAndHint(t *testing.T) {
 	const (
 		host = "apiVersion: keelson.dev/v1alpha1\nkind: HostConfig\n"
-		pod  = "{metadata: {name: a}, spec: {containers: [{name: a}]}}"
+		pod  = "{metadata: {name: a}, spec: {containers: [{name: a, image: i}]}}"
 	)
 
 	for _, c := range []struct{ patch, code, at, says string }{
@@ -42,7 +42,7 @@ func TestEachMistakeGetsOneErrorWithPositionAndHint(t *testing.T) {
 		{"machine: {kubelet: {nodeIP: {validSubnets: [! 10.0.0.0/8]}}}", "syntax", "1:45", "in quotes"},
 		{"machine:\n  type: a\n  type: b", "duplicate", "3:3", "first at p1:2:3"},
 		{host + "---\n" + host, "duplicate", "4:1", "same document at p1:1:1"},
-		{"machine: {pods: [" + pod + ", " + strings.Replace(pod, "[{name: a}]", "[{name: b}]", 1) + "]}", "duplicate", "1:74", "already at p1:1:18"},
+		{"machine: {pods: [" + pod + ", " + strings.Replace(pod, "[{name: a,", "[{name: b,", 1) + "]}", "duplicate", "1:84", "already at p1:1:18"},
 		{"machine:\n  type: w\xe9rker", "encoding", "2:10", "not UTF-8"},
 		{"machine:\n  type: \x1b[1m", "encoding", "2:9", "U+001B"},
 		{kubelet(`image: "kubelet:${VERSION}"`), "template", "1:28", "render the file first"},
@@ -131,7 +131,7 @@ func TestWarningsAndNotes(t *testing.T) {
 		{kubelet("extraConfig: {kubeReserved: {cpu: }}"), machineconfig.SeverityNote, "kubeReserved.cpu: a key with no value changes nothing"},
 		{"machine: {nodeLabels: {example.com/a: }}", machineconfig.SeverityNote, "changes nothing"},
 		{kubelet("image: k8s") + "\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, kubeletBinary: /k}", machineconfig.SeverityWarning, "the image is not run"},
-		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, comand: ['${X}']}]}}]}", machineconfig.SeverityWarning, "base:1:70: machine.pods[0].spec.containers[0].comand"},
+		{"machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, comand: ['${X}'], image: i}]}}]}", machineconfig.SeverityWarning, "base:1:70: machine.pods[0].spec.containers[0].comand"},
 	} {
 		_, problems := load(c.config)
 		require.Len(t, problems, 1, c.config)

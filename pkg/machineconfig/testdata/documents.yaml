@@ -19,7 +19,7 @@ labels: {a: 1.10}
 annotations: {b: no}
 taints: {c: NoSchedule, a: "v:NoSchedule", b: ":NoExecute"}
 ---
-{apiVersion: v1alpha1, kind: KubeStaticPodConfig, name: web, pod: {spec: {containers: [{name: c}]}}}
+{apiVersion: v1alpha1, kind: KubeStaticPodConfig, name: web, pod: {spec: {containers: [{name: c, image: i}]}}}
 ---
 {apiVersion: v1alpha1, kind: HostnameConfig, hostname: a.example, auto: off}
 ---

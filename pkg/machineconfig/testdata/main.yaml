@@ -18,7 +18,7 @@ machine:
   nodeTaints: {c: NoSchedule, a: "v:NoSchedule", b: ":NoExecute"}
   pods:
     - metadata: {name: web}
-      spec: {containers: [{name: c}]}
+      spec: {containers: [{name: c, image: i}]}
   network:
     hostname: a.example
     interfaces:

@@ -26,6 +26,10 @@ func checks() []check {
 		checkPortsAndToken,
 		checkAPIServer,
 		checkHost,
+		checkAnnotations,
+		checkHarmfulSettings,
+		checkStaticPodContainers,
+		checkNodeAddress,
 		checkWithKubeletBinary,
 		checkPods,
 	}
@@ -62,11 +66,26 @@ func checkHost(_ context.Context, c *change) error {
 		return nil
 	}
 
+	findings := c.withoutExistingFaults(c.HostChecker.Preflight(c.plan.Spec, c.plan.Inputs.Profile.CgroupDriver))
+
 	// Addresses come and go, even between the plan and this check.
-	findings := c.HostChecker.Preflight(c.plan.Spec, c.plan.Inputs.Profile.CgroupDriver)
 	addressGone := slices.ContainsFunc(findings, func(f kubelet.Finding) bool { return f.Code == "host-node-ip" })
 
 	return retryableIf(c.last == nil || addressGone, c.report(findings))
+}
+
+// withoutExistingFaults drops the host findings that the kubelet can start with, if its last launch has them too.
+func (c *change) withoutExistingFaults(findings kubelet.Findings) kubelet.Findings {
+	survivable := func(f kubelet.Finding) bool { return f.Code == "host-directories" || f.Code == "host-resolv-conf" }
+	if c.last == nil || !slices.ContainsFunc(findings, survivable) {
+		return findings
+	}
+
+	existing := c.HostChecker.Preflight(c.last.Spec, c.plan.Inputs.Profile.CgroupDriver)
+
+	return slices.DeleteFunc(slices.Clone(findings), func(f kubelet.Finding) bool {
+		return survivable(f) && slices.ContainsFunc(existing, func(old kubelet.Finding) bool { return reflect.DeepEqual(old, f) })
+	})
 }
 
 // checkWithKubeletBinary has the new kubelet validate its settings. A retry reuses the answer.
