@@ -35,8 +35,10 @@ import (
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/container"
+	"github.com/keelson-project/keelson/internal/service/runner/proc"
 	"github.com/keelson-project/keelson/internal/service/runner/process"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/membership"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
@@ -65,8 +67,12 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 		return nil, err
 	}
 
+	nodeChecker := nodecheck.Node{
+		State: st, LastLaunch: supervisor.LastLaunch, LeaseRenewed: cluster.LeaseRenewed,
+		Log: kubeletlog.In(s.stateDir), CertificateFile: nodeclient.CertificateFile, Environment: proc.Inherited(),
+	}
 	changes := apply.New(apply.Deps{
-		ConfigDir: s.configDir, StateDir: s.stateDir,
+		ConfigDir: s.configDir, StateDir: s.stateDir, NodeChecker: nodeChecker,
 		Disk: fsutil.Private{}, State: st, Host: machine, HostChecker: doctor.HostChecker{}, Kubelets: backends,
 		Supervisor: supervisor, Cluster: cluster, Redact: secrets.Text, Logger: s.logger.With(logging.Controller(apply.Name)),
 	})

@@ -26,6 +26,11 @@ func (c *Client) Status(ctx context.Context) (*keelsonv1.StatusResponse, error) 
 	return c.node.Status(ctx, &keelsonv1.StatusRequest{})
 }
 
+// CheckNode runs the node checks of a probation, which start a canary pod.
+func (c *Client) CheckNode(ctx context.Context) (*keelsonv1.CheckNodeResponse, error) {
+	return c.node.CheckNode(ctx, &keelsonv1.CheckNodeRequest{})
+}
+
 // Explain says where a kubelet setting comes from.
 func (c *Client) Explain(ctx context.Context, request *keelsonv1.ExplainRequest) (*keelsonv1.ExplainResponse, error) {
 	return c.node.Explain(ctx, request)

@@ -8,7 +8,7 @@
 //  3. Check keys and types (check.go) against the list of settings (settings.go).
 //  4. Decode the values into a Config (decode.go, values.go).
 //
-// hostconfig.go holds everything about the HostConfig document.
+// hostconfig.go and hostchecks.go hold everything about the HostConfig document.
 package machineconfig
 
 import (
@@ -26,6 +26,8 @@ type Config struct {
 	Cluster    Cluster
 	Host       Host
 	StaticPods []StaticPod
+	// Checks are those in HostConfig, sorted by name. They are not in Host, which must stay comparable with ==.
+	Checks []Check
 
 	view view
 }

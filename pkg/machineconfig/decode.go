@@ -19,7 +19,7 @@ type decoder struct {
 }
 
 func (d decoder) config() *Config {
-	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: decodeHost(d), StaticPods: d.staticPods(), view: d.view}
+	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: decodeHost(d), StaticPods: d.staticPods(), Checks: d.checks(), view: d.view}
 
 	if image := d.at("machine.kubelet.image"); config.Host.KubeletBinary != "" && config.Kubelet.Image != "" {
 		d.add(SeverityWarning, codeImageIgnored, image.position(), image.keyPath, "the image is not run, because HostConfig.kubeletBinary is set", "remove one of the two")

@@ -38,6 +38,7 @@ func hostShape() *shape {
 		text("staticPodListURL", "A URL to fetch static pods from."),
 		text("credentialProviderBinDir", "Where credential providers are installed."),
 		text("probation", "How long the kubelet must stay healthy after a change. Default: 10s."),
+		checksShape(),
 		boolean("clusterPatches", "Applies NodePatches from the cluster."),
 	)
 }

@@ -2,6 +2,7 @@ package machineconfig
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,9 +17,10 @@ func TestEveryHostSettingIsDecoded(t *testing.T) {
 	}
 
 	defaults, _ := load("")
-	require.Len(t, hostShape().fields, reflect.TypeFor[Host]().NumField())
+	keys := slices.DeleteFunc(keysOf(hostShape().fields), func(key string) bool { return key == "checks" }) // those are in Config
+	require.Len(t, keys, reflect.TypeFor[Host]().NumField())
 
-	for _, key := range keysOf(hostShape().fields) {
+	for _, key := range keys {
 		field := func(c *Config) any {
 			return reflect.ValueOf(c.Host).FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, key) }).Interface()
 		}

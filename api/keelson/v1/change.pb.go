@@ -459,7 +459,7 @@ func (x *Patch) GetDelete() bool {
 // Rollback creates a new revision with the files and the kubelet of an earlier one.
 type Rollback struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 0 means the good revision before the active one. It also undoes an unconfirmed change immediately.
+	// 0 means the good revision before the active one. It also undoes at once a change that is on probation or unconfirmed.
 	Revision      uint32 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

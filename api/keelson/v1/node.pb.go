@@ -940,6 +940,148 @@ func (x *Exit) GetReason() string {
 	return ""
 }
 
+type CheckNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckNodeRequest) Reset() {
+	*x = CheckNodeRequest{}
+	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckNodeRequest) ProtoMessage() {}
+
+func (x *CheckNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckNodeRequest.ProtoReflect.Descriptor instead.
+func (*CheckNodeRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{12}
+}
+
+type CheckNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Checks        []*NodeCheck           `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckNodeResponse) Reset() {
+	*x = CheckNodeResponse{}
+	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckNodeResponse) ProtoMessage() {}
+
+func (x *CheckNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckNodeResponse.ProtoReflect.Descriptor instead.
+func (*CheckNodeResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CheckNodeResponse) GetChecks() []*NodeCheck {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+type NodeCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "new-pod", "static-pod/NAMESPACE/NAME" or "custom/NAME".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "ok", "skipped", "warning" or "failed".
+	Result        string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeCheck) Reset() {
+	*x = NodeCheck{}
+	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeCheck) ProtoMessage() {}
+
+func (x *NodeCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeCheck.ProtoReflect.Descriptor instead.
+func (*NodeCheck) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *NodeCheck) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NodeCheck) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+func (x *NodeCheck) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A field, such as "evictionHard.memory.available", or a flag, such as "--max-pods".
@@ -952,7 +1094,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	mi := &file_keelson_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1106,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[12]
+	mi := &file_keelson_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1119,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExplainRequest) GetKey() string {
@@ -1005,7 +1147,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	mi := &file_keelson_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1159,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[13]
+	mi := &file_keelson_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1172,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExplainResponse) GetKey() string {
@@ -1064,7 +1206,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	mi := &file_keelson_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1218,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[14]
+	mi := &file_keelson_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1231,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Source) GetValue() string {
@@ -1150,7 +1292,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[15]
+	mi := &file_keelson_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1304,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[15]
+	mi := &file_keelson_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1317,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LogsRequest) GetFollow() bool {
@@ -1216,7 +1358,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[16]
+	mi := &file_keelson_v1_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1370,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[16]
+	mi := &file_keelson_v1_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1383,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{16}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LogsResponse) GetLine() string {
@@ -1260,7 +1402,7 @@ type ControlServiceRequest struct {
 
 func (x *ControlServiceRequest) Reset() {
 	*x = ControlServiceRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[17]
+	mi := &file_keelson_v1_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1414,7 @@ func (x *ControlServiceRequest) String() string {
 func (*ControlServiceRequest) ProtoMessage() {}
 
 func (x *ControlServiceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[17]
+	mi := &file_keelson_v1_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1427,7 @@ func (x *ControlServiceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlServiceRequest.ProtoReflect.Descriptor instead.
 func (*ControlServiceRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{17}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ControlServiceRequest) GetAction() ServiceAction {
@@ -1304,7 +1446,7 @@ type ControlServiceResponse struct {
 
 func (x *ControlServiceResponse) Reset() {
 	*x = ControlServiceResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[18]
+	mi := &file_keelson_v1_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1458,7 @@ func (x *ControlServiceResponse) String() string {
 func (*ControlServiceResponse) ProtoMessage() {}
 
 func (x *ControlServiceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[18]
+	mi := &file_keelson_v1_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1471,7 @@ func (x *ControlServiceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlServiceResponse.ProtoReflect.Descriptor instead.
 func (*ControlServiceResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{18}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ControlServiceResponse) GetKubelet() *Kubelet {
@@ -1347,7 +1489,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[19]
+	mi := &file_keelson_v1_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1501,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[19]
+	mi := &file_keelson_v1_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1514,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{19}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{22}
 }
 
 type PauseResponse struct {
@@ -1383,7 +1525,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[20]
+	mi := &file_keelson_v1_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1537,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[20]
+	mi := &file_keelson_v1_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1550,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{20}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{23}
 }
 
 type ResumeRequest struct {
@@ -1419,7 +1561,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_keelson_v1_node_proto_msgTypes[21]
+	mi := &file_keelson_v1_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1573,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[21]
+	mi := &file_keelson_v1_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1586,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{21}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{24}
 }
 
 type ResumeResponse struct {
@@ -1455,7 +1597,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_keelson_v1_node_proto_msgTypes[22]
+	mi := &file_keelson_v1_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1609,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_node_proto_msgTypes[22]
+	mi := &file_keelson_v1_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1622,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_node_proto_rawDescGZIP(), []int{22}
+	return file_keelson_v1_node_proto_rawDescGZIP(), []int{25}
 }
 
 var File_keelson_v1_node_proto protoreflect.FileDescriptor
@@ -1557,7 +1699,14 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x04Exit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\x05R\x04code\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"E\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x12\n" +
+	"\x10CheckNodeRequest\"B\n" +
+	"\x11CheckNodeResponse\x12-\n" +
+	"\x06checks\x18\x01 \x03(\v2\x15.keelson.v1.NodeCheckR\x06checks\"Q\n" +
+	"\tNodeCheck\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06result\x18\x02 \x01(\tR\x06result\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"E\n" +
 	"\x0eExplainRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12!\n" +
 	"\fshow_secrets\x18\x02 \x01(\bR\vshowSecrets\"Q\n" +
@@ -1591,11 +1740,12 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x1aSERVICE_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SERVICE_ACTION_START\x10\x01\x12\x17\n" +
 	"\x13SERVICE_ACTION_STOP\x10\x02\x12\x1a\n" +
-	"\x16SERVICE_ACTION_RESTART\x10\x032\xf0\b\n" +
+	"\x16SERVICE_ACTION_RESTART\x10\x032\xba\t\n" +
 	"\vNodeService\x12B\n" +
 	"\aVersion\x12\x1a.keelson.v1.VersionRequest\x1a\x1b.keelson.v1.VersionResponse\x12<\n" +
 	"\x05Graph\x12\x18.keelson.v1.GraphRequest\x1a\x19.keelson.v1.GraphResponse\x12?\n" +
-	"\x06Status\x12\x19.keelson.v1.StatusRequest\x1a\x1a.keelson.v1.StatusResponse\x12B\n" +
+	"\x06Status\x12\x19.keelson.v1.StatusRequest\x1a\x1a.keelson.v1.StatusResponse\x12H\n" +
+	"\tCheckNode\x12\x1c.keelson.v1.CheckNodeRequest\x1a\x1d.keelson.v1.CheckNodeResponse\x12B\n" +
 	"\aExplain\x12\x1a.keelson.v1.ExplainRequest\x1a\x1b.keelson.v1.ExplainResponse\x12;\n" +
 	"\x04Logs\x12\x17.keelson.v1.LogsRequest\x1a\x18.keelson.v1.LogsResponse0\x01\x12>\n" +
 	"\x05Apply\x12\x18.keelson.v1.ApplyRequest\x1a\x19.keelson.v1.ApplyResponse0\x01\x12B\n" +
@@ -1624,7 +1774,7 @@ func file_keelson_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_keelson_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keelson_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_keelson_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_keelson_v1_node_proto_goTypes = []any{
 	(ServiceAction)(0),             // 0: keelson.v1.ServiceAction
 	(*VersionRequest)(nil),         // 1: keelson.v1.VersionRequest
@@ -1639,36 +1789,39 @@ var file_keelson_v1_node_proto_goTypes = []any{
 	(*Problem)(nil),                // 10: keelson.v1.Problem
 	(*Kubelet)(nil),                // 11: keelson.v1.Kubelet
 	(*Exit)(nil),                   // 12: keelson.v1.Exit
-	(*ExplainRequest)(nil),         // 13: keelson.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 14: keelson.v1.ExplainResponse
-	(*Source)(nil),                 // 15: keelson.v1.Source
-	(*LogsRequest)(nil),            // 16: keelson.v1.LogsRequest
-	(*LogsResponse)(nil),           // 17: keelson.v1.LogsResponse
-	(*ControlServiceRequest)(nil),  // 18: keelson.v1.ControlServiceRequest
-	(*ControlServiceResponse)(nil), // 19: keelson.v1.ControlServiceResponse
-	(*PauseRequest)(nil),           // 20: keelson.v1.PauseRequest
-	(*PauseResponse)(nil),          // 21: keelson.v1.PauseResponse
-	(*ResumeRequest)(nil),          // 22: keelson.v1.ResumeRequest
-	(*ResumeResponse)(nil),         // 23: keelson.v1.ResumeResponse
-	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
-	(*ApplyRequest)(nil),           // 25: keelson.v1.ApplyRequest
-	(*ConfirmRequest)(nil),         // 26: keelson.v1.ConfirmRequest
-	(*HistoryRequest)(nil),         // 27: keelson.v1.HistoryRequest
-	(*DiffRequest)(nil),            // 28: keelson.v1.DiffRequest
-	(*DrainRequest)(nil),           // 29: keelson.v1.DrainRequest
-	(*UncordonRequest)(nil),        // 30: keelson.v1.UncordonRequest
-	(*JoinRequest)(nil),            // 31: keelson.v1.JoinRequest
-	(*AdoptRequest)(nil),           // 32: keelson.v1.AdoptRequest
-	(*ResetRequest)(nil),           // 33: keelson.v1.ResetRequest
-	(*ApplyResponse)(nil),          // 34: keelson.v1.ApplyResponse
-	(*ConfirmResponse)(nil),        // 35: keelson.v1.ConfirmResponse
-	(*HistoryResponse)(nil),        // 36: keelson.v1.HistoryResponse
-	(*DiffResponse)(nil),           // 37: keelson.v1.DiffResponse
-	(*DrainResponse)(nil),          // 38: keelson.v1.DrainResponse
-	(*UncordonResponse)(nil),       // 39: keelson.v1.UncordonResponse
-	(*JoinResponse)(nil),           // 40: keelson.v1.JoinResponse
-	(*AdoptResponse)(nil),          // 41: keelson.v1.AdoptResponse
-	(*ResetResponse)(nil),          // 42: keelson.v1.ResetResponse
+	(*CheckNodeRequest)(nil),       // 13: keelson.v1.CheckNodeRequest
+	(*CheckNodeResponse)(nil),      // 14: keelson.v1.CheckNodeResponse
+	(*NodeCheck)(nil),              // 15: keelson.v1.NodeCheck
+	(*ExplainRequest)(nil),         // 16: keelson.v1.ExplainRequest
+	(*ExplainResponse)(nil),        // 17: keelson.v1.ExplainResponse
+	(*Source)(nil),                 // 18: keelson.v1.Source
+	(*LogsRequest)(nil),            // 19: keelson.v1.LogsRequest
+	(*LogsResponse)(nil),           // 20: keelson.v1.LogsResponse
+	(*ControlServiceRequest)(nil),  // 21: keelson.v1.ControlServiceRequest
+	(*ControlServiceResponse)(nil), // 22: keelson.v1.ControlServiceResponse
+	(*PauseRequest)(nil),           // 23: keelson.v1.PauseRequest
+	(*PauseResponse)(nil),          // 24: keelson.v1.PauseResponse
+	(*ResumeRequest)(nil),          // 25: keelson.v1.ResumeRequest
+	(*ResumeResponse)(nil),         // 26: keelson.v1.ResumeResponse
+	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
+	(*ApplyRequest)(nil),           // 28: keelson.v1.ApplyRequest
+	(*ConfirmRequest)(nil),         // 29: keelson.v1.ConfirmRequest
+	(*HistoryRequest)(nil),         // 30: keelson.v1.HistoryRequest
+	(*DiffRequest)(nil),            // 31: keelson.v1.DiffRequest
+	(*DrainRequest)(nil),           // 32: keelson.v1.DrainRequest
+	(*UncordonRequest)(nil),        // 33: keelson.v1.UncordonRequest
+	(*JoinRequest)(nil),            // 34: keelson.v1.JoinRequest
+	(*AdoptRequest)(nil),           // 35: keelson.v1.AdoptRequest
+	(*ResetRequest)(nil),           // 36: keelson.v1.ResetRequest
+	(*ApplyResponse)(nil),          // 37: keelson.v1.ApplyResponse
+	(*ConfirmResponse)(nil),        // 38: keelson.v1.ConfirmResponse
+	(*HistoryResponse)(nil),        // 39: keelson.v1.HistoryResponse
+	(*DiffResponse)(nil),           // 40: keelson.v1.DiffResponse
+	(*DrainResponse)(nil),          // 41: keelson.v1.DrainResponse
+	(*UncordonResponse)(nil),       // 42: keelson.v1.UncordonResponse
+	(*JoinResponse)(nil),           // 43: keelson.v1.JoinResponse
+	(*AdoptResponse)(nil),          // 44: keelson.v1.AdoptResponse
+	(*ResetResponse)(nil),          // 45: keelson.v1.ResetResponse
 }
 var file_keelson_v1_node_proto_depIdxs = []int32{
 	5,  // 0: keelson.v1.GraphResponse.controllers:type_name -> keelson.v1.Controller
@@ -1676,55 +1829,58 @@ var file_keelson_v1_node_proto_depIdxs = []int32{
 	11, // 2: keelson.v1.StatusResponse.kubelet:type_name -> keelson.v1.Kubelet
 	8,  // 3: keelson.v1.StatusResponse.node:type_name -> keelson.v1.Node
 	9,  // 4: keelson.v1.Node.conditions:type_name -> keelson.v1.NodeCondition
-	24, // 5: keelson.v1.NodeCondition.since:type_name -> google.protobuf.Timestamp
-	24, // 6: keelson.v1.Kubelet.started:type_name -> google.protobuf.Timestamp
+	27, // 5: keelson.v1.NodeCondition.since:type_name -> google.protobuf.Timestamp
+	27, // 6: keelson.v1.Kubelet.started:type_name -> google.protobuf.Timestamp
 	12, // 7: keelson.v1.Kubelet.last_exit:type_name -> keelson.v1.Exit
-	24, // 8: keelson.v1.Kubelet.client_certificate_expires:type_name -> google.protobuf.Timestamp
-	24, // 9: keelson.v1.Kubelet.serving_certificate_expires:type_name -> google.protobuf.Timestamp
-	24, // 10: keelson.v1.Exit.time:type_name -> google.protobuf.Timestamp
-	15, // 11: keelson.v1.ExplainResponse.sources:type_name -> keelson.v1.Source
-	24, // 12: keelson.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
-	0,  // 13: keelson.v1.ControlServiceRequest.action:type_name -> keelson.v1.ServiceAction
-	11, // 14: keelson.v1.ControlServiceResponse.kubelet:type_name -> keelson.v1.Kubelet
-	1,  // 15: keelson.v1.NodeService.Version:input_type -> keelson.v1.VersionRequest
-	3,  // 16: keelson.v1.NodeService.Graph:input_type -> keelson.v1.GraphRequest
-	6,  // 17: keelson.v1.NodeService.Status:input_type -> keelson.v1.StatusRequest
-	13, // 18: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
-	16, // 19: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
-	25, // 20: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
-	26, // 21: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
-	27, // 22: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
-	28, // 23: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
-	29, // 24: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
-	30, // 25: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
-	18, // 26: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
-	20, // 27: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
-	22, // 28: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
-	31, // 29: keelson.v1.NodeService.Join:input_type -> keelson.v1.JoinRequest
-	32, // 30: keelson.v1.NodeService.Adopt:input_type -> keelson.v1.AdoptRequest
-	33, // 31: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
-	2,  // 32: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
-	4,  // 33: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
-	7,  // 34: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
-	14, // 35: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
-	17, // 36: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
-	34, // 37: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
-	35, // 38: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
-	36, // 39: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
-	37, // 40: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
-	38, // 41: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
-	39, // 42: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
-	19, // 43: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
-	21, // 44: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
-	23, // 45: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
-	40, // 46: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
-	41, // 47: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
-	42, // 48: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
-	32, // [32:49] is the sub-list for method output_type
-	15, // [15:32] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	27, // 8: keelson.v1.Kubelet.client_certificate_expires:type_name -> google.protobuf.Timestamp
+	27, // 9: keelson.v1.Kubelet.serving_certificate_expires:type_name -> google.protobuf.Timestamp
+	27, // 10: keelson.v1.Exit.time:type_name -> google.protobuf.Timestamp
+	15, // 11: keelson.v1.CheckNodeResponse.checks:type_name -> keelson.v1.NodeCheck
+	18, // 12: keelson.v1.ExplainResponse.sources:type_name -> keelson.v1.Source
+	27, // 13: keelson.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
+	0,  // 14: keelson.v1.ControlServiceRequest.action:type_name -> keelson.v1.ServiceAction
+	11, // 15: keelson.v1.ControlServiceResponse.kubelet:type_name -> keelson.v1.Kubelet
+	1,  // 16: keelson.v1.NodeService.Version:input_type -> keelson.v1.VersionRequest
+	3,  // 17: keelson.v1.NodeService.Graph:input_type -> keelson.v1.GraphRequest
+	6,  // 18: keelson.v1.NodeService.Status:input_type -> keelson.v1.StatusRequest
+	13, // 19: keelson.v1.NodeService.CheckNode:input_type -> keelson.v1.CheckNodeRequest
+	16, // 20: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
+	19, // 21: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
+	28, // 22: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
+	29, // 23: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
+	30, // 24: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
+	31, // 25: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
+	32, // 26: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
+	33, // 27: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
+	21, // 28: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
+	23, // 29: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
+	25, // 30: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
+	34, // 31: keelson.v1.NodeService.Join:input_type -> keelson.v1.JoinRequest
+	35, // 32: keelson.v1.NodeService.Adopt:input_type -> keelson.v1.AdoptRequest
+	36, // 33: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
+	2,  // 34: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
+	4,  // 35: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
+	7,  // 36: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
+	14, // 37: keelson.v1.NodeService.CheckNode:output_type -> keelson.v1.CheckNodeResponse
+	17, // 38: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
+	20, // 39: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
+	37, // 40: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
+	38, // 41: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
+	39, // 42: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
+	40, // 43: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
+	41, // 44: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
+	42, // 45: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
+	22, // 46: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
+	24, // 47: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
+	26, // 48: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
+	43, // 49: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
+	44, // 50: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
+	45, // 51: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
+	34, // [34:52] is the sub-list for method output_type
+	16, // [16:34] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_keelson_v1_node_proto_init() }
@@ -1735,14 +1891,14 @@ func file_keelson_v1_node_proto_init() {
 	file_keelson_v1_change_proto_init()
 	file_keelson_v1_drain_proto_init()
 	file_keelson_v1_member_proto_init()
-	file_keelson_v1_node_proto_msgTypes[15].OneofWrappers = []any{}
+	file_keelson_v1_node_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keelson_v1_node_proto_rawDesc), len(file_keelson_v1_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

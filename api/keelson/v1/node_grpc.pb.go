@@ -24,6 +24,7 @@ const (
 	NodeService_Version_FullMethodName        = "/keelson.v1.NodeService/Version"
 	NodeService_Graph_FullMethodName          = "/keelson.v1.NodeService/Graph"
 	NodeService_Status_FullMethodName         = "/keelson.v1.NodeService/Status"
+	NodeService_CheckNode_FullMethodName      = "/keelson.v1.NodeService/CheckNode"
 	NodeService_Explain_FullMethodName        = "/keelson.v1.NodeService/Explain"
 	NodeService_Logs_FullMethodName           = "/keelson.v1.NodeService/Logs"
 	NodeService_Apply_FullMethodName          = "/keelson.v1.NodeService/Apply"
@@ -54,6 +55,8 @@ type NodeServiceClient interface {
 	Graph(ctx context.Context, in *GraphRequest, opts ...grpc.CallOption) (*GraphResponse, error)
 	// Status returns the node's health, and the causes of any problems.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
+	// CheckNode runs the node checks of a probation, which start a canary pod. It waits for a change in progress.
+	CheckNode(ctx context.Context, in *CheckNodeRequest, opts ...grpc.CallOption) (*CheckNodeResponse, error)
 	// Explain says where a kubelet setting of the active revision comes from.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
@@ -118,6 +121,16 @@ func (c *nodeServiceClient) Status(ctx context.Context, in *StatusRequest, opts 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
 	err := c.cc.Invoke(ctx, NodeService_Status_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) CheckNode(ctx context.Context, in *CheckNodeRequest, opts ...grpc.CallOption) (*CheckNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckNodeResponse)
+	err := c.cc.Invoke(ctx, NodeService_CheckNode_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -332,6 +345,8 @@ type NodeServiceServer interface {
 	Graph(context.Context, *GraphRequest) (*GraphResponse, error)
 	// Status returns the node's health, and the causes of any problems.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
+	// CheckNode runs the node checks of a probation, which start a canary pod. It waits for a change in progress.
+	CheckNode(context.Context, *CheckNodeRequest) (*CheckNodeResponse, error)
 	// Explain says where a kubelet setting of the active revision comes from.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
@@ -380,6 +395,9 @@ func (UnimplementedNodeServiceServer) Graph(context.Context, *GraphRequest) (*Gr
 }
 func (UnimplementedNodeServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
+}
+func (UnimplementedNodeServiceServer) CheckNode(context.Context, *CheckNodeRequest) (*CheckNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckNode not implemented")
 }
 func (UnimplementedNodeServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
@@ -494,6 +512,24 @@ func _NodeService_Status_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(NodeServiceServer).Status(ctx, req.(*StatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_CheckNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).CheckNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_CheckNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).CheckNode(ctx, req.(*CheckNodeRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -726,6 +762,10 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Status",
 			Handler:    _NodeService_Status_Handler,
+		},
+		{
+			MethodName: "CheckNode",
+			Handler:    _NodeService_CheckNode_Handler,
 		},
 		{
 			MethodName: "Explain",

@@ -117,7 +117,7 @@ func rollback(t *term.Term, c *Connection) *cobra.Command {
 		Use:   "rollback [REVISION]",
 		Short: "Roll back to an earlier revision's files and kubelet",
 		Long: "Create a new revision with the files and kubelet of an earlier one. The default is the revision before the active one.\n" +
-			"During a --try, this rolls back immediately." + exitHelp,
+			"During a probation or a --try, this rolls back immediately." + exitHelp,
 		Args: cobra.MaximumNArgs(1),
 	}
 

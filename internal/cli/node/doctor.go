@@ -29,54 +29,84 @@ func checkHost(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this host can run the kubelet, and suggest fixes",
-		Long:  "Check that this host can run the kubelet. It changes nothing, and needs neither keelsond nor a config.\nWith --node, it shows the latest results of that node's agent.\nThe exit code is 1 if a check failed.",
-		Args:  cobra.NoArgs,
+		Long: "Check that this host can run the kubelet. Without --canary it changes nothing, and needs neither keelsond nor a config.\n" +
+			"With --node, it shows the latest results of that node's agent.\nThe exit code is 1 if a check failed.",
+		Args: cobra.NoArgs,
 	}
 	file := command.Flags().StringP("file", "f", "", "check the host against this `CONFIG`: a file, a config directory, or - for standard input (default: the node's)")
+	canary := command.Flags().Bool("canary", false, "also have the agent run the node checks of a probation, which start a canary pod")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		switch {
 		case c.remote() && *file != "":
 			return term.Usagef("-f works only on the local host; to check another node against a config, run doctor there")
-		case c.remote():
-			return c.with(command.Context(), func(agent *client.Client) error { return printChecks(command.Context(), t, format.Name, agent) })
-		case goruntime.GOOS != "linux":
+		case *canary && *file != "":
+			return term.Usagef("--canary tests the config that the node runs, so it cannot be combined with -f")
+		case !c.remote() && goruntime.GOOS != "linux":
 			return errors.New("doctor checks the local host, which must be Linux; run it on the node, or give --node")
 		}
 
-		target, err := chooseTarget(command.Context(), t, c, *file)
+		outcomes, err := hostOutcomes(command.Context(), t, c, *file)
 		if err != nil {
 			return err
 		}
 
-		outcomes, err := doctor.Run(command.Context(), target)
-		if err != nil {
-			return err
+		if *canary {
+			var more []doctor.Outcome
+
+			more, err = nodeOutcomes(command.Context(), c)
+			outcomes = append(outcomes, more...)
 		}
 
-		return printOutcomes(t, format.Name, outcomes)
+		// The host checks may say why the node checks could not run.
+		return cmp.Or(err, printOutcomes(t, format.Name, outcomes))
 	}
 
 	return command
 }
 
-func printChecks(ctx context.Context, t *term.Term, format string, agent *client.Client) error {
-	checks, err := safe.StateListAll[*host.HostCheck](ctx, agent.State())
-	if err != nil {
+func hostOutcomes(ctx context.Context, t *term.Term, c *Connection, file string) (outcomes []doctor.Outcome, _ error) {
+	if !c.remote() {
+		target, err := chooseTarget(ctx, t, c, file)
+		if err != nil {
+			return nil, err
+		}
+
+		return doctor.Run(ctx, target)
+	}
+
+	err := c.with(ctx, func(agent *client.Client) error {
+		checks, err := safe.StateListAll[*host.HostCheck](ctx, agent.State())
+		if err != nil {
+			return err
+		} else if checks.Len() == 0 {
+			return errors.New("the agent has not checked its host yet; try again in a moment")
+		}
+
+		for check := range checks.All() {
+			outcomes = append(outcomes, doctor.Outcome{Name: check.Metadata().ID(), HostCheckSpec: *check.TypedSpec()})
+		}
+
+		t.Notef("These are the agent's latest results; run `keelson doctor` on the node to check again.")
+
+		return nil
+	})
+
+	return outcomes, err
+}
+
+func nodeOutcomes(ctx context.Context, c *Connection) (outcomes []doctor.Outcome, _ error) {
+	err := c.with(ctx, func(agent *client.Client) error {
+		response, err := agent.CheckNode(ctx)
+		for _, check := range response.GetChecks() {
+			outcomes = append(outcomes, doctor.Outcome{Name: check.GetName(), HostCheckSpec: host.HostCheckSpec{Result: host.CheckResult(check.GetResult()), Message: check.GetMessage()}})
+		}
+
 		return err
-	} else if checks.Len() == 0 {
-		return errors.New("the agent has not checked its host yet; try again in a moment")
-	}
+	})
 
-	var outcomes []doctor.Outcome
-	for check := range checks.All() {
-		outcomes = append(outcomes, doctor.Outcome{Name: check.Metadata().ID(), HostCheckSpec: *check.TypedSpec()})
-	}
-
-	t.Notef("These are the agent's latest results; run `keelson doctor` on the node to check again.")
-
-	return printOutcomes(t, format, outcomes)
+	return outcomes, err
 }
 
 func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error {

@@ -42,6 +42,7 @@ var rules = sync.OnceValue(func() map[string]rule {
 		keelsonv1.NodeService_History_FullMethodName: reads(pki.Reader),
 
 		keelsonv1.NodeService_Logs_FullMethodName:           reads(pki.Operator),
+		keelsonv1.NodeService_CheckNode_FullMethodName:      mutates(pki.Operator),
 		keelsonv1.NodeService_ControlService_FullMethodName: mutates(pki.Operator),
 		keelsonv1.NodeService_Pause_FullMethodName:          mutates(pki.Operator),
 		keelsonv1.NodeService_Resume_FullMethodName:         mutates(pki.Operator),

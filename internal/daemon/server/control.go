@@ -13,6 +13,7 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -80,6 +81,14 @@ func (n *nodeService) Drain(request *keelsonv1.DrainRequest, stream grpc.ServerS
 
 func (n *nodeService) Uncordon(ctx context.Context, _ *keelsonv1.UncordonRequest) (*keelsonv1.UncordonResponse, error) {
 	return &keelsonv1.UncordonResponse{}, aborted(ctx, n.Cluster.Uncordon(ctx))
+}
+
+func (n *nodeService) CheckNode(ctx context.Context, _ *keelsonv1.CheckNodeRequest) (*keelsonv1.CheckNodeResponse, error) {
+	response := &keelsonv1.CheckNodeResponse{}
+
+	return response, aborted(ctx, n.Changes.CheckNode(ctx, func(name string, result nodecheck.Result) {
+		response.Checks = append(response.Checks, &keelsonv1.NodeCheck{Name: name, Result: string(result.Status), Message: result.Message})
+	}))
 }
 
 func aborted(ctx context.Context, err error) error {

@@ -71,6 +71,11 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 
 	response.Problems, response.Warnings = diagnosis.Diagnose(facts)
 	response.Warnings = slices.DeleteFunc(append(response.Warnings, kubelet, n.certificateWarning(facts.Now)), func(w string) bool { return w == "" })
+
+	if facts.Kubelet.Healthy {
+		response.Warnings = append(response.Warnings, n.Changes.NodeChecker.StaticPodWarnings(ctx)...)
+	}
+
 	response.Healthy = len(response.GetProblems()) == 0
 
 	return response, nil

@@ -29,17 +29,18 @@ const (
 // The cordon stays until Uncordon, even after an error. A timeout of 0 means five minutes.
 // progress is called from the caller's goroutine.
 func (c *Cluster) Drain(ctx context.Context, timeout time.Duration, progress func(string)) error {
-	return c.drain(ctx, operatorOwner, timeout, progress)
+	return c.drain(ctx, operatorOwner, nil, timeout, progress)
 }
 
 // DrainHeld is Drain for a config change. Call Hold first: the cordon stays until that is released.
-func (c *Cluster) DrainHeld(ctx context.Context, timeout time.Duration, progress func(string)) error {
+// If it is given the IDs of pods, it evicts only those.
+func (c *Cluster) DrainHeld(ctx context.Context, timeout time.Duration, progress func(string), only ...string) error {
 	defer c.Hold()()
 
-	return c.drain(ctx, changeOwner, timeout, progress)
+	return c.drain(ctx, changeOwner, only, timeout, progress)
 }
 
-func (c *Cluster) drain(ctx context.Context, owner cordonOwner, timeout time.Duration, progress func(string)) error {
+func (c *Cluster) drain(ctx context.Context, owner cordonOwner, only []string, timeout time.Duration, progress func(string)) error {
 	name, err := c.cordon(ctx, owner, progress)
 	if err != nil {
 		return err
@@ -52,7 +53,7 @@ func (c *Cluster) drain(ctx context.Context, owner cordonOwner, timeout time.Dur
 	defer cancel()
 	defer time.AfterFunc(timeout, cancel).Stop()
 
-	d := &drainer{cluster: c, name: name, progress: progress, evictions: map[string]*eviction{}}
+	d := &drainer{cluster: c, name: name, only: only, progress: progress, evictions: map[string]*eviction{}}
 	if err = d.run(limited); err == nil || limited.Err() == nil || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
@@ -72,6 +73,8 @@ type drainer struct {
 	cluster  *Cluster
 	name     string
 	progress func(string)
+	// only limits the drain to these pods, unless it is empty.
+	only []string
 	// evictions has the remaining pods, by UID.
 	evictions map[string]*eviction
 	// waitingFor says why the last round failed, if it did.
@@ -131,13 +134,13 @@ func (d *drainer) round(ctx context.Context, s Snapshot) (done bool, err error) 
 		}
 	}
 
-	pods := evictable(s.Pods)
+	pods := d.evictable(s.Pods)
 	if len(pods) == 0 {
 		if s.Pods, err = listPods(ctx, s.client.listWatch("pods", "spec.nodeName="+d.name, "")); err != nil {
 			return false, s.requestError(err)
 		}
 
-		pods = evictable(s.Pods)
+		pods = d.evictable(s.Pods)
 	}
 
 	for uid, e := range d.evictions {
@@ -155,12 +158,12 @@ func (d *drainer) round(ctx context.Context, s Snapshot) (done bool, err error) 
 }
 
 // evictable skips finished pods, and those that would be recreated on this node at once.
-func evictable(pods map[string]*Pod) []*Pod {
+func (d *drainer) evictable(pods map[string]*Pod) []*Pod {
 	return slices.DeleteFunc(slices.SortedFunc(maps.Values(pods), func(a, b *Pod) int { return cmp.Compare(a.ID, b.ID) }), func(p *Pod) bool {
 		// A terminating pod can reach its final phase before the kubelet has cleaned it up.
 		finished := !p.Terminating && (p.Phase == string(corev1.PodSucceeded) || p.Phase == string(corev1.PodFailed))
 
-		return finished || p.Mirror || strings.HasPrefix(p.Owner, "DaemonSet/")
+		return finished || p.Mirror || strings.HasPrefix(p.Owner, "DaemonSet/") || len(d.only) > 0 && !slices.Contains(d.only, p.ID)
 	})
 }
 

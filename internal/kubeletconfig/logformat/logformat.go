@@ -151,3 +151,19 @@ func LoggedError(output, message string) (text string, found bool) {
 
 	return "", false
 }
+
+// podFailure matches the messages of the entries in which the kubelet says why it cannot run a pod, or read its manifest.
+var podFailure = regexp.MustCompile(`^(Error syncing pod|Could not process manifest file|Unable to process watch event)`)
+
+// PodError returns the kubelet's last error since a time about a pod's name or its manifest's path, or "".
+func PodError(entries []Entry, since time.Time, subjects ...string) string {
+	for _, entry := range slices.Backward(entries) {
+		about := func(subject string) bool { return strings.Contains(entry.Text, subject) }
+
+		if podFailure.MatchString(entry.message) && !entry.Time.Before(since) && slices.ContainsFunc(subjects, about) {
+			return entry.err
+		}
+	}
+
+	return ""
+}

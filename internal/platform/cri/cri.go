@@ -30,6 +30,8 @@ type Info struct {
 	// RegistryConfigPath is a colon-separated list of directories with hosts.toml files. containerd 2 does not report it.
 	RegistryConfigPath string
 	CNI                CNI
+	// SandboxImage is not reported by containerd 2.
+	SandboxImage string
 }
 
 // CNI says where a runtime looks for network configs and plugins.
@@ -126,12 +128,13 @@ type containerdConfig struct {
 	}
 	Registry          struct{ ConfigPath string }
 	ContainerdRootDir string
+	SandboxImage      string
 	// StateDir is the CRI plugin's state directory, directly below containerd's.
 	StateDir string
 }
 
 func (c containerdConfig) info() Info {
-	info := Info{Snapshotter: c.Containerd.Snapshotter, RootDir: c.ContainerdRootDir, RegistryConfigPath: c.Registry.ConfigPath, CNI: c.CNI.CNI}
+	info := Info{Snapshotter: c.Containerd.Snapshotter, RootDir: c.ContainerdRootDir, RegistryConfigPath: c.Registry.ConfigPath, CNI: c.CNI.CNI, SandboxImage: c.SandboxImage}
 
 	if c.StateDir != "" {
 		info.StateDir = path.Dir(c.StateDir)

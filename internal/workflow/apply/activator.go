@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -30,6 +31,10 @@ type activator struct {
 	// failed and rollbackBegan describe the rollback in the states RollingBack and ResumingRollback.
 	failed        store.Revision
 	rollbackBegan time.Time
+	// canaryFailed is set if the last canary of the active revision has failed.
+	canaryFailed bool
+	// beforeProvisional is the node before the provisional revision. It is zero if an earlier agent made that.
+	beforeProvisional nodestate.Snapshot
 }
 
 // activate makes a revision the one that runs.
@@ -64,9 +69,13 @@ func (a *activator) publishConfig(ctx context.Context, r *store.Revision, restor
 func (a *activator) commit(ctx context.Context, c *change, r store.Revision, phase store.Phase) error {
 	previous := a.store.Good()
 
-	r.Phase, r.Before, r.ConfirmBy = phase, nil, time.Time{}
+	r.Phase, r.Before, r.ConfirmBy, r.Provisional = phase, nil, time.Time{}, r.Provisional.WithWritten(r.Unwritten)
 	if err := a.store.Commit(r); err != nil {
 		return err
+	}
+
+	if r.Provisional != nil {
+		c.notes = append(c.notes, provisionalWarning(&r))
 	}
 
 	if previous.Exists() {
@@ -143,18 +152,8 @@ func (a *activator) startProbation(ctx context.Context, c *change) error {
 		return err
 	} else if err := a.drain(ctx, c); err != nil {
 		return err
-	}
-
-	before := nodestate.Read(ctx, a.State).WithPods(ctx, a.State)
-
-	// Heartbeats have a resolution of one second, so a new one in the same second would look like the last.
-	if wait := time.Until(before.Condition("Ready").Heartbeat.Add(time.Second)); c.checked.Restarts && wait <= time.Second {
-		time.Sleep(wait)
-	}
-
-	c.trial = probation.Trial{
-		Revision: r.Number, Began: time.Now(), Length: r.Config.Host.Probation, Before: before,
-		DisruptsPods: c.checked.DisruptsPods, MustReport: before.Connected() && c.checked.Launch.Registers(),
+	} else if err := a.prepareTrial(ctx, c); err != nil {
+		return preflight.Retryable(err)
 	}
 
 	// The node remembers its name and its addresses, so it would not return to the old ones by itself.
@@ -164,6 +163,8 @@ func (a *activator) startProbation(ctx context.Context, c *change) error {
 	if chosen, err := safe.StateGetByID[*k8s.NodeIP](ctx, a.State, k8s.NodeIPID); err == nil {
 		r.Before.Addresses = chosen.TypedSpec().Addresses
 	}
+
+	a.markProvisional(c)
 
 	if err := a.store.Record(*r); err != nil {
 		return preflight.Retryable(err)
@@ -179,13 +180,19 @@ func (a *activator) runProbation(ctx context.Context, c *change) (Outcome, error
 	r := c.revision
 	c.progress("try", fmt.Sprintf("activating revision %d", r.Number))
 
+	running, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	a.probation.Store(&cancellable{r.Number, r.Base, cancel})
+	defer a.probation.Store(nil)
+
 	err := a.activate(ctx, &r, config.Identity{})
-	if err == nil && c.checked.Restarts {
-		err = c.trial.Run(ctx, a.State, func(wait error) { a.report.probation(ctx, c, wait) })
+	if err == nil && c.watched {
+		err = a.runTrial(running, c)
 	}
 
 	if err != nil {
-		return Refused, err
+		return Refused, cmp.Or(context.Cause(running), err)
 	}
 
 	if c.TryFor == 0 {
@@ -241,7 +248,11 @@ func (a *activator) verify(ctx context.Context, interruptible bool, progress fun
 	good := a.store.Good()
 	trial := probation.Trial{Revision: good.Number, Began: time.Now(), Length: good.Config.Host.Probation, MustReport: !good.Config.Node.SkipRegistration}
 
-	err := a.queue.run(ctx, interruptible, func(ctx context.Context) error { return trial.Run(ctx, a.State, progress) })
+	err := a.queue.run(ctx, interruptible, func(ctx context.Context) error {
+		_, err := trial.Run(ctx, a.State, progress)
+
+		return err
+	})
 	if err == nil {
 		a.markVerified(ctx)
 	}

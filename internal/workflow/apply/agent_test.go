@@ -79,7 +79,7 @@ func (n *node) runLoop(st state.State) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(n.tb.Context()))
 	loop := apply.New(apply.Deps{
 		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Logger: zap.NewNop().WithOptions(zap.Development()), Supervisor: n.supervisor,
-		Disk: n.machine, Host: n.machine, HostChecker: n.machine, Kubelets: n.machine, Cluster: n.machine,
+		Disk: n.machine, Host: n.machine, HostChecker: n.machine, NodeChecker: n.machine, Kubelets: n.machine, Cluster: n.machine,
 		Redact: strings.NewReplacer("hunter2", "***").Replace,
 	})
 	n.loop, n.kill, n.dead = loop, cancel, func() bool { return ctx.Err() != nil }

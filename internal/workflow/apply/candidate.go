@@ -53,6 +53,7 @@ func buildCandidate(c *change, revisions *store.Store, bootID string) error {
 
 	r := &c.revision
 	*r = store.Revision{Number: revisions.LastNumber + 1, Time: time.Now(), Cause: string(c.Cause), Author: c.Author, Layers: files, Base: b.good.Number}
+	r.Provisional = b.good.Provisional
 
 	if c.readsDirectory() {
 		c.problems = problems

@@ -7,7 +7,7 @@
 //   - builder works out the candidate, which is the revision that a request asks for.
 //   - Package preflight checks a candidate against the host and the running pods.
 //   - activator changes what runs: it drains, activates, commits and rolls back.
-//   - Package probation decides whether a new kubelet works.
+//   - Package probation decides whether a new kubelet works, with the checks in package nodecheck.
 //   - Package store keeps the revisions and the staged change.
 //   - reporter publishes the status, the Revision resources and Kubernetes Events.
 package apply

@@ -18,6 +18,7 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
@@ -48,6 +49,9 @@ type machine struct {
 	inUse                              []netip.Addr
 	running                            []cri.Pod
 	drainErr                           error
+	// failing decides whether a node check fails under a kubelet with this maxPods. checked lists each run.
+	failing func(check string, maxPods int) bool
+	checked []string
 	// allDie makes every kubelet die.
 	allDie bool
 	// onWrite may fail a write or a removal.
@@ -137,6 +141,36 @@ func (m *machine) Pods(context.Context, *launch.Launch) ([]cri.Pod, error) {
 	return locked(m, &m.running), nil
 }
 
+func (m *machine) Checks(_ map[string]k8s.PodStatusSpec, current, previous []machineconfig.Check) (checks []nodecheck.Check, _ error) {
+	names := []string{nodecheck.NewPod, "kubelet-api"}
+	for _, custom := range slices.Concat(current, previous) {
+		names = append(names, custom.Name)
+	}
+
+	for _, name := range slices.Compact(names) {
+		checks = append(checks, nodecheck.Check{Name: name, Grace: 10 * time.Second, Run: func(context.Context) nodecheck.Result {
+			k := m.kubelet()
+			if k == nil {
+				return nodecheck.Result{Status: host.CheckFailed, Message: "no kubelet"}
+			}
+
+			m.do(func() { m.checked = append(m.checked, fmt.Sprint(name, " ", k.launch.Settings.MaxPods)) })
+
+			if failing := locked(m, &m.failing); failing != nil && failing(name, int(k.launch.Settings.MaxPods)) {
+				return nodecheck.Result{Status: host.CheckFailed, Message: "broken hunter2"}
+			}
+
+			return nodecheck.Result{Status: host.CheckOK}
+		}})
+	}
+
+	return checks, nil
+}
+
+func (*machine) StaticPodWarnings(context.Context) []string { return nil }
+
+func (*machine) RemoveCanary() error { return nil }
+
 func (m *machine) asked(what string) { m.do(func() { m.cluster = append(m.cluster, what) }) }
 
 func (m *machine) Hold() func() {
@@ -145,8 +179,8 @@ func (m *machine) Hold() func() {
 	return func() { m.asked("release") }
 }
 
-func (m *machine) DrainHeld(context.Context, time.Duration, func(string)) error {
-	m.asked("drain")
+func (m *machine) DrainHeld(_ context.Context, _ time.Duration, _ func(string), only ...string) error {
+	m.asked(strings.Join(append([]string{"drain"}, only...), " "))
 
 	return locked(m, &m.drainErr)
 }

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/state"
@@ -12,10 +13,12 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/internal/service/runner"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // Name is the ID of the loop's ControllerStatus, and the owner of the resources that it writes.
@@ -38,8 +41,15 @@ type Supervisor interface {
 type Cluster interface {
 	// Hold keeps the cordon that DrainHeld sets, until it is released.
 	Hold() (release func())
-	DrainHeld(ctx context.Context, timeout time.Duration, progress func(string)) error
+	DrainHeld(ctx context.Context, timeout time.Duration, progress func(string), only ...string) error
 	Announce(warning bool, reason, message string)
+}
+
+// NodeChecker is what the loop needs from package nodecheck.
+type NodeChecker interface {
+	Checks(before map[string]k8s.PodStatusSpec, current, previous []machineconfig.Check) ([]nodecheck.Check, error)
+	StaticPodWarnings(context.Context) []string
+	RemoveCanary() error
 }
 
 // Deps are the loop's dependencies.
@@ -50,6 +60,7 @@ type Deps struct {
 	State       state.State
 	Host        host.Source
 	HostChecker preflight.HostChecker
+	NodeChecker NodeChecker
 	Kubelets    runner.Pinner
 	Supervisor  Supervisor
 	Cluster     Cluster
@@ -78,6 +89,8 @@ type shared struct {
 	store   *store.Store
 	checker *preflight.Checker
 	report  *reporter
+	// probation is set in the state Probation. Other goroutines read it.
+	probation atomic.Pointer[cancellable]
 }
 
 // New returns a loop. It does nothing until Run is called.
@@ -101,6 +114,8 @@ func New(deps Deps) *Loop {
 
 // Run activates the last good revision, applies the config directory, and serves requests until ctx ends.
 func (l *Loop) Run(ctx context.Context) error {
+	l.report.logError("remove the canary pod", l.NodeChecker.RemoveCanary())
+
 	if err := l.activator.restore(ctx); err != nil {
 		return err
 	}
@@ -134,7 +149,13 @@ func (l *Loop) step(ctx context.Context) {
 
 	switch l.states.current {
 	case idle:
-		l.queue.wait(ctx, nil)
+		if l.store.Good().Provisional != nil {
+			l.fire(provisionalFound)
+		} else {
+			l.queue.wait(ctx, nil)
+		}
+	case provisional:
+		l.activator.judgeProvisional(ctx)
 	case retrying:
 		if c := l.runner.pending; l.queue.wait(ctx, time.After(time.Until(c.retryAt))) {
 			l.runner.attempt(ctx, c)
@@ -143,7 +164,7 @@ func (l *Loop) step(ctx context.Context) {
 		l.runner.runProbation(ctx)
 	case awaitingConfirm:
 		if tried := l.store.Active(); l.queue.wait(ctx, time.After(tried.TimeLeft())) {
-			l.activator.startRollback(ctx, *tried, notConfirmed, rollbackStarted)
+			l.activator.startRollback(ctx, nil, *tried, notConfirmed, rollbackStarted)
 		}
 	case rollingBack:
 		l.runner.finishRollback(ctx)
@@ -162,6 +183,8 @@ func (l *Loop) step(ctx context.Context) {
 func (l *Loop) Submit(ctx context.Context, r Request) (<-chan Event, error) {
 	c := newChange(r, l.store)
 	events := c.events // the loop sets c.events to nil when it has responded
+
+	l.cancelProbation(c)
 
 	return events, l.queue.submit(ctx, func(ctx context.Context) { l.runner.serve(ctx, c) })
 }

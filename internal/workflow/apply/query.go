@@ -107,7 +107,7 @@ func (l *Loop) RolloutStatus() RolloutStatus {
 		s.Busy = "it has no config"
 	case l.Supervisor.Paused():
 		s.Busy = "it is paused"
-	case good.Phase != store.Kept:
+	case good.Phase != store.Kept || good.Provisional != nil:
 		s.Busy = "its own config has not passed probation yet"
 	case l.store.Active().Number != good.Number:
 		s.Busy = "another change is in progress"

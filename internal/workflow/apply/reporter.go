@@ -60,6 +60,10 @@ func (r *reporter) publish(ctx context.Context, err error) {
 		status.Warnings = append(status.Warnings, failure.Error())
 	}
 
+	if good := r.store.Good(); good.Provisional != nil {
+		status.Warnings = append(status.Warnings, provisionalWarning(good))
+	}
+
 	status.Warnings = append(status.Warnings, r.warnings...)
 
 	engine.Log(r.Logger, r.published, status)
@@ -168,6 +172,8 @@ func (r *reporter) activated(ctx context.Context, rev *store.Revision) {
 func (r *reporter) revision(ctx context.Context, rev *store.Revision, state config.RevisionState, progress string) {
 	if state == config.RevisionActive && rev.Phase == store.Unverified {
 		progress = "it has not passed probation yet"
+	} else if state == config.RevisionActive && rev.Provisional != nil {
+		progress = "it is provisional until the API server is back"
 	}
 
 	r.put(ctx, config.NewRevision(config.RevisionSpec{

@@ -161,7 +161,11 @@ type change struct {
 	// basedOn is the last good revision at the time when the request was made.
 	basedOn *store.Revision
 	checked preflight.Result
-	trial   probation.Trial
+	// watched is set if the change's probation has a trial. canaryAssumed is set if no canary ran before it.
+	watched, canaryAssumed bool
+	trial                  probation.Trial
+	// cancelledProbation is set for a rollback that has ended another change's probation.
+	cancelledProbation bool
 
 	// events always has room for the outcome. It is nil once the outcome has been sent.
 	events chan Event

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
@@ -12,15 +13,52 @@ import (
 	"github.com/keelson-project/keelson/resources/config"
 )
 
-// startRollback records the failure, and activates the last good revision without any checks.
-func (a *activator) startRollback(ctx context.Context, failed store.Revision, why string, t trigger) {
+// startRollback records the failure, and activates the last good revision. Nothing can refuse that.
+// c is the request that waits for it, or nil.
+func (a *activator) startRollback(ctx context.Context, c *change, failed store.Revision, why string, t trigger) {
 	failed.Phase, failed.Reason, failed.ConfirmBy, failed.Unwritten = store.RolledBack, a.Redact(why), time.Time{}, nil
-	a.failed, a.rollbackBegan = failed, time.Now()
+	a.failed = failed
 
 	a.report.logError("record the rollback", a.store.RecordRollback(failed))
 	a.report.revision(ctx, &failed, config.RevisionRolledBack, "")
+	a.evictRejectedPods(ctx, c)
+
+	a.rollbackBegan = time.Now()
 	a.report.logError("activate the last good revision", a.activate(ctx, a.store.Good(), *failed.Before))
 	a.fire(t)
+}
+
+// evictRejectedPods evicts the pods that have started since the last good revision ran, and that its kubelet
+// would fail. The node stays cordoned until the rollback ends, so that their replacements go elsewhere.
+func (a *activator) evictRejectedPods(ctx context.Context, c *change) {
+	good, s := a.store.Good(), nodestate.Read(ctx, a.State)
+	if !s.Live() || ctx.Err() != nil {
+		return
+	}
+
+	pods := a.checker.RejectedBy(ctx, good)
+	if len(pods) == 0 {
+		return
+	}
+
+	// Only a kubelet that works can stop them. Their controllers replace them in any case.
+	timeout := 5 * time.Second
+	if s.Service.Healthy && s.Service.Failures == 0 {
+		timeout = time.Minute
+	}
+
+	if a.uncordon == nil {
+		a.uncordon = a.Cluster.Hold()
+	}
+
+	a.report.publish(ctx, reason.With(reason.Draining, reconcile.Waiting("the eviction of the pods that revision %d has no room for", good.Number)))
+	a.report.logError("evict the pods that the last good revision rejects", a.Cluster.DrainHeld(ctx, timeout, func(text string) {
+		a.Logger.Info(text)
+
+		if c != nil {
+			c.progress("drain", text)
+		}
+	}, pods...))
 }
 
 // finishRollback is the work of the state RollingBack.
@@ -32,7 +70,7 @@ func (r *changeRunner) finishRollback(ctx context.Context) {
 		return
 	}
 
-	// A --try revision has expired, or c has cancelled it.
+	// A provisional revision has failed, or a --try revision has expired, or c has cancelled it.
 	r.inProgress = nil
 	r.activator.unlock()
 	r.report.status(ctx)
@@ -51,7 +89,7 @@ func (a *activator) awaitRollback(ctx context.Context) error {
 	// A kubelet with bad settings answers healthz for a moment before it exits.
 	trial := probation.Trial{Revision: good.Number, Began: a.rollbackBegan, Length: time.Second}
 
-	err := trial.Run(ctx, a.State, func(error) {})
+	_, err := trial.Run(ctx, a.State, func(error) {})
 	if err != nil && ctx.Err() == nil {
 		failure = fmt.Errorf("%w\nRevision %d does not work either, and the agent keeps retrying it: %w", failure, good.Number, err)
 	}
@@ -148,7 +186,7 @@ func (a *activator) resume(ctx context.Context, r store.Revision) {
 		r.Reason, r.Interrupted = "the agent or the host stopped during its probation", true
 	}
 
-	a.startRollback(ctx, r, r.Reason, rollbackResumed)
+	a.startRollback(ctx, nil, r, r.Reason, rollbackResumed)
 
 	if r.Phase != store.RolledBack {
 		a.report.outcome(RolledBack, r.Failure().Error())

@@ -140,7 +140,7 @@ func (r *changeRunner) pin(ctx context.Context, c *change) error {
 // execute carries out a change that has passed preflight. It returns InProgress if a probation has started.
 func (r *changeRunner) execute(ctx context.Context, c *change) (Outcome, error) {
 	canRollBack := r.activator.canRollBack(ctx)
-	needsProbation := canRollBack && !c.Stage && (c.checked.Restarts || c.TryFor > 0 || c.Drain && c.checked.DisruptsPods)
+	needsProbation := canRollBack && !c.Stage && (c.checked.Restarts || c.checked.ChangesStaticPods || c.TryFor > 0 || c.Drain && c.checked.DisruptsPods)
 
 	if err := r.checkPreconditions(ctx, c, canRollBack, needsProbation); err != nil {
 		return Refused, err
@@ -244,7 +244,7 @@ func (r *changeRunner) runProbation(ctx context.Context) {
 		r.handleResult(ctx, c, outcome, err)
 	} else {
 		c.progress("rollback", fmt.Sprintf("rolling back to revision %d: %v", c.revision.Base, err))
-		r.activator.startRollback(ctx, c.revision, err.Error(), rollbackStarted)
+		r.activator.startRollback(ctx, c, c.revision, err.Error(), rollbackStarted)
 	}
 }
 
@@ -277,7 +277,7 @@ func (r *changeRunner) confirmOrCancel(ctx context.Context, c *change) {
 	case c.Cause == Rollback && c.immediate() && (c.Target == 0 || c.Target == tried.Base):
 		r.inProgress = c
 		c.progress("rollback", fmt.Sprintf("rolling back to revision %d", tried.Base))
-		r.activator.startRollback(ctx, tried, "it was cancelled"+prefixed(" by ", c.Author), rollbackStarted)
+		r.activator.startRollback(ctx, c, tried, cancelledBy(c.Author), rollbackStarted)
 
 		return
 	case c.Cause == Reload:
@@ -293,6 +293,8 @@ func (r *changeRunner) serve(ctx context.Context, c *change) {
 	switch {
 	case ctx.Err() != nil:
 		c.respond(Event{Step: "queue", Message: "the agent is stopping, and did not start this request", Busy: true}, r.store.Active())
+	case c.cancelledProbation && r.store.Active().Number == c.Target:
+		c.respond(Event{Outcome: Applied}, r.store.Active())
 	case r.states.current == awaitingConfirm:
 		r.confirmOrCancel(ctx, c)
 	default:

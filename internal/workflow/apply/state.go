@@ -13,6 +13,7 @@ const (
 	rollingBack      loopState = "RollingBack"      // the last good revision is starting again
 	resumingRollback loopState = "ResumingRollback" // the same, for a rollback that a new agent found unfinished
 	unverified       loopState = "Unverified"       // the last good revision was committed before its probation, and has not passed it yet
+	provisional      loopState = "Provisional"      // the last good revision gets a second probation when the API server is back
 )
 
 // servesRequests is false while requests have to wait in the queue.
@@ -26,7 +27,8 @@ const (
 	retriesEnded        trigger = "retriesEnded" // the postponed change was applied, refused or replaced
 	committed           trigger = "committed"
 	unverifiedActivated trigger = "unverifiedActivated"
-	verified            trigger = "verified" // the unverified revision has been seen to work
+	verified            trigger = "verified" // the unverified or provisional revision has been seen to work
+	provisionalFound    trigger = "provisionalFound"
 	probationStarted    trigger = "probationStarted"
 	tryStarted          trigger = "tryStarted" // after its probation, or again when the agent starts
 	rollbackStarted     trigger = "rollbackStarted"
@@ -59,10 +61,11 @@ func (s states) next(t trigger) (_ states, ok bool) {
 func transitions(from loopState) map[trigger]loopState {
 	return map[loopState]map[trigger]loopState{
 		idle: {
-			committed: idle, unverifiedActivated: unverified, probationStarted: onProbation, cleared: idle,
+			committed: idle, unverifiedActivated: unverified, probationStarted: onProbation, provisionalFound: provisional, cleared: idle,
 			tryStarted: awaitingConfirm, rollbackResumed: resumingRollback, // only when the agent starts
 		},
 		unverified:      {verified: idle, unverifiedActivated: unverified, cleared: idle},
+		provisional:     {verified: idle, committed: idle, probationStarted: onProbation, rollbackStarted: rollingBack, cleared: idle},
 		onProbation:     {committed: idle, tryStarted: awaitingConfirm, rollbackStarted: rollingBack},
 		awaitingConfirm: {committed: idle, rollbackStarted: rollingBack, cleared: idle},
 		rollingBack:     {rollbackEnded: idle},

@@ -14,7 +14,10 @@ func TestTransitions(t *testing.T) {
 	for from, allowed := range map[states]map[trigger]states{
 		in(idle): {
 			postponed: retryingIn(idle), committed: in(idle), unverifiedActivated: in(unverified), probationStarted: in(onProbation),
-			tryStarted: in(awaitingConfirm), rollbackResumed: in(resumingRollback), cleared: in(idle),
+			tryStarted: in(awaitingConfirm), rollbackResumed: in(resumingRollback), provisionalFound: in(provisional), cleared: in(idle),
+		},
+		in(provisional): {
+			postponed: retryingIn(provisional), verified: in(idle), committed: in(idle), probationStarted: in(onProbation), rollbackStarted: in(rollingBack), cleared: in(idle),
 		},
 		in(unverified):      {postponed: retryingIn(unverified), verified: in(idle), unverifiedActivated: in(unverified), cleared: in(idle)},
 		in(onProbation):     {committed: in(idle), tryStarted: in(awaitingConfirm), rollbackStarted: in(rollingBack)},
@@ -31,6 +34,7 @@ func TestTransitions(t *testing.T) {
 	} {
 		for _, trigger := range []trigger{
 			postponed, retriesEnded, committed, unverifiedActivated, verified, probationStarted, tryStarted, rollbackStarted, rollbackResumed, rollbackEnded, cleared,
+			provisionalFound,
 		} {
 			want, wantOK := allowed[trigger]
 			if got, ok := from.next(trigger); assert.Equal(t, wantOK, ok, "%s in %v", trigger, from) && ok {

@@ -35,6 +35,9 @@ func (s Snapshot) Condition(kind string) k8s.NodeCondition {
 	return k8s.NodeCondition{}
 }
 
+// Live reports whether the agent reaches the API server.
+func (s Snapshot) Live() bool { return s.Node.Nodename != "" && !s.Node.Stale }
+
 // Connected reports whether both the agent and the kubelet reach the API server.
 func (s Snapshot) Connected() bool {
 	return !s.Node.Stale && slices.Contains([]string{"True", "False"}, s.Condition("Ready").Status)

@@ -3,23 +3,19 @@
 // The obvious signals are misleading. A kubelet answers healthz and renews its Lease before it runs
 // the checks that make it exit. One that cannot reach its cluster answers healthz indefinitely, and
 // its Node stays Ready for most of a minute. Only a new heartbeat in the Ready condition shows that
-// the kubelet does its job.
+// the kubelet is up. Whether the node then does its work is for the node checks to show.
 package probation
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/state"
-
-	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
-	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -40,8 +36,17 @@ type Trial struct {
 	// DisruptsPods is set if the operator has accepted that pods fail.
 	DisruptsPods bool
 
+	// Checks, if set, lists the node checks. Baseline has their results from before the change.
+	Checks   func() ([]nodecheck.Check, error)
+	Baseline Baseline
+
 	pid          int
 	healthySince time.Time
+	// nodeUID is that of the last snapshot. nodeDeleted is set once it has changed under the same name.
+	nodeUID     string
+	nodeDeleted bool
+	// waitingSince is when the Deadline last started again, for a reason that is not the change's fault.
+	waitingSince time.Time
 }
 
 // Result is a failure, something to wait for, or, if it is neither, a pass.
@@ -49,60 +54,63 @@ type Result struct {
 	Failure error
 	// Awaits completes the phrase "waiting for".
 	Awaits string
+	// Up is set once the kubelet is healthy and has reported, so that only the probation's length remains.
+	Up bool
 	// Due is when the result would change even if the node does not.
 	Due time.Time
 }
 
-// Run watches the node until the probation passes or fails. It calls progress with each new wait.
-func (t *Trial) Run(ctx context.Context, st state.State, progress func(wait error)) error {
-	var result Result
-
-	err := nodestate.Watch(ctx, st, func(s nodestate.Snapshot) (bool, time.Time) {
-		if len(t.Before.Pods) > 0 {
-			s = s.WithPods(ctx, st)
-		}
-
-		awaited := result.Awaits
-		result = t.Evaluate(s, time.Now())
-
-		if result.Awaits != "" && result.Awaits != awaited {
-			wait := reconcile.Waiting("%s", result.Awaits)
-			if reason.Code(s.Supervisor.Reason) == reason.RuntimeUnavailable {
-				wait = reason.With(reason.RuntimeUnavailable, wait)
-			}
-
-			progress(wait)
-		}
-
-		return result.Awaits == "", result.Due
-	})
-
-	return cmp.Or(err, result.Failure)
-}
-
 // Evaluate must be called with every snapshot, in order.
 func (t *Trial) Evaluate(s nodestate.Snapshot, now time.Time) Result {
+	t.followNode(s, now)
+
 	if err := cmp.Or(t.kubeletFailure(s), t.podFailure(s)); err != nil {
 		return Result{Failure: err}
 	}
 
-	if !s.Runs(t.Revision) {
-		t.pid = 0
-	} else if t.pid != s.Service.PID {
-		t.pid, t.healthySince = s.Service.PID, now
-	}
+	t.followKubelet(s, now)
 
-	deadline, end := t.Began.Add(Deadline), t.healthySince.Add(t.Length)
+	since := cmp.Or(t.waitingSince, t.Began)
+	deadline, end := since.Add(Deadline), t.healthySince.Add(t.Length)
 
 	switch awaits := t.awaits(s); {
 	case awaits != "" && now.Before(deadline):
 		return Result{Awaits: awaits, Due: deadline}
 	case awaits != "":
-		return Result{Failure: fmt.Errorf("after %.0f s it was still waiting for %s", now.Sub(t.Began).Seconds(), awaits)}
+		return Result{Failure: fmt.Errorf("after %.0f s it was still waiting for %s", now.Sub(since).Seconds(), awaits)}
 	case now.Before(end):
-		return Result{Awaits: fmt.Sprintf("the kubelet to stay healthy for %s", t.Length), Due: end}
+		return Result{Awaits: fmt.Sprintf("the kubelet to stay healthy for %s", t.Length), Up: true, Due: end}
 	default:
-		return Result{}
+		return Result{Up: true}
+	}
+}
+
+// followNode notices that someone has deleted the Node. The agent then restarts the kubelet, which registers it again.
+func (t *Trial) followNode(s nodestate.Snapshot, now time.Time) {
+	if t.nodeUID = cmp.Or(t.nodeUID, t.Before.Node.UID); !s.Live() || s.Node.Nodename != t.Before.Node.Nodename {
+		return
+	}
+
+	const deleted = "deleted"
+
+	if uid := cmp.Or(s.Node.UID, deleted); t.nodeUID != "" && t.nodeUID != uid {
+		t.nodeUID, t.nodeDeleted, t.waitingSince = uid, true, now
+	}
+}
+
+// followKubelet starts the probation's length again with each kubelet. One that failed has ended the probation already.
+func (t *Trial) followKubelet(s nodestate.Snapshot, now time.Time) {
+	pid := 0
+	if s.Runs(t.Revision) {
+		pid = s.Service.PID
+	}
+
+	if pid != t.pid && t.pid != 0 {
+		t.waitingSince = now
+	}
+
+	if pid != t.pid {
+		t.pid, t.healthySince = pid, now
 	}
 }
 
@@ -124,8 +132,9 @@ func (t *Trial) kubeletFailure(s nodestate.Snapshot) error {
 	}
 }
 
+// podFailure does not apply after the Node was deleted: the new one lacks the labels that an administrator had set.
 func (t *Trial) podFailure(s nodestate.Snapshot) error {
-	if t.DisruptsPods || t.pid == 0 || !t.Before.Connected() {
+	if t.DisruptsPods || t.nodeDeleted || t.pid == 0 || t.Before.Node.UID == "" {
 		return nil
 	}
 

@@ -41,6 +41,10 @@ func pressure(s *nodestate.Snapshot) {
 	s.Node.Conditions = append(s.Node.Conditions, k8s.NodeCondition{Type: "DiskPressure", Status: "True"})
 }
 
+func registeredAs(uid string) edit {
+	return func(s *nodestate.Snapshot) { s.Node.UID = uid }
+}
+
 func exited(revision uint64) edit {
 	return func(s *nodestate.Snapshot) {
 		s.Service.LastExit = &runtime.Exit{Time: at(0.9), Failed: true, Revision: revision, Reason: "bad flag"}
@@ -68,11 +72,13 @@ func TestEvaluate(t *testing.T) {
 		"one that stops cleanly": {nil, []edit{func(s *nodestate.Snapshot) {
 			s.Pods = map[string]k8s.PodStatusSpec{"n/p": {UID: "1", Phase: "Succeeded", RestartPolicy: "Always"}}
 		}}, false, [3]string{"failed: the kubelet terminated the pod n/p (Succeeded)", "failed", "failed"}},
+		"a deleted Node":             {nil, []edit{registeredAs(""), pod("1", "Failed", "NodeAffinity")}, false, [3]string{"report", "report", "failed"}},
+		"one that registers again":   {nil, []edit{registeredAs("second"), reported(1, "True"), pod("1", "Failed", "NodeAffinity")}, false, [3]string{"stay", "passed", "passed"}},
 		"accepted disruption":        {nil, []edit{reported(1, "True"), pod("1", "Failed", "OutOfcpu")}, true, [3]string{"stay", "passed", "passed"}},
 		"a job that fails":           {nil, []edit{reported(1, "True"), pod("1", "Failed", "")}, false, [3]string{"stay", "passed", "passed"}},
 		"a new pod that is rejected": {nil, []edit{reported(1, "True"), pod("2", "Failed", "OutOfcpu")}, false, [3]string{"stay", "passed", "passed"}},
 	} {
-		var s nodestate.Snapshot
+		s := nodestate.Snapshot{Node: k8s.NodeStatusSpec{Nodename: "node", UID: "first"}}
 
 		for _, change := range append([]edit{reported(-9, "True"), pod("1", "Running", "")}, test.before...) {
 			change(&s)
@@ -113,9 +119,28 @@ func TestAWaitForContainerdIsReportedOnceWithItsReason(t *testing.T) {
 		var reasons []reason.Code
 
 		trial := probation.Trial{Revision: 2, Began: time.Now()}
-		err := trial.Run(t.Context(), st, func(wait error) { reasons = append(reasons, reason.Of(wait)) })
+		_, err := trial.Run(t.Context(), st, func(wait error) { reasons = append(reasons, reason.Of(wait)) })
 
 		require.ErrorContains(t, err, "after 60 s it was still waiting for the kubelet to start")
 		assert.Equal(t, []reason.Code{reason.RuntimeUnavailable}, reasons)
 	})
+}
+
+func TestARestartForADeletedNodeGetsItsOwnDeadline(t *testing.T) {
+	s := nodestate.Snapshot{Node: k8s.NodeStatusSpec{Nodename: "node", UID: "first"}}
+	trial := probation.Trial{Revision: 2, Began: at(0), Length: time.Hour, MustReport: true, Before: s}
+
+	s.Service = runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 2, Healthy: true, Revision: 2}
+	reported(1, "True")(&s)
+	assert.True(t, trial.Evaluate(s, at(1)).Up)
+
+	s.Node = k8s.NodeStatusSpec{Nodename: "node"}
+	assert.Contains(t, trial.Evaluate(s, at(600)).Awaits, "report to the API server")
+
+	s.Service.State, s.Service.Healthy = runtime.ServiceStopping, false
+	assert.Contains(t, trial.Evaluate(s, at(601)).Awaits, "stop")
+
+	s.Service, s.Node.UID = runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 3, Healthy: true, Revision: 2, Started: at(602)}, "second"
+	reported(603, "True")(&s)
+	assert.Equal(t, probation.Result{Awaits: "the kubelet to stay healthy for 1h0m0s", Up: true, Due: at(603 + 3600)}, trial.Evaluate(s, at(603)))
 }

@@ -61,6 +61,9 @@ type Revision struct {
 	TryFor    time.Duration    `json:"tryFor,omitempty"`
 	ConfirmBy time.Time        `json:"confirmBy,omitzero"`
 
+	// Provisional is set if the revision has not been seen to work with the API server.
+	Provisional *Provisional `json:"provisional,omitempty"`
+
 	// Config is the merged layers. It is set only for a revision that runs or may run.
 	Config *machineconfig.Config `json:"-"`
 }

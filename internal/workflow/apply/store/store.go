@@ -153,7 +153,7 @@ func (s *Store) Commit(r Revision) error {
 // fails: the next start then only repeats the probation.
 func (s *Store) MarkVerified() error {
 	verified := *s.Good()
-	verified.Phase = Kept
+	verified.Phase, verified.Provisional = Kept, nil
 	s.good.Store(&verified)
 
 	return s.Record(verified)
@@ -200,10 +200,12 @@ func (s *Store) FinishWrites() error {
 	return s.Stage(staged)
 }
 
-// Trim removes the oldest revisions beyond the limit, but never the last good one.
+// Trim removes the oldest revisions beyond the limit, but never the last good one or its fallback.
 func (s *Store) Trim() (removed []uint64, err error) {
+	needed := []uint64{s.Good().Number, cmp.Or(s.Good().Provisional, &Provisional{}).Fallback}
+
 	for len(s.History) > historyLimit {
-		i := slices.IndexFunc(s.History, func(r Revision) bool { return r.Number != s.Good().Number })
+		i := slices.IndexFunc(s.History, func(r Revision) bool { return !slices.Contains(needed, r.Number) })
 		removed = append(removed, s.History[i].Number)
 		err = errors.Join(err, s.Dir.Disk.Remove(s.file(s.History[i].Number)))
 		s.History = slices.Delete(s.History, i, i+1)

@@ -1,0 +1,114 @@
+package probation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
+	"github.com/keelson-project/keelson/resources/host"
+)
+
+// retryInterval is the pause before a failed check runs again.
+const retryInterval = time.Second
+
+// Baseline says, by name, whether each node check passed before a change. One that was skipped counts as passed.
+type Baseline map[string]bool
+
+// Measure runs each check once.
+func Measure(ctx context.Context, checks []nodecheck.Check) Baseline {
+	baseline := Baseline{}
+	for i, result := range nodecheck.RunAll(ctx, checks) {
+		baseline[checks[i].Name] = !result.Failed()
+	}
+
+	return baseline
+}
+
+// WithoutCanary leaves out the one check that takes seconds.
+func WithoutCanary(checks []nodecheck.Check) []nodecheck.Check {
+	return slices.DeleteFunc(checks, func(c nodecheck.Check) bool { return c.Name == nodecheck.NewPod })
+}
+
+// CheckError is a node check that passed before a change, and fails after it.
+type CheckError struct{ Name, Message string }
+
+func (e CheckError) Error() string {
+	return fmt.Sprintf("the node check %s failed: %s", e.Name, e.Message)
+}
+
+// Findings has the latest result of each check that has run after a change.
+type Findings map[string]nodecheck.Result
+
+// compare runs the checks, and returns as soon as one of them fails the change.
+func (b Baseline) compare(ctx context.Context, checks []nodecheck.Check, findings Findings) error {
+	group, ctx := errgroup.WithContext(ctx)
+	results := make([]nodecheck.Result, len(checks))
+
+	for i, check := range checks {
+		group.Go(func() (err error) {
+			results[i], err = b.settle(ctx, check)
+
+			return err
+		})
+	}
+
+	err := group.Wait()
+	if err == nil {
+		for i, check := range checks {
+			findings[check.Name] = results[i]
+		}
+	}
+
+	return err
+}
+
+// settle repeats a check that would fail the change, until it passes or its grace period is over. A check
+// that is new, such as that of a new static pod, fails no change, and is repeated only until it has an error to show.
+func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.Result, error) {
+	passedBefore, ranBefore := b[check.Name]
+	required := passedBefore && !check.Advisory
+
+	result := check.Run(ctx)
+
+	for deadline := time.Now().Add(check.Grace); result.Failed() && (required || result.Pending && !ranBefore) && time.Now().Before(deadline); {
+		if !clock.Sleep(ctx, retryInterval) {
+			break
+		}
+
+		result = check.Run(ctx)
+	}
+
+	// A cancelled check says nothing about the node.
+	if ctx.Err() != nil || !required || !result.Failed() {
+		return result, ctx.Err()
+	}
+
+	return result, CheckError{check.Name, result.Message}
+}
+
+// Notes describes, for a change that has passed, the checks that fail without being its fault, and those that tested less than usual.
+func (f Findings) Notes(before Baseline) (notes []string) {
+	for name, result := range f {
+		switch passedBefore, ranBefore := before[name]; {
+		case result.Status != host.CheckFailed && result.Limited:
+			notes = append(notes, fmt.Sprintf("node check %s: %s", name, result.Message))
+		case result.Status != host.CheckFailed:
+		case passedBefore:
+			notes = append(notes, fmt.Sprintf("the advisory node check %s failed: %s", name, result.Message))
+		case ranBefore:
+			notes = append(notes, fmt.Sprintf("the node check %s failed, as it did before the change: %s", name, result.Message))
+		default:
+			notes = append(notes, fmt.Sprintf("the new node check %s failed: %s", name, result.Message))
+		}
+	}
+
+	slices.SortFunc(notes, strings.Compare)
+
+	return notes
+}
