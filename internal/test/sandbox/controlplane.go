@@ -1,17 +1,12 @@
 package sandbox
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -105,39 +100,4 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 		"--service-account-private-key-file=tokens.key",
 		// The controller manager creates this directory, by default under /usr/libexec.
 		"--flex-volume-plugin-dir="+filepath.Join(c.dir, "flexvolume"))
-}
-
-const (
-	auditLog        = "audit.log"
-	auditPolicyFile = "audit.yaml"
-	auditPolicy     = `apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [ResponseStarted, ResponseComplete]
-rules: [{level: Metadata, userGroups: ["system:nodes"]}]
-`
-)
-
-// Requests lists the API requests that a program has made with a node's
-// credential, as "verb path". program is the prefix of its user agent.
-func (c *Cluster) Requests(node, program string) ([]string, error) {
-	log, err := os.ReadFile(filepath.Join(c.dir, auditLog))
-	if err != nil {
-		return nil, err
-	}
-	var requests []string
-	// The last line may be only half written.
-	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
-		var entry struct {
-			Verb, RequestURI, UserAgent string
-			User                        struct{ Username string }
-		}
-		if err := json.Unmarshal(line, &entry); err != nil {
-			return nil, fmt.Errorf("read the audit log: %w", err)
-		}
-		if entry.User.Username == "system:node:"+node && strings.HasPrefix(entry.UserAgent, program+"/") {
-			path, _, _ := strings.Cut(entry.RequestURI, "?")
-			requests = append(requests, entry.Verb+" "+path)
-		}
-	}
-	return requests, nil
 }
