@@ -13,7 +13,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 # Released binaries need -trimpath. Using it everywhere lets all targets share one build cache.
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -trimpath
 
-.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench soak fuzz clean
+.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench soak sweep false-alarms fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/base/version.version=$(VERSION)' -o bin/ ./cmd/...
@@ -89,6 +89,18 @@ soak: SEED := $(shell date +%s)
 soak: STEPS = 0
 soak:
 	CGO_ENABLED=0 go test -tags e2e -count 1 -v -parallel 2 -timeout 0 -run '^TestSoak$$/$(RUNNER)' ./internal/test/e2e -soak.for $(FOR) -soak.seed $(SEED) -soak.steps $(STEPS)
+
+# A repeated sweep resumes from RESULTS. ONLY=7,12 or ONLY=harm repeats changes.
+sweep false-alarms: SWEEP = CGO_ENABLED=0 go test -C internal/test/e2e/sweep -tags sweep -count 1 -v -parallel 5 -timeout 0
+sweep false-alarms: SEED = 1
+sweep: CHANGES = 1000
+sweep: HOSTS = 8
+sweep: RESULTS = bin/sweep-$(SEED).jsonl
+sweep:
+	$(SWEEP) -run '^TestSweep$$' -sweep.seed $(SEED) -sweep.changes $(CHANGES) -sweep.hosts $(HOSTS) -sweep.results '$(abspath $(RESULTS))' -sweep.only '$(ONLY)'
+
+false-alarms:
+	$(SWEEP) -run '^TestFalseAlarms$$' -sweep.seed $(SEED)
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime 2m -fuzzminimizetime 1s ./pkg/machineconfig
