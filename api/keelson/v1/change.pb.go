@@ -511,7 +511,7 @@ type ApplyResponse struct {
 	// The active revision, once there is an outcome.
 	Revision uint32   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	// In a progress message: "queue", "validate", "pin", "check", "drain", "try", "probation", "keep" or "rollback".
+	// In a progress message: "queue", "validate", "pin", "check", "drain", "try", "probation", "compare", "keep" or "rollback".
 	Step string `protobuf:"bytes,5,opt,name=step,proto3" json:"step,omitempty"`
 	// Set with the outcome, if the change got far enough to have a plan.
 	Plan *Plan `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`

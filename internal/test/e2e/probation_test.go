@@ -118,7 +118,7 @@ func TestPodsThatWorkedMustStillWork(t *testing.T) {
 
 	// The probe stands for any pod that depends on a setting of the kubelet.
 	pod := rig.NewPod(n.Name, n.Name)
-	pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, FailureThreshold: 1, ProbeHandler: corev1.ProbeHandler{
+	pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 30, FailureThreshold: 1, ProbeHandler: corev1.ProbeHandler{
 		Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "! grep -q 'maxPods: 77' /host/kubelet.yaml"}},
 	}}
 	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "host", MountPath: "/host"}}
@@ -150,7 +150,7 @@ func TestAChangeCannotWeakenItsProbation(t *testing.T) {
 
 	t.Log("A rollback ends a long probation at once")
 	n.inBackground("long", "keelson patch --name long -p "+quoted(underKubelet("extraConfig: {maxPods: 50}")+"\n---\n"+underHost("probation: 24h")))
-	n.prints("cat /run/long", "stay healthy for 24h")
+	n.prints("keelson history", "stay healthy for 24h")
 	assert.Contains(t, n.sh("keelson rollback"), "Revision 1 is active")
 	n.prints("cat /run/long", "it was cancelled by root\nexit code 1")
 
@@ -169,7 +169,7 @@ func TestADeletedNodeDoesNotFailAChange(t *testing.T) {
 	containers, uid := n.containers(n.Name), n.object().UID
 
 	n.inBackground("change", "keelson patch --name pods -p "+quoted(underKubelet("extraConfig: {maxPods: 50}")+"\n---\n"+underHost("probation: 10s")))
-	n.prints("cat /run/change", "waiting for the node checks")
+	n.prints("keelson history", "waiting for the node checks")
 	n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
 	n.prints("cat /run/change", "exit code")
 	assert.Regexp(t, `(?s)Revision 2 is active.*exit code 0`, n.sh("cat /run/change"))
@@ -215,11 +215,11 @@ func TestGoingBackEvictsThePodsThatNoLongerFit(t *testing.T) {
 
 	t.Log("A probation that fails")
 	n.inBackground("more", "keelson patch --name more -p "+quoted(underKubelet("extraConfig: {maxPods: 10}")+"\n---\n"+underHost("probation: 1h")))
-	n.prints("cat /run/more", "stay healthy")
+	n.prints("keelson history", "stay healthy")
 	run("e", "f")
 	n.sh("kill -9 $(keelson get service -o jsonpath={.spec.pid})")
 	n.prints("cat /run/more", "exit code 1")
-	assert.Contains(t, n.sh("cat /run/more"), "evicting default/"+n.Name+"-e")
+	assert.Contains(t, n.sh("cat /run/more"), "would reject: default/"+n.Name+"-e, default/"+n.Name+"-f")
 	n.until(func() error {
 		if names := n.podNames(); len(names) != 2 {
 			return fmt.Errorf("the pods are %v", names)

@@ -102,7 +102,7 @@ func (a *activator) runTrial(ctx context.Context, c *change) error {
 // canaryFailsWithout runs the last good revision and its canary. The change stays on probation meanwhile.
 func (a *activator) canaryFailsWithout(ctx context.Context, c *change) bool {
 	good := a.store.Good()
-	c.progress("probation", fmt.Sprintf("the canary pod failed; testing whether it works with revision %d", good.Number))
+	c.progress("compare", fmt.Sprintf("the canary pod failed; testing whether it works with revision %d", good.Number))
 	a.evictRejectedPods(ctx, c)
 
 	trial := a.newTrial(good, good, a.observeNode(ctx, c), true)

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
@@ -51,14 +52,14 @@ func (a *activator) evictRejectedPods(ctx context.Context, c *change) {
 		a.uncordon = a.Cluster.Hold()
 	}
 
-	a.report.publish(ctx, reason.With(reason.Draining, reconcile.Waiting("the eviction of the pods that revision %d has no room for", good.Number)))
-	a.report.logError("evict the pods that the last good revision rejects", a.Cluster.DrainHeld(ctx, timeout, func(text string) {
-		a.Logger.Info(text)
+	note := fmt.Sprintf("evicting the pods that revision %d would reject: %s", good.Number, strings.Join(pods, ", "))
+	if c != nil {
+		c.progress("drain", note)
+	}
 
-		if c != nil {
-			c.progress("drain", text)
-		}
-	}, pods...))
+	a.Cluster.Announce(true, "EvictingForRollback", note)
+	a.report.publish(ctx, reason.With(reason.Draining, reconcile.Waiting("the rollback, which is %s", note)))
+	a.report.logError("evict those pods", a.Cluster.DrainHeld(ctx, timeout, func(string) {}, pods...))
 }
 
 // finishRollback is the work of the state RollingBack.

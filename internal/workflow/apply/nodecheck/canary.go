@@ -1,6 +1,7 @@
 package nodecheck
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"time"
 
@@ -83,7 +85,9 @@ func limited(r Result) Result {
 // canaryObstacle returns why a static pod must not be started now, or "".
 func (t target) canaryObstacle(s nodestate.Snapshot, sandboxes map[string]cri.Sandbox, sources Result) string {
 	slots, taken := int(t.Settings.MaxPods), map[string]bool{}
-	if perCore := int(t.Settings.PodsPerCore) * runtime.NumCPU(); perCore > 0 {
+	cpus, _ := strconv.Atoi(s.Node.Capacity["cpu"])
+
+	if perCore := int(t.Settings.PodsPerCore) * cmp.Or(cpus, runtime.NumCPU()); perCore > 0 {
 		slots = min(slots, perCore)
 	}
 

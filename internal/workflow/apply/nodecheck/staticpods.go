@@ -18,6 +18,9 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
+// startTimeout is how long a static pod may take to replace its predecessor and start.
+const startTimeout = time.Minute
+
 // manifest is a file in the directory of static pods, whoever wrote it.
 type manifest struct {
 	file     string
@@ -60,7 +63,7 @@ func (m manifest) id() string {
 // staticPodChecks has one check for each pod, so that one that was already failing does not hide another.
 func (t target) staticPodChecks() (checks []Check) {
 	for _, m := range t.manifests() {
-		checks = append(checks, Check{Name: "static-pod/" + m.id(), Grace: time.Minute, Run: func(ctx context.Context) Result {
+		checks = append(checks, Check{Name: "static-pod/" + m.id(), Grace: startTimeout, Run: func(ctx context.Context) Result {
 			sandboxes, err := cri.Sandboxes(ctx, t.RuntimeEndpoint())
 			if err != nil {
 				return failed("containerd: %v", err)
@@ -82,6 +85,8 @@ func (t target) checkStaticPod(m manifest, sandboxes map[string]cri.Sandbox, log
 			return failed("it is not running: %s", rootError(logged))
 		}
 	}
+
+	result.Pending = result.Pending && time.Since(m.modified) < startTimeout
 
 	return result
 }
@@ -132,7 +137,7 @@ func (n Node) StaticPodWarnings(ctx context.Context) (warnings []string) {
 			return nil // the status reports containerd itself
 		}
 
-		if result := t.checkStaticPod(m, running, log); result.Failed() && (!result.Pending || time.Since(m.modified) > time.Minute) {
+		if result := t.checkStaticPod(m, running, log); result.Failed() && !result.Pending {
 			warnings = append(warnings, fmt.Sprintf("static pod %s: %s", m.id(), result.Message))
 		}
 	}

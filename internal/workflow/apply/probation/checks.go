@@ -68,15 +68,13 @@ func (b Baseline) compare(ctx context.Context, checks []nodecheck.Check, finding
 	return err
 }
 
-// settle repeats a check that would fail the change, until it passes or its grace period is over. A check
-// that is new, such as that of a new static pod, fails no change, and is repeated only until it has an error to show.
+// settle repeats a check that would fail the change, until it passes or its grace period is over. Any other
+// check, such as that of a new static pod, is repeated only until it passes or has an error to show.
 func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.Result, error) {
-	passedBefore, ranBefore := b[check.Name]
-	required := passedBefore && !check.Advisory
-
+	required := b[check.Name] && !check.Advisory
 	result := check.Run(ctx)
 
-	for deadline := time.Now().Add(check.Grace); result.Failed() && (required || result.Pending && !ranBefore) && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(check.Grace); result.Failed() && (required || result.Pending) && time.Now().Before(deadline); {
 		if !clock.Sleep(ctx, retryInterval) {
 			break
 		}

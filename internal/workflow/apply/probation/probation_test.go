@@ -130,7 +130,7 @@ func TestARestartForADeletedNodeGetsItsOwnDeadline(t *testing.T) {
 	s := nodestate.Snapshot{Node: k8s.NodeStatusSpec{Nodename: "node", UID: "first"}}
 	trial := probation.Trial{Revision: 2, Began: at(0), Length: time.Hour, MustReport: true, Before: s}
 
-	s.Service = runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 2, Healthy: true, Revision: 2}
+	s.Service = runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 2, Healthy: true, Revision: 2, Started: at(0)}
 	reported(1, "True")(&s)
 	assert.True(t, trial.Evaluate(s, at(1)).Up)
 
