@@ -126,6 +126,8 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 		{inPool, "#" + strings.Repeat("x", 70000), "the limit is 65536"},
 		{inPool, `[{op: add, path: /cluster/controlPlane/endpoint, value: "https://elsewhere"}]`, "may not change the settings under cluster"},
 		{inPool, underKubelet("extraArgs: {node-labels: pool=b}"), "the label pool, which a NodePatch selects on"},
+		{inPool, underKubelet("extraConfig: {podPidsLimit: 1}"), "podPidsLimit"},
+		{inPool, underHost("checks: {a: {command: [id]}}"), "may not change HostConfig"},
 		{`{"pool": "a"}`, underKubelet("extraConfig: {maxPods: 1}"), "unknown field"},
 	} {
 		admin.nodePatch("bad", bad[0], bad[1], "")

@@ -164,7 +164,10 @@ func (a *activator) startProbation(ctx context.Context, c *change) error {
 		r.Before.Addresses = chosen.TypedSpec().Addresses
 	}
 
-	a.markProvisional(c)
+	// The rollout would take a provisional revision for a success, and go on to the next node.
+	if a.markProvisional(c); r.Provisional != nil && c.Cause == Rollout {
+		return preflight.Retryable(reason.With(reason.AwaitingRollout, reconcile.Waiting("the API server")))
+	}
 
 	if err := a.store.Record(*r); err != nil {
 		return preflight.Retryable(err)

@@ -108,3 +108,13 @@ func TestAProvisionalEndpointIsRolledBackIfOnlyTheOldOneAnswers(t *testing.T) {
 		n.runs(1, 100)
 	})
 }
+
+func TestANodePatchWaitsForTheAPIServer(t *testing.T) {
+	joined(t, func(t *testing.T, n *node) {
+		n.expect(patch("a", hostConfig("clusterPatches: true")), apply.Applied, 2, "")
+
+		request := patch("pods", limit(150))
+		request.Cause, request.Rollout.MayRestart = apply.Rollout, true
+		assert.True(t, n.expect(request, apply.Refused, 2, "the API server").Busy)
+	})
+}

@@ -193,7 +193,7 @@ func (c canary) start(ctx context.Context, file string) error {
 
 // isGone also waits for the mirror pod, which takes a slot in the scheduler's count.
 func (c canary) isGone(ctx context.Context) (bool, error) {
-	if _, err := safe.StateGetByID[*k8s.PodStatus](ctx, c.State, c.fullID()); err == nil {
+	if mirror, err := safe.StateGetByID[*k8s.PodStatus](ctx, c.State, c.fullID()); err == nil && !mirror.TypedSpec().Stale {
 		return false, nil
 	}
 
