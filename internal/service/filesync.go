@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
@@ -43,6 +44,7 @@ func (v verification) holds() bool {
 // fileSyncer keeps the kubelet's files in line with a launch.
 type fileSyncer struct {
 	tree     files.Tree
+	repairs  statedir.Repairs
 	verified verification
 	// cached is valid for verified.launch.
 	cached files.Credentials
@@ -61,11 +63,11 @@ func (f *fileSyncer) prepare(step *reconcile.Step, l *launch.Launch, paused bool
 	f.verified = verification{}
 
 	changes, err := f.tree.SetSysctls(l)
-	logChanges(step, changes)
+	f.report(step, changes)
 
 	if err == nil && !paused {
 		changes, err = f.tree.Prepare(l, lastFailure, time.Now())
-		logChanges(step, changes)
+		f.report(step, changes)
 	}
 
 	return err
@@ -85,7 +87,7 @@ func (f *fileSyncer) sync(step *reconcile.Step, l *launch.Launch) (restart strin
 		f.verified = verification{}
 	}
 
-	logChanges(step, changes)
+	f.report(step, changes)
 
 	return changes.Restart, err
 }
@@ -98,8 +100,14 @@ func (f *fileSyncer) credentials(l *launch.Launch) files.Credentials {
 	return f.tree.Credentials(l)
 }
 
-func logChanges(step *reconcile.Step, changes files.Changes) {
+func (f *fileSyncer) report(step *reconcile.Step, changes files.Changes) {
 	for _, done := range changes.Done {
 		step.Logger.Info(done)
+	}
+
+	for _, repair := range changes.Repairs {
+		if err := f.repairs.Record(repair.File, repair.Message); err != nil {
+			step.Logger.Warn(repair.Message)
+		}
 	}
 }

@@ -10,9 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
@@ -32,13 +34,24 @@ type stateStore struct {
 	// paused is a copy of overrides.Paused for other goroutines.
 	paused      atomic.Bool
 	launchSaved verification
+
+	repairs statedir.Repairs
+	// unrecorded has the warning for a repair that could not be recorded.
+	unrecorded []string
 }
 
-func openStore(dir, root string) (*stateStore, error) {
+func openStore(dir, root string) *stateStore {
 	s := &stateStore{overridesFile: filepath.Join(dir, "orders.json"), launchFile: filepath.Join(dir, "launch.json"), procDir: filepath.Join(root, "/proc")}
+	s.repairs = statedir.RepairsIn(dir)
 
 	if err := readJSON(s.overridesFile, &s.overrides); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read whether the node is paused or the kubelet stopped: %w; remove it to start with neither, then run `keelson pause` or `keelson service stop` if needed", err)
+		const lost = "any pause or stop is lost, so the agent runs the kubelet and restores its files; run `keelson pause` or `keelson service stop` again if needed"
+
+		s.overrides = overrides{}
+
+		if s.repairs.SetAside(s.overridesFile, lost) != nil {
+			s.unrecorded = []string{s.overridesFile + " was damaged; " + lost}
+		}
 	}
 
 	if s.overrides.StoppedInBoot != s.BootID() {
@@ -48,7 +61,15 @@ func openStore(dir, root string) (*stateStore, error) {
 	s.saved = s.overrides
 	s.paused.Store(s.overrides.Paused)
 
-	return s, nil
+	return s
+}
+
+// warnOfRepairs reports the recent repairs of every part of the agent.
+func (s *stateStore) warnOfRepairs(step *reconcile.Step) {
+	if warnings := append(s.repairs.Warnings(), s.unrecorded...); len(warnings) > 0 {
+		step.Warn(warnings...)
+		step.After(time.Minute) // to notice that one has expired
+	}
 }
 
 // Paused reports whether an operator has paused the node.
@@ -106,10 +127,24 @@ func (s *stateStore) saveLaunch(step *reconcile.Step, l *launch.Launch) {
 		return
 	}
 
+	old, readErr := os.ReadFile(s.launchFile)
+
 	if err := writeJSON(s.launchFile, l); err != nil {
 		step.Warn(err.Error())
-	} else {
-		s.launchSaved = newVerification(l, s.launchFile)
+
+		return
+	}
+
+	s.launchSaved = newVerification(l, s.launchFile)
+
+	// The damaged file is copied, not renamed: a missing record would mean that no kubelet has ever run.
+	if readErr == nil && !json.Valid(old) {
+		if err := errors.Join(
+			fsutil.Private{}.Write(s.launchFile+statedir.AsideSuffix, old),
+			s.repairs.Record(s.launchFile, statedir.Damaged(s.launchFile, "it was written again")),
+		); err != nil {
+			step.Warn(err.Error())
+		}
 	}
 }
 

@@ -2,12 +2,14 @@ package service_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -48,6 +50,7 @@ func TestADamagedLaunchRecordIsRewritten(t *testing.T) {
 				require.NotNil(t, last)
 				assert.Equal(t, h.kubelets[0].info.Digest, last.Digest)
 				assert.Len(t, h.kubelets, 1)
+				assert.Equal(t, name != "removed", len(statedir.RepairsIn(h.root).Warnings()) == 1)
 			})
 		})
 	}
@@ -95,13 +98,37 @@ func TestARestartWhilePausedWithADamagedLaunchRecord(t *testing.T) {
 	})
 }
 
-func TestDamagedOverridesAreReportedWithTheRemedy(t *testing.T) {
-	h := newHost(t)
-	h.write("/orders.json", "")
+func TestDamagedOverridesAreSetAsideWithAWarningThatLasts(t *testing.T) {
+	for _, damaged := range []string{"", "\x00\x00\x00", `{"paused":tr`, `{"paused":true,"stoppedInBoot":1}`} {
+		started(t, func(t *testing.T, h *fakeHost, a *agent) {
+			a.send(service.Pause)
+			a.stop()
+			h.write("/orders.json", damaged)
 
-	_, err := service.New(service.Deps{Files: files.Tree{Root: h.root}, StateDir: h.root})
-	require.ErrorContains(t, err, h.root+"/orders.json is damaged")
-	require.ErrorContains(t, err, "remove it")
+			for range 2 {
+				a.stop()
+				a = h.startAgent()
+				a.run(spec(1))
+				a.expect(running, 1, "")
+				assert.False(t, a.Paused())
+				assert.Contains(t, strings.Join(a.status().Warnings, ""), "orders.json was damaged, and is kept as orders.json.aside; any pause or stop is lost")
+			}
+
+			assert.FileExists(t, h.root+"/orders.json.aside")
+		})
+	}
+}
+
+func TestALostPauseIsReportedEvenIfThatCannotBeRecorded(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		a.stop()
+		h.write("/orders.json", "")
+		h.write("/repairs", "not a directory")
+
+		a = h.startAgent()
+		a.run(spec(1))
+		assert.Contains(t, strings.Join(a.status().Warnings, ""), "any pause or stop is lost")
+	})
 }
 
 func TestTheBootIDKeepsItsStoredFormat(t *testing.T) {

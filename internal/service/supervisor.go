@@ -37,11 +37,7 @@ type Supervisor struct {
 
 // New makes a supervisor, and loads the pause or stop that an earlier agent stored.
 func New(deps Deps) (*Supervisor, error) {
-	store, err := openStore(deps.StateDir, deps.Files.Root)
-	if err != nil {
-		return nil, err
-	}
-
+	store := openStore(deps.StateDir, deps.Files.Root)
 	admission, wake := Prerequisites{deps, store}, make(wakeups, 1)
 
 	return &Supervisor{
@@ -49,7 +45,7 @@ func New(deps Deps) (*Supervisor, error) {
 		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *request, 1), wakeups: wake},
 		lifecycle: lifecycle{
 			Prerequisites: admission, wakeups: wake, state: waiting,
-			files: fileSyncer{tree: deps.Files}, log: kubeletlog.In(deps.StateDir),
+			files: fileSyncer{tree: deps.Files, repairs: store.repairs}, log: kubeletlog.In(deps.StateDir),
 		},
 	}, nil
 }
@@ -72,6 +68,8 @@ func (s *Supervisor) Sync(ctx context.Context, step *reconcile.Step, read Launch
 
 	l, inputErr := read(ctx, step)
 	err := cmp.Or(s.lifecycle.sync(ctx, step, request, target{l, step.Revision()}), inputErr)
+	s.warnOfRepairs(step)
+
 	service := runtime.NewService(runtime.KubeletServiceID, s.lifecycle.describe(err))
 
 	return cmp.Or(reconcile.Put(ctx, step, service), err)

@@ -296,8 +296,8 @@ func TestJoining(t *testing.T) {
 		token("live")
 		a.expect(running, 2, "to issue a client certificate")
 
-		certificate, _ := ca.Issue("system:node:a", time.Now().Add(time.Hour))
-		h.write(kubelet.CertDir+"/kubelet-client-current.pem", certificate)
+		certificate, key := ca.Issue("system:node:a", time.Now().Add(time.Hour))
+		h.write(kubelet.CertDir+"/kubelet-client-current.pem", certificate+key)
 		a.Advance(time.Second)
 		token("")
 		a.expect(running, 2, "")

@@ -155,7 +155,7 @@ func TestATypeThatCouldNotBeServedIsRefusedAtStart(t *testing.T) {
 
 func TestAnAdoptionThatCannotBeUndoneShowsInTheStatus(t *testing.T) {
 	dir := shortDir(t)
-	require.NoError(t, errors.Join(os.Mkdir(dir+"/state", 0o700), os.WriteFile(dir+"/state/adoption.json", []byte("{"), 0o600)))
+	require.NoError(t, os.MkdirAll(dir+"/state/adoption.json", 0o700))
 
 	c, _ := start(t, dir)
 

@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/resources/host"
 )
 
@@ -49,12 +50,11 @@ func (m *Machine) Hostname() (host.HostnameSpec, error) {
 
 	file := filepath.Join(m.StateDir, "hostname")
 
-	if m.hostnames == nil {
-		stored, _ := os.ReadFile(file)
-		m.hostnames = strings.Fields(string(stored))
-	}
-
 	spec, joined := host.HostnameSpec{Hostname: current}, m.JoinedName()
+
+	if m.hostnames == nil {
+		m.hostnames = m.loadHostnames(file, current, joined)
+	}
 
 	if i := slices.IndexFunc(m.hostnames, func(name string) bool {
 		return joined != "" && (joined == plan.NameFrom(name, false) || joined == plan.NameFrom(name, true))
@@ -69,6 +69,18 @@ func (m *Machine) Hostname() (host.HostnameSpec, error) {
 	_, _ = fsutil.WriteFile(file, []byte(strings.Join(m.hostnames, "\n")+"\n"), 0o644)
 
 	return spec, nil
+}
+
+// loadHostnames replaces a damaged file with a list that has the joined name, so that the damage cannot rename the node.
+func (m *Machine) loadHostnames(file, current, joined string) []string {
+	stored, err := os.ReadFile(file)
+	if err != nil || statedir.IsLines(stored) {
+		return strings.Fields(string(stored))
+	}
+
+	_ = statedir.RepairsIn(m.StateDir).SetAside(file, "the node keeps the name in its certificate")
+
+	return slices.Compact(strings.Fields(current + " " + joined))
 }
 
 // WatchHostname implements Source. The kernel wakes pollers of the sysctl when the name is set.

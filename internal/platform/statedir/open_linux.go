@@ -17,7 +17,7 @@ import (
 const format = "1"
 
 // Open creates the directory if needed, and locks it against a second agent until the result is
-// closed or the process exits.
+// closed or the process exits. It sets aside damaged files.
 func Open(dir string) (io.Closer, error) {
 	if err := fsutil.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state directory: %w; run as root, or use --state-dir", err)
@@ -32,6 +32,8 @@ func Open(dir string) (io.Closer, error) {
 	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		err = fmt.Errorf("another keelsond is using %s; stop it first", dir)
 	} else if err == nil {
+		setAsideDamaged(dir)
+
 		err = checkFormat(filepath.Join(dir, "format"))
 	}
 

@@ -30,7 +30,7 @@ type checkpoint struct {
 }
 
 // backUpStaleCheckpoints moves away a state file that would make the kubelet exit at every start. Most
-// mismatches can be predicted. The rest, such as a bad checksum, are known from the kubelet's last error.
+// mismatches can be predicted. The rest are known from the kubelet's last error.
 func (u *update) backUpStaleCheckpoints(lastFailure string) (errs error) {
 	online, settings := strings.TrimSpace(string(u.tree.read("/sys/devices/system/cpu/online"))), u.launch.Settings
 
@@ -45,11 +45,11 @@ func (u *update) backUpStaleCheckpoints(lastFailure string) (errs error) {
 			continue
 		}
 
-		stored, reason := checkpoint{}, "it is damaged"
-		if json.Unmarshal(text, &stored) == nil {
-			reason = mismatch(stored)
-		}
+		var stored checkpoint
 
+		_ = json.Unmarshal(text, &stored) // the kubelet reports a file that it cannot decode
+
+		reason := mismatch(stored)
 		if reason == "" && strings.Contains(strings.ToLower(lastFailure), "start "+manager+" manager error") {
 			reason = "the kubelet refused it"
 		}

@@ -74,6 +74,8 @@ func (t Tree) Paths(l *launch.Launch) []string {
 type Changes struct {
 	// Done has a log line for each change.
 	Done []string
+	// Repairs are not in Done, because they need an operator's attention.
+	Repairs []Repair
 	// Restart, if set, says why a running kubelet must restart for the changes to take effect.
 	Restart string
 }
@@ -94,7 +96,7 @@ func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
 func (t Tree) Prepare(l *launch.Launch, lastFailure string, now time.Time) (Changes, error) {
 	u := &update{tree: t, launch: l, now: now}
 
-	err := errors.Join(u.switchIdentity(), u.backUpStaleCheckpoints(lastFailure))
+	err := errors.Join(u.setAsideDamagedCertificates(), u.switchIdentity(), u.setAsideDamagedState(lastFailure), u.backUpStaleCheckpoints(lastFailure))
 	if err == nil {
 		err = u.syncRequired()
 		_ = u.syncOptional() // the next Sync reports the error

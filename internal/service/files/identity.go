@@ -108,7 +108,20 @@ func (t Tree) CanJoin(l *launch.Launch, now time.Time) bool {
 
 	_, found := t.identity().findBackup(l, now)
 
-	return found
+	return found || t.findDated(l, now) != ""
+}
+
+// findDated returns the newest usable one of the certificates that the kubelet has stored, or "".
+func (t Tree) findDated(l *launch.Launch, now time.Time) string {
+	dated, _ := filepath.Glob(t.path(kubelet.CertDir + "/kubelet-client-2*.pem"))
+
+	for _, file := range slices.Backward(dated) {
+		if id := (identity{t, filepath.Join(kubelet.CertDir, filepath.Base(file)), kubelet.KubeconfigPath, recordedCAs}); id.usable(l, now) {
+			return id.certificate
+		}
+	}
+
+	return ""
 }
 
 // Credentials holds the expiry dates of the node's certificates, each zero if there is none.
@@ -138,23 +151,20 @@ func (u *update) relink() error {
 		return nil
 	}
 
-	dated, _ := filepath.Glob(u.tree.path(kubelet.CertDir + "/kubelet-client-2*.pem"))
-
-	for _, file := range slices.Backward(dated) {
-		id := identity{u.tree, filepath.Join(kubelet.CertDir, filepath.Base(file)), kubelet.KubeconfigPath, recordedCAs}
-		if !id.usable(u.launch, u.now) {
-			continue
-		}
-
-		// The link may exist by now: the kubelet itself writes the file first and the link second.
-		if err := os.Symlink(filepath.Base(file), u.tree.path(clientCertificate)); !errors.Is(err, fs.ErrExist) {
-			u.logf("linked %s to %s", clientCertificate, id.certificate)
-
-			return err
-		}
+	dated := u.tree.findDated(u.launch, u.now)
+	if dated == "" {
+		return nil
 	}
 
-	return nil
+	// The link may exist by now: the kubelet itself writes the file first and the link second.
+	err := os.Symlink(filepath.Base(dated), u.tree.path(clientCertificate))
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+
+	u.logf("linked %s to %s", clientCertificate, dated)
+
+	return err
 }
 
 // switchIdentity backs up an identity of another node or cluster, and restores a backup that matches the launch.

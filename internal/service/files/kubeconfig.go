@@ -71,12 +71,26 @@ func (u *update) syncClusterAccess() error {
 		u.Restart = "it has not joined yet, and the bootstrap token changed"
 	}
 
-	// A kubelet that has a certificate never updates the server and CA in its kubeconfig. An identity
-	// that is about to be backed up keeps its kubeconfig, which records the cluster that it belongs to.
-	wanted := kubeconfig{server: secrets.Endpoint, ca: secrets.CA, certificate: clientCertificate}
-	if u.tree.identity().matches(u.launch) && parseKubeconfig(u.tree.read(kubelet.KubeconfigPath)) != wanted {
-		_, err = u.write(kubelet.KubeconfigPath, wanted.bytes(), 0o600)
+	return u.syncKubeconfig()
+}
+
+// syncKubeconfig is needed because a kubelet that has a certificate never updates the server and CA in its kubeconfig.
+// An identity that is about to be backed up keeps its kubeconfig, which records the cluster that it belongs to.
+func (u *update) syncKubeconfig() error {
+	text := u.tree.read(kubelet.KubeconfigPath)
+	found, wanted := parseKubeconfig(text), kubeconfig{server: u.launch.Secrets.Endpoint, ca: u.launch.Secrets.CA, certificate: clientCertificate}
+
+	if found == wanted || !u.tree.identity().matches(u.launch) {
+		return nil
 	}
+
+	if text != nil && found == (kubeconfig{}) {
+		if err := u.setAside(kubelet.KubeconfigPath, "it was written again"); err != nil {
+			return err
+		}
+	}
+
+	_, err := u.write(kubelet.KubeconfigPath, wanted.bytes(), 0o600)
 
 	return err
 }

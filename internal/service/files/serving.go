@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -26,6 +27,8 @@ import (
 const (
 	servingCertificate = kubelet.CertDir + "/kubelet.crt"
 	servingKey         = kubelet.CertDir + "/kubelet.key"
+	// signedServingCertificate is the one that the cluster signs, with serverTLSBootstrap.
+	signedServingCertificate = kubelet.CertDir + "/kubelet-server-current.pem"
 
 	issuer      = "keelson"
 	lifetime    = 365 * 24 * time.Hour
@@ -39,7 +42,7 @@ func servingCertificateOf(l *launch.Launch) string {
 	case file != "":
 		return filepath.Join(filepath.Dir(kubelet.ConfigPath), file)
 	case l.Settings.ServerTLSBootstrap:
-		return kubelet.CertDir + "/kubelet-server-current.pem"
+		return signedServingCertificate
 	default:
 		return servingCertificate
 	}
@@ -55,6 +58,8 @@ func (u *update) syncServingCertificate() error {
 		return fmt.Errorf("create a serving certificate: %w", err)
 	}
 
+	damaged := u.tree.damagedServingFile()
+
 	// Both are written before either is renamed, so a full disk leaves the old pair intact. A crash
 	// between the renames leaves a mismatched pair, which the next call replaces.
 	for name, data := range map[string][]byte{servingCertificate: certificate, servingKey: key} {
@@ -69,10 +74,26 @@ func (u *update) syncServingCertificate() error {
 		}
 	}
 
+	if damaged != "" {
+		u.repaired(damaged, "a new serving certificate was created")
+	}
+
 	u.logf("created the serving certificate %s", servingCertificate)
 	u.Restart = "its serving certificate was renewed"
 
 	return nil
+}
+
+// damagedServingFile returns the certificate or the key if that exists but holds no PEM, or else "".
+func (t Tree) damagedServingFile() string {
+	for _, name := range []string{servingCertificate, servingKey} {
+		text := t.read(name)
+		if block, _ := pem.Decode(text); text != nil && block == nil {
+			return name
+		}
+	}
+
+	return ""
 }
 
 func (u *update) needsServingCertificate() bool {

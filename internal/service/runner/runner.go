@@ -56,7 +56,7 @@ type Exit struct {
 // Pinner stores kubelet binaries or images, so that a revision always runs the same one.
 type Pinner interface {
 	// Pin fetches the kubelet that the config names and reads its version, and reports the progress of slow steps.
-	// If that is still the source of current, it returns current, restored if it has gone missing.
+	// If that is still the source of current, it returns current, restored if it is missing or damaged.
 	Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error)
 	// Superseded reports whether the pin's source now holds another kubelet.
 	Superseded(context.Context, config.Pin) bool

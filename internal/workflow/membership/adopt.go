@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/platform/systemd"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
@@ -141,11 +142,15 @@ func (a *adopter) runFrom(ctx context.Context, state adoptState) (failure error)
 // no kubelet running, so the error is published as a ControllerStatus.
 func (a *adopter) rollBackUnfinished(ctx context.Context) error {
 	data, err := os.ReadFile(a.journalFile())
-	if errors.Is(err, fs.ErrNotExist) {
+
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		err = nil
-	} else if err = cmp.Or(err, json.Unmarshal(data, &a.journal)); err != nil {
+	case err != nil:
 		err = fmt.Errorf("read %s: %w; make sure that exactly one kubelet is running, then remove the file", a.journalFile(), err)
-	} else {
+	case json.Unmarshal(data, &a.journal) != nil:
+		err = a.endWithoutJournal(ctx)
+	default:
 		err = a.runFrom(ctx, clearingConfig)
 	}
 
@@ -163,4 +168,26 @@ func (a *adopter) rollBackUnfinished(ctx context.Context) error {
 	})
 
 	return err
+}
+
+// endWithoutJournal ends an adoption whose journal is damaged. Once Keelson has a config it may have overwritten
+// files that only the journal had, so its kubelet stays. The unit is started only if the mask shows that it was taken over.
+func (a *adopter) endWithoutJournal(ctx context.Context) error {
+	repairs := statedir.RepairsIn(a.StateDir)
+
+	if _, hasBase, err := a.readConfig(); hasBase || err != nil {
+		return repairs.SetAside(a.journalFile(), "an interrupted adoption could not be rolled back, so Keelson goes on running the kubelet")
+	}
+
+	err := repairs.SetAside(a.journalFile(), "an interrupted adoption was abandoned, so check that "+systemd.Kubelet+" is running")
+	if err != nil || !a.Unit.Masked() {
+		return err
+	}
+
+	// With a journal of the files as they are now, the rollback restores only the unit, and is retried if it fails.
+	if err := a.writeJournal(ctx); err != nil {
+		return err
+	}
+
+	return a.runFrom(ctx, clearingConfig)
 }

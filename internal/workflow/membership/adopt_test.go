@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -244,12 +245,39 @@ func TestAdoptionJournalFormat(t *testing.T) {
 		n.adoptUntil(stoppingUnit, "")
 		assert.JSONEq(t, `{"unitHadOwnFile": true, "files": {"/etc/kubernetes/pki/ca.crt": {"data": "a3ViZWFkbSdz", "mode": 448}}}`, n.read(journalFile))
 	})
+}
 
-	test(t, "damaged", func(t *testing.T, n *testNode) {
+func TestADamagedJournalLeavesOneKubelet(t *testing.T) {
+	crashBefore := func(n *testNode, state adoptState) string {
+		n.runKubeadmKubelet("")
 		n.stop()
+		n.adoptUntil(state, "")
 		n.write(journalFile, "{")
 		n.start()
-		assert.Contains(t, n.adoptionStatus(), "remove the file")
+		assert.Equal(n.t, "{", n.read(journalFile+".aside"))
+
+		return strings.Join(statedir.RepairsIn(n.StateDir).Warnings(), "")
+	}
+
+	for _, state := range []adoptState{stoppingUnit, copyingIdentity, applyingConfig} {
+		test(t, string(state), func(t *testing.T, n *testNode) {
+			assert.Contains(t, crashBefore(n, state), "was abandoned")
+			n.assertKubeadmHasTheHost()
+		})
+	}
+
+	test(t, "without an adoption", func(t *testing.T, n *testNode) {
+		n.stop()
+		n.write(journalFile, "")
+		n.start()
+		assert.Empty(t, n.adoptionStatus())
 		assert.Empty(t, n.calls)
+	})
+
+	test(t, "with a config", func(t *testing.T, n *testNode) {
+		assert.Contains(t, crashBefore(n, committing), "Keelson goes on running the kubelet")
+		assert.True(t, n.Unit.Masked())
+		assert.Contains(t, n.configFiles(), "config.yaml")
+		assert.NoFileExists(t, n.root+journalFile)
 	})
 }

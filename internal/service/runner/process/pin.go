@@ -38,8 +38,8 @@ func (b *Backend) Pin(ctx context.Context, c *machineconfig.Config, current conf
 	}
 
 	// The copy is also used after the package has been removed.
-	if _, err := os.Stat(current.Binary); err == nil && (source == current.Source || source == "") {
-		return current, nil
+	if current.Binary != "" && (source == current.Source || source == "") {
+		return current, b.ensureIntact(current.Binary, current.Source)
 	} else if source == "" {
 		return config.Pin{}, reconcile.Waiting("a kubelet on PATH; install one, or set HostConfig.kubeletBinary or machine.kubelet.image")
 	}
@@ -59,7 +59,7 @@ func (b *Backend) Pin(ctx context.Context, c *machineconfig.Config, current conf
 	if err != nil {
 		// The source may be partly downloaded. Such copies must not accumulate, but an existing one may belong to a revision.
 		if created {
-			_ = os.RemoveAll(filepath.Dir(binary))
+			_ = b.removeCopy(binary)
 		}
 
 		return config.Pin{}, fmt.Errorf("%s does not work as a kubelet: %w", source, err)
@@ -89,26 +89,37 @@ func (b *Backend) storeCopy(source string) (binary string, created bool, err err
 	}
 
 	binary = b.copyPath(sum)
-	if _, err := os.Stat(binary); err == nil {
-		return binary, false, nil
+	if _, err := os.Stat(binary); err == nil || b.readRecord(binary).Source != "" {
+		return binary, false, b.ensureIntact(binary, source)
 	}
 
+	if err := b.copyFrom(source, binary); err != nil {
+		return "", false, errors.Join(err, b.removeCopy(binary))
+	}
+
+	b.markVerified(binary, source)
+
+	return binary, true, nil
+}
+
+// copyFrom leaves no copy if the source changes meanwhile.
+func (b *Backend) copyFrom(source, binary string) error {
 	file, err := os.Open(source)
 	if err != nil {
-		return "", false, err
+		return err
 	}
 
 	defer func() { _ = file.Close() }()
 
 	if err := fsutil.Copy(binary, file, 0o755); err != nil {
-		return "", false, err
+		return err
 	}
 
-	if after, err := b.sums.of(source); err != nil || after != sum {
-		return "", false, errors.Join(reconcile.Waiting("%s to be completely written", source), os.RemoveAll(filepath.Dir(binary)))
+	if after, err := b.sums.of(source); err != nil || after != sumIn(binary) {
+		return errors.Join(reconcile.Waiting("%s to be completely written", source), fsutil.Remove(binary))
 	}
 
-	return binary, true, nil
+	return nil
 }
 
 // Superseded implements runner.Pinner.
@@ -125,18 +136,21 @@ func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSp
 
 // Prune implements runner.Pinner.
 func (b *Backend) Prune(_ context.Context, keep []config.Pin) error {
-	dir := filepath.Join(b.StateDir, "kubelets")
-	entries, _ := os.ReadDir(dir)
+	entries, _ := os.ReadDir(filepath.Join(b.StateDir, "kubelets"))
 
 	var errs error
 
 	for _, entry := range entries {
 		if !slices.ContainsFunc(keep, func(pin config.Pin) bool { return pin.Binary == b.copyPath(entry.Name()) }) {
-			errs = errors.Join(errs, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			errs = errors.Join(errs, b.removeCopy(b.copyPath(entry.Name())))
 		}
 	}
 
 	return errs
+}
+
+func (b *Backend) removeCopy(binary string) error {
+	return errors.Join(fsutil.Remove(b.recordFile(binary)), os.RemoveAll(filepath.Dir(binary)))
 }
 
 // checksums caches the last file's checksum for as long as that file is unchanged.

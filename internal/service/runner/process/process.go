@@ -7,8 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,7 +18,6 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/service/runner/proc"
-	"github.com/keelson-project/keelson/pkg/reconcile"
 )
 
 // Backend is the runner.Backend for binaries.
@@ -28,17 +27,18 @@ type Backend struct {
 	sums checksums
 	// versions caches the version of each copy, by path.
 	versions concurrent.HashTrieMap[string, string]
+
+	// verifying keeps Pin and Prepare from restoring a copy at the same time.
+	verifying sync.Mutex
+	// suspects has the paths of the copies to verify, whatever their metadata says.
+	suspects concurrent.HashTrieMap[string, struct{}]
 }
 
 func (b *Backend) owner() proc.Owner { return proc.Owner("process:" + b.StateDir) }
 
 // Prepare implements runner.Runner.
 func (b *Backend) Prepare(_ context.Context, l *launch.Launch) error {
-	if _, err := os.Stat(l.Spec.Binary); err != nil {
-		return reconcile.Waiting("the kubelet's pinned copy %s, which is missing; `keelson apply` pins it again", l.Spec.Binary)
-	}
-
-	return nil
+	return b.ensureIntact(l.Spec.Binary, "")
 }
 
 // Start implements runner.Runner. The kubelet gets its own session, so that signals for the agent do not reach it.
@@ -56,7 +56,11 @@ func (b *Backend) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, 
 	cmd.Env = append(proc.Inherited(), b.owner().Environment(l.Digest, started)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
 
+	suspect := func() { b.suspects.Store(l.Spec.Binary, struct{}{}) }
+
 	if err := cmd.Start(); err != nil {
+		suspect()
+
 		return nil, fmt.Errorf("start the kubelet: %w", err)
 	}
 
@@ -67,7 +71,7 @@ func (b *Backend) Start(ctx context.Context, l *launch.Launch) (runner.Kubelet, 
 
 	_ = cmd.Process.Release()
 
-	return process, nil
+	return child{process, suspect}, nil
 }
 
 // Reattach implements runner.Runner.

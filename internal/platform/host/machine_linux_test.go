@@ -1,0 +1,28 @@
+package host_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/platform/host"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
+)
+
+func TestADamagedHostnameFileDoesNotRenameTheNode(t *testing.T) {
+	for _, damaged := range []string{"", "\x00\x00", "name-at-jo"} {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(dir+"/hostname", []byte(damaged), 0o600))
+
+		for range 2 {
+			spec, err := (&host.Machine{StateDir: dir, JoinedName: func() string { return "name-at-join" }}).Hostname()
+			require.NoError(t, err)
+			assert.Equal(t, "name-at-join", spec.JoinedAs)
+		}
+
+		assert.FileExists(t, dir+"/hostname.aside")
+		assert.Len(t, statedir.RepairsIn(dir).Warnings(), 1)
+	}
+}
