@@ -157,7 +157,8 @@ func TestAChangeCannotWeakenItsProbation(t *testing.T) {
 	t.Log("A change gets the longer of the two probations")
 	n.hostConfig("probation: 15s")
 	n.apply()
-	n.rollsBack(n.wrapper("dies-late", `timeout 6 /usr/local/bin/kubelet "$@"; exit 3`)+"\n---\n"+underHost("probation: 0s"), "exit code 3")
+	n.wrapper("dies-late", `timeout 6 /usr/local/bin/kubelet "$@"; exit 3`)
+	n.rollsBack(underHost("kubeletBinary: /usr/local/bin/dies-late, probation: 0s"), "exit code 3")
 }
 
 func TestADeletedNodeDoesNotFailAChange(t *testing.T) {

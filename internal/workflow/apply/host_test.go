@@ -52,8 +52,8 @@ type machine struct {
 	// failing decides whether a node check fails under a kubelet with this maxPods. checked lists each run.
 	failing func(check string, maxPods int) bool
 	checked []string
-	// allDie makes every kubelet die.
-	allDie bool
+	// allDie makes every kubelet die, and stalled makes it fail its health probe.
+	allDie, stalled bool
 	// onWrite may fail a write or a removal.
 	onWrite func(name string) error
 
@@ -287,7 +287,7 @@ func (m *machine) Reattach(context.Context) (runner.Kubelet, error) {
 }
 
 func (m *machine) Health(context.Context, string) error {
-	if k := m.kubelet(); k == nil || k.launch.Settings.MaxPods == hangs {
+	if k := m.kubelet(); k == nil || k.launch.Settings.MaxPods == hangs || locked(m, &m.stalled) {
 		return errors.New("no answer")
 	}
 

@@ -75,7 +75,7 @@ func TestACanaryThatFailsWithoutTheChangeBlamesNothing(t *testing.T) {
 
 func TestAChangeCannotWeakenItsOwnProbation(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
-		n.expect(patch("a", maxPods(100)+hostConfig("probation: 1h, checks: {mine: {command: [x]}}")), apply.Applied, 2, "")
+		n.expect(patch("a", maxPods(100)+hostConfig("probation: 1m, checks: {mine: {command: [x]}}")), apply.Applied, 2, "")
 
 		n.breaks("mine", 50)
 		n.expect(patch("a", maxPods(50)), apply.RolledBack, 2, "the node check mine failed")
@@ -83,7 +83,7 @@ func TestAChangeCannotWeakenItsOwnProbation(t *testing.T) {
 		began := time.Now()
 
 		n.expect(patch("a", maxPods(60)+hostConfig("probation: 0s")), apply.Applied, 4, "")
-		assert.GreaterOrEqual(t, time.Since(began), time.Hour)
+		assert.GreaterOrEqual(t, time.Since(began), time.Minute)
 	})
 }
 
@@ -116,4 +116,18 @@ func TestAStaticPodGetsAProbationWithoutARestart(t *testing.T) {
 		assert.Contains(t, locked(n.machine, &n.checked), "new-pod 100")
 		assert.Equal(t, 1, n.runs(2, 100))
 	})
+}
+
+func TestOnlyALastingFailureOfTheHealthProbeFailsAChange(t *testing.T) {
+	for stall, want := range map[time.Duration]apply.Outcome{10 * time.Second: apply.Applied, 25 * time.Second: apply.RolledBack} {
+		started(t, func(t *testing.T, n *node) {
+			events := n.submit(patch("a", maxPods(50)))
+
+			n.Advance(2 * time.Second)
+			n.do(func() { n.stalled = true })
+			n.Advance(stall)
+			n.do(func() { n.stalled = false })
+			assert.Equal(t, want, outcomeOf(events).Outcome)
+		})
+	}
 }

@@ -49,7 +49,7 @@ func (n *node) warnings() string {
 func TestAProvisionalChangeIsKeptOnceTheKubeletReports(t *testing.T) {
 	joined(t, func(t *testing.T, n *node) {
 		assert.Contains(t, n.expect(patch("a", limit(150)), apply.Applied, 2, "").Warnings[0], "revision 2 is provisional")
-		n.Advance(time.Hour)
+		n.Advance(5 * time.Minute)
 		assert.Contains(t, n.warnings(), "revision 2 is provisional")
 
 		n.reports()
@@ -91,7 +91,7 @@ func TestASecondOutageIsNoVerdictOnAProvisionalChange(t *testing.T) {
 		n.apiServerIsBack(time.Now().Add(-time.Hour))
 		n.Advance(30 * time.Second)
 		n.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{Nodename: "node", Stale: true}))
-		n.Advance(time.Hour)
+		n.Advance(5 * time.Minute)
 		n.runs(2, 150)
 	})
 }
@@ -100,7 +100,7 @@ func TestAProvisionalEndpointIsRolledBackIfOnlyTheOldOneAnswers(t *testing.T) {
 	joined(t, func(t *testing.T, n *node) {
 		n.expect(patch("a", "cluster: {controlPlane: {endpoint: 'https://192.0.2.2:6443'}}"), apply.Applied, 2, "")
 		n.do(func() { n.unreachable = kubelet.Findings{{Message: "away"}} })
-		n.Advance(time.Hour)
+		n.Advance(5 * time.Minute)
 		n.runs(2, 100)
 
 		n.do(func() { n.unreachable = nil })

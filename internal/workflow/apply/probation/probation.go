@@ -68,6 +68,11 @@ func (t *Trial) Evaluate(s nodestate.Snapshot, now time.Time) Result {
 		return Result{Failure: err}
 	}
 
+	// A busy host can stall a probe. If that lasts, the supervisor stops the kubelet, which fails the probation.
+	if service := s.Service; service.State == runtime.ServiceRunning && service.PID == t.pid && !service.Healthy {
+		return Result{Awaits: "the kubelet to become healthy again"}
+	}
+
 	t.followKubelet(s, now)
 
 	since := cmp.Or(t.waitingSince, t.Began)
@@ -121,8 +126,6 @@ func (t *Trial) kubeletFailure(s nodestate.Snapshot) error {
 	switch {
 	case exit != nil && exit.Failed && exit.Revision == t.Revision && !exit.Time.Before(t.Began):
 		return errors.New("the kubelet failed: " + exit.Reason)
-	case running && service.PID == t.pid && !service.Healthy:
-		return errors.New(cmp.Or(service.Reason, "the kubelet is unhealthy"))
 	case s.Spec.Revision == t.Revision && s.Spec.State == runtime.ControllerInvalid:
 		return errors.New(s.Spec.Message)
 	case s.Supervisor.Revision == t.Revision && s.Supervisor.State == runtime.ControllerFailed && running && service.Revision != t.Revision:

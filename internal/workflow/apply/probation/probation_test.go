@@ -65,7 +65,7 @@ func TestEvaluate(t *testing.T) {
 		"never was Ready":    {[]edit{reported(-9, "False")}, []edit{reported(1, "False")}, false, [3]string{"stay", "passed", "passed"}},
 		"an exit":            {nil, []edit{exited(2)}, false, [3]string{"failed: the kubelet failed: bad flag", "failed", "failed"}},
 		"an earlier exit":    {nil, []edit{exited(1), reported(1, "True")}, false, [3]string{"stay", "passed", "passed"}},
-		"unhealthy again":    {nil, []edit{func(s *nodestate.Snapshot) { s.Service.Healthy = false }}, false, [3]string{"failed", "failed", "failed"}},
+		"unhealthy again":    {nil, []edit{func(s *nodestate.Snapshot) { s.Service.Healthy = false }}, false, [3]string{"healthy again", "healthy again", "healthy again"}},
 		"new pressure":       {nil, []edit{reported(1, "True"), pressure}, false, [3]string{"failed: the Node now reports DiskPressure", "failed", "failed"}},
 		"old pressure":       {[]edit{pressure}, []edit{reported(1, "True"), pressure}, false, [3]string{"stay", "passed", "passed"}},
 		"a rejected pod":     {nil, []edit{pod("1", "Failed", "OutOfcpu")}, false, [3]string{"failed: the kubelet terminated the pod n/p (OutOfcpu)", "failed", "failed"}},
