@@ -39,3 +39,14 @@ func TestHarmfulSettingsAreOnlyWarnings(t *testing.T) {
 		assert.Equal(t, c.want, strings.TrimPrefix(strings.Join(summary(findings), "\n"), "~harmful "), i)
 	}
 }
+
+func TestASwitchOffStatesItsLoss(t *testing.T) {
+	for want, edits := range map[string][]edit{
+		"~switched-off extraConfig.enableDebuggingHandlers": {config(`{"enableDebuggingHandlers":false}`)},
+		"~switched-off extraArgs.enable-server":             {config(`{"enableDebuggingHandlers":false}`), arg("enable-server", "false")},
+		"":                                                  {config(`{"enableServer":false}`), standalone},
+	} {
+		_, findings := kubelet.Build(worker(edits...))
+		assert.Equal(t, want, strings.Join(summary(findings), "\n"))
+	}
+}

@@ -3,6 +3,7 @@ package offline
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -64,7 +65,11 @@ func (in *input) evaluateWithKubelet(ctx context.Context, binary string) *result
 
 func (in *input) printValidation(o *result, format string, strict bool) error {
 	errors, warnings := len(o.problems.Lines(machineconfig.SeverityError)), len(o.problems.Lines(machineconfig.SeverityWarning))
-	valid := errors == 0 && (!strict || warnings == 0)
+
+	// A feature that is switched off on purpose is no mistake, so --strict allows it.
+	valid := errors == 0 && (!strict || !slices.ContainsFunc(o.problems, func(p machineconfig.Problem) bool {
+		return p.Severity == machineconfig.SeverityWarning && p.Code != "switched-off"
+	}))
 
 	if format == term.Text {
 		_ = in.report(o.stack)

@@ -111,4 +111,20 @@ func TestPreflightRefusesWhatAHealthyKubeletWouldHide(t *testing.T) {
 	assert.Equal(t, containers, n.containers(n.Name))
 	assert.Equal(t, "keep\nkeep", n.sh("cat /var/log/planted /srv/data/pods/charts/planted"))
 	assert.NoError(t, n.podLog(n.Name))
+
+	t.Log("A deliberate switch-off is kept, and its loss is stated for as long as it holds")
+
+	const loss = "kubectl logs, exec"
+
+	for _, settings := range []string{"extraConfig: {enableDebuggingHandlers: false}", "extraArgs: {enable-server: false}"} {
+		assert.Contains(t, n.sh("%s 2>&1", patching("off", settings)), loss)
+		assert.Error(t, n.podLog(n.Name), settings)
+		n.sh("systemctl restart %s", rig.Unit)
+		n.healthy()
+		n.prints("keelson status", loss)
+	}
+
+	n.sh("keelson patch --name off --delete")
+	n.until(func() error { return n.podLog(n.Name) })
+	assert.NotContains(t, n.sh("keelson status"), loss)
 }

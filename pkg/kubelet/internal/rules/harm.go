@@ -60,3 +60,18 @@ func checkBusyLoops(c checker) {
 		}
 	}
 }
+
+// checkSwitchedOff states what a deliberate setting costs, so that `keelson status` shows it for as long as it holds.
+func checkSwitchedOff(c checker) {
+	const code = "switched-off"
+
+	switch server, handlers := c.Get("enableServer"), c.Get("enableDebuggingHandlers"); {
+	case !c.Flag("kubeconfig").Set():
+	case server.Set() && !server.Bool():
+		c.Warnf(code, server.Path, "the kubelet's API is off, so kubectl logs, exec, attach, cp, port-forward and top do not work for this node").
+			Hintf("remove it if you need them")
+	case handlers.Set() && !handlers.Bool():
+		c.Warnf(code, handlers.Path, "kubectl logs, exec, attach, cp and port-forward do not work for this node's pods").
+			Hintf("remove it if you need them")
+	}
+}

@@ -25,7 +25,7 @@ func allRules() []func(checker) {
 		checkReservations, checkQOSReserved, checkEnforcement, checkReservedMemory, // reservations.go
 		checkCPUManager, checkMemoryManager, checkTopologyManager, // managers.go
 		checkLabelsFlag, checkTaints, checkNodeName, // registration.go
-		checkHeartbeats, checkPodStart, checkBusyLoops, // harm.go
+		checkHeartbeats, checkPodStart, checkBusyLoops, checkSwitchedOff, // harm.go
 	}
 }
 
