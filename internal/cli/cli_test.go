@@ -145,6 +145,7 @@ func TestExitCodes(t *testing.T) {
 		{0, "", []string{"render", "--kubelet-version", "v1.34.3+k3s1"}},
 		{2, "one base config", []string{"render", "-f", "a", "-f", "b"}},
 		{0, "kubectl logs", []string{"validate", "--strict", "-p", kubelet("extraConfig: {enableServer: false}")}},
+		{0, "256 KiB", []string{"validate", "-p", "machine: {nodeAnnotations: {a: " + strings.Repeat("x", 230<<10) + "}}"}},
 		{1, "extraConfig overrides this", []string{"validate", "--strict", "-p", kubelet("clusterDNS: [10.0.0.1], extraConfig: {clusterDNS: [10.0.0.2]}")}},
 		{2, "only once", []string{"merge", "-f", "-", "-p", "-"}},
 		{2, "Did you mean", []string{"rendr"}},

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/keelson-project/keelson/internal/base/annotations"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // checkMounts rejects mounts that need a container. A plain process supports only a bind mount of a path onto itself.
@@ -42,6 +44,16 @@ func checkShadowed(c *machineconfig.Config) machineconfig.Problems {
 	}
 
 	return problems
+}
+
+// checkAnnotations only warns, so that a node that already has too many keeps running. Preflight refuses more.
+func checkAnnotations(c *machineconfig.Config) machineconfig.Problems {
+	message, hint := annotations.Excess(c.Node.Labels, c.Node.Annotations, k8s.NodeMetadataID)
+	if message == "" || c.Node.SkipRegistration {
+		return nil
+	}
+
+	return machineconfig.Problems{c.Locate(newWarning("annotations-too-large", message, hint), "machine", "nodeAnnotations")}
 }
 
 // CheckCluster reports missing settings that a node needs to reach its cluster. The offline commands do not need them.

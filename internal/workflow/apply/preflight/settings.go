@@ -93,7 +93,12 @@ func checkAnnotations(_ context.Context, c *change) error {
 		return nil
 	}
 
-	return c.report(kubelet.Findings{{Code: "annotations-too-large", Path: c.largestNewAnnotation(), Message: message, Hint: hint}})
+	// The error replaces the plan's warning.
+	const code = "annotations-too-large"
+
+	c.Problems = slices.DeleteFunc(c.Problems, func(p machineconfig.Problem) bool { return p.Code == code })
+
+	return c.report(kubelet.Findings{{Code: code, Path: c.largestNewAnnotation(), Message: message, Hint: hint}})
 }
 
 // largestNewAnnotation returns the path of an annotation that this change sets, so that the error names the right file.
