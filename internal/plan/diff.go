@@ -56,6 +56,10 @@ func Diff(from, to Side) ([]kubelet.Change, []kubelet.Cost) {
 			cost("restart", "restarts the kubelet")
 		case "pod":
 			cost("static-pods", "starts, stops or recreates static pods")
+
+			if after[key].value != "" {
+				cost("preemption", "preempts running pods if a new or changed static pod does not fit")
+			}
 		}
 	}
 

@@ -9,8 +9,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/admission"
+	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/pkg/internal/shape"
 	"github.com/keelson-project/keelson/pkg/kubelet/internal/setting"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // Cost is a consequence of changing a running kubelet's spec.
@@ -24,6 +27,7 @@ type Cost struct {
 type transition struct {
 	from, to setting.Settings
 	restarts bool
+	risks    []admission.Risk
 }
 
 func costsOf(t transition) []Cost {
@@ -37,9 +41,13 @@ func costsOf(t transition) []Cost {
 		{"cpus-stay-pinned", choose(t.from.Get("cpuManagerPolicy").Text() == "static" && t.differs("cpuManagerPolicy"),
 			"leaves running containers pinned to their CPUs until they are recreated", "")},
 		{"memory-manager-state", t.memoryState()},
-		{"less-room", t.reducedResources()},
-		{"earlier-eviction", t.earlierEviction()},
-		{"label-removed", t.labelsRemoved()},
+		{"less-room", t.atRisk(admission.Resource, "fails any running pod that no longer fits, because it reduces these resources: ")},
+		{"earlier-eviction", t.atRisk(admission.Eviction, "evicts pods if the host is already past the new threshold for ")},
+		{"label-removed", t.atRisk(admission.Label, "fails any pod, at the kubelet's next start, that selects on the old label ")},
+		{"sysctl-removed", t.atRisk(admission.Sysctl, "fails any running pod that sets an unsafe sysctl that is no longer allowed: ")},
+		{"feature-gate-off", t.atRisk(admission.FeatureGate, "fails any running pod that uses ")},
+		{"alignment", t.atRisk(admission.Alignment, "fails any running pod whose exclusive CPUs, memory or devices cannot be aligned under ")},
+		{"logs-and-exec", t.logsAndExec()},
 		{"taints", choose(t.differs("registerWithTaints"),
 			"does not update the taints of a registered Node; only an administrator can change them", "")},
 	}, func(c Cost) bool { return c.Message == "" })
@@ -124,54 +132,79 @@ func (t transition) memoryState() string {
 		"resets the memory manager's state; drain the node first", "")
 }
 
-func (t transition) reducedResources() string {
-	var less []string
+// atRisk lists the risks of one kind. No pods are known here, so it cannot say whether any is affected.
+func (t transition) atRisk(kind admission.Kind, lead string) string {
+	var names []string
 
-	perCore, before := t.to.Get("podsPerCore").Int(), t.from.Get("podsPerCore").Int()
-	if t.to.Get("maxPods").Int() < t.from.Get("maxPods").Int() || perCore > 0 && (before == 0 || perCore < before) {
-		less = append(less, "pod slots")
-	}
-
-	for _, name := range t.to.Release.Choices("kubeReserved") {
-		from, to := t.from.Reserved(name), t.to.Reserved(name)
-		if to.Cmp(from) > 0 {
-			less = append(less, name)
+	for _, risk := range t.risks {
+		if name := choose(risk.Cause == admission.Cause{Kind: admission.Resource, Name: admission.Pods}, "pod slots", risk.Name); risk.Kind == kind && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 
-	return listing("fails any running pod that no longer fits, because it reduces these resources: ", less)
+	return listing(lead, names)
 }
 
-func (t transition) earlierEviction() string {
-	signals := slices.DeleteFunc(t.to.Release.Choices("evictionHard"), func(signal string) bool {
-		return !raised(t.from.HardThreshold(signal).Text(), t.to.HardThreshold(signal).Text())
-	})
+func (t transition) logsAndExec() string {
+	const commands = "kubectl logs, exec and port-forward"
 
-	return listing("evicts pods immediately if the host is already past the new threshold for ", signals)
-}
-
-// raised reports whether a threshold may be reached sooner than before.
-func raised(from, to string) bool {
-	off := func(threshold string) bool { return threshold == "" || threshold == "0%" || threshold == "100%" }
-	if off(to) || off(from) {
-		return !off(to)
+	turns := func(field string, on bool) bool {
+		return t.from.Get(field).Bool() != on && t.to.Get(field).Bool() == on
 	}
 
-	from, fromIsPercent := strings.CutSuffix(from, "%")
-	to, toIsPercent := strings.CutSuffix(to, "%")
-	before, _ := shape.ParseQuantity(from)
-	after, _ := shape.ParseQuantity(to)
-
-	return fromIsPercent != toIsPercent || after.Cmp(before) > 0
+	switch {
+	case turns("enableServer", false):
+		return "turns off the kubelet's API, so " + commands + " stop working on this node, and so does scraping its metrics"
+	case !t.to.Get("enableServer").Bool():
+		return ""
+	case turns("enableDebuggingHandlers", false):
+		return "turns off the kubelet's debugging handlers, so " + commands + " stop working on this node"
+	case turns("serverTLSBootstrap", true):
+		return "stops " + commands + " and the scraping of metrics on this node, until the kubelet's serving certificate request is approved"
+	default:
+		return ""
+	}
 }
 
-func (t transition) labelsRemoved() string {
-	before := maps.Collect(t.from.Flag("node-labels").Entries())
-	after := t.to.Flag("node-labels")
+// risksOf returns none if a spec's settings cannot be read. Validation reports that.
+func risksOf(from, to k8s.KubeletSpecSpec) []admission.Risk {
+	before, fromErr := admissionOf(from)
+	after, toErr := admissionOf(to)
 
-	maps.DeleteFunc(before, func(key string, v setting.Value) bool { return after.Key(key).Raw == v.Raw })
+	if fromErr != nil || toErr != nil {
+		return nil
+	}
 
-	return listing("fails any pod, at the kubelet's next start, that selects on the old label ", slices.Sorted(maps.Keys(before)))
+	return admission.Risks(before, after, nil)
+}
+
+// admissionOf drops the values that would take too long to parse, since the spec may be invalid.
+func admissionOf(spec k8s.KubeletSpecSpec) (admission.Kubelet, error) {
+	effective, err := Effective(spec)
+	if err != nil {
+		return admission.Kubelet{}, err
+	}
+
+	given := settingsOf(spec)
+
+	effective.EvictionHard = map[string]string{}
+	for _, signal := range given.Release.Choices("evictionHard") {
+		effective.EvictionHard[signal] = given.HardThreshold(signal).Text()
+	}
+
+	for _, amounts := range []map[string]string{effective.KubeReserved, effective.SystemReserved, effective.EvictionHard, effective.EvictionSoft} {
+		maps.DeleteFunc(amounts, func(_, text string) bool {
+			_, ok := shape.ParseQuantity(strings.TrimSuffix(text, "%"))
+
+			return !ok
+		})
+	}
+
+	if _, ok := setting.CountCPUs(effective.ReservedSystemCPUs); !ok {
+		effective.ReservedSystemCPUs = ""
+	}
+
+	return admission.Kubelet{KubeletConfiguration: effective, Flags: flags.Parse(spec.Args), Minor: given.Release.Minor}, nil
 }
 
 // listing returns the message for a cost that has causes, or "" if there are none.

@@ -34,7 +34,7 @@ func Diff(from, to k8s.KubeletSpecSpec) (changes []Change, costs []Cost) {
 
 	restarts := len(compare(nil, treeOf(Essence(from)), treeOf(Essence(to)))) > 0
 
-	return changes, costsOf(transition{from: settingsOf(from), to: settingsOf(to), restarts: restarts})
+	return changes, costsOf(transition{from: settingsOf(from), to: settingsOf(to), restarts: restarts, risks: risksOf(from, to)})
 }
 
 func compare(path []string, from, to any) []Change {

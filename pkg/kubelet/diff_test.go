@@ -66,14 +66,31 @@ func TestDiffCosts(t *testing.T) {
 		{static(`,"reservedSystemCPUs":0`), static(`,"reservedSystemCPUs":1`), "restart cpu-manager-state"},
 		{static(""), static(`,"cpuManagerPolicyOptions":{"strict-cpu-reservation":true}`), "restart cpu-manager-state"},
 		{static(""), static(`,"kubeReserved":{"cpu":"100m"}`), "restart less-room"},
-		{same, memory("0"), "restart memory-manager-state"},
-		{memory("0"), memory("1"), "restart memory-manager-state"},
-		{same, threshold("20%"), "restart earlier-eviction"},
-		{same, threshold("1Gi"), "restart earlier-eviction"},
+		{same, memory("0"), "restart memory-manager-state alignment"},
+		{memory("0"), memory("1"), "restart memory-manager-state alignment"},
+		{same, threshold("20%"), "restart less-room earlier-eviction"},
+		{same, threshold("1Gi"), "restart less-room earlier-eviction"},
 		{same, threshold("5%"), "restart"},
 		{same, threshold("100%"), "restart"},
+		{same, config(`{"evictionSoft":{"pid.available":"10"},"evictionSoftGracePeriod":{"pid.available":"1m"}}`), "restart earlier-eviction"},
+		{arg("allowed-unsafe-sysctls", "net.*"), same, "restart sysctl-removed"},
+		{same, config(`{"featureGates":{"PodLevelResources":false}}`), "restart feature-gate-off"},
+		{same, config(`{"topologyManagerPolicy":"single-numa-node"}`), "restart alignment"},
+		{same, config(`{"enableDebuggingHandlers":false}`), "restart logs-and-exec"},
+		{same, arg("enable-debugging-handlers", "false"), "restart logs-and-exec"},
+		{same, config(`{"enableServer":false}`), "restart logs-and-exec"},
+		{same, arg("enable-server", "false"), "restart logs-and-exec"},
+		{same, config(`{"serverTLSBootstrap":true}`), "restart logs-and-exec"},
+		{same, arg("rotate-server-certificates", "true"), "restart logs-and-exec"},
+		{config(`{"enableServer":false}`), same, "restart"},
+		{config(`{"enableServer":false}`), config(`{"enableServer":false,"enableDebuggingHandlers":false}`), "restart"},
 	} {
 		_, costs := kubelet.Diff(valid(t, tc.from), valid(t, tc.to))
 		assert.Equal(t, tc.want, strings.Join(xslices.Map(costs, func(c kubelet.Cost) string { return c.Code }), " "), "case %d", i)
 	}
+}
+
+func TestDiffSkipsValuesThatAreTooSlowToParse(t *testing.T) {
+	_, costs := kubelet.Diff(k8s.KubeletSpecSpec{}, k8s.KubeletSpecSpec{Config: `{"reservedSystemCPUs":"0-9999999999","kubeReserved":{"memory":"1e999999999"}}`})
+	assert.Equal(t, []kubelet.Cost{{Code: "restart", Message: "restarts the kubelet"}}, costs)
 }

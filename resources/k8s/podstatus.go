@@ -44,6 +44,13 @@ type PodStatusSpec struct {
 	RestartPolicy string `yaml:"restartPolicy,omitempty" protobuf:"14"`
 	// Created is its creation time. A restarted kubelet admits the oldest pods first.
 	Created time.Time `yaml:"created,omitempty" protobuf:"15"`
+	// Priority and QOSClass decide which pods the kubelet preempts for a critical one.
+	Priority int32  `yaml:"priority,omitempty" protobuf:"16"`
+	QOSClass string `yaml:"qosClass,omitempty" protobuf:"17"`
+	// HostPorts are those that it holds, as "80/TCP" or, on one address, "80/TCP@10.0.0.1".
+	HostPorts []string `yaml:"hostPorts,omitempty" protobuf:"18"`
+	// FeatureGates names those without which the kubelet would reject it.
+	FeatureGates []string `yaml:"featureGates,omitempty" protobuf:"19"`
 }
 
 // NewPodStatus makes a PodStatus.
@@ -54,6 +61,7 @@ func NewPodStatus(id string, spec PodStatusSpec) *PodStatus {
 // DeepCopy returns a copy that shares nothing with s.
 func (s PodStatusSpec) DeepCopy() PodStatusSpec {
 	s.Requests, s.NodeSelectors, s.Sysctls = maps.Clone(s.Requests), slices.Clone(s.NodeSelectors), slices.Clone(s.Sysctls)
+	s.HostPorts, s.FeatureGates = slices.Clone(s.HostPorts), slices.Clone(s.FeatureGates)
 
 	return s
 }

@@ -16,7 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
+	"github.com/keelson-project/keelson/internal/base/admission"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -73,7 +75,8 @@ type Pod struct {
 func podOf(from *corev1.Pod) *Pod {
 	p := &Pod{ID: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
 		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
-		Created:     from.CreationTimestamp.UTC(),
+		Created: from.CreationTimestamp.UTC(), Priority: ptr.Deref(from.Spec.Priority, 0), QOSClass: string(from.Status.QOSClass),
+		HostPorts: admission.HostPorts(&from.Spec), FeatureGates: admission.FeatureGates(from),
 		Terminating: from.DeletionTimestamp != nil, NodeSelectors: nodeSelectors(&from.Spec), RestartPolicy: string(from.Spec.RestartPolicy),
 		Requests: quantities(resourcehelper.PodRequests(from, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
 		Ready: slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -101,6 +104,34 @@ func podOf(from *corev1.Pod) *Pod {
 	}
 
 	return p
+}
+
+// StaticPod returns the pod that the kubelet of a node makes from a manifest. It fills in the manifest's defaults.
+func StaticPod(manifest *corev1.Pod, node string) *Pod {
+	manifest.Name, manifest.Namespace, manifest.Spec.NodeName = manifest.Name+"-"+node, cmp.Or(manifest.Namespace, metav1.NamespaceDefault), node
+	manifest.Status = corev1.PodStatus{QOSClass: corev1.PodQOSGuaranteed}
+
+	for _, containers := range [][]corev1.Container{manifest.Spec.InitContainers, manifest.Spec.Containers} {
+		for i := range containers {
+			// A limit without a request is also the request.
+			resources, requests := &containers[i].Resources, corev1.ResourceList{}
+			maps.Copy(requests, resources.Limits)
+			maps.Copy(requests, resources.Requests)
+			resources.Requests = requests
+
+			// Static pods are not preempted, so BestEffort need not be told from Burstable.
+			for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+				if limit := resources.Limits[name]; limit.IsZero() || !limit.Equal(requests[name]) {
+					manifest.Status.QOSClass = ""
+				}
+			}
+		}
+	}
+
+	pod := podOf(manifest)
+	pod.Mirror = true
+
+	return pod
 }
 
 // nodeSelectors returns label selectors of which the Node must match at least one to run the pod.

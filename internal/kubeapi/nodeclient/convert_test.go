@@ -27,7 +27,7 @@ func TestPodConversion(t *testing.T) {
 	own.Set("app", "x")
 	assert.Equal(t, &Pod{ID: "ns/p", Labels: own, PodStatusSpec: k8s.PodStatusSpec{
 		UID: "u", Phase: "Failed", Reason: "OutOfcpu", Message: "m", Ready: true, Restarts: 3, Terminating: true, Owner: "ReplicaSet/r", Mirror: true,
-		Requests: map[string]string{"cpu": "1110m", "memory": "3Gi"}, Sysctls: []string{"kernel.msgmax"},
+		Requests: map[string]string{"cpu": "1110m", "memory": "3Gi"}, Sysctls: []string{"kernel.msgmax"}, FeatureGates: []string{"SidecarContainers"},
 	}}, parsePod(t, `
 metadata:
   {namespace: ns, name: p, uid: u, labels: {app: x}, annotations: {kubernetes.io/config.mirror: ""}, deletionTimestamp: "2020-01-01T00:00:00Z",

@@ -109,15 +109,6 @@ func TestStoredKeys(t *testing.T) {
 	assert.Equal(t, []string{"Pods", "Secrets", "Spec"}, slices.Sorted(maps.Keys(stored)))
 }
 
-func TestThreshold(t *testing.T) {
-	for text, want := range map[string]int64{"10%": 200, "0.5%": 10, "1Ki": 1024, "100%": 0, "0%": 0, "": 0} {
-		assert.Equal(t, want, launch.Threshold(text, 2000), text)
-	}
-
-	assert.True(t, launch.Usage{Available: 199, Capacity: 2000}.Crosses("10%"))
-	assert.False(t, launch.Usage{Available: 200, Capacity: 2000}.Crosses("10%"))
-}
-
 func TestDefaultEvictionThresholdsAreMergedOnRequest(t *testing.T) {
 	const merge = `{"evictionHard":{"nodefs.available":"1%"},"mergeDefaultEvictionSettings":true}`
 

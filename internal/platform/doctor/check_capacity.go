@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-project/keelson/internal/base/admission"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
@@ -52,12 +53,12 @@ func evaluateVolume(settings *v1beta1.KubeletConfiguration, role, dir string, di
 
 		switch {
 		case r.total == 0:
-		case r.free < launch.Threshold(hard, r.total):
+		case r.free < admission.Threshold(hard, r.total):
 			found = append(found, failed("%s has less than %s of its %s free, so the kubelet evicts pods", dir, hard, r.name).
 				fix("free up %s there, or lower %s in evictionHard", r.name, r.signal)...)
 		case r.free == 0:
 			found = append(found, failed("%s has no %s left", dir, r.name).fix("free up %s there", r.name)...)
-		case r.free < launch.Threshold(soft, r.total):
+		case r.free < admission.Threshold(soft, r.total):
 			found = append(found, warning("%s has less than %s of its %s free, so the kubelet evicts pods after a grace period", dir, soft, r.name).
 				fix("free up %s there, or lower %s in evictionSoft", r.name, r.signal)...)
 		}
@@ -81,17 +82,28 @@ func measureUsage(h hostFS, rootDir string, runtime cri.Info) map[string]launch.
 
 	dirs := map[string]string{"nodefs": rootDir}
 	if runtime.RootDir != "" {
-		dirs["imagefs"] = imageDir(runtime)
+		// containerd keeps the containers' writable layers with the images.
+		dirs["imagefs"], dirs["containerfs"] = imageDir(runtime), imageDir(runtime)
 	}
 
+	// A file system without a fixed number of inodes reports none, to the kubelet too.
 	for role, dir := range dirs {
-		disk, _ := h.volume(dir)
-		add(role+".available", disk.freeBytes, disk.bytes)
-		add(role+".inodesFree", disk.freeInodes, disk.inodes)
+		if disk, err := h.volume(dir); err == nil {
+			bySignal[role+".available"] = launch.Usage{Available: disk.freeBytes, Capacity: disk.bytes}
+			bySignal[role+".inodesFree"] = launch.Usage{Available: disk.freeInodes, Capacity: disk.inodes}
+		}
 	}
 
 	memory, _ := readProc(h, procfs.FS.Meminfo)
-	add("memory.available", bytesOf(memory.MemTotalBytes)-workingSet(h, memory), bytesOf(memory.MemTotalBytes))
+	total := bytesOf(memory.MemTotalBytes)
+	add("memory.available", total-workingSet(h, memory), total)
+
+	for _, cgroup := range []string{"/kubepods", "/kubepods.slice"} {
+		// A change of the cgroup driver leaves the other cgroup behind, with next to nothing in it.
+		if used, found := cgroupWorkingSet(h, cgroup); found && total-used <= cmp.Or(bySignal[admission.AllocatableMemory].Available, total) {
+			add(admission.AllocatableMemory, total-used, total)
+		}
+	}
 
 	// procfs does not parse the number of tasks, which follows the slash.
 	var tasks int64
@@ -106,10 +118,21 @@ func measureUsage(h hostFS, rootDir string, runtime cri.Info) map[string]launch.
 	return bySignal
 }
 
-// workingSet counts as the kubelet does: the root cgroup's usage minus its inactive page cache.
+// cgroupWorkingSet counts as the kubelet does: a cgroup's usage minus its inactive page cache.
+func cgroupWorkingSet(h hostFS, cgroup string) (used int64, found bool) {
+	if usage := cgroupMount + "/memory" + cgroup + "/memory.usage_in_bytes"; h.exists(usage) {
+		return max(readInt(h, usage)-readCgroupStat(h, "/memory"+cgroup+"/memory.stat")["total_inactive_file"], 0), true
+	}
+
+	usage := cgroupMount + cgroup + "/memory.current"
+
+	return max(readInt(h, usage)-readCgroupStat(h, cgroup+"/memory.stat")["inactive_file"], 0), h.exists(usage)
+}
+
+// workingSet measures the root cgroup, which has no memory.current in cgroup v2.
 func workingSet(h hostFS, memory procfs.Meminfo) int64 {
-	if used := readInt(h, cgroupMount+"/memory/memory.usage_in_bytes"); used > 0 {
-		return used - readCgroupStat(h, "/memory/memory.stat")["total_inactive_file"]
+	if used, _ := cgroupWorkingSet(h, ""); used > 0 {
+		return used
 	}
 
 	if stat := readCgroupStat(h, "/memory.stat"); stat["anon"] > 0 {
@@ -188,7 +211,7 @@ func evaluateReserved(l *launch.Launch, name, signal string, capacity *resource.
 	reservations := []reservation{
 		parse("kube-reserved", "kubeReserved", l.Settings.KubeReserved[name]),
 		parse("system-reserved", "systemReserved", l.Settings.SystemReserved[name]),
-		{"eviction-hard", "evictionHard", signal, hard, *resource.NewQuantity(launch.Threshold(hard, capacity.Value()), capacity.Format)},
+		{"eviction-hard", "evictionHard", signal, hard, *resource.NewQuantity(admission.Threshold(hard, capacity.Value()), capacity.Format)},
 	}
 
 	var (

@@ -105,7 +105,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 		underHost("resolvConf: /etc/absent.conf"):                                                               "/etc/absent.conf",
 		underKubelet("extraArgs: {node-ip: 203.0.113.9}"):                                                       "not assigned to any interface",
 		underKubelet("extraConfig: {kubeReserved: {memory: 900Ti}}"):                                            "more memory is reserved",
-		underKubelet("extraConfig: {maxPods: 1}"):                                                               "would fail 1 of these: " + big + ", " + picky,
+		underKubelet("extraConfig: {maxPods: 1}"):                                                               picky + "; use --drain",
 		underKubelet("extraConfig: {evictionHard: {nodefs.inodesFree: 99.9999%}}"):                              "would evict pods from among " + big,
 		underKubelet("extraConfig: {evictionHard: {memory.available: 99.999%}, systemReserved: {memory: '0'}}"): "memory.available is at",
 		underKubelet("extraConfig: {cgroupDriver: systemd}"):                                                    "cgroupDriver",
@@ -117,7 +117,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 		fmt.Sprintf("cluster: {ca: {crt: %q}}", testpki.NewCA("wrong").PEM):                                     "is not from the cluster's CA",
 		"{machine: {network: {hostname: other}}, cluster: {token: abcdef.0000000000000000}}":                    "the cluster refuses this token",
 
-		underKubelet(fmt.Sprintf("extraConfig: {kubeReserved: {cpu: %dm}}", cpus*1000-300)):                               "would fail some of these: " + big + ";",
+		underKubelet(fmt.Sprintf("extraConfig: {kubeReserved: {cpu: %dm}}", cpus*1000-300)):                               "would fail these pods: " + big + ";",
 		underKubelet("extraConfig: {enforceNodeAllocatable: [pods, kube-reserved], kubeReservedCgroup: /no-such-cgroup}"): "no-such-cgroup",
 	} {
 		out := n.fails("keelson patch --name bad -p " + quoted(patch))
@@ -332,7 +332,7 @@ func TestThePodCheckCountsPodsThatAreNotRunning(t *testing.T) {
 	n.must(n.rig.Cluster.Core().Pods("default").Delete(n.ctx(), leaving.Name, metav1.DeleteOptions{}))
 	n.prints("keelson get pods default/"+leaving.Name+" -o jsonpath={.spec.terminating}", "true")
 	n.patch("pods", "extraConfig: {maxPods: 1}")
-	assert.Contains(t, n.fails("keelson apply"), "would fail 1 of these: default/"+n.Name+";")
+	assert.Contains(t, n.fails("keelson apply"), ": default/"+n.Name+";")
 
 	t.Log("After a boot with the API server unreachable, pods that have not started yet still count")
 	n.must(n.WriteFile("/etc/systemd/system/keelson.service.d/away.conf", []byte("[Service]\nEnvironment=HTTPS_PROXY=http://127.0.0.1:1\n"), 0o644))

@@ -5,9 +5,11 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/siderolabs/gen/xslices"
+
+	"github.com/keelson-project/keelson/internal/base/admission"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -17,13 +19,12 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
-	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // checkPods refuses a change that would disrupt pods or break the version skew policy. It reports
 // both at once, because --force overrides both.
 func checkPods(ctx context.Context, c *change) error {
-	if c.last == nil || !c.Restarts && maps.Equal(c.last.NodeLabels(), c.Launch.NodeLabels()) {
+	if c.last == nil || !c.Restarts && !c.ChangesStaticPods && maps.Equal(c.last.NodeLabels(), c.Launch.NodeLabels()) {
 		return nil
 	}
 
@@ -37,8 +38,8 @@ func checkPods(ctx context.Context, c *change) error {
 	c.DisruptsPods = len(impact) > 0 && (c.Drain || c.Force)
 
 	if c.Drain {
-		c.allow(impact, "proceeding after a drain")
-		impact = nil
+		c.allow(xslices.Filter(impact, podimpact.DrainAvoids), "proceeding after a drain")
+		impact = slices.DeleteFunc(impact, podimpact.DrainAvoids)
 	}
 
 	if c.Force {
@@ -53,27 +54,23 @@ func checkPods(ctx context.Context, c *change) error {
 
 // RejectedBy returns the IDs of the cluster pods that a kubelet restarted with revision r would fail or
 // preempt. It returns none if that is unknown.
-func (k *Checker) RejectedBy(ctx context.Context, r *store.Revision) (rejected []string) {
-	l, err := launch.New(k.Side(ctx, r).Spec, plan.KubeletSecrets(r.Config), nil)
+func (k *Checker) RejectedBy(ctx context.Context, r *store.Revision) []string {
+	last, err := k.Supervisor.LastLaunch()
+	if err != nil || last == nil {
+		return nil
+	}
+
+	planned, err := k.Plan(ctx, r)
+	if err != nil || planned.Problems.Err() != nil {
+		return nil
+	}
+
+	next, err := launch.New(planned.Spec, plan.KubeletSecrets(r.Config), plan.StaticPods(r.Config))
 	if err != nil {
 		return nil
 	}
 
-	pods := nodestate.Snapshot{}.WithPods(ctx, k.State).Pods
-	maps.DeleteFunc(pods, func(id string, pod k8s.PodStatusSpec) bool {
-		return nodestate.Ended(pod) || pod.Mirror || strings.HasPrefix(id, nodestate.CanaryPrefix)
-	})
-
-	oldestFirst := slices.Sorted(maps.Keys(pods))
-	slices.SortStableFunc(oldestFirst, func(a, b string) int { return pods[a].Created.Compare(pods[b].Created) })
-
-	for i, id := range oldestFirst {
-		if i+len(r.Config.StaticPods) >= int(l.Settings.MaxPods) && !pods[id].Terminating {
-			rejected = append(rejected, id)
-		}
-	}
-
-	return rejected
+	return podimpact.Rejected(last, next, nodeOf(nodestate.Read(ctx, k.State).WithPods(ctx, k.State)))
 }
 
 // allow turns findings into notes.
@@ -88,20 +85,15 @@ func (c *change) allow(findings kubelet.Findings, hint string) {
 // readNode collects the pods. It also asks the container runtime if the API server's data is missing or stale.
 func (c *change) readNode(ctx context.Context) (podimpact.Node, error) {
 	snapshot := nodestate.Read(ctx, c.State).WithPods(ctx, c.State)
-	node := podimpact.Node{Status: snapshot.Node, CPUs: runtime.NumCPU()}
+	node := nodeOf(snapshot)
 
-	if cpus, err := strconv.Atoi(snapshot.Node.Capacity["cpu"]); err == nil {
-		node.CPUs = cpus
-	}
-
-	if from, to := c.last.Settings, c.Launch.Settings; !maps.Equal(from.EvictionHard, to.EvictionHard) || !maps.Equal(from.EvictionSoft, to.EvictionSoft) {
+	if podimpact.NeedsUsage(c.last, c.Launch) {
 		node.Usage = c.HostChecker.Usage(ctx, c.Launch)
 	}
 
-	for name, pod := range snapshot.Pods {
-		if !nodestate.Ended(pod) && !strings.HasPrefix(name, nodestate.CanaryPrefix) {
-			node.Pods = append(node.Pods, podimpact.Pod{Name: name, PodStatusSpec: pod})
-		}
+	// The measurement is of the pods' cgroup in its default place.
+	if strings.Trim(c.last.Settings.CgroupRoot, "/") != "" {
+		delete(node.Usage, admission.AllocatableMemory)
 	}
 
 	if snapshot.Node.UID != "" && !snapshot.Node.Stale {
@@ -116,11 +108,25 @@ func (c *change) readNode(ctx context.Context) (podimpact.Node, error) {
 
 	for _, found := range running {
 		if _, known := snapshot.Pods[found.Name]; !known && !strings.HasPrefix(found.Name, nodestate.CanaryPrefix) {
-			pod := podimpact.Pod{Name: found.Name, SpecUnknown: !found.Static}
+			// On a standalone node, a cluster pod's sandbox is only waiting to be removed.
+			pod := podimpact.Pod{Name: found.Name, SpecUnknown: !found.Static && c.last.Registers()}
 			pod.Mirror = found.Static
 			node.Pods = append(node.Pods, pod)
 		}
 	}
 
 	return node, err
+}
+
+// nodeOf leaves out the canary, which is gone by the time that a change takes effect.
+func nodeOf(snapshot nodestate.Snapshot) podimpact.Node {
+	node := podimpact.Node{Status: snapshot.Node, CPUs: runtime.NumCPU()}
+
+	for name, pod := range snapshot.Pods {
+		if !nodestate.Ended(pod) && !strings.HasPrefix(name, nodestate.CanaryPrefix) {
+			node.Pods = append(node.Pods, podimpact.Pod{Name: name, PodStatusSpec: pod})
+		}
+	}
+
+	return node
 }

@@ -199,7 +199,7 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 		return Retryable(reason.With(reason.RuntimeUnavailable, reconcile.Waiting("%s, to run the preflight checks", c.plan.Spec.Awaits[0])))
 	}
 
-	if c.Launch, err = launch.New(c.plan.Spec, plan.KubeletSecrets(c.Revision.Config), nil); err != nil {
+	if c.Launch, err = launch.New(c.plan.Spec, plan.KubeletSecrets(c.Revision.Config), plan.StaticPods(c.Revision.Config)); err != nil {
 		return reconcile.Invalid(err)
 	}
 
@@ -207,7 +207,7 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 
 	if good.Exists() {
 		c.Difference = &Difference{From: c.Side(ctx, good), To: plan.Side{Config: c.Revision.Config, Spec: c.plan.Spec}, Files: c.Revision.Changed}
-		c.ChangesStaticPods = !maps.Equal(plan.StaticPods(good.Config), plan.StaticPods(c.Revision.Config))
+		c.ChangesStaticPods = !maps.Equal(plan.StaticPods(good.Config), c.Launch.Pods)
 
 		// A restart that the last good revision needs anyway is not caused by this change.
 		if !c.ActivationDeferred {

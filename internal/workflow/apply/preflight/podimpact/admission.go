@@ -4,196 +4,220 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/siderolabs/gen/xslices"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/cpuset"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keelson-project/keelson/internal/base/admission"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-func (p Pod) selects(node labels.Set) bool {
-	return len(p.NodeSelectors) == 0 || slices.ContainsFunc(p.NodeSelectors, func(text string) bool {
-		selector, err := labels.Parse(text)
+// Rejected returns the cluster pods that a kubelet started with to would reject or preempt, apart
+// from those that are terminating. The node's labels and static pods are those of from.
+func Rejected(from, to *launch.Launch, node Node) (ids []string) {
+	c := change{node, from, to}
+	_, after := c.sides(true)
 
-		return err == nil && selector.Matches(node)
-	})
-}
-
-// labels applies even to a change that restarts nothing: the pod would fail at the next restart.
-func (c change) labels() kubelet.Findings {
-	from, to := labels.Set(c.from.NodeLabels()), labels.Set(c.to.NodeLabels())
-	before, after := labels.Merge(c.Status.Labels, from), labels.Merge(c.Status.Labels, to)
-	maps.DeleteFunc(after, func(key, _ string) bool { return from.Has(key) && !to.Has(key) })
-
-	changed := xslices.Filter(slices.Sorted(maps.Keys(labels.Merge(from, to))), func(key string) bool {
-		return from.Has(key) != to.Has(key) || from[key] != to[key]
-	})
-
-	path := []string{"machine", "nodeLabels"}
-	findings := disrupts("label", path, xslices.Filter(c.Pods, func(p Pod) bool { return p.selects(before) && !p.selects(after) }),
-		"after this change to %s, the kubelet's next start would fail the pods whose node selectors no longer match", strings.Join(changed, ", "))
-
-	if lost := xslices.Filter(changed, from.Has); findings == nil && len(lost) > 0 {
-		return c.unverifiable(path, "the label "+strings.Join(lost, ", ")+" changes")
-	}
-
-	return findings
-}
-
-func allows(patterns []string, sysctl string) bool {
-	sysctl = strings.ReplaceAll(sysctl, "/", ".")
-
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		prefix, isPrefix := strings.CutSuffix(strings.ReplaceAll(pattern, "/", "."), "*")
-
-		return sysctl == prefix || isPrefix && strings.HasPrefix(sysctl, prefix)
-	})
-}
-
-func (c change) sysctls() kubelet.Findings {
-	forbidden := func(name string) bool {
-		return allows(c.from.Settings.AllowedUnsafeSysctls, name) && !allows(c.to.Settings.AllowedUnsafeSysctls, name)
-	}
-
-	path := c.to.Key("allowed-unsafe-sysctls", "allowedUnsafeSysctls")
-	findings := disrupts("sysctl", path, xslices.Filter(c.Pods, func(p Pod) bool { return slices.ContainsFunc(p.Sysctls, forbidden) }),
-		"the kubelet would fail the pods that set a sysctl that is no longer allowed")
-
-	if findings == nil && slices.ContainsFunc(c.from.Settings.AllowedUnsafeSysctls, forbidden) {
-		return c.unverifiable(path, "fewer sysctls are allowed")
-	}
-
-	return findings
-}
-
-func (c change) podLimit() kubelet.Findings {
-	limit := func(l *launch.Launch) (int, []string) {
-		if perCore := int(l.Settings.PodsPerCore) * c.CPUs; perCore > 0 && perCore < int(l.Settings.MaxPods) {
-			return perCore, l.Key("pods-per-core", "podsPerCore")
-		}
-
-		return int(l.Settings.MaxPods), l.Key("max-pods", "maxPods")
-	}
-
-	before, _ := limit(c.from)
-	if after, path := limit(c.to); after < before && after < len(c.Pods) {
-		return disrupts("pod-slots", path, c.Pods, "this leaves room for %d of %d pods, so the kubelet would fail %d of these", after, len(c.Pods), len(c.Pods)-after)
-	}
-
-	return nil
-}
-
-// amount parses a quantity into millicores or bytes.
-func amount(name, text string) int64 {
-	quantity, _ := resource.ParseQuantity(text)
-	if name == "cpu" {
-		return quantity.MilliValue()
-	}
-
-	return quantity.Value()
-}
-
-func formatAmount(name string, n int64) string {
-	switch {
-	case name == "cpu":
-		return fmt.Sprint(n, "m")
-	case strings.HasSuffix(name, "inodesFree"), name == "pid.available":
-		return fmt.Sprint(n)
-	default:
-		return fmt.Sprint(n>>20, "Mi")
-	}
-}
-
-// reservation is the amount that one setting subtracts from the node's allocatable resources.
-type reservation struct {
-	path   []string
-	amount int64
-}
-
-// reservations always returns the same settings, in the same order.
-func (c change) reservations(l *launch.Launch, name, signal string) []reservation {
-	kube := reservation{l.Key("kube-reserved", "kubeReserved", name), amount(name, l.Settings.KubeReserved[name])}
-	system := reservation{l.Key("system-reserved", "systemReserved", name), amount(name, l.Settings.SystemReserved[name])}
-	last := reservation{l.Key("eviction-hard", "evictionHard", signal), launch.Threshold(l.Settings.EvictionHard[signal], amount(name, c.Status.Capacity[name]))}
-
-	// reservedSystemCPUs overrides the reserved amounts of CPU.
-	if listed, _ := cpuset.Parse(l.Settings.ReservedSystemCPUs); name == "cpu" && !listed.IsEmpty() {
-		kube.amount, system.amount, last = 0, 0, reservation{l.Key("reserved-cpus", "reservedSystemCPUs"), int64(listed.Size()) * 1000}
-	}
-
-	return []reservation{kube, system, last}
-}
-
-func (c change) requests() kubelet.Findings {
-	return slices.Concat(c.requestsOf("cpu", ""), c.requestsOf("memory", "memory.available"), c.requestsOf("ephemeral-storage", "nodefs.available"))
-}
-
-// requestsOf starts from what the kubelet reports as allocatable, which accounts for huge pages too.
-func (c change) requestsOf(name, signal string) kubelet.Findings {
-	var (
-		extra, requested int64
-		largest          reservation
-		before           = c.reservations(c.from, name, signal)
-	)
-
-	for i, after := range c.reservations(c.to, name, signal) {
-		added := after.amount - before[i].amount
-		extra += added
-
-		if added > largest.amount {
-			largest = reservation{after.path, added}
+	for _, r := range after.admit() {
+		unknown := r.Kind == admission.Label && len(node.Status.Labels) == 0
+		if pod := c.pod(r.Pod); !pod.Mirror && !pod.Terminating && !unknown {
+			ids = append(ids, r.Pod)
 		}
 	}
 
-	if extra <= 0 {
+	return ids
+}
+
+// NeedsUsage reports whether Find reads Node.Usage for a change. Measuring it takes a call to containerd.
+func NeedsUsage(from, to *launch.Launch) bool {
+	return !maps.Equal(from.Pods, to.Pods) || slices.ContainsFunc(admission.Risks(kubeletOf(from), kubeletOf(to), nil), func(r admission.Risk) bool {
+		return r.Kind == admission.Eviction || r.Kind == admission.Resource && r.Name != admission.Pods
+	})
+}
+
+// pod looks up a pod of the model. One that is not on the node yet is a static pod.
+func (c change) pod(name string) Pod {
+	if i := slices.IndexFunc(c.Pods, func(p Pod) bool { return p.Name == name }); i >= 0 {
+		return c.Pods[i]
+	}
+
+	pod := Pod{Name: name}
+	pod.Mirror = true
+
+	return pod
+}
+
+// prediction is the admission model, applied to a change.
+type prediction struct {
+	change
+
+	before, after side
+	risks         []admission.Risk
+}
+
+func (c change) predict() prediction {
+	p := prediction{change: c}
+	p.before, p.after = c.sides(c.from.Digest != c.to.Digest)
+	p.risks = admission.Risks(p.before.Kubelet, p.after.Kubelet, p.after.node.Capacity)
+
+	return p
+}
+
+func (c change) admission() kubelet.Findings {
+	p := c.predict()
+
+	rejections := p.rejections()
+	if len(rejections) == 0 {
+		rejections = c.staticPodsBeforeRoom()
+	}
+
+	return slices.Concat(rejections, p.noRoom(), p.pressures(), p.unmeasured(), p.misaligned(), p.unknownSpecs())
+}
+
+// staticPodsBeforeRoom refuses static pods that fit only under the new settings. The old kubelet may
+// read their manifests before it stops, and the new one may admit pods before it has updated the
+// Node's allocatable resources.
+func (c change) staticPodsBeforeRoom() kubelet.Findings {
+	if maps.Equal(c.from.Pods, c.to.Pods) {
 		return nil
 	}
 
-	users := xslices.Filter(c.Pods, func(p Pod) bool { return amount(name, p.Requests[name]) > 0 })
-	for _, pod := range users {
-		requested += amount(name, pod.Requests[name])
+	early := *c.from
+	early.Pods = c.to.Pods
+
+	findings := xslices.Filter(change{c.Node, c.from, &early}.predict().rejections(), func(f kubelet.Finding) bool {
+		return f.Code == "harm-pod-slots" || f.Code == "harm-requests"
+	})
+	for i := range findings {
+		findings[i].Message = "until the new settings take effect, " + findings[i].Message
+		findings[i].Hint = "make room in one change and add the static pod in the next, or " + findings[i].Hint
 	}
 
-	allocatable, known := c.Status.Allocatable[name]
-	if left := amount(name, allocatable) - extra; known && requested > left {
-		return disrupts("requests", largest.path, users, "this leaves %s of %s for pods that request %s, so the kubelet would fail some of these",
-			formatAmount(name, max(left, 0)), name, formatAmount(name, requested))
-	}
-
-	return c.unverifiable(largest.path, "pods get less "+name)
+	return findings
 }
 
-// evictionThresholds also refuses the change on an empty node, which would admit no pod afterwards.
-func (c change) evictionThresholds() (findings kubelet.Findings) {
-	for _, signal := range slices.Sorted(maps.Keys(c.Usage)) {
-		usage := c.Usage[signal]
-		if usage.Crosses(c.from.Settings.EvictionHard[signal]) {
+// path returns where a setting is in the machine config.
+func (p prediction) path(s admission.Setting) []string {
+	if s.Flag == "node-labels" {
+		return []string{"machine", "nodeLabels"}
+	}
+
+	return p.to.Key(s.Flag, s.Field...)
+}
+
+func staticPodsPath() []string { return []string{"machine", "pods"} }
+
+// risk finds the setting that has become stricter about a cause.
+func (p prediction) risk(cause admission.Cause) (admission.Risk, bool) {
+	for _, risk := range p.risks {
+		if risk.Kind == cause.Kind && (cause.Name == "" || risk.Name == cause.Name) {
+			return risk, true
+		}
+	}
+
+	return admission.Risk{}, false
+}
+
+// blame returns the setting behind a cause. If none has become stricter, it is a new label or static pod.
+func (p prediction) blame(cause admission.Cause) []string {
+	if risk, found := p.risk(cause); found {
+		return p.path(risk.Setting)
+	}
+
+	if cause.Kind == admission.Label && len(p.changedLabels()) > 0 {
+		return []string{"machine", "nodeLabels"}
+	}
+
+	return staticPodsPath()
+}
+
+func (p prediction) changedLabels() []string {
+	from, to := p.before.node.Labels, p.after.node.Labels
+
+	return xslices.Filter(slices.Sorted(maps.Keys(labels.Merge(from, to))), func(key string) bool {
+		return from.Has(key) != to.Has(key) || from[key] != to[key]
+	})
+}
+
+// noRoom refuses a change even on an empty node.
+func (p prediction) noRoom() (findings kubelet.Findings) {
+	before, after := p.before.Allocatable(p.before.node.Capacity), p.after.Allocatable(p.after.node.Capacity)
+
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		if after[name] > 0 || before[name] == 0 {
 			continue
 		}
 
-		threshold, path := c.to.Settings.EvictionHard[signal], c.to.Key("eviction-hard", "evictionHard", signal)
-		if !usage.Crosses(threshold) && !usage.Crosses(c.from.Settings.EvictionSoft[signal]) {
-			threshold, path = c.to.Settings.EvictionSoft[signal], c.to.Key("eviction-soft", "evictionSoft", signal)
-		}
-
-		if !usage.Crosses(threshold) {
-			continue
-		}
-
-		effect := "admit no pod"
-		if len(c.Pods) > 0 {
-			effect = "evict pods from among " + names(c.Pods)
+		message := fmt.Sprintf("this leaves no allocatable %s, so the kubelet would admit no pod that requests any", name)
+		if name == admission.Pods {
+			message = "this leaves no pod slots, so the kubelet would admit no pod"
 		}
 
 		findings = append(findings, kubelet.Finding{
-			Code: "harm-eviction", Path: path, Hint: "lower the threshold, or use --drain or --force",
-			Message: fmt.Sprintf("%s is at %s, already below %s, so the kubelet would %s", signal, formatAmount(signal, usage.Available), threshold, effect),
+			Code: codeNoRoom, Path: p.blame(admission.Cause{Kind: admission.Resource, Name: name}), Message: message,
+			Hint: "leave some for pods, or use --force",
 		})
 	}
 
 	return findings
+}
+
+func (p prediction) misaligned() (findings kubelet.Findings) {
+	for _, risk := range p.risks {
+		if risk.Kind != admission.Alignment {
+			continue
+		}
+
+		affected := xslices.Filter(p.after.pods, func(pod admission.Pod) bool { return p.after.MayMisalign(risk.Name, pod) })
+		findings = append(findings, disrupts("alignment", p.path(risk.Setting), xslices.Map(affected, func(pod admission.Pod) Pod { return p.pod(pod.Name) }),
+			"the kubelet fails a pod that it cannot align under %s, and whether it can align these pods cannot be checked", risk.Name)...)
+	}
+
+	return findings
+}
+
+// unknownSpecs refuses a risk to the pods that are known only by name. Counting them needs no specs.
+func (p prediction) unknownSpecs() (findings kubelet.Findings) {
+	unknown := xslices.Filter(p.Pods, func(pod Pod) bool { return pod.SpecUnknown })
+	add := func(path []string, what string) {
+		findings = append(findings, disrupts("unknown", path, unknown, "%s, and the API server is unreachable, so the effect on these pods cannot be checked", what)...)
+	}
+
+	formats := map[admission.Kind]string{
+		admission.Resource: "pods get less %s", admission.Label: "the label %s changes", admission.Sysctl: "the sysctl %s is no longer allowed",
+		admission.FeatureGate: "%s is turned off", admission.Alignment: "%s is applied anew",
+	}
+
+	for _, risk := range p.risks {
+		counted := risk.Kind == admission.Resource && (risk.Name == admission.Pods || risk.Name == admission.PIDs)
+		if format, needsSpecs := formats[risk.Kind]; needsSpecs && !counted {
+			add(p.path(risk.Setting), fmt.Sprintf(format, risk.Name))
+		}
+	}
+
+	for _, pod := range p.after.pods {
+		if pod.Static && p.needsMore(pod) {
+			add(staticPodsPath(), pod.Name+" needs more resources or host ports")
+		}
+	}
+
+	return findings
+}
+
+// needsMore reports whether a pod takes anything but a slot that it did not take before the change.
+func (p prediction) needsMore(pod admission.Pod) bool {
+	var old admission.Pod
+	if i := slices.IndexFunc(p.before.pods, func(other admission.Pod) bool { return other.Name == pod.Name }); i >= 0 {
+		old = p.before.pods[i]
+	}
+
+	for name, amount := range pod.Requests {
+		if amount > old.Requests[name] {
+			return true
+		}
+	}
+
+	return !sets.New(old.HostPorts...).HasAll(pod.HostPorts...)
 }

@@ -1,6 +1,6 @@
 // Package podimpact predicts what a change does to the pods on the node. A restarted kubelet admits
 // every pod again, and a pod that it rejects stays failed even after a rollback, so such a change
-// has to be refused in advance.
+// has to be refused in advance. The model of the kubelet is in internal/base/admission.
 package podimpact
 
 import (
@@ -16,42 +16,27 @@ import (
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
-	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // Find returns how going from one launch to the other would disrupt pods. Add a new check here.
 func Find(from, to *launch.Launch, node Node) kubelet.Findings {
 	c := change{node, from, to}
 
-	return slices.Concat(
-		c.identity(), c.cgroupsAndRootDir(), c.containerHash(),
-		c.podLimit(), c.requests(), c.evictionThresholds(), c.labels(), c.sysctls(),
-	)
+	return slices.Concat(c.identity(), c.cgroupsAndRootDir(), c.containerHash(), c.admission())
 }
+
+const (
+	codeNoRoom     = "harm-no-room"
+	codeUnmeasured = "harm-unmeasured"
+)
+
+// DrainAvoids reports whether a finding of Find no longer matters once the pods are evicted. The
+// others could leave a node that admits no pod.
+func DrainAvoids(f kubelet.Finding) bool { return f.Code != codeNoRoom && f.Code != codeUnmeasured }
 
 // ChecksCost reports whether a cost from kubelet.Diff, which cannot see the pods, is an estimate that Find makes redundant.
 func ChecksCost(code string) bool {
-	return slices.Contains([]string{"less-room", "earlier-eviction", "label-removed"}, code)
-}
-
-// Node is the current state of the node.
-type Node struct {
-	// Status is zero if the API server has never been reached.
-	Status k8s.NodeStatusSpec
-	// Pods holds those that have not ended.
-	Pods []Pod
-	CPUs int
-	// Usage is keyed by eviction signal.
-	Usage map[string]launch.Usage
-}
-
-// Pod is a pod that a restarted kubelet would have to admit.
-type Pod struct {
-	k8s.PodStatusSpec
-
-	Name string
-	// SpecUnknown is set for a cluster pod that is known only from the container runtime.
-	SpecUnknown bool
+	return slices.Contains([]string{"less-room", "earlier-eviction", "label-removed", "sysctl-removed", "feature-gate-off", "alignment", "preemption"}, code)
 }
 
 type change struct {
@@ -62,12 +47,6 @@ type change struct {
 
 func (c change) clusterPods() []Pod {
 	return xslices.Filter(c.Pods, func(p Pod) bool { return !p.Mirror })
-}
-
-// unverifiable returns a finding for the pods that cannot be checked without their specs.
-func (c change) unverifiable(path []string, what string) kubelet.Findings {
-	return disrupts("unknown", path, xslices.Filter(c.Pods, func(p Pod) bool { return p.SpecUnknown }),
-		"%s, and the API server is unreachable, so the effect on these pods cannot be checked", what)
 }
 
 // disrupts returns a finding that names the pods, or nil if there are none.

@@ -30,7 +30,7 @@ func launchOf(t *testing.T, texts ...string) *launch.Launch {
 	planned := plan.Make(c, plan.Facts{Hostname: host.HostnameSpec{Hostname: "a"}, Addresses: plan.PlaceholderAddresses(c)})
 	require.NoError(t, planned.Problems.Err())
 
-	l, err := launch.New(planned.Spec, plan.KubeletSecrets(c), nil)
+	l, err := launch.New(planned.Spec, plan.KubeletSecrets(c), plan.StaticPods(c))
 	require.NoError(t, err)
 
 	return l
@@ -40,7 +40,7 @@ func busyNode() podimpact.Node {
 	has := map[string]string{"cpu": "4", "memory": "8Gi", "ephemeral-storage": "100Gi"}
 
 	return podimpact.Node{
-		CPUs: 4, Status: k8s.NodeStatusSpec{Capacity: has, Allocatable: has, Labels: map[string]string{"theirs": "x"}},
+		CPUs: 4, Status: k8s.NodeStatusSpec{Capacity: has, Labels: map[string]string{"theirs": "x"}},
 		Usage: map[string]launch.Usage{"memory.available": {Available: 2 << 30, Capacity: 8 << 30}, "nodefs.available": {Available: 1, Capacity: 100}},
 		Pods: []podimpact.Pod{
 			{Name: "n/big", PodStatusSpec: k8s.PodStatusSpec{Requests: map[string]string{"cpu": "2500m", "memory": "7Gi"}}},
@@ -58,16 +58,18 @@ func TestFind(t *testing.T) {
 
 	const all = ": n/big, n/picky, n/static"
 
+	idle := map[string]launch.Usage{"memory.available": {Available: 8 << 30, Capacity: 8 << 30}, "nodefs.available": {Available: 100, Capacity: 100}}
+
 	for patch, want := range map[string]string{
 		under("extraConfig: {maxPods: 3}"):                                                                             "",
-		under("extraConfig: {maxPods: 2}"):                                                                             "extraConfig.maxPods: this leaves room for 2 of 3 pods, so the kubelet would fail 1 of these" + all,
+		under("extraConfig: {maxPods: 2}"):                                                                             "extraConfig.maxPods: this leaves room for 2 of 3 pods, so the kubelet would fail 1 of these: n/big, n/picky;",
 		under("extraArgs: {max-pods: 1}"):                                                                              "extraArgs.max-pods: this leaves room for 1 of 3",
 		under("extraConfig: {podsPerCore: 1}"):                                                                         "",
-		under("extraConfig: {kubeReserved: {cpu: 1500m}}"):                                                             "",
-		under("extraConfig: {kubeReserved: {cpu: 1501m}}"):                                                             "kubeReserved.cpu: this leaves 2499m of cpu for pods that request 2500m, so the kubelet would fail some of these: n/big;",
-		under("extraConfig: {reservedSystemCPUs: '0,1'}"):                                                              "reservedSystemCPUs: this leaves 2050m",
-		under("extraArgs: {system-reserved: memory=2Gi}"):                                                              "extraArgs.system-reserved: this leaves 6528Mi of memory",
-		under("extraArgs: {eviction-hard: memory.available<20%}"):                                                      "eviction-hard: this leaves 6553Mi of memory",
+		under("extraConfig: {kubeReserved: {cpu: 1450m}}"):                                                             "",
+		under("extraConfig: {kubeReserved: {cpu: 1451m}}"):                                                             "kubeReserved.cpu: this leaves 2499m of cpu for pods that request 2500m, so the kubelet would fail these pods: n/big;",
+		under("extraConfig: {reservedSystemCPUs: '0,1'}"):                                                              "reservedSystemCPUs: this leaves 2000m",
+		under("extraArgs: {system-reserved: memory=2Gi}"):                                                              "extraArgs.system-reserved: this leaves 6144Mi of memory",
+		under("extraArgs: {eviction-hard: memory.available<20%}"):                                                      "eviction-hard: this leaves 6169Mi of memory",
 		under("extraConfig: {evictionHard: {memory.available: 3Gi}}"):                                                  "memory.available is at 2048Mi, already below 3Gi, so the kubelet would evict pods from among n/big",
 		under("extraConfig: {evictionSoft: {memory.available: 30%}, evictionSoftGracePeriod: {memory.available: 1m}}"): "evictionSoft.memory.available: memory.available is at",
 		under("extraConfig: {evictionHard: {nodefs.available: 15%}}"):                                                  "",
@@ -76,7 +78,7 @@ func TestFind(t *testing.T) {
 		under("extraArgs: {root-dir: /data}"):                                                                          "extraArgs.root-dir: changing the root dir",
 		under("extraArgs: {root-dir: /var/lib/kubelet/}"):                                                              "",
 		under("extraArgs: {allowed-unsafe-sysctls: net.core.somaxconn}"):                                               "",
-		under("extraArgs: {allowed-unsafe-sysctls: kernel.msg*}"):                                                      "a sysctl that is no longer allowed: n/picky;",
+		under("extraArgs: {allowed-unsafe-sysctls: kernel.msg*}"):                                                      "a sysctl that it does not allow: n/picky;",
 		under("skipNodeRegistration: true"):                                                                            "leaving the cluster kills its pods: n/big, n/picky;",
 		under("extraArgs: {hostname-override: b}"):                                                                     `hostname-override: renaming the node from "a" to "b"`,
 		"machine: {network: {hostname: b}}":                                                                            "kills every pod" + all,
@@ -96,7 +98,7 @@ func TestFind(t *testing.T) {
 			assert.ErrorContains(t, err, want, patch)
 		}
 
-		assert.Empty(t, podimpact.Find(from, to, podimpact.Node{CPUs: 4}), "an empty node: %s", patch)
+		assert.Empty(t, podimpact.Find(from, to, podimpact.Node{CPUs: 4, Usage: idle}), "an empty node: %s", patch)
 	}
 }
 
