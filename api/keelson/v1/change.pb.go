@@ -119,7 +119,7 @@ type ApplyRequest struct {
 	Drain bool `protobuf:"varint,7,opt,name=drain,proto3" json:"drain,omitempty"`
 	// The default is five minutes.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
-	// Apply the change even if it harms pods or breaks the version skew policy.
+	// Apply the change even if it harms pods, has a risky setting, or breaks the version skew policy.
 	Force bool `protobuf:"varint,9,opt,name=force,proto3" json:"force,omitempty"`
 	// Back up and replace files that were edited by hand, if the change writes them.
 	Overwrite bool `protobuf:"varint,10,opt,name=overwrite,proto3" json:"overwrite,omitempty"`

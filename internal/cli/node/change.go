@@ -150,7 +150,7 @@ func changeCommand(t *term.Term, c *Connection, command *cobra.Command, fill fun
 	flags.BoolVar(&request.DryRun, "dry-run", false, "check the change and show what it would do, but change nothing")
 	flags.BoolVar(&request.Stage, "stage", false, "check the change and write its files, but activate it only at the next apply or boot")
 	flags.BoolVar(&request.Drain, "drain", false, "drain the node first if the kubelet will restart or pods would be harmed, and uncordon it afterwards")
-	flags.BoolVar(&request.Force, "force", false, "apply the change even if it harms pods or violates the version skew policy")
+	flags.BoolVar(&request.Force, "force", false, "apply the change even if it harms pods, has a risky setting, or violates the version skew policy")
 	flags.BoolVar(&request.Overwrite, "overwrite", false, "back up and replace files that were edited by hand")
 	tryFor := flags.Duration("try", 0, "roll back after this `DURATION`, unless keelson confirm is run")
 	drainTimeout := flags.Duration("drain-timeout", 5*time.Minute, "how long --drain may take")

@@ -95,7 +95,7 @@ func rank(p *problem) uint {
 	switch p.GetSource() {
 	case apiServer:
 		group = node // it reads what the kubelet has reported
-	case "k8s.NodeController", "k8s.EventController", "k8s.NodePatchController":
+	case "k8s.NodeController", "k8s.EventController", "k8s.NodePatchController", "k8s.RegistrationController":
 		group = ""
 	case applyLoop:
 		// These waits can last for hours, and must not hide a real problem.
