@@ -83,7 +83,8 @@ func startKind(t *testing.T, r *rig.Rig, kind nodeKind) *host {
 		require.NoError(t, os.RemoveAll(h.Path("/etc/cni/net.d/10-pods.conflist")))
 
 		for _, pod := range h.residents {
-			pod.Spec.HostNetwork = true
+			// Without the toleration, the control plane deletes a NotReady node's pods after five minutes.
+			pod.Spec.HostNetwork, pod.Spec.Tolerations = true, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		}
 	}
 
@@ -195,9 +196,10 @@ func (n *quietNode) expectApplied(what string, a answer) bool {
 	ctx := n.t.Context()
 	fmt.Printf("%-12s %5.1fs  %s  %s\n", n.Name, a.took.Seconds(), a.Outcome, what)
 
-	ok := assert.Equal(n.t, applied, a.Outcome, "false alarm for %s: %s", what, a.Message)
-	if ok {
+	if a.Outcome == applied {
 		n.applied++
+	} else {
+		n.t.Errorf("False alarm for %s: %s: %s", what, a.Outcome, a.Message)
 	}
 
 	if !n.kind.standalone {
@@ -206,7 +208,7 @@ func (n *quietNode) expectApplied(what string, a answer) bool {
 
 	require.NoError(n.t, n.stillRuns(ctx, n.containers), what)
 
-	return ok
+	return a.Outcome == applied
 }
 
 func (n *quietNode) kubeletPID() int {
