@@ -1,7 +1,6 @@
 package launch_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,12 +8,16 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-func TestHeartbeatFault(t *testing.T) {
-	const (
-		registers = "--kubeconfig=/k"
-		lease     = "machine.kubelet.extraConfig.nodeLeaseDurationSeconds"
-		status    = "machine.kubelet.extraConfig.nodeStatusUpdateFrequency"
-	)
+func TestHeartbeatFaults(t *testing.T) {
+	const lease, status = "nodeLeaseDurationSeconds", "nodeStatusUpdateFrequency"
+
+	fields := func(config k8s.Document, args ...string) (fields string) {
+		for _, fault := range launchOf(t, config, args...).HeartbeatFaults() {
+			fields += fault.Field
+		}
+
+		return fields
+	}
 
 	for config, want := range map[k8s.Document]string{
 		`{}`: "",
@@ -34,17 +37,9 @@ func TestHeartbeatFault(t *testing.T) {
 		`{"nodeLeaseDurationSeconds":3600,"nodeStatusUpdateFrequency":"30s","nodeStatusReportFrequency":"31s"}`: lease,
 		`{"nodeLeaseDurationSeconds":3600,"nodeStatusUpdateFrequency":"1m","nodeStatusReportFrequency":"1s"}`:   lease,
 	} {
-		path, message := launchOf(t, config, registers).HeartbeatFault()
-		assert.Equal(t, want, strings.Join(path, "."), config)
-		assert.Equal(t, want == "", message == "", config)
-
-		_, message = launchOf(t, config).HeartbeatFault()
-		assert.Empty(t, message, "standalone: %s", config)
+		assert.Equal(t, want, fields(config), config)
 	}
 
-	path, _ := launchOf(t, "{}", registers, "--node-status-update-frequency=0s").HeartbeatFault()
-	assert.Equal(t, "machine.kubelet.extraArgs.node-status-update-frequency", strings.Join(path, "."))
-
-	path, _ = launchOf(t, `{"nodeLeaseDurationSeconds":3600}`, registers, "--node-status-update-frequency=10s").HeartbeatFault()
-	assert.Equal(t, lease, strings.Join(path, "."), "the flag does not change the default report period")
+	assert.Equal(t, status, fields("{}", "--node-status-update-frequency=0s"))
+	assert.Equal(t, lease, fields(`{"nodeLeaseDurationSeconds":3600}`, "--node-status-update-frequency=10s"), "the flag does not change the default report period")
 }

@@ -29,7 +29,7 @@ const (
 
 const (
 	// timeout allows for a cold disk. A kubelet usually answers in a tenth of a second.
-	timeout    = 20 * time.Second
+	timeout    = time.Minute // a host that is short of CPU can take over 20 s
 	tempPrefix = "keelson-vet-"
 )
 

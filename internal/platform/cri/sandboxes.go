@@ -68,7 +68,7 @@ func Sandboxes(ctx context.Context, endpoint string) (map[string]Sandbox, error)
 	})
 }
 
-// SandboxImage returns the runtime's sandbox image, or "" if that has not been pulled. containerd 2 does not
+// SandboxImage returns the runtime's sandbox image, or "" if that has not been pulled or is not known. containerd 2 does not
 // report which one it uses, so there it is recognized by its usual name.
 func SandboxImage(ctx context.Context, endpoint string, runtime Info) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -93,8 +93,10 @@ func SandboxImage(ctx context.Context, endpoint string, runtime Info) (string, e
 
 	listed, err := images.ListImages(ctx, &runtimeapi.ListImagesRequest{})
 	for _, image := range listed.GetImages() {
-		if i := slices.IndexFunc(image.GetRepoTags(), func(tag string) bool { return strings.HasPrefix(path.Base(tag), "pause:") }); i >= 0 {
-			return image.GetRepoTags()[i], nil
+		for _, name := range slices.Concat(image.GetRepoTags(), image.GetRepoDigests()) {
+			if base := path.Base(name); strings.HasPrefix(base, "pause:") || image.GetPinned() && strings.Contains(base, "pause") {
+				return name, nil
+			}
 		}
 	}
 

@@ -33,8 +33,6 @@ type activator struct {
 	rollbackBegan time.Time
 	// canaryFailed is set if the last canary of the active revision has failed.
 	canaryFailed bool
-	// beforeProvisional is the node before the provisional revision. It is zero if an earlier agent made that.
-	beforeProvisional nodestate.Snapshot
 }
 
 // activate makes a revision the one that runs.

@@ -142,7 +142,7 @@ func (m *machine) Pods(context.Context, *launch.Launch) ([]cri.Pod, error) {
 }
 
 func (m *machine) Checks(_ map[string]k8s.PodStatusSpec, current, previous []machineconfig.Check) (checks []nodecheck.Check, _ error) {
-	names := []string{nodecheck.NewPod, "kubelet-api"}
+	names := []string{nodecheck.NewPod, nodecheck.KubeletAPI}
 	for _, custom := range slices.Concat(current, previous) {
 		names = append(names, custom.Name)
 	}

@@ -44,7 +44,7 @@ func (l *Loop) checkNode(ctx context.Context, report func(string, nodecheck.Resu
 	}
 
 	for i, result := range results {
-		if checks[i].Name == nodecheck.NewPod {
+		if checks[i].IsCanary() {
 			l.activator.canaryFailed = result.Failed()
 		}
 

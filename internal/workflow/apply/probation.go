@@ -60,15 +60,13 @@ func (a *activator) prepareTrial(ctx context.Context, c *change) error {
 		return err
 	}
 
-	if c.canaryAssumed = !a.canaryFailed || !before.Service.Healthy; c.canaryAssumed {
+	// Without a healthy kubelet, the canary is known to fail.
+	if c.canaryAssumed = before.Service.Healthy && !a.canaryFailed; c.canaryAssumed || !before.Service.Healthy {
 		checks = probation.WithoutCanary(checks)
 	}
 
 	c.trial.Baseline = probation.Measure(ctx, checks)
-	if c.canaryAssumed {
-		c.trial.Baseline[nodecheck.NewPod] = true
-	}
-
+	c.trial.Baseline[nodecheck.NewPod] = c.trial.Baseline[nodecheck.NewPod] || c.canaryAssumed
 	c.trial.Began = time.Now()
 
 	return nil
@@ -107,19 +105,17 @@ func (a *activator) canaryFailsWithout(ctx context.Context, c *change) bool {
 
 	trial := a.newTrial(good, good, a.observeNode(ctx, c), true)
 	all := trial.Checks
-	trial.Length, trial.MustReport, trial.Baseline = 0, c.trial.MustReport, probation.Baseline{}
+	trial.Length, trial.MustReport, trial.Baseline = 0, c.trial.MustReport, probation.Baseline{nodecheck.NewPod: true}
 	trial.Checks = func() ([]nodecheck.Check, error) {
 		checks, err := all()
 
-		return xslices.Filter(checks, func(check nodecheck.Check) bool { return check.Name == nodecheck.NewPod }), err
+		return xslices.Filter(checks, nodecheck.Check.IsCanary), err
 	}
 
 	if a.publishConfig(ctx, good, *c.revision.Before) != nil {
 		return false
 	}
 
-	// One failure may be chance, and must not excuse the change.
-	trial.Baseline[nodecheck.NewPod] = true
 	_, err := trial.Run(ctx, a.State, func(error) {})
 
 	return errors.As(err, new(probation.CheckError))

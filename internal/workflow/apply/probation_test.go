@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -130,4 +131,31 @@ func TestOnlyALastingFailureOfTheHealthProbeFailsAChange(t *testing.T) {
 			assert.Equal(t, want, outcomeOf(events).Outcome)
 		})
 	}
+}
+
+func TestACheckThatFailsOnceBeforeTheChangeStillCounts(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		var runs atomic.Int32
+
+		n.do(func() {
+			n.failing = func(name string, maxPods int) bool {
+				return name == nodecheck.KubeletAPI && (runs.Add(1) == 1 || maxPods == 50)
+			}
+		})
+		n.expect(patch("a", maxPods(50)), apply.RolledBack, 1, "kubelet-api")
+	})
+}
+
+func TestTheFixForACrashingKubeletIsNotBlamedForTheCanary(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.do(func() { n.stalled = true })
+		n.Advance(10 * time.Second)
+		n.breaks(nodecheck.NewPod, 50)
+		events := n.submit(patch("a", maxPods(50)))
+
+		n.Advance(time.Second)
+		n.do(func() { n.stalled = false })
+		assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
+		assert.NotContains(t, locked(n.machine, &n.checked), "new-pod 100")
+	})
 }

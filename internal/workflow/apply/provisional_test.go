@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/test/testpki"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -116,5 +117,75 @@ func TestANodePatchWaitsForTheAPIServer(t *testing.T) {
 		request := patch("pods", limit(150))
 		request.Cause, request.Rollout.MayRestart = apply.Rollout, true
 		assert.True(t, n.expect(request, apply.Refused, 2, "the API server").Busy)
+	})
+}
+
+func TestAProvisionalStaticPodNeedsNoNewHeartbeat(t *testing.T) {
+	joined(t, func(t *testing.T, n *node) {
+		last := k8s.NodeCondition{Type: "Ready", Status: "True", Heartbeat: time.Now().Add(-time.Second)}
+		n.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{Nodename: "node", UID: "1", Stale: true, Ready: true, Conditions: []k8s.NodeCondition{last}}))
+		n.expect(patch("a", "machine: {pods: [{metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}]}"), apply.Applied, 2, "")
+
+		n.apiServerIsBack(last.Heartbeat)
+		n.Advance(70 * time.Second)
+		assert.Equal(t, "ConfigApplied ConfigVerified", n.takeCluster())
+	})
+}
+
+func TestAProvisionalRevisionNeverReturnsToADeadEndpoint(t *testing.T) {
+	joined(t, func(t *testing.T, n *node) {
+		n.expect(patch("a", "cluster: {controlPlane: {endpoint: 'https://192.0.2.2:6443'}}"), apply.Applied, 2, "")
+		n.do(func() { n.unreachable = kubelet.Findings{{Message: "gone"}} })
+		n.breaks(nodecheck.KubeletAPI, 100)
+		n.reports()
+		n.Advance(70 * time.Second)
+		n.runs(2, 100)
+		assert.Equal(t, "ConfigApplied ConfigUnverified", n.takeCluster())
+	})
+}
+
+func TestALaterChangeDoesNotExcuseAProvisionalOne(t *testing.T) {
+	joined(t, func(t *testing.T, n *node) {
+		n.expect(patch("a", limit(150)), apply.Applied, 2, "")
+		n.breaks(nodecheck.KubeletAPI, 150, 160)
+		n.reports()
+		events := n.submit(patch("a", limit(160)))
+
+		n.Advance(5 * time.Second)
+		n.reports()
+		assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
+		n.Advance(70 * time.Second)
+		n.runs(1, 100)
+	})
+}
+
+func TestProvisionalEditsByHandAreNotAppliedAgainUnasked(t *testing.T) {
+	joined(t, func(t *testing.T, n *node) {
+		lastHeartbeat := time.Now().Add(-time.Second)
+
+		for i, name := range []string{"a", "b"} {
+			n.write("patches/"+name+".yaml", limit(150+i))
+			n.expect(applyRequest(), apply.Applied, 2+i, "")
+		}
+
+		n.apiServerIsBack(lastHeartbeat)
+		n.Advance(70 * time.Second)
+		n.restart()
+		n.runs(1, 100)
+		n.status(runtime.ControllerInvalid, "these files have failed before")
+	})
+}
+
+func TestAPostponedChangeDoesNotPutOffTheSecondProbation(t *testing.T) {
+	joined(t, func(t *testing.T, n *node) {
+		lastHeartbeat := time.Now().Add(-time.Second)
+
+		n.expect(patch("a", limit(150)), apply.Applied, 2, "")
+		n.write("patches/b.yaml", hostConfig("runtimeEndpoint: unix:///absent"))
+		n.expect(reload(), apply.Pending, 2, "containerd")
+
+		n.apiServerIsBack(lastHeartbeat)
+		n.Advance(90 * time.Second)
+		n.runs(1, 100)
 	})
 }

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
@@ -52,7 +51,7 @@ func (a *activator) evictRejectedPods(ctx context.Context, c *change) {
 		a.uncordon = a.Cluster.Hold()
 	}
 
-	note := fmt.Sprintf("evicting the pods that revision %d would reject: %s", good.Number, strings.Join(pods, ", "))
+	note := fmt.Sprintf("evicting the pods that revision %d would reject: %s", good.Number, nodestate.ListPods(pods))
 	if c != nil {
 		c.progress("drain", note)
 	}

@@ -83,11 +83,8 @@ func (b *Backend) ensureIntact(binary, source string) error {
 		err = b.restore(binary, source, binary+" was missing; it was restored from "+source)
 	case err != nil:
 	case metadata == record.Verified && !suspect:
-	case !hasOwnChecksum(binary) || metadata.Mode&0o100 == 0:
-		if err = fsutil.Rename(binary, binary+statedir.AsideSuffix); err == nil {
-			_ = statedir.RepairsIn(b.StateDir).Record(binary, statedir.Damaged(binary, "it could not be restored at that time"))
-			err = b.restore(binary, source, statedir.Damaged(binary, "it was restored from "+source))
-		}
+	default:
+		err = b.verify(binary, source)
 	}
 
 	if err == nil {
@@ -100,10 +97,21 @@ func (b *Backend) ensureIntact(binary, source string) error {
 // sumIn returns the checksum that a copy is named after.
 func sumIn(binary string) string { return filepath.Base(filepath.Dir(binary)) }
 
-func hasOwnChecksum(binary string) bool {
-	sum, err := new(checksums).of(binary)
+// verify moves only a copy that was read, and found to differ: its source may be gone.
+func (b *Backend) verify(binary, source string) error {
+	if sum, err := new(checksums).of(binary); err != nil {
+		return err
+	} else if sum == sumIn(binary) {
+		return os.Chmod(binary, 0o755)
+	}
 
-	return err == nil && sum == sumIn(binary)
+	if err := fsutil.Rename(binary, binary+statedir.AsideSuffix); err != nil {
+		return err
+	}
+
+	_ = statedir.RepairsIn(b.StateDir).Record(binary, statedir.Damaged(binary, "it could not be restored at that time"))
+
+	return b.restore(binary, source, statedir.Damaged(binary, "it was restored from "+source))
 }
 
 func (b *Backend) restore(binary, source, message string) error {

@@ -76,9 +76,8 @@ func (p *pinned) corrupt(text string) {
 
 func TestADamagedCopyIsRestoredFromItsSource(t *testing.T) {
 	for name, damage := range map[string]func(*pinned){
-		"truncated":      func(p *pinned) { p.corrupt(script[:12]) },
-		"removed":        func(p *pinned) { require.NoError(t, os.Remove(p.Binary)) },
-		"not executable": func(p *pinned) { require.NoError(t, os.Chmod(p.Binary, 0o644)) },
+		"truncated": func(p *pinned) { p.corrupt(script[:12]) },
+		"removed":   func(p *pinned) { require.NoError(t, os.Remove(p.Binary)) },
 	} {
 		for _, repair := range []func(*pinned) error{
 			(*pinned).prepare,
@@ -92,6 +91,17 @@ func TestADamagedCopyIsRestoredFromItsSource(t *testing.T) {
 			assert.Contains(t, p.warnings(), "it was restored from "+p.Source, name)
 		}
 	}
+}
+
+func TestAnIntactCopyThatLostItsModeNeedsNoSource(t *testing.T) {
+	p := pinScript(t)
+	require.NoError(t, os.Chmod(p.Binary, 0o644))
+	require.NoError(t, os.Remove(p.Source))
+	require.NoError(t, p.prepare())
+
+	info, err := os.Stat(p.Binary)
+	require.NoError(t, err)
+	assert.EqualValues(t, 0o755, info.Mode())
 }
 
 func TestADamagedCopyIsNeverReplacedByAnotherKubeletUnasked(t *testing.T) {

@@ -63,10 +63,13 @@ func (t target) checkNewPod(ctx context.Context) Result {
 		c.image, err = cri.SandboxImage(ctx, t.RuntimeEndpoint(), c.runtime)
 	}
 
-	if err != nil {
+	switch {
+	case err != nil:
 		return failed("containerd: %v", err)
-	} else if c.image == "" {
-		return limited(skipped("no pod was started, because containerd has not pulled its sandbox image yet"))
+	case c.image == "" && len(sandboxes) == 0:
+		return limited(skipped("no pod was started, because containerd may not have pulled its sandbox image yet"))
+	case c.image == "":
+		return c.runSandboxOnly(ctx, "containerd does not say which sandbox image it uses")
 	}
 
 	if obstacle := t.canaryObstacle(nodestate.Read(ctx, t.State).WithPods(ctx, t.State), sandboxes, t.checkPodSources(ctx)); obstacle != "" {
@@ -120,17 +123,21 @@ func (t target) canaryObstacle(s nodestate.Snapshot, sandboxes map[string]cri.Sa
 
 // runSandboxOnly is the weaker check. It preempts nothing, but none of the kubelet's settings apply to it.
 func (c canary) runSandboxOnly(ctx context.Context, obstacle string) Result {
-	ctx, cancel := context.WithTimeout(ctx, canaryTimeout)
-	defer cancel()
+	try := func(id string, hostNetwork bool) error {
+		ctx, cancel := context.WithTimeout(ctx, canaryTimeout)
+		defer cancel()
+
+		return cri.TrySandbox(ctx, c.RuntimeEndpoint(), id, c.runtime, hostNetwork)
+	}
 
 	const format = "no canary pod was started, because %s; instead, containerd started a sandbox%s, which does not test the kubelet's settings"
 
 	// Some network plugins refuse a pod that the API server does not know, so this failure proves nothing.
-	if c.runtime.NetworkFault == "" && cri.TrySandbox(ctx, c.RuntimeEndpoint(), c.id, c.runtime, false) == nil {
+	if c.runtime.NetworkFault == "" && try(c.id, false) == nil {
 		return limited(ok(format, obstacle, ""))
 	}
 
-	if err := cri.TrySandbox(ctx, c.RuntimeEndpoint(), c.id+"-host", c.runtime, true); err != nil {
+	if err := try(c.id+"-host", true); err != nil {
 		return failed("containerd could not start and remove a sandbox: %v", err)
 	}
 

@@ -73,22 +73,24 @@ func (t target) checkHeartbeat(ctx context.Context) Result {
 	const slack = 10 * time.Second
 
 	s := nodestate.Read(ctx, t.State)
-	if !t.Registers() || !s.Live() {
-		return skipped("the node is not connected to an API server")
+	if !t.Registers() {
+		return skipped("a standalone node sends none")
+	} else if !s.Live() {
+		return failed("the node cannot reach %s", cmp.Or(s.Node.StaleReason, "the API server"))
 	}
 
 	renewed, err := t.LeaseRenewed(ctx)
 	age, period := time.Since(renewed), time.Duration(t.Settings.NodeLeaseDurationSeconds)*time.Second/4
 
-	switch _, fault := t.HeartbeatFault(); {
+	switch faults := t.HeartbeatFaults(); {
 	case err != nil:
 		return failed("the node's Lease cannot be read from %v", err)
 	case renewed.Before(s.Service.Started) || age > period+slack:
 		return failed("the kubelet has not renewed its Lease for %s; see `keelson logs`", age.Round(time.Second))
 	case !s.Connected():
 		return failed("the cluster receives no status from the Node; see `keelson logs`")
-	case fault != "":
-		return warning("%s", fault)
+	case len(faults) > 0:
+		return warning("%s", faults[0].Message)
 	default:
 		return ok("the Lease was renewed %s ago, and is due every %s", age.Round(time.Second), period)
 	}

@@ -22,8 +22,12 @@ import (
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// NewPod is the name of the check that starts a canary pod. It is the only built-in one that takes seconds.
-const NewPod = "new-pod"
+// The names of the checks that other packages refer to.
+const (
+	NewPod     = "new-pod"
+	KubeletAPI = "kubelet-api"
+	Heartbeat  = "heartbeat"
+)
 
 // Check is one node check.
 type Check struct {
@@ -34,6 +38,9 @@ type Check struct {
 	Grace time.Duration
 	Run   func(context.Context) Result
 }
+
+// IsCanary is true for the only built-in check that takes seconds.
+func (c Check) IsCanary() bool { return c.Name == NewPod }
 
 // Result is the result of one run of a check.
 type Result struct {
@@ -110,9 +117,9 @@ func (n Node) Checks(before map[string]k8s.PodStatusSpec, current, previous []ma
 
 	return slices.Concat([]Check{
 		{Name: NewPod, Grace: 10 * time.Second, Run: t.checkNewPod},
-		{Name: "kubelet-api", Grace: 10 * time.Second, Run: t.checkAPI},
-		// A kubelet that has just registered creates its Lease 10 s later.
-		{Name: "heartbeat", Grace: 30 * time.Second, Run: t.checkHeartbeat},
+		{Name: KubeletAPI, Grace: 10 * time.Second, Run: t.checkAPI},
+		// This allows for a restart of the API server.
+		{Name: Heartbeat, Grace: time.Minute, Run: t.checkHeartbeat},
 		{Name: "pod-sources", Grace: 10 * time.Second, Run: t.checkPodSources},
 		// A restarted kubelet runs a readiness probe only after a random part of its period.
 		{Name: "ready-pods", Grace: time.Minute, Run: func(ctx context.Context) Result { return t.checkReadyPods(ctx, before) }},

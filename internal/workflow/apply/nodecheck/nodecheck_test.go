@@ -118,6 +118,10 @@ func TestHeartbeat(t *testing.T) {
 	assert.Regexp(t, "failed: the kubelet has not renewed its Lease", check(30*time.Second, ""))
 	assert.Regexp(t, "warning: .*only every 15m", check(30*time.Second, `"nodeLeaseDurationSeconds":3600`))
 	assert.Regexp(t, "failed", check(2*time.Minute, `"nodeLeaseDurationSeconds":3600`), "that was the previous kubelet")
+
+	away := newTarget(t, "")
+	require.NoError(t, away.State.Destroy(t.Context(), k8s.NewNodeStatus(connected()).Metadata()))
+	assert.Equal(t, "failed: the node cannot reach the API server", away.checkHeartbeat(t.Context()).String())
 }
 
 func TestPodSources(t *testing.T) {

@@ -3,7 +3,6 @@ package nodecheck
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -74,20 +73,10 @@ func compareReadiness(before, now map[string]k8s.PodStatusSpec) Result {
 
 	switch {
 	case len(lost) > 0:
-		return failed("these pods are no longer Ready: %s", abbreviate(lost))
+		return failed("these pods are no longer Ready: %s", nodestate.ListPods(lost))
 	case len(notReady) > 0:
-		return warning("these pods are not Ready: %s", abbreviate(notReady))
+		return warning("these pods are not Ready: %s", nodestate.ListPods(notReady))
 	default:
 		return ok("%d of %[1]d pods are Ready", ready)
 	}
-}
-
-func abbreviate(ids []string) string {
-	const limit = 10
-
-	if len(ids) > limit {
-		return fmt.Sprintf("%s and %d more", strings.Join(ids[:limit], ", "), len(ids)-limit)
-	}
-
-	return strings.Join(ids, ", ")
 }

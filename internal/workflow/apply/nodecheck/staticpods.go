@@ -18,9 +18,6 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
-// startTimeout is how long a static pod may take to replace its predecessor and start.
-const startTimeout = time.Minute
-
 // manifest is a file in the directory of static pods, whoever wrote it.
 type manifest struct {
 	file     string
@@ -60,10 +57,17 @@ func (m manifest) id() string {
 	return cmp.Or(m.pod.Namespace, "default") + "/" + m.pod.Name
 }
 
+// stopTime is how long the pod of an earlier manifest may take to stop.
+func (m manifest) stopTime() time.Duration {
+	return time.Duration(ptr.Deref(m.pod.Spec.TerminationGracePeriodSeconds, 30))*time.Second + 5*time.Second
+}
+
+func (m manifest) startTimeout() time.Duration { return m.stopTime() + time.Minute }
+
 // staticPodChecks has one check for each pod, so that one that was already failing does not hide another.
 func (t target) staticPodChecks() (checks []Check) {
 	for _, m := range t.manifests() {
-		checks = append(checks, Check{Name: "static-pod/" + m.id(), Grace: startTimeout, Run: func(ctx context.Context) Result {
+		checks = append(checks, Check{Name: "static-pod/" + m.id(), Grace: m.startTimeout(), Run: func(ctx context.Context) Result {
 			sandboxes, err := cri.Sandboxes(ctx, t.RuntimeEndpoint())
 			if err != nil {
 				return failed("containerd: %v", err)
@@ -86,7 +90,7 @@ func (t target) checkStaticPod(m manifest, sandboxes map[string]cri.Sandbox, log
 		}
 	}
 
-	result.Pending = result.Pending && time.Since(m.modified) < startTimeout
+	result.Pending = result.Pending && time.Since(m.modified) < m.startTimeout()
 
 	return result
 }
@@ -96,13 +100,11 @@ func (m manifest) compare(sandbox cri.Sandbox, now time.Time) Result {
 	// stableAfter is how long a restarted container has to run, since one in a crash loop also runs for a moment.
 	const stableAfter = 10 * time.Second
 
-	// The pod of an earlier manifest may still be stopping. If it outlasts that, the edit has changed nothing for the kubelet.
-	stopTime := time.Duration(ptr.Deref(m.pod.Spec.TerminationGracePeriodSeconds, 30))*time.Second + 5*time.Second
-
+	// If the pod of an earlier manifest outlasts its stopTime, the edit has changed nothing for the kubelet.
 	switch age := now.Sub(m.modified); {
 	case m.pod.Name == "":
 		return failed("%s is not a valid Pod; correct or remove it", m.file)
-	case sandbox.Created.IsZero() || sandbox.Created.Before(m.modified) && age >= 0 && age < stopTime:
+	case sandbox.Created.IsZero() || sandbox.Created.Before(m.modified) && age >= 0 && age < m.stopTime():
 		return pending("the kubelet has not started it; see `keelson logs`")
 	}
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
@@ -20,11 +20,16 @@ const retryInterval = time.Second
 // Baseline says, by name, whether each node check passed before a change. One that was skipped counts as passed.
 type Baseline map[string]bool
 
-// Measure runs each check once.
+// Measure runs the checks. One that fails gets a second attempt, because a failure by chance would excuse the change.
 func Measure(ctx context.Context, checks []nodecheck.Check) Baseline {
 	baseline := Baseline{}
-	for i, result := range nodecheck.RunAll(ctx, checks) {
-		baseline[checks[i].Name] = !result.Failed()
+
+	for range 2 {
+		for i, result := range nodecheck.RunAll(ctx, checks) {
+			baseline[checks[i].Name] = !result.Failed()
+		}
+
+		checks = xslices.Filter(checks, func(check nodecheck.Check) bool { return !baseline[check.Name] && !check.Advisory })
 	}
 
 	return baseline
@@ -32,7 +37,7 @@ func Measure(ctx context.Context, checks []nodecheck.Check) Baseline {
 
 // WithoutCanary leaves out the one check that takes seconds.
 func WithoutCanary(checks []nodecheck.Check) []nodecheck.Check {
-	return slices.DeleteFunc(checks, func(c nodecheck.Check) bool { return c.Name == nodecheck.NewPod })
+	return slices.DeleteFunc(checks, nodecheck.Check.IsCanary)
 }
 
 // CheckError is a node check that passed before a change, and fails after it.
@@ -106,7 +111,7 @@ func (f Findings) Notes(before Baseline) (notes []string) {
 		}
 	}
 
-	slices.SortFunc(notes, strings.Compare)
+	slices.Sort(notes)
 
 	return notes
 }

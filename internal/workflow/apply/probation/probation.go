@@ -182,11 +182,9 @@ func (t *Trial) awaits(s nodestate.Snapshot) string {
 		return "the kubelet to start" + because(s.Service.Reason)
 	case !s.Service.Healthy:
 		return "the kubelet to become healthy"
-	case !t.MustReport:
-		return ""
-	case !t.hasReported(s):
+	case t.MustReport && !t.hasReported(s):
 		return "the kubelet to report to the API server" + because(cmp.Or(s.Service.Reason, s.Node.StaleReason))
-	case t.Before.Node.Ready && !s.Node.Ready:
+	case t.Before.Connected() && t.Before.Node.Ready && s.Live() && !s.Node.Ready:
 		return "the Node to be Ready" + because(s.Condition("Ready").Message)
 	default:
 		return ""

@@ -15,18 +15,16 @@ import (
 )
 
 // Run watches the node until the probation passes or fails. It calls progress with each new wait.
-// The node checks run as soon as the kubelet is up. All but the canary run again at the end, if that is later.
+// The node checks run as soon as the kubelet is up. All but the canary run again at the end.
 func (t *Trial) Run(ctx context.Context, st state.State, progress func(wait error)) (Findings, error) {
 	w := watcher{Trial: t, state: st, progress: progress, findings: Findings{}}
 
 	err := w.runChecks(ctx, func(all []nodecheck.Check) []nodecheck.Check { return all })
-	timeLeft := time.Since(t.healthySince) < t.Length
-
 	if err == nil {
 		err = w.until(ctx, func(r Result) bool { return r.Awaits == "" })
 	}
 
-	if err == nil && timeLeft {
+	if err == nil {
 		err = w.runChecks(ctx, WithoutCanary)
 	}
 

@@ -16,7 +16,9 @@ type Provisional struct {
 	// Fallback is the last revision that was not provisional, and Before is the node's identity under it.
 	Fallback uint64          `json:"fallback"`
 	Before   config.Identity `json:"before"`
-	// Checks says which node checks passed under the fallback.
+	// Conditions has the Node's last known statuses, by type.
+	Conditions map[string]string `json:"conditions,omitempty"`
+	// Checks says which node checks have to pass.
 	Checks map[string]bool `json:"checks,omitempty"`
 	// Written names the files in the config directory that the agent has written since.
 	Written []string `json:"written,omitempty"`

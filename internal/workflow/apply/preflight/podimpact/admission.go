@@ -14,15 +14,19 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// Rejected returns the cluster pods that a kubelet started with to would reject or preempt, apart
-// from those that are terminating. The node's labels and static pods are those of from.
+// Rejected returns the cluster pods that going from one launch to the other would reject or preempt, apart
+// from those that are terminating.
 func Rejected(from, to *launch.Launch, node Node) (ids []string) {
-	c := change{node, from, to}
-	_, after := c.sides(true)
+	c, restarts := change{node, from, to}, from.Digest != to.Digest
+	before, after := c.sides(restarts)
+	already := before.admit()
 
 	for _, r := range after.admit() {
 		unknown := r.Kind == admission.Label && len(node.Status.Labels) == 0
-		if pod := c.pod(r.Pod); !pod.Mirror && !pod.Terminating && !unknown {
+		// A kubelet that keeps running does not admit its pods again, so one that no longer matched before is left alone.
+		unaffected := !restarts && slices.ContainsFunc(already, func(old admission.Rejection) bool { return old.Pod == r.Pod })
+
+		if pod := c.pod(r.Pod); !pod.Mirror && !pod.Terminating && !unknown && !unaffected {
 			ids = append(ids, r.Pod)
 		}
 	}

@@ -159,3 +159,11 @@ func TestRejected(t *testing.T) {
 		assert.Equal(t, c.want, podimpact.Rejected(launchOf(t, tried), launchOf(t, c.patches...), node), name)
 	}
 }
+
+func TestGoingBackWithoutARestartSparesAPodThatDidNotMatchBefore(t *testing.T) {
+	node := mixedNode()
+	node.Status.Labels, node.Pods[0].NodeSelectors = map[string]string{"zone": "b"}, []string{"removed-by=admin"}
+
+	assert.Empty(t, podimpact.Rejected(launchOf(t, ""), launchOf(t, ""), node))
+	assert.Equal(t, []string{"n/web"}, podimpact.Rejected(launchOf(t, fields("kubeAPIQPS: 9")), launchOf(t, ""), node))
+}

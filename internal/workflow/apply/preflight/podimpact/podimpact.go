@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -64,14 +65,7 @@ func disrupts(code string, path []string, pods []Pod, format string, args ...any
 }
 
 func names(pods []Pod) string {
-	const limit = 10
-
-	all := slices.Sorted(slices.Values(xslices.Map(pods, func(p Pod) string { return p.Name })))
-	if len(all) > limit {
-		return fmt.Sprintf("%s and %d more", strings.Join(all[:limit], ", "), len(all)-limit)
-	}
-
-	return strings.Join(all, ", ")
+	return nodestate.ListPods(xslices.Map(pods, func(p Pod) string { return p.Name }))
 }
 
 // identity finds changes after which the node is no longer the same Node in the same cluster.
