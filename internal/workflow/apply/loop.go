@@ -157,9 +157,7 @@ func (l *Loop) step(ctx context.Context) {
 	case provisional:
 		l.activator.judgeProvisional(ctx)
 	case retrying:
-		if c := l.runner.pending; l.queue.wait(ctx, time.After(time.Until(c.retryAt))) && l.runner.judgeBeforeRetry(ctx) {
-			l.runner.attempt(ctx, c)
-		}
+		l.runner.retry(ctx)
 	case onProbation:
 		l.runner.runProbation(ctx)
 	case awaitingConfirm:

@@ -134,7 +134,7 @@ func TestOnlyALastingFailureOfTheHealthProbeFailsAChange(t *testing.T) {
 }
 
 func TestACheckThatFailsOnceBeforeTheChangeStillCounts(t *testing.T) {
-	started(t, func(t *testing.T, n *node) {
+	started(t, func(_ *testing.T, n *node) {
 		var runs atomic.Int32
 
 		n.do(func() {

@@ -87,7 +87,7 @@ func TestProvisionalChangesAreRolledBackIfTheKubeletStaysSilent(t *testing.T) {
 }
 
 func TestASecondOutageIsNoVerdictOnAProvisionalChange(t *testing.T) {
-	joined(t, func(t *testing.T, n *node) {
+	joined(t, func(_ *testing.T, n *node) {
 		n.expect(patch("a", limit(150)), apply.Applied, 2, "")
 		n.apiServerIsBack(time.Now().Add(-time.Hour))
 		n.Advance(30 * time.Second)
@@ -98,7 +98,7 @@ func TestASecondOutageIsNoVerdictOnAProvisionalChange(t *testing.T) {
 }
 
 func TestAProvisionalEndpointIsRolledBackIfOnlyTheOldOneAnswers(t *testing.T) {
-	joined(t, func(t *testing.T, n *node) {
+	joined(t, func(_ *testing.T, n *node) {
 		n.expect(patch("a", "cluster: {controlPlane: {endpoint: 'https://192.0.2.2:6443'}}"), apply.Applied, 2, "")
 		n.do(func() { n.unreachable = kubelet.Findings{{Message: "away"}} })
 		n.Advance(5 * time.Minute)
@@ -160,7 +160,7 @@ func TestALaterChangeDoesNotExcuseAProvisionalOne(t *testing.T) {
 }
 
 func TestProvisionalEditsByHandAreNotAppliedAgainUnasked(t *testing.T) {
-	joined(t, func(t *testing.T, n *node) {
+	joined(t, func(_ *testing.T, n *node) {
 		lastHeartbeat := time.Now().Add(-time.Second)
 
 		for i, name := range []string{"a", "b"} {
@@ -177,7 +177,7 @@ func TestProvisionalEditsByHandAreNotAppliedAgainUnasked(t *testing.T) {
 }
 
 func TestAPostponedChangeDoesNotPutOffTheSecondProbation(t *testing.T) {
-	joined(t, func(t *testing.T, n *node) {
+	joined(t, func(_ *testing.T, n *node) {
 		lastHeartbeat := time.Now().Add(-time.Second)
 
 		n.expect(patch("a", limit(150)), apply.Applied, 2, "")

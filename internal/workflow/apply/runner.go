@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -78,6 +79,13 @@ func (r *changeRunner) attempt(ctx context.Context, c *change) {
 	}
 
 	r.handleResult(ctx, c, outcome, err)
+}
+
+// retry is the work of the state Retrying.
+func (r *changeRunner) retry(ctx context.Context) {
+	if c := r.pending; r.queue.wait(ctx, time.After(time.Until(c.retryAt))) && r.judgeBeforeRetry(ctx) {
+		r.attempt(ctx, c)
+	}
 }
 
 // prepare pins the kubelet and runs preflight. The old kubelet keeps running meanwhile.
