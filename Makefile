@@ -50,7 +50,7 @@ unit:
 # Packages run one at a time, because each one boots its own test hosts.
 e2e: $(TOOLS)/nfpm
 	CGO_ENABLED=0 go run ./hack/provision
-	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 8 -timeout 20m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
+	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 8 -timeout 30m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
 
 lint: $(TOOLS)/golangci-lint
 	set -e; for module in $(MODULES); do (cd $$module && $(TOOLS)/golangci-lint run ./... && go mod tidy -diff); done

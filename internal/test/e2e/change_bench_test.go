@@ -77,6 +77,30 @@ mapfile -d '' command < /tmp/cmdline; setsid "${command[@]}" &> /tmp/log < /dev/
 	b.ReportMetric(float64(slices.Sorted(slices.Values(ours))[len(ours)/2])/float64(slices.Sorted(slices.Values(theirs))[len(theirs)/2]), "ratio")
 }
 
+// BenchmarkChangeUntilKept times a whole `keelson patch`. The node checks run while the probation's time
+// passes, so only a short probation shows how long they take.
+func BenchmarkChangeUntilKept(b *testing.B) {
+	for _, probation := range []string{"0s", "10s"} {
+		b.Run(probation, func(b *testing.B) {
+			n := newNode(b, sandbox.HostOptions{Name: "kept"})
+			n.hostConfig("probation: " + probation)
+			n.join()
+			n.runPod()
+
+			var times []time.Duration
+
+			for b.Loop() {
+				began := time.Now()
+
+				n.change("pods", underKubelet(fmt.Sprintf("extraConfig: {maxPods: %d}", 120+len(times))))
+				times = append(times, time.Since(began))
+			}
+
+			report(b, "whole", times)
+		})
+	}
+}
+
 // BenchmarkRollback times a `keelson patch` that makes the kubelet exit at startup. The command
 // returns once the old revision has been healthy for a second.
 func BenchmarkRollback(b *testing.B) {
