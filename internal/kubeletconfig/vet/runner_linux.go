@@ -81,7 +81,8 @@ func command(ctx context.Context, args []string, attr syscall.SysProcAttr) *exec
 	cmd := exec.CommandContext(ctx, fdBinary, args...)
 	cmd.Args[0] = "kubelet"
 	// Without PATH the kubelet cannot run umount, and without NOTIFY_SOCKET it cannot notify systemd.
-	cmd.Env = []string{"TMPDIR=" + fdDir}
+	// It exits within a tenth of a second, a fifth of which would be garbage collection.
+	cmd.Env = []string{"TMPDIR=" + fdDir, "GOGC=off", "GOMEMLIMIT=128MiB"}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &attr
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

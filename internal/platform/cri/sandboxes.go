@@ -68,6 +68,22 @@ func Sandboxes(ctx context.Context, endpoint string) (map[string]Sandbox, error)
 	})
 }
 
+// RemovePod removes the sandboxes of the pod <namespace>/<name>, with their containers.
+func RemovePod(ctx context.Context, endpoint, pod string) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	return withSandboxes(ctx, endpoint, func(client runtimeapi.RuntimeServiceClient, sandboxes []*runtimeapi.PodSandbox) (errs error) {
+		for _, sandbox := range sandboxes {
+			if podName(sandbox) == pod {
+				errs = errors.Join(errs, remove(ctx, client, sandbox))
+			}
+		}
+
+		return errs
+	})
+}
+
 // SandboxImage returns the runtime's sandbox image, or "" if that has not been pulled or is not known. containerd 2 does not
 // report which one it uses, so there it is recognized by its usual name.
 func SandboxImage(ctx context.Context, endpoint string, runtime Info) (string, error) {

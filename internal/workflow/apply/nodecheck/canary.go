@@ -170,7 +170,12 @@ func (c canary) run(ctx context.Context) Result {
 		return failed("a new pod did not start: %v", startErr)
 	} else if err := await(ctx, c.isGone); err != nil {
 		return failed("a deleted pod was not removed: %v", err)
-	} else if c.runtime.NetworkFault != "" {
+	}
+
+	// The kubelet would collect the stopped sandbox within a minute, or at its next start, which that would delay.
+	_ = cri.RemovePod(ctx, c.RuntimeEndpoint(), c.fullID())
+
+	if c.runtime.NetworkFault != "" {
 		return limited(ok("a canary pod started in %s and was removed, but on the host's network, because the node has no pod network", took))
 	}
 
