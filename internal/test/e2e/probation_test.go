@@ -103,7 +103,10 @@ func TestWhatWasAlreadyBrokenIsOnlyReported(t *testing.T) {
 	t.Log("A network plugin that broke before the change is not the change's fault")
 	n.sh(`sed -i s/host-local/absent/ /etc/cni/net.d/*`)
 	n.prints("keelson doctor --canary | grep new-pod", "failed")
-	n.sh("systemctl restart %s", rig.Unit)
+
+	// A new agent does not know that yet. It also removes a canary that a killed one has left behind.
+	n.sh("touch /etc/kubernetes/manifests/keelson-canary.json; systemctl restart %s", rig.Unit)
+	n.prints("ls /etc/kubernetes/manifests | grep -c canary", "0")
 	assert.Regexp(t, `(?s)fails without the change too.*new-pod failed, as it did before the change: .*absent`, n.change("pods", underKubelet("extraConfig: {maxPods: 50}")))
 	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.MaxPods == 50 })
 }
