@@ -72,6 +72,12 @@ func (s *Supervisor) Sync(ctx context.Context, step *reconcile.Step, read Launch
 
 	service := runtime.NewService(runtime.KubeletServiceID, s.lifecycle.describe(err))
 
+	// The status carries the step's revision, and a failure under it rolls that revision back. So
+	// until all its inputs have arrived, what is wrong with the previous launch shows only in the Service.
+	if inputErr != nil && step.Revision() != s.lifecycle.desired.revision {
+		err = inputErr
+	}
+
 	return cmp.Or(reconcile.Put(ctx, step, service), err)
 }
 

@@ -76,6 +76,25 @@ func TestUnusableInputsLeaveTheKubeletRunning(t *testing.T) {
 	})
 }
 
+func TestAFailureIsNotReportedUnderARevisionThatWasNotTried(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		old, next, secrets := spec(1), spec(2), k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{})
+		engine.Stamp(old, 1)
+		engine.Stamp(secrets, 1)
+		engine.Stamp(next, 2)
+		a.Set(old, secrets)
+
+		h.do(func() { h.running().frozen = true })
+		a.Advance(10 * time.Second)
+		assert.Equal(t, runtime.ControllerFailed, a.status().State)
+
+		a.Set(next)
+		assert.EqualValues(t, 2, a.status().Revision)
+		assert.Equal(t, runtime.ControllerWaiting, a.status().State, a.status().Message)
+		a.expect(running, 1, "unhealthy: no answer")
+	})
+}
+
 func TestBackoffDoublesToItsCapAndResets(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		crash := func() time.Duration {

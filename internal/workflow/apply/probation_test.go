@@ -155,7 +155,9 @@ func TestTheFixForACrashingKubeletIsNotBlamedForTheCanary(t *testing.T) {
 
 		n.Advance(time.Second)
 		n.do(func() { n.stalled = false })
-		assert.Equal(t, apply.Applied, outcomeOf(events).Outcome)
+
+		got := outcomeOf(events)
+		assert.Equal(t, apply.Applied, got.Outcome, got.Message)
 		assert.NotContains(t, locked(n.machine, &n.checked), "new-pod 100")
 	})
 }
