@@ -46,7 +46,7 @@ func TestCommandsReturnWhileTheSearchForAKubeletFails(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		a.stop()
 		// The delay lets startAgent allow failures before the first one.
-		h.reattachDelay, h.reattachErr = time.Millisecond, errors.New("cannot list processes")
+		h.do(func() { h.reattachDelay, h.reattachErr = time.Millisecond, errors.New("cannot list processes") })
 		a = h.startAgent()
 
 		a.send(service.Pause)
@@ -126,7 +126,7 @@ func TestForgetReturnsToTheInitialState(t *testing.T) {
 func TestBusyCountsASlowStartButNotAnImagePull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHost(t)
-		h.prepareDelay, h.startDelay = time.Hour, time.Hour
+		h.do(func() { h.prepareDelay, h.startDelay = time.Hour, time.Hour })
 		a := h.startAgent()
 		a.run(spec(1))
 

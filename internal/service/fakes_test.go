@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
@@ -61,6 +62,13 @@ func (h *fakeHost) do(change func()) {
 	defer h.Unlock()
 
 	change()
+}
+
+// started returns a copy of each kubelet so far.
+func (h *fakeHost) started() (copies []fakeKubelet) {
+	h.do(func() { copies = xslices.Map(h.kubelets, func(k *fakeKubelet) fakeKubelet { return *k }) })
+
+	return copies
 }
 
 func (h *fakeHost) running() *fakeKubelet {

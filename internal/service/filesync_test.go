@@ -26,7 +26,7 @@ func TestFilesThatCannotBeWrittenLeaveTheOldKubeletRunning(t *testing.T) {
 		h.end(runner.Exit{Code: 1}, "")
 		a.Advance(time.Second)
 		a.expect(running, 2, "write ")
-		assert.Equal(t, "1.34.1", h.kubelets[1].launch.Spec.Version)
+		assert.Equal(t, "1.34.1", h.started()[1].launch.Spec.Version)
 
 		require.NoError(t, os.RemoveAll(h.root+"/etc/kubernetes/.kubelet.yaml.new"))
 		a.Advance(2 * time.Minute)

@@ -17,7 +17,7 @@ import (
 
 func TestAdmitRefusesWhileTheLaunchRecordIsDamaged(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
-		l := h.kubelets[0].launch
+		l := h.started()[0].launch
 		require.NoError(t, a.Admit(t.Context(), l))
 
 		h.write("/launch.json", "")
@@ -48,8 +48,8 @@ func TestADamagedLaunchRecordIsRewritten(t *testing.T) {
 				last, err := a.LastLaunch()
 				require.NoError(t, err)
 				require.NotNil(t, last)
-				assert.Equal(t, h.kubelets[0].info.Digest, last.Digest)
-				assert.Len(t, h.kubelets, 1)
+				assert.Equal(t, h.started()[0].info.Digest, last.Digest)
+				assert.Len(t, h.started(), 1)
 				assert.Equal(t, name != "removed", len(statedir.RepairsIn(h.root).Warnings()) == 1)
 			})
 		})

@@ -47,7 +47,7 @@ func TestRestartsOnlyWhenTheDigestChanges(t *testing.T) {
 		a.Set(spec(2))
 		a.expect(running, 2, "")
 		assert.Contains(t, h.read(kubelet.ConfigPath), "maxPods: 2")
-		assert.Equal(t, []syscall.Signal{syscall.SIGTERM}, h.kubelets[0].signals)
+		assert.Equal(t, []syscall.Signal{syscall.SIGTERM}, h.started()[0].signals)
 		assert.Equal(t, 1, a.service().Restarts)
 	})
 }
@@ -158,14 +158,14 @@ func TestAFrozenKubeletIsTerminatedThenKilled(t *testing.T) {
 
 		a.Advance(time.Second)
 		a.expect(running, 2, "")
-		assert.Equal(t, []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT, syscall.SIGKILL}, h.kubelets[0].signals)
+		assert.Equal(t, []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT, syscall.SIGKILL}, h.started()[0].signals)
 	})
 }
 
 func TestNothingIsWrittenUntilPrerequisitesAreMet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHost(t)
-		h.portTaken, h.noRuntime = ":10250", true
+		h.do(func() { h.portTaken, h.noRuntime = ":10250", true })
 		a := h.startAgent()
 
 		a.run(spec(1))
@@ -272,7 +272,7 @@ func TestAPauseKeepsTheSpecAndRepairsNothing(t *testing.T) {
 		a.Advance(time.Hour)
 		a.expect(running, 2, "")
 		assert.True(t, a.Paused())
-		assert.Equal(t, "1.34.1", h.kubelets[1].launch.Spec.Version)
+		assert.Equal(t, "1.34.1", h.started()[1].launch.Spec.Version)
 		assert.Equal(t, "edited", h.read(kubelet.ConfigPath))
 
 		// The spec is the one that runs, but the kubelet has read the edited file.

@@ -39,7 +39,7 @@ func TestRevisionsAreNumberedAndSurviveARestart(t *testing.T) {
 		n.write("patches/a.yaml", maxPods(2)+" # a comment")
 		n.expect(reload(), apply.Applied, 3, "")
 		assert.Zero(t, time.Since(began))
-		assert.Equal(t, 2, n.validations)
+		assert.Equal(t, 2, locked(n.machine, &n.validations))
 
 		n.restart()
 		assert.Equal(t, 2, n.runs(3, 2))

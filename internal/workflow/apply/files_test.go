@@ -52,7 +52,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 		got := n.expect(with(patch("a", maxPods(2)), "dry-run"), apply.Planned, 1, "")
 
 		assert.Contains(t, got.Plan.To.Spec.Config, `"maxPods":2,`)
-		assert.Equal(t, 2, n.validations)
+		assert.Equal(t, 2, locked(n.machine, &n.validations))
 		assert.Equal(t, before, []any{tree(n.configDir), tree(n.stateDir)})
 		assert.Empty(t, n.takeCluster())
 		n.expect(patch("a", maxPods(2)), apply.Applied, 2, "")
