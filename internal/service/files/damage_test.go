@@ -67,6 +67,26 @@ func TestADamagedKubeconfigOrServingCertificateIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAKubeconfigThatTheKubeletIsWritingIsNotDamaged(t *testing.T) {
+	f, ca := newTree(t), testpki.NewCA("cluster")
+	l := f.member("a", "https://api", ca.PEM)
+	f.join(l, ca)
+	f.write(kubelet.KubeconfigPath, "")
+
+	changes, err := f.Sync(l, f.now)
+	require.NoError(t, err)
+	assert.Empty(t, changes.Repairs)
+	assert.Contains(t, f.read(kubelet.KubeconfigPath), "https://api")
+}
+
+func TestLeaveTakesADamagedKubeconfigAlong(t *testing.T) {
+	f := newTree(t)
+	f.write(kubelet.KubeconfigPath+".aside", "damaged")
+	require.NoError(t, f.Leave("reset-1"))
+	assert.NoFileExists(t, f.Root+kubelet.KubeconfigPath+".aside")
+	assert.Equal(t, "damaged", f.read(kubelet.CertDir+"/reset-1/kubeconfig-kubelet.aside"))
+}
+
 func TestADamagedClientCertificateGivesWayToThePreviousOne(t *testing.T) {
 	const older, newer = kubelet.CertDir + "/kubelet-client-2025-01-01-00-00-00.pem", kubelet.CertDir + "/kubelet-client-2026-01-01-00-00-00.pem"
 

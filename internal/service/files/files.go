@@ -86,7 +86,7 @@ func (c *Changes) logf(format string, args ...any) {
 
 // Sync updates the files that can change under a running kubelet. It writes nothing if they match the launch.
 func (t Tree) Sync(l *launch.Launch, now time.Time) (Changes, error) {
-	u := &update{tree: t, launch: l, now: now}
+	u := &update{tree: t, launch: l, now: now, kubeletRuns: true}
 	err := errors.Join(u.syncRequired(), u.syncOptional())
 
 	return u.Changes, err
@@ -136,9 +136,10 @@ func (t Tree) SetSysctls(l *launch.Launch) (changes Changes, err error) {
 type update struct {
 	Changes
 
-	tree   Tree
-	launch *launch.Launch
-	now    time.Time
+	tree        Tree
+	launch      *launch.Launch
+	now         time.Time
+	kubeletRuns bool
 }
 
 func (u *update) write(name string, data []byte, mode fs.FileMode) (changed bool, err error) {

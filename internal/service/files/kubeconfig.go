@@ -84,7 +84,8 @@ func (u *update) syncKubeconfig() error {
 		return nil
 	}
 
-	if text != nil && found == (kubeconfig{}) {
+	// A kubelet that bootstraps rewrites the file in place, so it is empty for a moment.
+	if beingWritten := u.kubeletRuns && len(text) == 0; text != nil && found == (kubeconfig{}) && !beingWritten {
 		if err := u.setAside(kubelet.KubeconfigPath, "it was written again"); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -92,7 +93,7 @@ func (t Tree) removePods() error { return (&update{tree: t}).removePodsExcept() 
 func (t Tree) Leave(label string) error {
 	var names []string
 
-	for _, pattern := range []string{kubelet.CertDir + "/kubelet-client-*", kubelet.CertDir + "/kubelet-server-*", kubelet.KubeconfigPath + backupMark + "*", recordedCAs + backupMark + "*"} {
+	for _, pattern := range []string{kubelet.CertDir + "/kubelet-client-*", kubelet.CertDir + "/kubelet-server-*", kubelet.KubeconfigPath + statedir.AsideSuffix + "*", recordedCAs + backupMark + "*"} {
 		matches, _ := filepath.Glob(t.path(pattern))
 		names = append(names, matches...)
 	}

@@ -95,8 +95,8 @@ func TestTheHistoryIsBoundedButKeepsTheGoodRevision(t *testing.T) {
 		t.Log("A kubelet that only a dry run used is removed")
 		n.do(func() { n.installed = "1.34.4" })
 		n.expect(with(applyRequest(), "dry-run"), apply.Planned, 1, "")
-		assert.Contains(t, fmt.Sprint(n.kept), "1.34.3")
-		assert.NotContains(t, fmt.Sprint(n.kept), "1.34.4")
+		assert.Contains(t, fmt.Sprint(locked(n.machine, &n.kept)), "1.34.3")
+		assert.NotContains(t, fmt.Sprint(locked(n.machine, &n.kept)), "1.34.4")
 	})
 }
 
