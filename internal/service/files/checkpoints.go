@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/kubelet/config/v1beta1"
 	"k8s.io/utils/cpuset"
+
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 )
 
 // checkpoint is the part of the CPU or memory manager's state file that must agree with the settings.
@@ -55,7 +57,7 @@ func (u *update) backUpStaleCheckpoints(lastFailure string) (errs error) {
 		}
 
 		if reason != "" {
-			errs = errors.Join(errs, u.tree.rename(name, name+".aside"))
+			errs = errors.Join(errs, u.tree.rename(name, name+statedir.AsideSuffix))
 			u.logf("moved %s to a backup: %s; running pods keep their old pinning until they are replaced, so consider a drain", name, reason)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -23,7 +24,7 @@ const (
 	// recordedCAs holds the CAs that the client certificate was last used with, in case the kubeconfig is lost.
 	recordedCAs = kubelet.CertDir + "/keelson-cluster-ca.pem"
 	// backupMark starts the suffix of the files of an identity that is no longer in use.
-	backupMark = ".aside-"
+	backupMark = statedir.AsideSuffix + "-"
 )
 
 func backupSuffix(now time.Time) string { return backupMark + now.UTC().Format("20060102T150405.000") }

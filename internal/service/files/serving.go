@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
+	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
@@ -69,7 +70,7 @@ func (u *update) syncServingCertificate() error {
 	}
 
 	for _, name := range []string{servingKey, servingCertificate} {
-		if err := errors.Join(u.tree.rename(name, name+".aside"), u.tree.rename(name+".next", name)); err != nil {
+		if err := errors.Join(u.tree.rename(name, name+statedir.AsideSuffix), u.tree.rename(name+".next", name)); err != nil {
 			return err
 		}
 	}
