@@ -101,7 +101,8 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With none of these, the node reads its config directory.
-	// Reading the directory, and setting config, also switch to a kubelet that was installed since the last pin.
+	// Reading the directory, and setting config, also switch to a kubelet that was installed since the last pin,
+	// unless that kubelet was rolled back.
 	//
 	// Types that are valid to be assigned to Change:
 	//
@@ -126,9 +127,11 @@ type ApplyRequest struct {
 	// Refuse the change unless this revision is the active one. 0 means that none is active.
 	IfRevision *uint32 `protobuf:"varint,11,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
 	// Do not mask secrets in the plan.
-	ShowSecrets   bool `protobuf:"varint,12,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ShowSecrets bool `protobuf:"varint,12,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	// Switch to the installed kubelet even if it was rolled back. It cannot be combined with patch or rollback.
+	UpgradeKubelet bool `protobuf:"varint,13,opt,name=upgrade_kubelet,json=upgradeKubelet,proto3" json:"upgrade_kubelet,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ApplyRequest) Reset() {
@@ -254,6 +257,13 @@ func (x *ApplyRequest) GetIfRevision() uint32 {
 func (x *ApplyRequest) GetShowSecrets() bool {
 	if x != nil {
 		return x.ShowSecrets
+	}
+	return false
+}
+
+func (x *ApplyRequest) GetUpgradeKubelet() bool {
+	if x != nil {
+		return x.UpgradeKubelet
 	}
 	return false
 }
@@ -1179,7 +1189,7 @@ var File_keelson_v1_change_proto protoreflect.FileDescriptor
 const file_keelson_v1_change_proto_rawDesc = "" +
 	"\n" +
 	"\x17keelson/v1/change.proto\x12\n" +
-	"keelson.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\x03\n" +
+	"keelson.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x04\n" +
 	"\fApplyRequest\x12,\n" +
 	"\x06config\x18\x01 \x01(\v2\x12.keelson.v1.ConfigH\x00R\x06config\x12)\n" +
 	"\x05patch\x18\x02 \x01(\v2\x11.keelson.v1.PatchH\x00R\x05patch\x122\n" +
@@ -1194,7 +1204,8 @@ const file_keelson_v1_change_proto_rawDesc = "" +
 	" \x01(\bR\toverwrite\x12$\n" +
 	"\vif_revision\x18\v \x01(\rH\x01R\n" +
 	"ifRevision\x88\x01\x01\x12!\n" +
-	"\fshow_secrets\x18\f \x01(\bR\vshowSecretsB\b\n" +
+	"\fshow_secrets\x18\f \x01(\bR\vshowSecrets\x12'\n" +
+	"\x0fupgrade_kubelet\x18\r \x01(\bR\x0eupgradeKubeletB\b\n" +
 	"\x06changeB\x0e\n" +
 	"\f_if_revision\"k\n" +
 	"\x06Config\x12\x12\n" +

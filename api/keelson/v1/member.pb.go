@@ -34,7 +34,9 @@ type JoinRequest struct {
 	// Wait for the Node to be Ready, rather than only registered.
 	WaitReady bool `protobuf:"varint,5,opt,name=wait_ready,json=waitReady,proto3" json:"wait_ready,omitempty"`
 	// The default is five minutes.
-	Timeout       *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Timeout *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The Node's name. The default is the whole hostname, in lower case. A node that has joined cannot be renamed this way.
+	NodeName      string `protobuf:"bytes,7,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +111,13 @@ func (x *JoinRequest) GetTimeout() *durationpb.Duration {
 		return x.Timeout
 	}
 	return nil
+}
+
+func (x *JoinRequest) GetNodeName() string {
+	if x != nil {
+		return x.NodeName
+	}
+	return ""
 }
 
 type JoinResponse struct {
@@ -518,7 +527,7 @@ var File_keelson_v1_member_proto protoreflect.FileDescriptor
 const file_keelson_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"\x17keelson/v1/member.proto\x12\n" +
-	"keelson.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17keelson/v1/change.proto\"\xe5\x01\n" +
+	"keelson.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17keelson/v1/change.proto\"\x82\x02\n" +
 	"\vJoinRequest\x12\x1a\n" +
 	"\bendpoint\x18\x01 \x01(\tR\bendpoint\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12$\n" +
@@ -526,7 +535,8 @@ const file_keelson_v1_member_proto_rawDesc = "" +
 	"\apatches\x18\x04 \x03(\v2\x10.keelson.v1.FileR\apatches\x12\x1d\n" +
 	"\n" +
 	"wait_ready\x18\x05 \x01(\bR\twaitReady\x123\n" +
-	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xd9\x01\n" +
+	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1b\n" +
+	"\tnode_name\x18\a \x01(\tR\bnodeName\"\xd9\x01\n" +
 	"\fJoinResponse\x12-\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x13.keelson.v1.OutcomeR\aoutcome\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
