@@ -105,6 +105,11 @@ func (c *Client) Adopt(ctx context.Context, request *keelsonv1.AdoptRequest) ite
 	return receive(ctx, request, c.node.Adopt)
 }
 
+// UndoAdoption gives an adopted node back to kubelet.service.
+func (c *Client) UndoAdoption(ctx context.Context, request *keelsonv1.UndoAdoptionRequest) iter.Seq2[*keelsonv1.UndoAdoptionResponse, error] {
+	return receive(ctx, request, c.node.UndoAdoption)
+}
+
 // Reset removes the node from its cluster.
 func (c *Client) Reset(ctx context.Context, request *keelsonv1.ResetRequest) iter.Seq2[*keelsonv1.ResetResponse, error] {
 	return receive(ctx, request, c.node.Reset)

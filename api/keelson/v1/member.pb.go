@@ -369,6 +369,159 @@ func (x *AdoptResponse) GetFiles() map[string]string {
 	return nil
 }
 
+type UndoAdoptionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Check, and say what would differ, but change nothing.
+	DryRun bool `protobuf:"varint,1,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Do not mask secrets in the plan.
+	ShowSecrets   bool `protobuf:"varint,2,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndoAdoptionRequest) Reset() {
+	*x = UndoAdoptionRequest{}
+	mi := &file_keelson_v1_member_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndoAdoptionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndoAdoptionRequest) ProtoMessage() {}
+
+func (x *UndoAdoptionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_member_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndoAdoptionRequest.ProtoReflect.Descriptor instead.
+func (*UndoAdoptionRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_member_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UndoAdoptionRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *UndoAdoptionRequest) GetShowSecrets() bool {
+	if x != nil {
+		return x.ShowSecrets
+	}
+	return false
+}
+
+type UndoAdoptionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// OUTCOME_UNSPECIFIED in a progress message. OUTCOME_APPLIED: kubelet.service runs the node.
+	// OUTCOME_UNCHANGED: it already did. OUTCOME_ROLLED_BACK: it failed, and Keelson runs the node again.
+	// OUTCOME_PENDING: a step failed, and the agent keeps trying. The others are as in ApplyResponse.
+	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=keelson.v1.Outcome" json:"outcome,omitempty"`
+	// What is happening, or the reason for the outcome.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// In a progress message: "check", "stop", "probation", "clear" or "rollback".
+	Step     string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Nodename string   `protobuf:"bytes,5,opt,name=nodename,proto3" json:"nodename,omitempty"`
+	// From the settings under Keelson to those of kubelet.service.
+	Plan *Plan `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`
+	// The backup directories for the config and the history.
+	SetAside      []string `protobuf:"bytes,7,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndoAdoptionResponse) Reset() {
+	*x = UndoAdoptionResponse{}
+	mi := &file_keelson_v1_member_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndoAdoptionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndoAdoptionResponse) ProtoMessage() {}
+
+func (x *UndoAdoptionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_v1_member_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndoAdoptionResponse.ProtoReflect.Descriptor instead.
+func (*UndoAdoptionResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_v1_member_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *UndoAdoptionResponse) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *UndoAdoptionResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *UndoAdoptionResponse) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *UndoAdoptionResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *UndoAdoptionResponse) GetNodename() string {
+	if x != nil {
+		return x.Nodename
+	}
+	return ""
+}
+
+func (x *UndoAdoptionResponse) GetPlan() *Plan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *UndoAdoptionResponse) GetSetAside() []string {
+	if x != nil {
+		return x.SetAside
+	}
+	return nil
+}
+
 type ResetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Do not drain the node: its pods are killed.
@@ -381,7 +534,7 @@ type ResetRequest struct {
 
 func (x *ResetRequest) Reset() {
 	*x = ResetRequest{}
-	mi := &file_keelson_v1_member_proto_msgTypes[4]
+	mi := &file_keelson_v1_member_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +546,7 @@ func (x *ResetRequest) String() string {
 func (*ResetRequest) ProtoMessage() {}
 
 func (x *ResetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_member_proto_msgTypes[4]
+	mi := &file_keelson_v1_member_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +559,7 @@ func (x *ResetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetRequest.ProtoReflect.Descriptor instead.
 func (*ResetRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_member_proto_rawDescGZIP(), []int{4}
+	return file_keelson_v1_member_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ResetRequest) GetForce() bool {
@@ -445,7 +598,7 @@ type ResetResponse struct {
 
 func (x *ResetResponse) Reset() {
 	*x = ResetResponse{}
-	mi := &file_keelson_v1_member_proto_msgTypes[5]
+	mi := &file_keelson_v1_member_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +610,7 @@ func (x *ResetResponse) String() string {
 func (*ResetResponse) ProtoMessage() {}
 
 func (x *ResetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_v1_member_proto_msgTypes[5]
+	mi := &file_keelson_v1_member_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +623,7 @@ func (x *ResetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetResponse.ProtoReflect.Descriptor instead.
 func (*ResetResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_v1_member_proto_rawDescGZIP(), []int{5}
+	return file_keelson_v1_member_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ResetResponse) GetOutcome() Outcome {
@@ -561,7 +714,18 @@ const file_keelson_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"FilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"d\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
+	"\x13UndoAdoptionRequest\x12\x17\n" +
+	"\adry_run\x18\x01 \x01(\bR\x06dryRun\x12!\n" +
+	"\fshow_secrets\x18\x02 \x01(\bR\vshowSecrets\"\xee\x01\n" +
+	"\x14UndoAdoptionResponse\x12-\n" +
+	"\aoutcome\x18\x01 \x01(\x0e2\x13.keelson.v1.OutcomeR\aoutcome\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
+	"\x04step\x18\x03 \x01(\tR\x04step\x12\x1a\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12\x1a\n" +
+	"\bnodename\x18\x05 \x01(\tR\bnodename\x12$\n" +
+	"\x04plan\x18\x06 \x01(\v2\x10.keelson.v1.PlanR\x04plan\x12\x1b\n" +
+	"\tset_aside\x18\a \x03(\tR\bsetAside\"d\n" +
 	"\fResetRequest\x12\x14\n" +
 	"\x05force\x18\x01 \x01(\bR\x05force\x12>\n" +
 	"\rdrain_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\"\xe0\x01\n" +
@@ -587,34 +751,38 @@ func file_keelson_v1_member_proto_rawDescGZIP() []byte {
 	return file_keelson_v1_member_proto_rawDescData
 }
 
-var file_keelson_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_keelson_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_keelson_v1_member_proto_goTypes = []any{
-	(*JoinRequest)(nil),         // 0: keelson.v1.JoinRequest
-	(*JoinResponse)(nil),        // 1: keelson.v1.JoinResponse
-	(*AdoptRequest)(nil),        // 2: keelson.v1.AdoptRequest
-	(*AdoptResponse)(nil),       // 3: keelson.v1.AdoptResponse
-	(*ResetRequest)(nil),        // 4: keelson.v1.ResetRequest
-	(*ResetResponse)(nil),       // 5: keelson.v1.ResetResponse
-	nil,                         // 6: keelson.v1.AdoptResponse.FilesEntry
-	(*File)(nil),                // 7: keelson.v1.File
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
-	(Outcome)(0),                // 9: keelson.v1.Outcome
-	(*Plan)(nil),                // 10: keelson.v1.Plan
+	(*JoinRequest)(nil),          // 0: keelson.v1.JoinRequest
+	(*JoinResponse)(nil),         // 1: keelson.v1.JoinResponse
+	(*AdoptRequest)(nil),         // 2: keelson.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 3: keelson.v1.AdoptResponse
+	(*UndoAdoptionRequest)(nil),  // 4: keelson.v1.UndoAdoptionRequest
+	(*UndoAdoptionResponse)(nil), // 5: keelson.v1.UndoAdoptionResponse
+	(*ResetRequest)(nil),         // 6: keelson.v1.ResetRequest
+	(*ResetResponse)(nil),        // 7: keelson.v1.ResetResponse
+	nil,                          // 8: keelson.v1.AdoptResponse.FilesEntry
+	(*File)(nil),                 // 9: keelson.v1.File
+	(*durationpb.Duration)(nil),  // 10: google.protobuf.Duration
+	(Outcome)(0),                 // 11: keelson.v1.Outcome
+	(*Plan)(nil),                 // 12: keelson.v1.Plan
 }
 var file_keelson_v1_member_proto_depIdxs = []int32{
-	7,  // 0: keelson.v1.JoinRequest.patches:type_name -> keelson.v1.File
-	8,  // 1: keelson.v1.JoinRequest.timeout:type_name -> google.protobuf.Duration
-	9,  // 2: keelson.v1.JoinResponse.outcome:type_name -> keelson.v1.Outcome
-	9,  // 3: keelson.v1.AdoptResponse.outcome:type_name -> keelson.v1.Outcome
-	10, // 4: keelson.v1.AdoptResponse.plan:type_name -> keelson.v1.Plan
-	6,  // 5: keelson.v1.AdoptResponse.files:type_name -> keelson.v1.AdoptResponse.FilesEntry
-	8,  // 6: keelson.v1.ResetRequest.drain_timeout:type_name -> google.protobuf.Duration
-	9,  // 7: keelson.v1.ResetResponse.outcome:type_name -> keelson.v1.Outcome
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	9,  // 0: keelson.v1.JoinRequest.patches:type_name -> keelson.v1.File
+	10, // 1: keelson.v1.JoinRequest.timeout:type_name -> google.protobuf.Duration
+	11, // 2: keelson.v1.JoinResponse.outcome:type_name -> keelson.v1.Outcome
+	11, // 3: keelson.v1.AdoptResponse.outcome:type_name -> keelson.v1.Outcome
+	12, // 4: keelson.v1.AdoptResponse.plan:type_name -> keelson.v1.Plan
+	8,  // 5: keelson.v1.AdoptResponse.files:type_name -> keelson.v1.AdoptResponse.FilesEntry
+	11, // 6: keelson.v1.UndoAdoptionResponse.outcome:type_name -> keelson.v1.Outcome
+	12, // 7: keelson.v1.UndoAdoptionResponse.plan:type_name -> keelson.v1.Plan
+	10, // 8: keelson.v1.ResetRequest.drain_timeout:type_name -> google.protobuf.Duration
+	11, // 9: keelson.v1.ResetResponse.outcome:type_name -> keelson.v1.Outcome
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_keelson_v1_member_proto_init() }
@@ -629,7 +797,7 @@ func file_keelson_v1_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keelson_v1_member_proto_rawDesc), len(file_keelson_v1_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

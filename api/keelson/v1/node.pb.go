@@ -1740,7 +1740,8 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x1aSERVICE_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SERVICE_ACTION_START\x10\x01\x12\x17\n" +
 	"\x13SERVICE_ACTION_STOP\x10\x02\x12\x1a\n" +
-	"\x16SERVICE_ACTION_RESTART\x10\x032\xba\t\n" +
+	"\x16SERVICE_ACTION_RESTART\x10\x032\x8f\n" +
+	"\n" +
 	"\vNodeService\x12B\n" +
 	"\aVersion\x12\x1a.keelson.v1.VersionRequest\x1a\x1b.keelson.v1.VersionResponse\x12<\n" +
 	"\x05Graph\x12\x18.keelson.v1.GraphRequest\x1a\x19.keelson.v1.GraphResponse\x12?\n" +
@@ -1758,7 +1759,8 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x05Pause\x12\x18.keelson.v1.PauseRequest\x1a\x19.keelson.v1.PauseResponse\x12?\n" +
 	"\x06Resume\x12\x19.keelson.v1.ResumeRequest\x1a\x1a.keelson.v1.ResumeResponse\x12;\n" +
 	"\x04Join\x12\x17.keelson.v1.JoinRequest\x1a\x18.keelson.v1.JoinResponse0\x01\x12>\n" +
-	"\x05Adopt\x12\x18.keelson.v1.AdoptRequest\x1a\x19.keelson.v1.AdoptResponse0\x01\x12>\n" +
+	"\x05Adopt\x12\x18.keelson.v1.AdoptRequest\x1a\x19.keelson.v1.AdoptResponse0\x01\x12S\n" +
+	"\fUndoAdoption\x12\x1f.keelson.v1.UndoAdoptionRequest\x1a .keelson.v1.UndoAdoptionResponse0\x01\x12>\n" +
 	"\x05Reset\x12\x18.keelson.v1.ResetRequest\x1a\x19.keelson.v1.ResetResponse0\x01B=Z;github.com/keelson-project/keelson/api/keelson/v1;keelsonv1b\x06proto3"
 
 var (
@@ -1812,16 +1814,18 @@ var file_keelson_v1_node_proto_goTypes = []any{
 	(*UncordonRequest)(nil),        // 33: keelson.v1.UncordonRequest
 	(*JoinRequest)(nil),            // 34: keelson.v1.JoinRequest
 	(*AdoptRequest)(nil),           // 35: keelson.v1.AdoptRequest
-	(*ResetRequest)(nil),           // 36: keelson.v1.ResetRequest
-	(*ApplyResponse)(nil),          // 37: keelson.v1.ApplyResponse
-	(*ConfirmResponse)(nil),        // 38: keelson.v1.ConfirmResponse
-	(*HistoryResponse)(nil),        // 39: keelson.v1.HistoryResponse
-	(*DiffResponse)(nil),           // 40: keelson.v1.DiffResponse
-	(*DrainResponse)(nil),          // 41: keelson.v1.DrainResponse
-	(*UncordonResponse)(nil),       // 42: keelson.v1.UncordonResponse
-	(*JoinResponse)(nil),           // 43: keelson.v1.JoinResponse
-	(*AdoptResponse)(nil),          // 44: keelson.v1.AdoptResponse
-	(*ResetResponse)(nil),          // 45: keelson.v1.ResetResponse
+	(*UndoAdoptionRequest)(nil),    // 36: keelson.v1.UndoAdoptionRequest
+	(*ResetRequest)(nil),           // 37: keelson.v1.ResetRequest
+	(*ApplyResponse)(nil),          // 38: keelson.v1.ApplyResponse
+	(*ConfirmResponse)(nil),        // 39: keelson.v1.ConfirmResponse
+	(*HistoryResponse)(nil),        // 40: keelson.v1.HistoryResponse
+	(*DiffResponse)(nil),           // 41: keelson.v1.DiffResponse
+	(*DrainResponse)(nil),          // 42: keelson.v1.DrainResponse
+	(*UncordonResponse)(nil),       // 43: keelson.v1.UncordonResponse
+	(*JoinResponse)(nil),           // 44: keelson.v1.JoinResponse
+	(*AdoptResponse)(nil),          // 45: keelson.v1.AdoptResponse
+	(*UndoAdoptionResponse)(nil),   // 46: keelson.v1.UndoAdoptionResponse
+	(*ResetResponse)(nil),          // 47: keelson.v1.ResetResponse
 }
 var file_keelson_v1_node_proto_depIdxs = []int32{
 	5,  // 0: keelson.v1.GraphResponse.controllers:type_name -> keelson.v1.Controller
@@ -1857,27 +1861,29 @@ var file_keelson_v1_node_proto_depIdxs = []int32{
 	25, // 30: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
 	34, // 31: keelson.v1.NodeService.Join:input_type -> keelson.v1.JoinRequest
 	35, // 32: keelson.v1.NodeService.Adopt:input_type -> keelson.v1.AdoptRequest
-	36, // 33: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
-	2,  // 34: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
-	4,  // 35: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
-	7,  // 36: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
-	14, // 37: keelson.v1.NodeService.CheckNode:output_type -> keelson.v1.CheckNodeResponse
-	17, // 38: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
-	20, // 39: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
-	37, // 40: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
-	38, // 41: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
-	39, // 42: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
-	40, // 43: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
-	41, // 44: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
-	42, // 45: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
-	22, // 46: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
-	24, // 47: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
-	26, // 48: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
-	43, // 49: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
-	44, // 50: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
-	45, // 51: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
-	34, // [34:52] is the sub-list for method output_type
-	16, // [16:34] is the sub-list for method input_type
+	36, // 33: keelson.v1.NodeService.UndoAdoption:input_type -> keelson.v1.UndoAdoptionRequest
+	37, // 34: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
+	2,  // 35: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
+	4,  // 36: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
+	7,  // 37: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
+	14, // 38: keelson.v1.NodeService.CheckNode:output_type -> keelson.v1.CheckNodeResponse
+	17, // 39: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
+	20, // 40: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
+	38, // 41: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
+	39, // 42: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
+	40, // 43: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
+	41, // 44: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
+	42, // 45: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
+	43, // 46: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
+	22, // 47: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
+	24, // 48: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
+	26, // 49: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
+	44, // 50: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
+	45, // 51: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
+	46, // 52: keelson.v1.NodeService.UndoAdoption:output_type -> keelson.v1.UndoAdoptionResponse
+	47, // 53: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
+	35, // [35:54] is the sub-list for method output_type
+	16, // [16:35] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
 	16, // [16:16] is the sub-list for extension extendee
 	0,  // [0:16] is the sub-list for field type_name

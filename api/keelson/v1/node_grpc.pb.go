@@ -38,6 +38,7 @@ const (
 	NodeService_Resume_FullMethodName         = "/keelson.v1.NodeService/Resume"
 	NodeService_Join_FullMethodName           = "/keelson.v1.NodeService/Join"
 	NodeService_Adopt_FullMethodName          = "/keelson.v1.NodeService/Adopt"
+	NodeService_UndoAdoption_FullMethodName   = "/keelson.v1.NodeService/UndoAdoption"
 	NodeService_Reset_FullMethodName          = "/keelson.v1.NodeService/Reset"
 )
 
@@ -85,6 +86,8 @@ type NodeServiceClient interface {
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JoinResponse], error)
 	// Adopt takes over the kubelet of kubelet.service. A client that disconnects early does not affect the outcome.
 	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AdoptResponse], error)
+	// UndoAdoption gives the node back to kubelet.service. A client that disconnects early does not affect the outcome.
+	UndoAdoption(ctx context.Context, in *UndoAdoptionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndoAdoptionResponse], error)
 	// Reset removes the node from its cluster. A client that disconnects during the drain cancels the reset.
 	Reset(ctx context.Context, in *ResetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResetResponse], error)
 }
@@ -312,9 +315,28 @@ func (c *nodeServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ..
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type NodeService_AdoptClient = grpc.ServerStreamingClient[AdoptResponse]
 
+func (c *nodeServiceClient) UndoAdoption(ctx context.Context, in *UndoAdoptionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndoAdoptionResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[5], NodeService_UndoAdoption_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[UndoAdoptionRequest, UndoAdoptionResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_UndoAdoptionClient = grpc.ServerStreamingClient[UndoAdoptionResponse]
+
 func (c *nodeServiceClient) Reset(ctx context.Context, in *ResetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResetResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[5], NodeService_Reset_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[6], NodeService_Reset_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -375,6 +397,8 @@ type NodeServiceServer interface {
 	Join(*JoinRequest, grpc.ServerStreamingServer[JoinResponse]) error
 	// Adopt takes over the kubelet of kubelet.service. A client that disconnects early does not affect the outcome.
 	Adopt(*AdoptRequest, grpc.ServerStreamingServer[AdoptResponse]) error
+	// UndoAdoption gives the node back to kubelet.service. A client that disconnects early does not affect the outcome.
+	UndoAdoption(*UndoAdoptionRequest, grpc.ServerStreamingServer[UndoAdoptionResponse]) error
 	// Reset removes the node from its cluster. A client that disconnects during the drain cancels the reset.
 	Reset(*ResetRequest, grpc.ServerStreamingServer[ResetResponse]) error
 	mustEmbedUnimplementedNodeServiceServer()
@@ -437,6 +461,9 @@ func (UnimplementedNodeServiceServer) Join(*JoinRequest, grpc.ServerStreamingSer
 }
 func (UnimplementedNodeServiceServer) Adopt(*AdoptRequest, grpc.ServerStreamingServer[AdoptResponse]) error {
 	return status.Error(codes.Unimplemented, "method Adopt not implemented")
+}
+func (UnimplementedNodeServiceServer) UndoAdoption(*UndoAdoptionRequest, grpc.ServerStreamingServer[UndoAdoptionResponse]) error {
+	return status.Error(codes.Unimplemented, "method UndoAdoption not implemented")
 }
 func (UnimplementedNodeServiceServer) Reset(*ResetRequest, grpc.ServerStreamingServer[ResetResponse]) error {
 	return status.Error(codes.Unimplemented, "method Reset not implemented")
@@ -733,6 +760,17 @@ func _NodeService_Adopt_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type NodeService_AdoptServer = grpc.ServerStreamingServer[AdoptResponse]
 
+func _NodeService_UndoAdoption_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(UndoAdoptionRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).UndoAdoption(m, &grpc.GenericServerStream[UndoAdoptionRequest, UndoAdoptionResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_UndoAdoptionServer = grpc.ServerStreamingServer[UndoAdoptionResponse]
+
 func _NodeService_Reset_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ResetRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -824,6 +862,11 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Adopt",
 			Handler:       _NodeService_Adopt_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "UndoAdoption",
+			Handler:       _NodeService_UndoAdoption_Handler,
 			ServerStreams: true,
 		},
 		{
