@@ -56,7 +56,18 @@ func writeImage(ctx context.Context, busybox, path string) error {
 // /var/run match those of ghcr.io/siderolabs/kubelet.
 func KubeletImage(ctx context.Context, kubelet string) (v1.Image, error) {
 	const entrypoint = "/usr/local/bin/kubelet"
-	files := map[string]string{entrypoint: kubelet, "/bin/mount": "/bin/mount", "/bin/umount": "/bin/umount"}
+	return programsImage(ctx, map[string]string{entrypoint: kubelet, "/bin/mount": "/bin/mount", "/bin/umount": "/bin/umount"}, entrypoint)
+}
+
+// ProgramImage builds an image in memory that has one program of the machine on its PATH,
+// as the images of etcd and of the Kubernetes control plane do.
+func ProgramImage(ctx context.Context, program string) (v1.Image, error) {
+	entrypoint := "/usr/local/bin/" + filepath.Base(program)
+	return programsImage(ctx, map[string]string{entrypoint: program}, entrypoint)
+}
+
+// programsImage adds the libraries of the programs in files, which maps the image's paths to the machine's.
+func programsImage(ctx context.Context, files map[string]string, entrypoint string) (v1.Image, error) {
 	// ldd fails for a static program, and still lists the libraries of the others.
 	libraries, _ := exec.CommandContext(ctx, "ldd", slices.Collect(maps.Values(files))...).Output()
 	for _, match := range regexp.MustCompile(`(/\S+) \(0x`).FindAllStringSubmatch(string(libraries), -1) {

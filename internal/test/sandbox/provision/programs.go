@@ -24,6 +24,7 @@ const (
 	kubelet           = "kubelet"
 	apiServer         = "kube-apiserver"
 	controllerManager = "kube-controller-manager"
+	scheduler         = "kube-scheduler"
 	kubectl           = "kubectl"
 	kubeadm           = "kubeadm"
 	talosctl          = "talosctl"

@@ -61,6 +61,16 @@ func Kubeadm(ctx context.Context, log io.Writer) (string, error) {
 	return ensureProgram(ctx, log, kubeadm, KubernetesVersion)
 }
 
+// ControlPlane returns the API server, the controller manager and the scheduler of exactly the given version.
+func ControlPlane(ctx context.Context, log io.Writer, version string) ([]string, error) {
+	p, err := newProvisioner(log)
+	if err != nil {
+		return nil, err
+	}
+	paths, err := p.programs(ctx, version, func(found string) bool { return found == version }, apiServer, controllerManager, scheduler)
+	return []string{paths[apiServer], paths[controllerManager], paths[scheduler]}, err
+}
+
 // Talosctl returns the CLI of Talos, whose config format Keelson reads.
 func Talosctl(ctx context.Context, log io.Writer) (string, error) {
 	return ensureProgram(ctx, log, talosctl, "1.12.6")
