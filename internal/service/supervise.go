@@ -138,7 +138,7 @@ func (m *lifecycle) checkCertificates(l *launch.Launch) error {
 
 		return reason.With(code, reconcile.Waiting("the cluster at %s to issue a client certificate%s", l.Secrets.Endpoint, detail))
 	case expires.Before(time.Now()) && l.Secrets.BootstrapToken == "":
-		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s", expires.Format(time.DateTime)))
+		return reason.With(reason.CertificateExpired, reconcile.Waiting("a new token in cluster.token: the client certificate expired on %s; run `keelson join` with a new token", expires.Format(time.DateTime)))
 	case expires.Before(time.Now()):
 		_, detail := requestFailure(m.log.Recent(m.kubelet.logOffset))
 

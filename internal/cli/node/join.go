@@ -29,9 +29,9 @@ import (
 )
 
 type joinFlags struct {
-	token, tokenFile, wait string
-	hashes, patches        []string
-	timeout                time.Duration
+	token, tokenFile, nodeName, wait string
+	hashes, patches                  []string
+	timeout                          time.Duration
 }
 
 func join(t *term.Term, c *Connection) *cobra.Command {
@@ -50,6 +50,7 @@ func join(t *term.Term, c *Connection) *cobra.Command {
 	flags.StringVar(&f.token, "token", "", "the bootstrap `TOKEN`")
 	flags.StringVar(&f.tokenFile, "token-file", "", "read the token from this `FILE`, or - for standard input; other users can see --token in the process list")
 	flags.StringSliceVar(&f.hashes, "discovery-token-ca-cert-hash", nil, "the `HASH` of the cluster's CA, as sha256:HEX; can be repeated")
+	flags.StringVar(&f.nodeName, "node-name", "", "the `NAME` of the Node; the default is the whole hostname, in lower case")
 	flags.StringArrayVarP(&f.patches, "patch", "p", nil, "a `PATCH` on top of the cluster's settings: @FILE, a file, a directory, - or inline YAML; can be repeated")
 	flags.StringVar(&f.wait, "wait", "registered", "the `STATE` of the Node to wait for: registered or ready")
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long the whole join may take")
@@ -94,6 +95,11 @@ func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinReques
 		return nil, term.Usagef("%w", err)
 	}
 
+	name, err := bootstrap.ParseNodeName(f.nodeName)
+	if err != nil {
+		return nil, term.Usagef("--node-name: %w", err)
+	}
+
 	layers, err := offline.ReadPatches(t, f.patches)
 	if err != nil {
 		return nil, err
@@ -104,7 +110,7 @@ func (f joinFlags) request(t *term.Term, endpoint string) (*keelsonv1.JoinReques
 		return nil, problems.Err()
 	}
 
-	request := &keelsonv1.JoinRequest{Endpoint: in.Endpoint, Token: in.Token.Reveal(), CaCertHashes: in.Pins, WaitReady: f.wait == "ready"}
+	request := &keelsonv1.JoinRequest{Endpoint: in.Endpoint, Token: in.Token.Reveal(), CaCertHashes: in.Pins, NodeName: name, WaitReady: f.wait == "ready"}
 	for _, layer := range layers {
 		request.Patches = append(request.Patches, &keelsonv1.File{Name: strings.ToValidUTF8(filepath.Base(layer.Name), ""), Content: layer.Data})
 	}

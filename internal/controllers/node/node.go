@@ -3,6 +3,7 @@ package node
 
 import (
 	"context"
+	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
 	"golang.org/x/time/rate"
@@ -17,7 +18,7 @@ import (
 // Controllers publish the status of the Node and its pods, write its metadata, send Events, and
 // have a deleted Node registered again.
 func Controllers(cluster *nodeclient.Cluster, supervisor Supervisor) []controller.Controller {
-	status := &statusController{session: nodeclient.Session{Cluster: cluster}, publisher: publisher{}}
+	status := &statusController{session: nodeclient.Session{Cluster: cluster}, publisher: publisher{}, started: time.Now()}
 	metadata := &metadataController{cluster: cluster, writes: rate.NewLimiter(rate.Every(writeInterval), writeBurst), seenSources: map[string]bool{}, refusals: map[edit]refusal{}}
 	events := &eventController{cluster: cluster, limits: map[string]*rate.Limiter{}}
 	registration := &registrationController{cluster: cluster, supervisor: supervisor, restarts: rate.NewLimiter(rate.Every(reregisterInterval), reregisterBurst)}

@@ -67,7 +67,11 @@ func TestANodeThatWasNeverSeenRestartsNothing(t *testing.T) {
 		a.deleteNode()
 		a.certify("a")
 		assert.Zero(t, a.restarts())
-		kit.AssertStatus(a.Runtime, statusControllerName, runtime.ControllerWaiting, "if that was deleted, run `keelson service restart`")
+		kit.AssertStatus(a.Runtime, statusControllerName, runtime.ControllerWaiting, "deleted while the agent was down, run `keelson service restart`")
+
+		// A kubelet that this agent started has yet to register, and a restart would only delay that.
+		a.service(runtime.ServiceSpec{Started: time.Now()})
+		kit.AssertStatus(a.Runtime, statusControllerName, runtime.ControllerWaiting, "the Node a; that can take minutes on a busy host")
 	})
 }
 

@@ -24,6 +24,8 @@ const pollInterval = 100 * time.Millisecond
 type statusController struct {
 	session   nodeclient.Session
 	publisher publisher
+	// started is when the agent started. It cannot have seen a deletion before that.
+	started time.Time
 }
 
 func (c *statusController) step(ctx context.Context, step *reconcile.Step) error {
@@ -34,7 +36,7 @@ func (c *statusController) step(ctx context.Context, step *reconcile.Step) error
 		step.After(pollInterval)
 	}
 
-	return cmp.Or(c.publisher.publish(ctx, step, s), inputErr, connectionStatus(s, kubeletService(ctx, step)))
+	return cmp.Or(c.publisher.publish(ctx, step, s), inputErr, c.connectionStatus(s, kubeletService(ctx, step)))
 }
 
 // connect keeps the current connection while the secrets are missing, or are of another revision than the spec.
@@ -61,7 +63,7 @@ func (c *statusController) connect(ctx context.Context, step *reconcile.Step) er
 }
 
 // connectionStatus waits on the Service for anything that the kubelet has yet to do, because the Service reports the cause.
-func connectionStatus(s nodeclient.Snapshot, service runtime.ServiceSpec) error {
+func (c *statusController) connectionStatus(s nodeclient.Snapshot, service runtime.ServiceSpec) error {
 	switch {
 	case s.Standalone || s.Live && s.Node != nil:
 		return nil
@@ -76,14 +78,16 @@ func connectionStatus(s nodeclient.Snapshot, service runtime.ServiceSpec) error 
 	case !service.Healthy || service.Reason != "":
 		return reconcile.WaitingOn(runtime.ServiceType, "the kubelet to register the Node %s", s.Name)
 	default:
-		return reason.With(reason.NodeNotRegistered, reconcile.Waiting("the kubelet to register the Node %s%s", s.Name, registrationAdvice(s, service)))
+		return reason.With(reason.NodeNotRegistered, reconcile.Waiting("the kubelet to register the Node %s%s", s.Name, c.registrationAdvice(s, service)))
 	}
 }
 
-func registrationAdvice(s nodeclient.Snapshot, service runtime.ServiceSpec) string {
+func (c *statusController) registrationAdvice(s nodeclient.Snapshot, service runtime.ServiceSpec) string {
 	switch {
-	case s.Deletion == nil: // it is slow to register, or was deleted while the agent was down
-		return "; if that was deleted, run `keelson service restart`"
+	case s.Deletion == nil && service.Started.Before(c.started):
+		return "; if that was deleted while the agent was down, run `keelson service restart`"
+	case s.Deletion == nil:
+		return "; that can take minutes on a busy host, and `keelson logs` shows any error"
 	case registersAgain(s, service):
 		return " again, after it was deleted"
 	case s.Deletion.Decommissioned:

@@ -37,6 +37,11 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 		return status.Error(codes.InvalidArgument, "together with the cluster's patch, this exceeds the limit of 1,000 patches; combine some of them")
 	}
 
+	name, err := bootstrap.ParseNodeName(request.GetNodeName())
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+
 	timeout, err := timeoutOf(request.GetTimeout())
 	if err != nil {
 		return err
@@ -45,7 +50,7 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 	ctx, cancel := context.WithTimeout(stream.Context(), timeout)
 	defer cancel()
 
-	join := membership.JoinRequest{JoinArgs: invitation, Author: callerOf(ctx).name, WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
+	join := membership.JoinRequest{JoinArgs: invitation, Author: callerOf(ctx).name, NodeName: name, WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}
 	joined := n.Member.Join(ctx, join, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
 
 	return stream.Send(&keelsonv1.JoinResponse{

@@ -9,12 +9,15 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // JoinArgs holds the arguments of a join command.
@@ -69,6 +72,20 @@ func ParseEndpoint(text string) (string, error) {
 	}
 
 	return "", errors.New("an endpoint is the API server's HOST:PORT, such as 192.0.2.1:6443 or [2001:db8::1]:6443, or its https URL with no path")
+}
+
+// ParseNodeName lowercases a node's name, as kubeadm does, and validates it. "" stands for the default.
+func ParseNodeName(text string) (string, error) {
+	name := strings.ToLower(text)
+
+	switch first, _, _ := strings.Cut(name, "."); {
+	case first == "localhost":
+		return "", fmt.Errorf("the node name %q is not unique to this host; choose another", text)
+	case name != "" && len(validation.IsDNS1123Subdomain(name)) > 0:
+		return "", fmt.Errorf(`the node name %.300q is invalid; use up to 253 letters, digits, "-" and ".", with a letter or digit at each end and around each "."`, text)
+	default:
+		return name, nil
+	}
 }
 
 // group is the group that tokens authenticate as. It is kubeadm's, so that the two tools' tokens are interchangeable.

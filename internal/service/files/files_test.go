@@ -303,3 +303,26 @@ func TestEverySysctlThatCannotBeSetIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "set kernel.keys.root_maxkeys=1000000, kernel.keys.root_maxbytes=25000000;")
 	assert.Equal(t, "1\n10\n", f.read("/proc/sys/vm/overcommit_memory")+f.read("/proc/sys/kernel/panic"))
 }
+
+func TestAnExpiredIdentityIsBackedUpOnce(t *testing.T) {
+	f, ca := newTree(t), testpki.NewCA("cluster")
+	certificate, key := ca.Issue("system:node:a", f.now.Add(time.Hour))
+	l := f.member("a", "https://api.test", ca.PEM)
+
+	f.write(clientCertificate, certificate+key)
+	assert.NotContains(t, f.prepare(l), "expired")
+
+	f.now = f.now.Add(2 * time.Hour)
+	assert.Contains(t, f.prepare(l), "backed up the expired identity")
+	assert.NotContains(t, f.prepare(l), "expired")
+	assert.Equal(t, "a", f.JoinedName())
+
+	// The kubelet replaces the link, and refuses to replace anything else.
+	_, err := os.Readlink(f.Root + clientCertificate)
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(f.Root+clientCertificate))
+
+	backups, _ := filepath.Glob(f.Root + clientCertificate + ".aside-*")
+	require.Len(t, backups, 1)
+	assert.Equal(t, certificate+key, f.read(strings.TrimPrefix(backups[0], f.Root)))
+}

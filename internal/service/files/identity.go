@@ -168,11 +168,31 @@ func (u *update) relink() error {
 	return err
 }
 
+// backUpExpired backs up an expired certificate that the kubelet is about to replace. The certificate also stays in
+// use until then, because it holds the node's name, and because only the clock may be wrong. It ends up behind a
+// link, since the kubelet cannot replace a plain file.
+func (u *update) backUpExpired() error {
+	certificate := u.tree.certificate(clientCertificate)
+	backup := clientCertificate + backupSuffix(certificate.NotBefore)
+
+	if u.launch.Secrets.BootstrapToken == "" || certificate.NotAfter.After(u.now) || u.tree.read(backup) != nil {
+		return nil
+	} else if err := u.tree.replaceCertificate(u.tree.read(clientCertificate), certificate.NotBefore); err != nil {
+		return fmt.Errorf("back up the expired identity: %w", err)
+	}
+
+	u.logf("backed up the expired identity as %s", backup)
+
+	return nil
+}
+
 // switchIdentity backs up an identity of another node or cluster, and restores a backup that matches the launch.
 func (u *update) switchIdentity() error {
 	current := u.tree.identity()
-	if !u.launch.Registers() || current.matches(u.launch) {
+	if !u.launch.Registers() {
 		return nil
+	} else if current.matches(u.launch) {
+		return u.backUpExpired()
 	}
 
 	backup := current.withSuffix(backupSuffix(u.now))

@@ -19,6 +19,11 @@ func (t Tree) TakeIdentity(pem []byte, now time.Time) error {
 		return nil
 	}
 
+	return t.replaceCertificate(pem, now)
+}
+
+// replaceCertificate backs up the client certificate, and links to a new file in its place. Both names have the given time.
+func (t Tree) replaceCertificate(pem []byte, now time.Time) error {
 	dated := "kubelet-client-" + now.Format("2006-01-02-15-04-05") + ".pem"
 	if _, err := fsutil.WriteFile(t.path(filepath.Join(kubelet.CertDir, dated)), pem, 0o600); err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,9 +60,9 @@ func joinAndReset(t *testing.T, s *site, _ string) {
 	assert.NotContains(t, n.AgentLog(n.ctx()), token)
 	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.MaxPods == 77 && c.ClusterDomain == "site.test" })
 
-	twin := s.host(t, sandbox.HostOptions{Name: "joiner.elsewhere", NoContainerd: true})
+	twin := s.host(t, sandbox.HostOptions{Name: "twin", NoContainerd: true})
 	twin.start()
-	assert.Contains(t, twin.fails(strings.Replace(kubeadmLine, "kubeadm", "keelson", 1)), "another host is Ready as the Node joiner")
+	assert.Contains(t, twin.fails(strings.Replace(kubeadmLine, "kubeadm", "keelson", 1)+" --node-name Joiner"), "another host is Ready as the Node joiner")
 
 	// A repeated join changes nothing, even if the token has been deleted.
 	s.admin.sh("kubectl -n kube-system delete secret bootstrap-token-%s", token[:6])
@@ -80,18 +79,15 @@ func joinAndReset(t *testing.T, s *site, _ string) {
 	assert.Equal(t, pid, n.healthy())
 
 	// If the certificate has expired, a join replaces only the token.
-	expired, err := s.Cluster.NodeCredential(n.Name, time.Now().Add(-time.Minute))
-	require.NoError(t, err)
-
-	n.sh("echo '# an edit' >> /etc/keelson/config.yaml; keelson apply; keelson service stop")
-	n.putFile("/var/lib/kubelet/pki/kubelet-client-current.pem", string(expired))
-	n.sh("keelson service start")
+	n.sh("echo '# an edit' >> /etc/keelson/config.yaml; keelson apply")
+	expired := n.expireCertificate(n.Name)
 	n.firstLine("the cluster refuses the bootstrap token")
 
 	token = strings.Fields(s.admin.sh("keelson cluster token"))[4]
 	n.putFile("/token", token)
 	assert.Contains(t, n.sh("%s", line), "Joined as the Node joiner")
 	n.sh("grep %s /etc/keelson/config.yaml; grep 'an edit' /etc/keelson/config.yaml", token)
+	assert.Contains(t, n.sh("cat %s.aside-*", clientCertificate), expired)
 
 	resetAndJoinAgain(t, n, line)
 }

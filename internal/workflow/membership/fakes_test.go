@@ -75,7 +75,7 @@ type testNode struct {
 	unitRunning bool
 	// notReady and unregistered are the Node's state after Keelson's kubelet starts.
 	notReady, unregistered bool
-	networkFault           string
+	hostname, networkFault string
 	lastRequest            apply.Request
 }
 
@@ -168,8 +168,8 @@ func (n *testNode) issueCertificate(path string, validFor time.Duration) {
 
 func ignoreProgress(string, string) {}
 
-func (*testNode) Hostname() (hostres.HostnameSpec, error) {
-	return hostres.HostnameSpec{Hostname: nodename}, nil
+func (n *testNode) Hostname() (hostres.HostnameSpec, error) {
+	return hostres.HostnameSpec{Hostname: cmp.Or(n.hostname, nodename)}, nil
 }
 
 func (*testNode) Addresses(context.Context, string) ([]hostres.Address, error) {

@@ -12,22 +12,23 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/membership/convert"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
-	"github.com/keelson-project/keelson/resources/config"
 )
 
 // JoinRequest asks to join a cluster with a bootstrap token.
 type JoinRequest struct {
 	bootstrap.JoinArgs
 
-	Author    string
+	Author string
+	// NodeName is "" for the default, which is the hostname.
+	NodeName  string
 	Patches   []machineconfig.Layer
 	WaitReady bool
 }
@@ -46,8 +47,8 @@ type joiner struct {
 	JoinResult
 
 	progress Progress
-	// oldToken is set if the node has joined before, but its certificate has expired. Only the token is then replaced.
-	oldToken string
+	// expired is the last launch of a node that has joined before, and whose certificate has expired. Only the token is then replaced.
+	expired *launch.Launch
 }
 
 // Join returns when the node has registered or is Ready, or when ctx ends. It writes nothing until
@@ -57,6 +58,10 @@ func (m *Member) Join(ctx context.Context, request JoinRequest, progress Progres
 
 	if err := j.run(ctx); err != nil {
 		j.Outcome, j.Message = cmp.Or(j.Outcome, apply.Refused), err.Error()
+	}
+
+	if j.Outcome != apply.Refused {
+		j.warnOfFailedChecks(context.WithoutCancel(ctx))
 	}
 
 	return j.JoinResult
@@ -88,17 +93,18 @@ func (j *joiner) alreadyJoined(ctx context.Context) (bool, error) {
 		return false, j.checkHostUnused(ctx, found, hasBase)
 	}
 
-	switch ca, token := bootstrap.CABundle(certs.Parse([]byte(last.Secrets.CA))), last.Secrets.BootstrapToken; {
+	switch ca := bootstrap.CABundle(certs.Parse([]byte(last.Secrets.CA))); {
 	case len(ca.Pinned(j.Pins)) == 0:
 		return false, fmt.Errorf("this node is in the cluster at %s, whose CA does not match the given hash: it has %s; to move the node, run `keelson reset` first",
 			last.Secrets.Endpoint, strings.Join(ca.Pins(), " and "))
 	case !hasBase:
 		return false, fmt.Errorf("this node has joined before, but %s is missing; run `keelson reset` first", j.dir.Base())
-	case j.files.Credentials(last).ClientExpires.After(time.Now()):
-	case token != "" && bytes.Contains(found[0].Data, []byte(token)):
-		j.oldToken = token
-	default:
-		return false, errors.New("this node's certificate has expired, and config.yaml has no token to replace; set cluster.token with `keelson patch`")
+	case !j.files.Credentials(last).ClientExpires.After(time.Now()):
+		j.expired = last
+	}
+
+	if err := j.keepName(last.Nodename()); err != nil {
+		return false, err
 	}
 
 	if slices.ContainsFunc(j.Patches, func(given machineconfig.Layer) bool {
@@ -107,7 +113,7 @@ func (j *joiner) alreadyJoined(ctx context.Context) (bool, error) {
 		j.warn("the node has joined before, so the patches are not applied; use `keelson patch`")
 	}
 
-	return j.oldToken == "", nil
+	return j.expired == nil, nil
 }
 
 // hasClientCertificate reports whether the last launch, which may be nil, has ever joined a cluster.
@@ -148,16 +154,15 @@ func (j *joiner) configure(ctx context.Context) error {
 		return err
 	}
 
-	// A repeated join replaces the patches of the previous one, unless only the token is replaced. The
-	// apply loop reads the other patches itself, so that a change made in the meantime is not undone.
-	keep := func(name string) bool { return !hasBase || j.oldToken != "" || !isJoinPatch(name) }
-
-	if j.oldToken != "" {
-		base := bytes.ReplaceAll(found.Get(j.dir.Base()).Data, []byte(j.oldToken), []byte(j.Token.Reveal()))
-
-		return j.submit(ctx, configdir.Files{{Data: base}}, keep, false)
+	if j.expired != nil {
+		return j.replaceToken(ctx, cluster.Client, found)
+	} else if err := j.keepRegisteredName(ctx, cluster.Client); err != nil {
+		return err
 	}
 
+	// A repeated join replaces the patches of the previous one. The apply loop reads the other
+	// patches itself, so that a change made in the meantime is not undone.
+	keep := func(name string) bool { return !hasBase || !isJoinPatch(name) }
 	kept := slices.DeleteFunc(found, func(file machineconfig.Layer) bool { return !keep(filepath.Base(file.Name)) })
 
 	generated, err := j.generateConfig(ctx, cluster, kept)
@@ -170,45 +175,40 @@ func (j *joiner) configure(ctx context.Context) error {
 	return j.submit(ctx, configdir.Files{}.With(generated...), keep, !hasBase && j.neverLaunched())
 }
 
-// checkName refuses a name that another Ready host is using: both kubelets would write to the same Node.
-func (j *joiner) checkName(ctx context.Context, client bootstrap.Client, files configdir.Files) error {
-	loaded, err := files.Load()
-	if err != nil {
+// replaceToken puts the new token wherever the old one is. If there is none, as on an adopted node, it adds a patch.
+func (j *joiner) replaceToken(ctx context.Context, client bootstrap.Client, found configdir.Files) error {
+	token, old := j.Token.Reveal(), j.expired.Secrets.BootstrapToken
+	edited := configdir.Files{found[0]}
+
+	for _, file := range found {
+		if old != "" && bytes.Contains(file.Data, []byte(old)) {
+			edited = edited.With(configdir.Edit{Name: file.Name, Data: bytes.ReplaceAll(file.Data, []byte(old), []byte(token))})
+		}
+	}
+
+	keep := func(name string) bool { return edited.Get(j.patchPath(name)).Remove }
+	wanted := func() configdir.Files { return found.With(configdir.Files{}.Diff(edited)...) }
+
+	if !hasToken(wanted(), token) {
+		var patch convert.Config
+
+		patch.Cluster.Token = token
+		edited = edited.With(configdir.Edit{Name: j.patchPath(tokenPatch), Data: patch.YAML("Written by `keelson join`, to replace an expired certificate.")})
+	}
+
+	if err := j.checkName(ctx, client, wanted()); err != nil {
 		return err
+	} else if !hasToken(wanted(), token) {
+		return fmt.Errorf("a patch that applies after %s overrides cluster.token; remove that setting", j.patchPath(tokenPatch))
 	}
 
-	planned, err := j.plan(ctx, loaded, config.Pin{})
-	next, complete := launch.Launch{Spec: planned.Spec}, err == nil && planned.Problems.Err() == nil && len(planned.Unmet) == 0
-
-	if !next.Registers() {
-		return errors.New("a patch sets skipNodeRegistration, so the node would never join; remove that setting")
-	} else if !complete {
-		return nil // the apply loop decides, because it knows the kubelet's version
-	}
-
-	var node *corev1.Node
-
-	j.Nodename = next.Nodename()
-
-	err = j.retry(ctx, func() (err error) {
-		node, err = findNode(ctx, client, j.Nodename)
-
-		return err
-	})
-	if node != nil && isReady(node) && !isThisHost(j.Root, node.Status.NodeInfo) {
-		return fmt.Errorf("another host is Ready as the Node %[1]s; give this host a different name with -p 'machine: {network: {hostname: NAME}}', "+
-			"or if the other host is gone, run `kubectl delete node %[1]s`", j.Nodename)
-	}
-
-	return err
+	return j.submit(ctx, edited, keep, false)
 }
 
-// isThisHost compares both IDs, because cloned machines share a machine ID and containers share a boot ID.
-func isThisHost(root string, info corev1.NodeSystemInfo) bool {
-	machineID, _ := os.ReadFile(root + "/etc/machine-id")
-	bootID, _ := os.ReadFile(root + "/proc/sys/kernel/random/boot_id")
+func hasToken(files configdir.Files, token string) bool {
+	loaded, err := files.Load()
 
-	return info.MachineID == string(bytes.TrimSpace(machineID)) && info.BootID == string(bytes.TrimSpace(bootID))
+	return err == nil && plan.KubeletSecrets(loaded).BootstrapToken == token
 }
 
 // retry repeats a request to the API server until it succeeds or ctx ends.

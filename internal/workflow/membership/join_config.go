@@ -19,6 +19,8 @@ const (
 	// It is read back from existing files, so the text must not change.
 	joinHeader   = "Written by `keelson join`."
 	clusterPatch = "00-cluster.yaml"
+	// tokenPatch sorts after most patches, because one of them may clear the token.
+	tokenPatch   = "zz-token.yaml"
 	kubeletImage = "ghcr.io/siderolabs/kubelet"
 )
 
@@ -30,19 +32,26 @@ func (j *joiner) generateConfig(ctx context.Context, cluster *bootstrap.Cluster,
 	}
 
 	base := convert.Base(cluster.Endpoint, cluster.CA.PEM())
-	base.Cluster.Token = j.Token.Reveal()
+	base.Cluster.Token, base.Machine.Network.Hostname = j.Token.Reveal(), j.NodeName
 
 	edits := configdir.Edits{{Name: j.dir.Base(), Data: base.YAML(joinHeader)}, {Name: j.patchPath(clusterPatch), Data: settings}}
 	for i, patch := range j.Patches {
 		edits = append(edits, configdir.Edit{Name: j.patchPath(joinPatchName(i, len(j.Patches), patch.Name)), Data: patch.Data})
 	}
 
-	// A host with no kubelet on PATH or in a patch runs the image for the server's version.
 	loaded, err := kept.With(edits...).Load()
-	if _, lookErr := exec.LookPath("kubelet"); err == nil && lookErr != nil && loaded.Kubelet.Image == "" && loaded.Host.KubeletBinary == "" {
-		base.Machine.Kubelet.Image, err = imageFor(cluster.Version)
-		edits[0].Data = base.YAML(joinHeader)
+	if err != nil {
+		return nil, err
+	} else if base.Machine.Kubelet.RegisterWithFQDN, err = j.needsFQDN(loaded); err != nil {
+		return nil, err
 	}
+
+	// A host with no kubelet on PATH or in a patch runs the image for the server's version.
+	if _, lookErr := exec.LookPath("kubelet"); lookErr != nil && loaded.Kubelet.Image == "" && loaded.Host.KubeletBinary == "" {
+		base.Machine.Kubelet.Image, err = imageFor(cluster.Version)
+	}
+
+	edits[0].Data = base.YAML(joinHeader)
 
 	return edits, err
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
+	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -109,6 +111,112 @@ func TestJoin(t *testing.T) {
 	})
 }
 
+func TestJoinNamesTheNode(t *testing.T) {
+	joinAs := func(n *testNode, name, patch string) JoinResult {
+		return n.Join(n.timeout(), JoinRequest{JoinArgs: n.api.invitation, NodeName: name, Patches: []machineconfig.Layer{{Data: []byte(patch)}}}, ignoreProgress)
+	}
+
+	const (
+		shortName = "machine: {kubelet: {registerWithFQDN: false}}"
+		otherKind = "{apiVersion: v1alpha1, kind: KubeNodeConfig, labels: {example.com/rack: a}}"
+	)
+
+	for _, c := range []struct{ hostname, given, patch, want string }{
+		{"Web-1.dc.example", "", labelPatch, "web-1.dc.example"},
+		{"Web-1.dc.example", "", otherKind, "web-1.dc.example"},
+		{"Web-1.dc.example", "", shortName, "web-1"},
+		{"Web-1.dc.example", "plain", labelPatch, "plain"},
+		{"web-1", "", labelPatch, "web-1"},
+		{"web-1", "", "machine: {network: {hostname: a.example}}", "a.example"},
+		{"localhost", "a.example", labelPatch, "a.example"},
+	} {
+		test(t, c.want, func(t *testing.T, n *testNode) {
+			n.hostname = c.hostname
+
+			result := joinAs(n, c.given, c.patch)
+			require.Equal(t, apply.Applied, result.Outcome, result.Message)
+			assert.Empty(t, result.Warnings)
+			assert.Equal(t, c.want, n.last.Nodename())
+		})
+	}
+
+	test(t, "the hostname comes later", func(t *testing.T, n *testNode) {
+		n.hostname = "localhost"
+		n.reply = &apply.Event{Outcome: apply.Pending}
+		n.join()
+		assert.Contains(t, string(n.lastRequest.Config.Base), "registerWithFQDN: true")
+	})
+
+	test(t, "a patch contradicts the flag", func(t *testing.T, n *testNode) {
+		assert.Contains(t, joinAs(n, "a.example", shortName).Message, "a patch names the node a instead of a.example")
+		assert.Empty(t, n.configFiles())
+	})
+
+	test(t, "a join that never registered can be corrected", func(t *testing.T, n *testNode) {
+		n.joinUnregistered()
+		assert.Equal(t, apply.Applied, joinAs(n, "other", labelPatch).Outcome)
+		assert.Equal(t, "other", n.last.Nodename())
+	})
+
+	for state, setup := range map[string]func(*testNode){
+		"valid":   func(*testNode) {},
+		"expired": func(*testNode) { time.Sleep(2 * time.Hour) },
+		"lost":    func(n *testNode) { _ = os.RemoveAll(n.root + kubelet.CertDir); n.api.addReadyNode("") },
+	} {
+		test(t, "a short name is kept, and the certificate is "+state, func(t *testing.T, n *testNode) {
+			n.join() // this writes what earlier releases wrote for any hostname
+			n.hostname = nodename + ".dc.example"
+			setup(n)
+
+			refused := joinAs(n, n.hostname, labelPatch)
+			assert.Equal(t, apply.Refused, refused.Outcome)
+			assert.Contains(t, refused.Message, "has joined as the Node worker; leave out --node-name, or to join as worker.dc.example, run `keelson reset` first")
+
+			assert.True(t, n.join().Registered)
+			assert.True(t, joinAs(n, nodename, labelPatch).Registered)
+			assert.Equal(t, nodename, n.last.Nodename())
+		})
+	}
+}
+
+func TestJoinGivesAnExpiredNodeTheNewToken(t *testing.T) {
+	const otherToken = "abcdef.0123456789abcdef"
+
+	for name, c := range map[string]struct {
+		patch string
+		added []string
+	}{
+		"the old one is in a patch": {patch: "cluster: {token: " + otherToken + "}"},
+		"a patch has cleared it":    {patch: "cluster: {token: ''}", added: []string{tokenPatch}},
+	} {
+		test(t, name, func(t *testing.T, n *testNode) {
+			n.write("/etc/keelson/patches/token.yaml", c.patch)
+			n.join()
+
+			for range 2 {
+				time.Sleep(2 * time.Hour)
+				n.api.newToken()
+
+				result := n.join()
+				require.Equal(t, apply.Applied, result.Outcome, result.Message)
+				assert.Equal(t, n.api.invitation.Token.Reveal(), n.last.Secrets.BootstrapToken)
+				assert.Equal(t, append([]string{"config.yaml", "00-cluster.yaml", "token.yaml"}, c.added...), n.configFiles())
+			}
+		})
+	}
+}
+
+func TestJoinListsTheFailedHostChecks(t *testing.T) {
+	for name, unregistered := range map[string]bool{"registered": false, "timed out": true} {
+		test(t, name, func(t *testing.T, n *testNode) {
+			n.unregistered = unregistered
+			n.put(host.NewHostCheck("ip-forwarding", host.HostCheckSpec{Result: host.CheckFailed, Message: "it is off", Fix: "turn it on"}))
+			n.put(host.NewHostCheck("clock", host.HostCheckSpec{Result: host.CheckSkipped, Message: "no answer"}))
+			assert.Equal(t, []string{"host check ip-forwarding: it is off; turn it on"}, n.join().Warnings)
+		})
+	}
+}
+
 func TestJoinRefusals(t *testing.T) {
 	for want, setup := range map[string]func(*testNode){
 		"already has a config":  func(n *testNode) { n.write("/etc/keelson/config.yaml", "version: v1alpha1") },
@@ -122,11 +230,12 @@ func TestJoinRefusals(t *testing.T) {
 		"does not publish": func(n *testNode) { n.api.objects.Delete(bootstrap.InfoPath) },
 		"to move the node": func(n *testNode) { n.join(); n.api.invitation.Pins = []string{"sha256:0"} },
 		"is missing":       func(n *testNode) { n.join(); _ = os.Remove(n.dir.Base()) },
-		"no token to replace": func(n *testNode) {
+		"overrides cluster.token": func(n *testNode) {
 			n.join()
-			n.write("/etc/keelson/config.yaml", "version: v1alpha1")
+			n.write("/etc/keelson/patches/zzz.yaml", "cluster: {token: ''}")
 			time.Sleep(2 * time.Hour)
 		},
+		"as the Node worker; join with a different": func(n *testNode) { n.join(); time.Sleep(2 * time.Hour); n.api.addReadyNode("other") },
 		"launch.json": func(n *testNode) { n.join(); n.lastErr = errors.New("launch.json is damaged") },
 	} {
 		test(t, want, func(t *testing.T, n *testNode) {

@@ -10,9 +10,11 @@ import (
 	"github.com/cosi-project/runtime/pkg/safe"
 
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -76,6 +78,17 @@ func (j *joiner) waitForNode(ctx context.Context, success apply.Outcome) error {
 	}
 
 	return nil
+}
+
+// warnOfFailedChecks lists the host checks that fail: a node can register, and even be Ready, and still not serve its pods.
+func (j *joiner) warnOfFailedChecks(ctx context.Context) {
+	checks, _ := safe.StateListAll[*host.HostCheck](ctx, j.State) // the state is in memory
+
+	for check := range checks.All() {
+		if spec := check.TypedSpec(); spec.Result == host.CheckFailed {
+			j.warn(doctor.Warning(check.Metadata().ID(), *spec))
+		}
+	}
 }
 
 // waitReason returns the earliest problem between the config and a Ready Node.
