@@ -1,4 +1,4 @@
-// Package clock has waits that end when their context does.
+// Package clock has waits that end when their context does, and timeouts that are longer on a slow host.
 package clock
 
 import (
