@@ -19,7 +19,7 @@ func TestACancelledCommandNeverTakesEffect(t *testing.T) {
 		t.Run(string(command), func(t *testing.T) {
 			started(t, func(t *testing.T, h *fakeHost, a *agent) {
 				h.do(func() { h.healthDelay = 10 * time.Second })
-				a.Advance(6 * time.Second)
+				a.Advance(5500 * time.Millisecond)
 				h.do(func() { h.healthDelay = 0 })
 
 				require.ErrorIs(t, a.sendWithin(time.Second, command), context.DeadlineExceeded)

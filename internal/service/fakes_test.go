@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	kubeletcontroller "github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
@@ -41,6 +42,9 @@ type fakeHost struct {
 	// unstartable is a spec version that Start fails for.
 	unstartable string
 	reattachErr error
+	activity    service.Activity
+	// slowdown is the host's.
+	slowdown int
 	// The delays make a call block, and with it the supervisor.
 	reattachDelay, prepareDelay, startDelay, healthDelay time.Duration
 }
@@ -180,6 +184,12 @@ func (h *fakeHost) Health(context.Context, string) error {
 	return nil
 }
 
+func (h *fakeHost) Activity(int) (a service.Activity) {
+	h.do(func() { a = h.activity })
+
+	return a
+}
+
 func (k *fakeKubelet) Info() runner.Info { return k.info }
 
 func (k *fakeKubelet) end(exit runner.Exit) {
@@ -215,10 +225,15 @@ type crashable struct {
 	controller.Controller
 
 	crash chan struct{}
+	host  *fakeHost
 }
 
 func (c crashable) Run(ctx context.Context, r controller.Runtime, logger *zap.Logger) error {
-	runCtx, cancel := context.WithCancel(ctx)
+	runCtx, cancel := context.WithCancel(clock.WithSlowdown(ctx, func() (slowdown int) {
+		c.host.do(func() { slowdown = c.host.slowdown })
+
+		return slowdown
+	}))
 	defer cancel()
 
 	go func() {
@@ -262,7 +277,7 @@ func (h *fakeHost) startAgent() *agent {
 	require.NoError(h.t, err)
 
 	a := &agent{Supervisor: supervisor, t: h.t, crash: make(chan struct{})}
-	a.Runtime = kit.Start(cleaner{h.t, a}, crashable{kubeletcontroller.Controller(supervisor), a.crash})
+	a.Runtime = kit.Start(cleaner{h.t, a}, crashable{kubeletcontroller.Controller(supervisor), a.crash, h})
 	a.AllowCrash(kubeletcontroller.ControllerName)
 	h.t.Cleanup(a.stop)
 

@@ -11,6 +11,7 @@ import (
 	"github.com/siderolabs/gen/channel"
 	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
@@ -35,7 +36,10 @@ type instance struct {
 	hadCertificate bool
 	// stopCause and killAt are set on entering the state stopping.
 	stopCause error
-	killAt    time.Time
+	killAt    clock.Deadline
+	// activity is the last sample that slowdown has taken.
+	activity   Activity
+	activityAt time.Time
 }
 
 func (k *instance) runs(l *launch.Launch) bool { return k.Info().Digest == l.Digest }
@@ -68,7 +72,7 @@ func (k *instance) poll(ctx context.Context, wake wakeups) (runner.Exit, bool) {
 }
 
 func (m *lifecycle) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
-	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: healthProber{since: time.Now()}}
+	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: newHealthProber()}
 	m.kubelet.watch(ctx, m.wakeups)
 	m.starts++
 	m.fire(kubeletStarted)
@@ -78,7 +82,7 @@ func (m *lifecycle) track(ctx context.Context, kubelet runner.Kubelet, logOffset
 func (m *lifecycle) stop(step *reconcile.Step, e event, cause error) {
 	if k := m.kubelet; m.state == running {
 		step.Logger.Info("stopping the kubelet: " + cause.Error())
-		k.stopCause, k.killAt = cause, time.Now().Add(stopTimeout)
+		k.stopCause, k.killAt = cause, clock.NewDeadline(time.Now(), stopTimeout)
 
 		// A frozen process handles SIGTERM only after SIGCONT. If either signal fails, SIGKILL follows.
 		_, _ = k.Signal(syscall.SIGTERM), k.Signal(syscall.SIGCONT)
@@ -88,9 +92,9 @@ func (m *lifecycle) stop(step *reconcile.Step, e event, cause error) {
 }
 
 // killIfOverdue is the work of the state stopping.
-func (k *instance) killIfOverdue(step *reconcile.Step) error {
-	if delay := time.Until(k.killAt); delay > 0 {
-		step.After(delay)
+func (k *instance) killIfOverdue(step *reconcile.Step, slowdown clock.Slowdown) error {
+	if !k.killAt.Passed(time.Now(), slowdown) {
+		step.After(max(time.Until(k.killAt.Due()), time.Millisecond))
 	} else if err := k.Signal(syscall.SIGKILL); err != nil {
 		return fmt.Errorf("kill the kubelet: %w", err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
@@ -167,7 +168,7 @@ func (m *lifecycle) advance(ctx context.Context, step *reconcile.Step) (err erro
 
 	// This is not a case above, because supervise may just have entered the state.
 	if m.state == stopping {
-		return m.kubelet.killIfOverdue(step)
+		return m.kubelet.killIfOverdue(step, m.kubelet.slowdown(m.deps.Probes, clock.SlowdownOf(ctx)))
 	}
 
 	return err

@@ -5,18 +5,19 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
-// Probes are the checks that the supervisor makes over sockets.
+// Probes are the checks that the supervisor makes on the host.
 type Probes interface {
 	// Runtime fails unless the container runtime could serve a kubelet.
 	Runtime(ctx context.Context, endpoint string) error
 	// CanBind fails if an address cannot be bound.
 	CanBind(ctx context.Context, address string) error
+	// Health waits for the answer until ctx ends.
 	Health(ctx context.Context, address string) error
+	Activity(pid int) Activity
 }
 
 // Sockets implements Probes on a real host.
@@ -41,11 +42,6 @@ func (Sockets) CanBind(ctx context.Context, address string) error {
 
 // Health implements Probes.
 func (Sockets) Health(ctx context.Context, address string) error {
-	const timeout = 2 * time.Second
-
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/healthz", nil)
 	if err != nil {
 		return err
@@ -53,9 +49,7 @@ func (Sockets) Health(ctx context.Context, address string) error {
 
 	// A separate transport ignores the environment's proxy.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if ctx.Err() != nil && err != nil {
-		return fmt.Errorf("%s gave no answer in %s", address, timeout)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 

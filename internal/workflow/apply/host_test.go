@@ -17,6 +17,7 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
+	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/runner"
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -293,6 +294,8 @@ func (m *machine) Health(context.Context, string) error {
 
 	return nil
 }
+
+func (*machine) Activity(int) service.Activity { return service.Activity{} }
 
 func (k *fakeKubelet) Info() runner.Info { return k.info }
 
