@@ -17,6 +17,7 @@ import (
 	"github.com/keelson-project/keelson/internal/cli/node"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
+	"github.com/keelson-project/keelson/internal/platform/hostspeed"
 )
 
 // Main runs the command line, and exits.
@@ -25,7 +26,7 @@ func Main() {
 
 	// Let a second signal kill the process, in case the command is blocked reading input.
 	context.AfterFunc(ctx, stop)
-	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(Run(hostspeed.Measured(ctx), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
 // Run returns the exit code: 0 for success, 1 for refused or failed, and 2 for a usage error.

@@ -51,7 +51,7 @@ func (s *settings) notifySystemd(ctx context.Context, supervisor *service.Superv
 		watchdog: watchdogOf(os.Getenv, os.Getpid()), logger: s.logger,
 		send: func(message string) error { return sendTo("unixgram", address, message) },
 		check: func(ctx context.Context) error {
-			if busy := supervisor.Busy(); busy > maxStepTime {
+			if busy := supervisor.Busy(); clock.SlowdownOf(ctx).Exceeds(busy, maxStepTime) {
 				return fmt.Errorf("the kubelet's supervisor has been stuck for %s", busy.Round(time.Second))
 			}
 
@@ -111,13 +111,23 @@ func (n notifier) run(ctx context.Context) {
 	}
 
 	// At this interval, a single failed or slow check does not trigger the watchdog.
-	for interval := n.watchdog / 4; ctx.Err() == nil && clock.Sleep(ctx, interval); {
-		n.notifyIfHealthy(ctx, "WATCHDOG=1", interval)
+	for interval, healthy := n.watchdog/4, true; ctx.Err() == nil && clock.Sleep(ctx, interval); {
+		// Only on a slow host can a check outlast this timer. The first such check gets all the time that it may take.
+		extend := time.AfterFunc(interval*3/2, func() {
+			_ = n.send(fmt.Sprint("EXTEND_TIMEOUT_USEC=", (clock.MaxSlowdown * interval).Microseconds()))
+		})
+		if !healthy {
+			extend.Stop()
+		}
+
+		healthy = n.notifyIfHealthy(ctx, "WATCHDOG=1", interval)
+
+		extend.Stop()
 	}
 }
 
 func (n notifier) notifyIfHealthy(ctx context.Context, message string, timeout time.Duration) bool {
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	err := n.check(limited)

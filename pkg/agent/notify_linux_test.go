@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/zap"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 func TestSystemdIsNotifiedOnlyWhileHealthy(t *testing.T) {
@@ -47,6 +49,33 @@ func TestSystemdIsNotifiedOnlyWhileHealthy(t *testing.T) {
 			assert.Equal(t, want, heard)
 		})
 	}
+}
+
+func TestTheWatchdogIsExtendedOnceForASlowCheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(clock.WithSlowdown(t.Context(), func() int { return 10 }), time.Hour)
+		defer cancel()
+
+		heard := make(chan string, 100)
+
+		notifier{
+			watchdog: 40 * time.Second, logger: zap.NewNop(),
+			send: func(message string) error {
+				heard <- message
+
+				return nil
+			},
+			check: func(ctx context.Context) error {
+				if len(heard) > 0 {
+					<-ctx.Done()
+				}
+
+				return ctx.Err()
+			},
+		}.run(ctx)
+
+		assert.Equal(t, []string{"READY=1", "EXTEND_TIMEOUT_USEC=300000000", "STOPPING=1"}, []string{<-heard, <-heard, <-heard})
+	})
 }
 
 func TestTheWatchdogOfAnotherProcessIsIgnored(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/daemon/server"
 	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/platform/hostspeed"
 	"github.com/keelson-project/keelson/internal/platform/pki"
 	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
@@ -34,6 +35,7 @@ func run(ctx context.Context, s *settings) error {
 
 	defer signal.Stop(hangups)
 
+	ctx = hostspeed.Measured(ctx)
 	secrets := &redact.Redactor{}
 	s.logger = secrets.Logger(cmp.Or(s.logger, zap.NewNop()))
 

@@ -28,6 +28,7 @@ type CheckResult string
 const (
 	CheckOK      CheckResult = "ok"
 	CheckSkipped CheckResult = "skipped" // the check could not run
+	CheckUnknown CheckResult = "unknown" // it timed out
 	CheckWarning CheckResult = "warning"
 	CheckFailed  CheckResult = "failed"
 )

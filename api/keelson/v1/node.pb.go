@@ -1024,7 +1024,7 @@ type NodeCheck struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Such as "new-pod", "static-pod/NAMESPACE/NAME" or "custom/NAME".
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// "ok", "skipped", "warning" or "failed".
+	// "ok", "skipped", "warning", "failed", or "unknown" after a timeout.
 	Result        string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -15,6 +15,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/cli/offline"
 	"github.com/keelson-project/keelson/internal/cli/term"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -30,7 +31,7 @@ func checkHost(t *term.Term, c *Connection) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that this host can run the kubelet, and suggest fixes",
 		Long: "Check that this host can run the kubelet. Without --canary it changes nothing, and needs neither keelsond nor a config.\n" +
-			"With --node, it shows the latest results of that node's agent.\nThe exit code is 1 if a check failed.",
+			"With --node, it shows the latest results of that node's agent.\nThe exit code is 1 if a check failed or timed out.",
 		Args: cobra.NoArgs,
 	}
 	file := command.Flags().StringP("file", "f", "", "check the host against this `CONFIG`: a file, a config directory, or - for standard input (default: the node's)")
@@ -125,7 +126,7 @@ func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error
 	for _, o := range outcomes {
 		rows = append(rows, row{o.Name, o.Result, o.Message, o.Fix})
 
-		if o.Result == host.CheckFailed {
+		if o.Result == host.CheckFailed || o.Result == host.CheckUnknown {
 			failed = term.ErrReported
 		}
 	}
@@ -134,7 +135,7 @@ func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error
 		return cmp.Or(t.Value(format, map[string][]row{"checks": rows}), failed)
 	}
 
-	colours := map[host.CheckResult]term.Colour{host.CheckSkipped: term.Blue, host.CheckWarning: term.Yellow, host.CheckFailed: term.Red}
+	colours := map[host.CheckResult]term.Colour{host.CheckSkipped: term.Blue, host.CheckUnknown: term.Yellow, host.CheckWarning: term.Yellow, host.CheckFailed: term.Red}
 
 	for _, r := range rows {
 		t.Out.Line(colours[r.Result], fmt.Sprintf("%-8s %-21s %s", r.Result, r.Name, strings.ReplaceAll(r.Message, "\n", " ")))
@@ -196,7 +197,7 @@ func summary(err error) string {
 
 // target asks the agent with a short timeout, since a hung agent is a reason to run doctor.
 func (c *Connection) target(ctx context.Context) (target doctor.Target, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := clock.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 
 	err = c.with(ctx, func(agent *client.Client) error {
@@ -219,7 +220,7 @@ func (c *Connection) target(ctx context.Context) (target doctor.Target, err erro
 
 		return nil
 	})
-	if deadline, _ := ctx.Deadline(); time.Until(deadline) <= 0 {
+	if deadline, has := ctx.Deadline(); ctx.Err() != nil || has && time.Until(deadline) <= 0 {
 		err = errors.New("it does not answer")
 	}
 

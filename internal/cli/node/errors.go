@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
@@ -56,7 +57,7 @@ func (p peer) translate(ctx context.Context, agent *client.Client, err error) er
 
 // diagnose connects again to get a typed error, because gRPC keeps only its text.
 func (p peer) diagnose(ctx context.Context, agent *client.Client, message string) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := clock.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 
 	err := agent.Probe(ctx)

@@ -53,7 +53,7 @@ func join(t *term.Term, c *Connection) *cobra.Command {
 	flags.StringVar(&f.nodeName, "node-name", "", "the `NAME` of the Node; the default is the whole hostname, in lower case")
 	flags.StringArrayVarP(&f.patches, "patch", "p", nil, "a `PATCH` on top of the cluster's settings: @FILE, a file, a directory, - or inline YAML; can be repeated")
 	flags.StringVar(&f.wait, "wait", "registered", "the `STATE` of the Node to wait for: registered or ready")
-	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long the whole join may take")
+	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long the whole join may take; the default is extended on a slow host")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -62,7 +62,7 @@ func join(t *term.Term, c *Connection) *cobra.Command {
 			return err
 		}
 
-		response, err := c.join(command.Context(), t, request, time.Now().Add(f.timeout))
+		response, err := c.join(command.Context(), t, request, time.Now().Add(f.timeout), flags.Changed("timeout"))
 		if err != nil {
 			return err
 		}
@@ -153,11 +153,17 @@ func (f joinFlags) readToken(t *term.Term) (string, error) {
 }
 
 // join retries while the agent is unavailable. A repeated Join continues where the last one stopped.
-func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.JoinRequest, deadline time.Time) (response *keelsonv1.JoinResponse, err error) {
+// Unless the deadline is exact, it ends only those retries, and the agent applies its own default.
+func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.JoinRequest, deadline time.Time, exact bool) (response *keelsonv1.JoinResponse, err error) {
 	// The agent enforces the deadline, so that it can report what it was waiting for. The grace period covers a hung agent.
 	const grace = 10 * time.Second
 
-	limited, cancel := context.WithDeadline(ctx, deadline.Add(grace))
+	limit := time.Until(deadline)
+	if !exact {
+		limit *= clock.MaxSlowdown
+	}
+
+	limited, cancel := context.WithTimeout(ctx, limit+grace)
 	defer cancel()
 
 	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Cap: 500 * time.Millisecond, Steps: math.MaxInt}
@@ -165,7 +171,10 @@ func (c *Connection) join(ctx context.Context, t *term.Term, request *keelsonv1.
 	for first := true; ; first = false {
 		code, retry, delay := codes.OK, false, backoff.Step()
 
-		request.Timeout = durationpb.New(max(time.Until(deadline), time.Millisecond))
+		if exact {
+			request.Timeout = durationpb.New(max(time.Until(deadline), time.Millisecond))
+		}
+
 		err = c.with(limited, func(agent *client.Client) error {
 			response, _, err = follow(t, agent.Join(limited, request), "wait", "drain")
 			code = status.Code(err)

@@ -87,7 +87,7 @@ func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
 	s.local.within(resyncInterval)
 
 	for _, check := range s.checks {
-		if result := s.results[check.Name]; result.Result == host.CheckFailed {
+		if result := s.results[check.Name]; result.Result == host.CheckFailed || result.Result == host.CheckUnknown {
 			step.Warn(doctor.Warning(check.Name, result))
 			s.notOK.within(retryInterval)
 		}

@@ -49,9 +49,11 @@ func warns(name string, warnings ...string) fact {
 	return controller(name, runtime.ControllerStatusSpec{State: runtime.ControllerReady, Warnings: warnings})
 }
 
-func failedCheck(name string) fact {
+func failedCheck(name string) fact { return checkWith(name, host.CheckFailed) }
+
+func checkWith(name string, outcome host.CheckResult) fact {
 	return func(f *diagnosis.Facts) {
-		result := host.HostCheckSpec{Result: host.CheckFailed, Message: "-", Fix: "-"}
+		result := host.HostCheckSpec{Result: outcome, Message: "-", Fix: "-"}
 		f.Checks = append(f.Checks, host.NewHostCheck(name, result))
 		warns("host.CheckController", doctor.Warning(name, result))(f)
 	}
@@ -107,6 +109,7 @@ func TestEffectsAreGroupedUnderTheirCause(t *testing.T) {
 			noContainerd, waits("host.ProfileController", reason.RuntimeUnavailable), waits(kubelet, reason.RuntimeUnavailable),
 			waits(loop, reason.RuntimeUnavailable), failedCheck("runtime-socket"), condition("Ready", "False", "container runtime is down"),
 		}},
+		"a check that timed out":           {"node !", []fact{checkWith("cni", host.CheckUnknown), condition("Ready", "False", noCNI)}},
 		"no containerd, unhealthy kubelet": {"containerd+", []fact{noContainerd, fails(kubelet, reason.KubeletUnhealthy, "")}},
 		"a config error names containerd":  {loop + " containerd", []fact{noContainerd, controller(loop, runtime.ControllerStatusSpec{State: "invalid", Message: "containerd"})}},
 		"CRI disabled":                     {"hostcheck/cri+", []fact{failedCheck("cri"), waits(kubelet, reason.RuntimeUnavailable)}},

@@ -90,7 +90,7 @@ func (s *Server) authenticate(ctx context.Context, conn net.Conn) (net.Conn, cal
 		return conn, who, err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 
 	secure := tls.Server(conn, s.node.TLS.Config())

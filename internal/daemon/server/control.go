@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
@@ -50,7 +51,7 @@ func (n *nodeService) ControlService(ctx context.Context, request *keelsonv1.Con
 
 // awaitService waits until the kubelet has finished starting or stopping.
 func (n *nodeService) awaitService(ctx context.Context) runtime.ServiceSpec {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := clock.WithTimeout(ctx, time.Minute)
 	defer cancel()
 
 	var last runtime.ServiceSpec
@@ -122,7 +123,7 @@ func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStr
 // awaitSecrets delays a request just after the daemon starts: the log already exists, but its secrets
 // are not known until the config is loaded. The timeout lets a node with no usable revision show its log.
 func (n *nodeService) awaitSecrets(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := clock.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 
 	if config, err := n.State.WatchFor(ctx, k8s.NewKubeletConfig(k8s.KubeletConfigSpec{}).Metadata(), state.WithEventTypes(state.Created)); err == nil {

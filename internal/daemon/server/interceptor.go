@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/platform/pki"
 )
@@ -81,6 +83,10 @@ type call struct {
 	rule            rule
 	service, method string
 	showSecrets     bool
+}
+
+func (c *call) Context() context.Context {
+	return clock.WithSlowdown(c.ServerStream.Context(), c.server.slowdown)
 }
 
 func (c *call) run(handle func() error) error {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/workflow/membership"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -47,7 +48,13 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(stream.Context(), timeout)
+	// A timeout that the caller gives is kept to the second.
+	withTimeout := context.WithTimeout
+	if request.GetTimeout() == nil {
+		withTimeout = clock.WithTimeout
+	}
+
+	ctx, cancel := withTimeout(stream.Context(), timeout)
 	defer cancel()
 
 	join := membership.JoinRequest{JoinArgs: invitation, Author: callerOf(ctx).name, NodeName: name, WaitReady: request.GetWaitReady(), Patches: layersOf(request.GetPatches())}

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
@@ -63,6 +64,8 @@ type Server struct {
 	connections, calls *quota
 	// gRPC limits the request size per server, so admins get a separate server.
 	admins, others *backend
+	// slowdown is that of the context of Serve, from which gRPC does not derive those of calls.
+	slowdown clock.Slowdown
 }
 
 // New returns a server on which only the given resource types can be read.
@@ -99,6 +102,8 @@ func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *Server {
 // A listener that is not a Unix socket requires Node.TLS.
 func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) {
 	var running sync.WaitGroup
+
+	s.slowdown = clock.SlowdownOf(ctx)
 
 	for _, b := range []*backend{s.admins, s.others} {
 		running.Go(func() { _ = b.server.Serve(b) }) // it returns only after Stop

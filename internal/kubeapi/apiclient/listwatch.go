@@ -78,7 +78,7 @@ func (l *ListWatch) watchOnce(ctx context.Context, opened func() error, handle f
 	// The timeout is random so that nodes that started together do not reconnect together.
 	seconds := 300 + rand.N(300)
 
-	ctx, cancel := withTimeout(ctx, time.Duration(seconds)*time.Second+RequestTimeout)
+	ctx, cancel := context.WithTimeout(quiet(ctx), time.Duration(seconds)*time.Second+RequestTimeout)
 	defer cancel()
 
 	stream, err := l.request().Param("watch", "true").Param("allowWatchBookmarks", "true").

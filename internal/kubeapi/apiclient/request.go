@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // RequestTimeout limits every request except a watch.
@@ -25,14 +27,12 @@ const RequestTimeout = 20 * time.Second
 // ErrNoCredential means that no request can be made until the kubelet has obtained a certificate.
 var ErrNoCredential = errors.New("the kubelet has no valid client certificate")
 
-// withTimeout also stops client-go from logging to standard error.
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), timeout)
-}
+// quiet stops client-go from logging to standard error.
+func quiet(ctx context.Context) context.Context { return klog.NewContext(ctx, klog.Logger{}) }
 
 // Do sends a request once.
 func Do(ctx context.Context, request *rest.Request) rest.Result {
-	ctx, cancel := withTimeout(ctx, RequestTimeout)
+	ctx, cancel := clock.WithTimeout(quiet(ctx), RequestTimeout)
 	defer cancel()
 
 	return request.MaxRetries(0).Do(ctx)
@@ -71,7 +71,7 @@ func Explain(err error) error {
 	case apierrors.IsUnauthorized(err):
 		return errors.New("it refuses the kubelet's client certificate; check the clocks, and that this is the cluster that the node joined")
 	case errors.Is(err, context.DeadlineExceeded):
-		return errors.New("the request timed out")
+		return clock.Timeoutf("the request timed out")
 	default:
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 const (
@@ -71,7 +73,7 @@ func (c Client) Find(ctx context.Context, path string, into any) error {
 }
 
 func (c Client) get(ctx context.Context, path string, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint+path, nil)

@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -29,7 +30,7 @@ const (
 
 const (
 	// timeout allows for a cold disk. A kubelet usually answers in a tenth of a second.
-	timeout    = time.Minute // a host that is short of CPU can take over 20 s
+	timeout    = time.Minute
 	tempPrefix = "keelson-vet-"
 )
 
@@ -70,7 +71,7 @@ func check(ctx context.Context, run Runner, tempDir, kubeletDir string, in kubel
 		return nil, fmt.Errorf("write the kubelet's files: %w", err)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	var output tail
@@ -92,7 +93,7 @@ func removeStaleDirs(tempDir string) {
 			continue
 		}
 
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 3*timeout {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 2*clock.MaxSlowdown*timeout {
 			_ = os.RemoveAll(filepath.Join(tempDir, entry.Name()))
 		}
 	}
@@ -126,7 +127,7 @@ func VersionWith(ctx context.Context, run Runner) (string, error) {
 }
 
 func versionOf(ctx context.Context, program string, run Runner) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	var output tail

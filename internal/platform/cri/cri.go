@@ -4,6 +4,7 @@ package cri
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // Info is a runtime's status and configuration. Fields that it does not report are empty.
@@ -51,7 +54,7 @@ func Dial(endpoint string) (*grpc.ClientConn, error) {
 
 // Inspect queries a runtime. It fails if the runtime does not answer or does not serve the CRI.
 func Inspect(ctx context.Context, endpoint string) (Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	conn, err := Dial(endpoint)
@@ -66,7 +69,7 @@ func Inspect(ctx context.Context, endpoint string) (Info, error) {
 	if status.Code(err) == codes.Unimplemented {
 		return Info{}, fmt.Errorf("%s does not serve the CRI: remove cri from disabled_plugins in containerd's config", endpoint)
 	} else if err != nil {
-		return Info{}, fmt.Errorf("%s does not answer", endpoint)
+		return Info{}, noAnswer(ctx, endpoint, err)
 	}
 
 	var (
@@ -90,7 +93,21 @@ func Inspect(ctx context.Context, endpoint string) (Info, error) {
 		info.CgroupDriver = strings.ToLower(response.GetLinux().GetCgroupDriver().String())
 	}
 
+	// A call that ran out of time must not pass for one that the runtime lacks.
+	if ctx.Err() != nil {
+		return Info{}, noAnswer(ctx, endpoint, nil)
+	}
+
 	return info, nil
+}
+
+// noAnswer describes a failed call. If that timed out, the error matches context.DeadlineExceeded.
+func noAnswer(ctx context.Context, endpoint string, err error) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) || status.Code(err) == codes.DeadlineExceeded {
+		return clock.Timeoutf("%s does not answer in time", endpoint)
+	}
+
+	return fmt.Errorf("%s does not answer", endpoint)
 }
 
 // notReadyReason treats a missing condition as not ready, as the kubelet does.

@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // Pod is a pod that has a sandbox.
@@ -21,7 +23,7 @@ type Pod struct {
 
 // Pods lists a runtime's pods. It includes stopped sandboxes, because after a reboot all of them are stopped.
 func Pods(ctx context.Context, endpoint string) ([]Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	var pods []Pod
@@ -42,7 +44,7 @@ func Pods(ctx context.Context, endpoint string) ([]Pod, error) {
 // RemovePods stops and removes all of a runtime's pods. Host-network pods are removed last,
 // because the CNI plugin's pod may be needed to tear down the networks of the others.
 func RemovePods(ctx context.Context, endpoint string) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	ctx, cancel := clock.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 
 	return withSandboxes(ctx, endpoint, func(client runtimeapi.RuntimeServiceClient, sandboxes []*runtimeapi.PodSandbox) (errs error) {
@@ -90,7 +92,7 @@ func withSandboxes(ctx context.Context, endpoint string, use func(runtimeapi.Run
 
 	response, err := client.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 	if err != nil {
-		return fmt.Errorf("%s does not answer", endpoint)
+		return noAnswer(ctx, endpoint, err)
 	}
 
 	return use(client, response.GetItems())

@@ -3,7 +3,6 @@ package cri
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -11,6 +10,8 @@ import (
 
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // Sandbox is one instance of a pod.
@@ -32,7 +33,7 @@ type Container struct {
 
 // Sandboxes returns the newest sandbox of each pod, by the pod's <namespace>/<name>.
 func Sandboxes(ctx context.Context, endpoint string) (map[string]Sandbox, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	newest := map[string]Sandbox{}
@@ -40,7 +41,7 @@ func Sandboxes(ctx context.Context, endpoint string) (map[string]Sandbox, error)
 	return newest, withSandboxes(ctx, endpoint, func(client runtimeapi.RuntimeServiceClient, sandboxes []*runtimeapi.PodSandbox) error {
 		listed, err := client.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
 		if err != nil {
-			return fmt.Errorf("%s does not answer", endpoint)
+			return noAnswer(ctx, endpoint, err)
 		}
 
 		byID := map[string]Sandbox{}
@@ -70,7 +71,7 @@ func Sandboxes(ctx context.Context, endpoint string) (map[string]Sandbox, error)
 
 // RemovePod removes the sandboxes of the pod <namespace>/<name>, with their containers.
 func RemovePod(ctx context.Context, endpoint, pod string) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	return withSandboxes(ctx, endpoint, func(client runtimeapi.RuntimeServiceClient, sandboxes []*runtimeapi.PodSandbox) (errs error) {
@@ -87,7 +88,7 @@ func RemovePod(ctx context.Context, endpoint, pod string) error {
 // SandboxImage returns the runtime's sandbox image, or "" if that has not been pulled or is not known. containerd 2 does not
 // report which one it uses, so there it is recognized by its usual name.
 func SandboxImage(ctx context.Context, endpoint string, runtime Info) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	conn, err := Dial(endpoint)

@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
@@ -24,6 +26,9 @@ type apiFacts struct {
 
 const apiTimeout = 3 * time.Second
 
+// errNoAnswer may be due to this host's load. A connection that is never accepted is not: the kernel makes it.
+var errNoAnswer = errors.New("it accepts connections, but did not answer in time")
+
 func queryAPIServer(ctx context.Context, l *launch.Launch, token string) apiFacts {
 	endpoint, err := url.Parse(l.Secrets.Endpoint)
 	authorities := x509.NewCertPool()
@@ -32,7 +37,7 @@ func queryAPIServer(ctx context.Context, l *launch.Launch, token string) apiFact
 		return apiFacts{}
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 
 	facts := getVersion(ctx, endpoint, token, &tls.Config{RootCAs: authorities})
@@ -71,14 +76,26 @@ func getVersion(ctx context.Context, endpoint *url.URL, token string, config *tl
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 
-	// The transport needs its own timeouts: it continues a handshake after the request is cancelled.
+	var connected atomic.Bool
+
+	// The transport would continue a dial or a handshake after the request is cancelled.
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true,
-		DialContext: (&net.Dialer{Timeout: apiTimeout}).DialContext, TLSHandshakeTimeout: apiTimeout,
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err == nil {
+				connected.Store(true)
+				context.AfterFunc(ctx, func() { _ = conn.Close() })
+			}
+
+			return conn, err
+		},
 	}
 
 	response, err := transport.RoundTrip(request)
-	if err != nil {
+	if err != nil && connected.Load() && ctx.Err() != nil {
+		return apiFacts{host: endpoint.Host, err: errNoAnswer}
+	} else if err != nil {
 		return apiFacts{host: endpoint.Host, err: err}
 	}
 
@@ -114,8 +131,10 @@ func evaluateAPIServer(api apiFacts) findings {
 			certificate.NotBefore.Format(time.RFC3339), certificate.NotAfter.Format(time.RFC3339)).fix("correct the clock, or renew the certificate")
 	case noAddress:
 		return failed("the name %s cannot be resolved", lookup.Name).fix("check cluster.controlPlane.endpoint and the host's DNS")
+	case errors.Is(api.err, errNoAnswer):
+		return timedOut("could not tell whether %s works: %v", api.host, api.err).fix("check the load on this host and on the API server, and try again")
 	case timeout != nil && timeout.Timeout():
-		return failed("%s did not answer within %s", api.host, apiTimeout).fix(checkRoute)
+		return failed("%s cannot be reached: it accepts no connection", api.host).fix(checkRoute)
 	case api.err != nil:
 		return failed("%s cannot be reached: %v", api.host, rootCause(api.err)).fix(checkRoute)
 	case api.status >= http.StatusInternalServerError:

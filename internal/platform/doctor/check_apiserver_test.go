@@ -75,7 +75,7 @@ func TestAPIServerAndClock(t *testing.T) {
 		"another CA":   {evaluateAPIServer(query(foreign, "--kubeconfig=k")), "failed: .*not from the cluster's CA"},
 		"other name":   {evaluateAPIServer(facts(0, http.StatusOK, net.IPv4(192, 0, 2, 1))), "failed: .*valid for 192.0.2.1"},
 		"server error": {evaluateAPIServer(facts(0, http.StatusBadGateway, loopback)), "failed: .*502"},
-		"timeout":      {evaluateAPIServer(apiFacts{host: "h", err: context.DeadlineExceeded}), "failed: h did not answer"},
+		"timeout":      {evaluateAPIServer(apiFacts{host: "h", err: context.DeadlineExceeded}), "failed: h cannot be reached"},
 		"no address":   {evaluateAPIServer(apiFacts{host: "h", err: &net.DNSError{Name: "h"}}), "failed: the name h cannot be resolved"},
 		"expired":      {evaluateAPIServer(farOff), "failed: by this host's clock"},
 		"in sync":      {clock(healthy), "ok"},
@@ -83,6 +83,22 @@ func TestAPIServerAndClock(t *testing.T) {
 		"far behind":   {clock(farOff), "failed: .*180 minutes behind"},
 		"no time":      {clock(query(goneSecrets, "--kubeconfig=k")), "skipped"},
 	})
+}
+
+func TestAnAPIServerThatIsSlowToAnswerIsUnknownAndRefusesAChange(t *testing.T) {
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+
+	defer func() { _ = silent.Close() }()
+
+	l := checkerOf(t, specOf("", "--kubeconfig=k"), nil).Launch
+	_, l.Secrets = serve(t, 0, http.StatusOK, net.IPv4(127, 0, 0, 1), "")
+	l.Secrets.Endpoint = "https://" + silent.Addr().String()
+
+	found := HostChecker{}.CheckAPIServer(t.Context(), l, false)
+	require.Len(t, found, 1)
+	assert.Contains(t, found[0].Message, "could not tell")
+	assertRows(t, map[string]row{"doctor": {evaluateAPIServer(apiFacts{host: "h", err: errNoAnswer}), "unknown: could not tell"}})
 }
 
 func TestCheckAPIServerPointsAtTheSettingToChange(t *testing.T) {

@@ -63,6 +63,8 @@ func checkCRI(c *checker) findings {
 	switch runtime := c.runtime(); {
 	case runtime.socketErr != nil:
 		return runtime.skipIfUnavailable()
+	case errors.Is(runtime.criErr, context.DeadlineExceeded):
+		return timedOut("%v", runtime.criErr).fix("look for a lack of CPU or a slow disk, and see `journalctl -u containerd`")
 	case runtime.criErr != nil:
 		return failed("%v", runtime.criErr).fix(fix)
 	case runtime.RuntimeFault != "":

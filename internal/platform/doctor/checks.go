@@ -14,6 +14,7 @@ import (
 
 	"github.com/siderolabs/gen/panicsafe"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/resources/host"
 )
 
@@ -129,17 +130,18 @@ func (check *Check) runWithTimeout(ctx context.Context, c *checker) findings {
 		}()
 	}
 
+	ctx, cancel := clock.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+
 	select {
 	case found := <-done:
 		return found
 	case <-ctx.Done():
-		return nil
-	case <-time.After(checkTimeout):
-		return failed("the check timed out after %s", checkTimeout).fix("look for an unresponsive disk or network mount")
+		return timedOut("the check timed out").fix("look for a lack of CPU, or an unresponsive disk or network mount")
 	}
 }
 
-// Warning returns the line that a failed check adds to the node's warnings.
+// Warning returns the line that a check that failed or timed out adds to the node's warnings.
 func Warning(name string, result host.HostCheckSpec) string {
 	return fmt.Sprintf("host check %s: %s; %s", name, result.Message, result.Fix)
 }

@@ -37,6 +37,11 @@ func warning(format string, args ...any) findings {
 	return newFinding(host.CheckWarning, nil, format, args...)
 }
 
+// timedOut says nothing about the host, so it is never the cause of another problem.
+func timedOut(format string, args ...any) findings {
+	return newFinding(host.CheckUnknown, nil, format, args...)
+}
+
 // failed is a failure that does not refuse a change.
 func failed(format string, args ...any) findings {
 	return newFinding(host.CheckFailed, nil, format, args...)
@@ -87,7 +92,7 @@ func (found findings) orOK(format string, args ...any) findings {
 
 // summary returns the worst result, with the messages and fixes of all findings, worst first.
 func (found findings) summary() host.HostCheckSpec {
-	order := []host.CheckResult{host.CheckFailed, host.CheckWarning, host.CheckSkipped, host.CheckOK}
+	order := []host.CheckResult{host.CheckFailed, host.CheckUnknown, host.CheckWarning, host.CheckSkipped, host.CheckOK}
 	worstFirst := func(a, b finding) int { return slices.Index(order, a.Result) - slices.Index(order, b.Result) }
 
 	var (

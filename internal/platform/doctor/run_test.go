@@ -35,7 +35,7 @@ func TestACheckThatHangsOrPanicsDelaysNoOther(t *testing.T) {
 
 		for range 2 {
 			results, last := run()
-			assert.Equal(t, map[string]host.CheckResult{"slow": host.CheckFailed, "buggy": host.CheckSkipped, "quick": host.CheckOK}, results)
+			assert.Equal(t, map[string]host.CheckResult{"slow": host.CheckUnknown, "buggy": host.CheckSkipped, "quick": host.CheckOK}, results)
 			assert.Equal(t, "slow", last)
 		}
 

@@ -16,6 +16,7 @@ import (
 	"github.com/siderolabs/gen/xslices"
 	"golang.org/x/sys/unix"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/resources/host"
 )
 
@@ -182,7 +183,7 @@ func (r *resolver) resolve(ctx context.Context, name string) []netip.Addr {
 	}
 
 	if time.Now().After(r.expires) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		ctx, cancel := clock.WithTimeout(ctx, timeout)
 		defer cancel()
 
 		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name)

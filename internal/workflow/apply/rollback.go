@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
@@ -44,7 +45,7 @@ func (a *activator) evictRejectedPods(ctx context.Context, c *change) {
 	// Only a kubelet that works can stop them. Their controllers replace them in any case.
 	timeout := 5 * time.Second
 	if s.Service.Healthy && s.Service.Failures == 0 {
-		timeout = time.Minute
+		timeout = time.Minute * clock.SlowdownOf(ctx).Factor()
 	}
 
 	if a.uncordon == nil {

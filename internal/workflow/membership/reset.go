@@ -13,6 +13,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -218,7 +219,7 @@ func (s *shared) clear(ctx context.Context, backup, patches string, before, whil
 func (s *shared) stopKubelet(ctx context.Context) error {
 	const timeout = time.Minute
 
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	if err := s.Supervisor.Send(limited, service.Stop); err != nil {
@@ -233,7 +234,7 @@ func (s *shared) stopKubelet(ctx context.Context) error {
 // deleteResources deletes the resources derived from a revision. Their controllers would not:
 // a controller keeps its last output when an input disappears.
 func (s *shared) deleteResources(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // another controller may hold a finalizer
+	ctx, cancel := clock.WithTimeout(ctx, 10*time.Second) // another controller may hold a finalizer
 	defer cancel()
 
 	for _, kind := range s.ClearOnReset {

@@ -11,6 +11,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -125,9 +126,9 @@ func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool,
 	}
 }
 
-// Until reports whether the node reaches a state within the timeout.
+// Until reports whether the node reaches a state within the timeout, which is longer on a slow host.
 func Until(ctx context.Context, st state.State, timeout time.Duration, reached func(Snapshot) bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	return Watch(ctx, st, func(s Snapshot) (bool, time.Time) { return reached(s), time.Time{} }) == nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/containerd/errdefs"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -57,7 +58,7 @@ func (b *Backend) Start(ctx context.Context, l *launch.Launch) (started runner.K
 	b.starting.Lock()
 	defer b.starting.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, startTimeout)
 	defer cancel()
 
 	err = b.connect(ctx, l.RuntimeEndpoint(), func(ctx context.Context, c *client) error {

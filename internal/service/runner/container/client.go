@@ -17,6 +17,7 @@ import (
 	"github.com/containerd/log"
 	"github.com/sirupsen/logrus"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -69,7 +70,7 @@ func dial(ctx context.Context, endpoint string, use func(context.Context, *clien
 
 // answers works after ctx's deadline too, since a hung containerd is what makes a call exceed it.
 func (c *client) answers(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
+	ctx, cancel := clock.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
 	defer cancel()
 
 	_, err := c.Version(ctx)

@@ -15,6 +15,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
@@ -124,7 +125,7 @@ func (c *client) fetch(ctx context.Context, ref reference.Named, progress func(s
 
 // find looks among the agent's images and then the pods'. A digest is found under any name.
 func (c *client) find(ctx context.Context, ref reference.Named) (images.Image, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
 	filter := fmt.Sprintf("name==%q", ref)
@@ -150,7 +151,7 @@ func (c *client) isComplete(ctx context.Context, image images.Image) bool {
 }
 
 func (c *client) unpack(ctx context.Context, name string, progress func(string)) error {
-	lookupCtx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	lookupCtx, cancel := clock.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
 	image, err := c.GetImage(lookupCtx, name)

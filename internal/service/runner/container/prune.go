@@ -11,6 +11,7 @@ import (
 
 	"github.com/containerd/containerd/v2/core/images"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/resources/config"
 )
@@ -39,7 +40,7 @@ func (b *Backend) Prune(ctx context.Context, keep []config.Pin) error {
 		return nil
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, startTimeout)
 	defer cancel()
 
 	return dial(ctx, endpoint, func(ctx context.Context, c *client) error {

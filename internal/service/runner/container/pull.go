@@ -150,7 +150,7 @@ func (p *pullProgress) watch(ctx context.Context, report func(amount string), pu
 			if received := p.received.Load(); received != seen {
 				seen, lastData = received, time.Now()
 				report(fmt.Sprintf("%d of %d MiB", received>>20, max(received, p.expected.Load())>>20))
-			} else if time.Since(lastData) >= stallTimeout {
+			} else if clock.SlowdownOf(ctx).Exceeds(time.Since(lastData), stallTimeout) {
 				cancel(fmt.Errorf("no data received for %s", stallTimeout))
 			}
 		}

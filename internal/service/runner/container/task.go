@@ -22,6 +22,7 @@ import (
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/runner/proc"
@@ -114,7 +115,7 @@ func (c *client) isRunning(ctx context.Context, id string) bool {
 // remove kills and deletes a container with its task and snapshot, even after ctx has ended.
 // The status is nil if it is not known.
 func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
+	ctx, cancel := clock.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 
 	container, err := c.LoadContainer(ctx, id)

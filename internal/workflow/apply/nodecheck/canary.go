@@ -29,7 +29,7 @@ import (
 const (
 	// canaryFile must not start with "keelson_": the supervisor removes such files unless the config has their pods.
 	canaryFile = "keelson-canary.json"
-	// canaryTimeout limits the start and the removal of a canary, each. It allows for a host that is short of CPU.
+	// canaryTimeout limits the start and the removal of a canary, each.
 	canaryTimeout = 45 * time.Second
 	// sparePodSlots is how many slots must be free. The kubelet would preempt a pod to admit a static one, and
 	// the scheduler may place more pods before it has seen the canary.
@@ -65,7 +65,7 @@ func (t target) checkNewPod(ctx context.Context) Result {
 
 	switch {
 	case err != nil:
-		return failed("containerd: %v", err)
+		return failed("containerd: %w", err)
 	case c.image == "" && len(sandboxes) == 0:
 		return limited(skipped("no pod was started, because containerd may not have pulled its sandbox image yet"))
 	case c.image == "":
@@ -124,10 +124,15 @@ func (t target) canaryObstacle(s nodestate.Snapshot, sandboxes map[string]cri.Sa
 // runSandboxOnly is the weaker check. It preempts nothing, but none of the kubelet's settings apply to it.
 func (c canary) runSandboxOnly(ctx context.Context, obstacle string) Result {
 	try := func(id string, hostNetwork bool) error {
-		ctx, cancel := context.WithTimeout(ctx, canaryTimeout)
+		ctx, cancel := clock.WithTimeout(ctx, canaryTimeout)
 		defer cancel()
 
-		return cri.TrySandbox(ctx, c.RuntimeEndpoint(), id, c.runtime, hostNetwork)
+		err := cri.TrySandbox(ctx, c.RuntimeEndpoint(), id, c.runtime, hostNetwork)
+		if err != nil && ctx.Err() != nil {
+			return clock.Timeoutf("it had not done so after %s", canaryTimeout)
+		}
+
+		return err
 	}
 
 	const format = "no canary pod was started, because %s; instead, containerd started a sandbox%s, which does not test the kubelet's settings"
@@ -138,7 +143,7 @@ func (c canary) runSandboxOnly(ctx context.Context, obstacle string) Result {
 	}
 
 	if err := try(c.id+"-host", true); err != nil {
-		return failed("containerd could not start and remove a sandbox: %v", err)
+		return failed("containerd could not start and remove a sandbox: %w", err)
 	}
 
 	return limited(ok(format, obstacle, " on the host's network"))
@@ -165,11 +170,11 @@ func (c canary) run(ctx context.Context) Result {
 	took := time.Since(began).Round(10 * time.Millisecond)
 
 	if err := fsutil.Remove(file); err != nil {
-		return failed("the canary pod could not be removed: %v", err)
+		return failed("the canary pod could not be removed: %w", err)
 	} else if startErr != nil {
-		return failed("a new pod did not start: %v", startErr)
+		return failed("a new pod did not start: %w", startErr)
 	} else if err := await(ctx, c.isGone); err != nil {
-		return failed("a deleted pod was not removed: %v", err)
+		return failed("a deleted pod was not removed: %w", err)
 	}
 
 	// The kubelet would collect the stopped sandbox within a minute, or at its next start, which that would delay.
@@ -215,16 +220,20 @@ func (c canary) isGone(ctx context.Context) (bool, error) {
 }
 
 func await(ctx context.Context, done func(context.Context) (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, canaryTimeout)
+	ctx, cancel := clock.WithTimeout(ctx, canaryTimeout)
 	defer cancel()
 
-	for ; ctx.Err() == nil; clock.Sleep(ctx, 100*time.Millisecond) {
+	for ctx.Err() == nil {
+		began := time.Now()
 		if isDone, err := done(ctx); isDone {
 			return err
 		}
+
+		// On a slow host, constant polling would take the CPU that the pod needs.
+		clock.Sleep(ctx, max(100*time.Millisecond, 2*time.Since(began)))
 	}
 
-	return fmt.Errorf("the kubelet had not done so after %s; see `keelson logs`", canaryTimeout)
+	return clock.Timeoutf("the kubelet had not done so after %s; see `keelson logs`", canaryTimeout)
 }
 
 // rootError drops the layers that the kubelet wraps around an error from containerd.

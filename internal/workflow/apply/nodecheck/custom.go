@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -49,7 +50,7 @@ func checkURL(ctx context.Context, check machineconfig.Check) Result {
 
 	switch response, err := get(ctx, transport, check.URL, nil, check.Timeout); {
 	case err != nil:
-		return failed("%v", err)
+		return failed("%w", err)
 	case response.code >= http.StatusBadRequest:
 		var body tail
 
@@ -63,7 +64,7 @@ func checkURL(ctx context.Context, check machineconfig.Check) Result {
 
 // checkCommand runs the command in its own process group, so that a timeout also ends its children.
 func checkCommand(ctx context.Context, check machineconfig.Check, environment []string) Result {
-	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
+	ctx, cancel := clock.WithTimeout(ctx, check.Timeout)
 	defer cancel()
 
 	var output tail
@@ -78,9 +79,9 @@ func checkCommand(ctx context.Context, check machineconfig.Check, environment []
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return ok("it exits with 0")
 	case ctx.Err() != nil:
-		return failed("it did not end in %s%v", check.Timeout, output)
+		return failed("%w%v", clock.Timeoutf("it did not end in %s", check.Timeout), output)
 	default:
-		return failed("%v%v", err, output)
+		return failed("%w%v", err, output)
 	}
 }
 

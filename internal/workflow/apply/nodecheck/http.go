@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // maxBody is the kubelet's own limit for a list of static pods.
@@ -21,7 +23,7 @@ func (r response) String() string { return fmt.Sprint(r.code, " ", http.StatusTe
 
 // get makes one request, on a connection of its own. Its errors do not quote the URL, which may hold a secret.
 func get(ctx context.Context, transport *http.Transport, url string, header http.Header, timeout time.Duration) (response, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := clock.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -48,7 +50,7 @@ func get(ctx context.Context, transport *http.Transport, url string, header http
 
 func withoutURL(ctx context.Context, err error, timeout time.Duration) error {
 	if ctx.Err() != nil {
-		return fmt.Errorf("there was no answer in %s", timeout)
+		return clock.Timeoutf("there was no answer in %s", timeout)
 	}
 
 	return errors.Unwrap(err) // net/http returns a *url.Error

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -38,7 +39,7 @@ func (t target) checkAPI(ctx context.Context) Result {
 
 	switch {
 	case err != nil:
-		return failed("kubectl logs and exec cannot reach the kubelet at %s: %v", address, err)
+		return failed("kubectl logs and exec cannot reach the kubelet at %s: %w", address, err)
 	case response.code == http.StatusUnauthorized && config.Certificates != nil:
 		return failed("the kubelet at %s does not accept client certificates from the cluster's CA, so kubectl logs and exec fail", address)
 	case response.code >= http.StatusInternalServerError:
@@ -84,8 +85,8 @@ func (t target) checkHeartbeat(ctx context.Context) Result {
 
 	switch faults := t.HeartbeatFaults(); {
 	case err != nil:
-		return failed("the node's Lease cannot be read from %v", err)
-	case renewed.Before(s.Service.Started) || age > period+slack:
+		return failed("the node's Lease cannot be read from %w", err)
+	case renewed.Before(s.Service.Started) || clock.SlowdownOf(ctx).Exceeds(age-period, slack):
 		return failed("the kubelet has not renewed its Lease for %s; see `keelson logs`", age.Round(time.Second))
 	case !s.Connected():
 		return failed("the cluster receives no status from the Node; see `keelson logs`")

@@ -34,7 +34,7 @@ type Check struct {
 	Name string
 	// Advisory is set if a failure is only reported.
 	Advisory bool
-	// Grace is how long the check may keep failing after a change, while the node settles.
+	// Grace is how long the check may keep failing after a change, while the node settles. It is longer on a slow host.
 	Grace time.Duration
 	Run   func(context.Context) Result
 }
@@ -52,8 +52,8 @@ type Result struct {
 	Limited bool
 }
 
-// Failed is false for a check that was skipped, or has only a warning.
-func (r Result) Failed() bool { return r.Status == host.CheckFailed }
+// Failed is false for a check that was skipped, or has only a warning. It is true for one that timed out, which must not pass a change.
+func (r Result) Failed() bool { return r.Status == host.CheckFailed || r.Status == host.CheckUnknown }
 
 func ok(format string, args ...any) Result {
 	return Result{Status: host.CheckOK, Message: fmt.Sprintf(format, args...)}
@@ -67,8 +67,14 @@ func warning(format string, args ...any) Result {
 	return Result{Status: host.CheckWarning, Message: fmt.Sprintf(format, args...)}
 }
 
+// failed returns an unknown result instead, if it wraps a timeout with %w.
 func failed(format string, args ...any) Result {
-	return Result{Status: host.CheckFailed, Message: fmt.Sprintf(format, args...)}
+	err := fmt.Errorf(format, args...)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return Result{Status: host.CheckUnknown, Message: err.Error()}
+	}
+
+	return Result{Status: host.CheckFailed, Message: err.Error()}
 }
 
 func pending(format string, args ...any) Result {

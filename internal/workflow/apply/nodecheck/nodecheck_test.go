@@ -220,7 +220,7 @@ func TestCustomChecks(t *testing.T) {
 		"^ok: it exits with 0$":                                   shell("true"),
 		"^failed: exit status 3: out\nerr$":                       shell("echo out; echo err >&2; exit 3"),
 		"^failed: exit status 1: x{997}end$":                      shell("head -c 100000 /dev/zero | tr '\\0' x; printf end; false"),
-		"^failed: it did not end in 1ms$":                         {Command: []string{"sleep", "600"}, Timeout: time.Millisecond},
+		"^unknown: it did not end in 1ms$":                        {Command: []string{"sleep", "600"}, Timeout: time.Millisecond},
 		"^failed: .*/absent: no such file":                        {Command: []string{"/absent"}, Timeout: time.Minute},
 		"^ok: it answers 200 OK$":                                 {URL: server.URL, Timeout: time.Minute},
 		"^failed: it answers 503 Service Unavailable: not ready$": {URL: server.URL + "/x", Timeout: time.Minute},

@@ -24,7 +24,7 @@ func (t target) checkPodSources(ctx context.Context) Result {
 	const effect = "until the kubelet has read it, deleted pods stay Terminating"
 
 	if _, err := os.ReadDir(t.Settings.StaticPodPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return failed("the directory of static pods cannot be read: %v; %s", err, effect)
+		return failed("the directory of static pods cannot be read: %w; %s", err, effect)
 	} else if t.Settings.StaticPodURL == "" {
 		return ok("every source of static pods can be read")
 	}
@@ -33,7 +33,7 @@ func (t target) checkPodSources(ctx context.Context) Result {
 
 	switch response, err := get(ctx, &http.Transport{Proxy: http.ProxyFromEnvironment}, t.Settings.StaticPodURL, t.Settings.StaticPodURLHeader, 10*time.Second); {
 	case err != nil:
-		return failed("staticPodListURL cannot be read: %v; %s", err, effect)
+		return failed("staticPodListURL cannot be read: %w; %s", err, effect)
 	case response.code != http.StatusOK:
 		return failed("staticPodListURL answers %v; %s", response, effect)
 	case len(response.body) > 0 && (yaml.Unmarshal(response.body, &object) != nil || object.Kind != "Pod" && object.Kind != "PodList"):

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
@@ -24,6 +25,8 @@ type manifest struct {
 	modified time.Time
 	// pod has no name if the file is not a Pod.
 	pod corev1.Pod
+	// slowdown extends the pod's times to stop and start.
+	slowdown clock.Slowdown
 }
 
 func (t target) manifests() (found []manifest) {
@@ -70,8 +73,10 @@ func (t target) staticPodChecks() (checks []Check) {
 		checks = append(checks, Check{Name: "static-pod/" + m.id(), Grace: m.startTimeout(), Run: func(ctx context.Context) Result {
 			sandboxes, err := cri.Sandboxes(ctx, t.RuntimeEndpoint())
 			if err != nil {
-				return failed("containerd: %v", err)
+				return failed("containerd: %w", err)
 			}
+
+			m.slowdown = clock.SlowdownOf(ctx)
 
 			return t.checkStaticPod(m, sandboxes, func() []logformat.Entry { return t.Log.Recent(0) })
 		}})
@@ -90,7 +95,7 @@ func (t target) checkStaticPod(m manifest, sandboxes map[string]cri.Sandbox, log
 		}
 	}
 
-	result.Pending = result.Pending && time.Since(m.modified) < m.startTimeout()
+	result.Pending = result.Pending && !m.slowdown.Exceeds(time.Since(m.modified), m.startTimeout())
 
 	return result
 }
@@ -104,7 +109,7 @@ func (m manifest) compare(sandbox cri.Sandbox, now time.Time) Result {
 	switch age := now.Sub(m.modified); {
 	case m.pod.Name == "":
 		return failed("%s is not a valid Pod; correct or remove it", m.file)
-	case sandbox.Created.IsZero() || sandbox.Created.Before(m.modified) && age >= 0 && age < m.stopTime():
+	case sandbox.Created.IsZero() || sandbox.Created.Before(m.modified) && age >= 0 && !m.slowdown.Exceeds(age, m.stopTime()):
 		return pending("the kubelet has not started it; see `keelson logs`")
 	}
 
@@ -130,6 +135,10 @@ func (n Node) StaticPodWarnings(ctx context.Context) (warnings []string) {
 		return nil
 	}
 
+	// The status must not wait for a slow containerd.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+
 	sandboxes := sync.OnceValues(func() (map[string]cri.Sandbox, error) { return cri.Sandboxes(ctx, t.RuntimeEndpoint()) })
 	log := sync.OnceValue(func() []logformat.Entry { return t.Log.Recent(0) })
 
@@ -139,6 +148,7 @@ func (n Node) StaticPodWarnings(ctx context.Context) (warnings []string) {
 			return nil // the status reports containerd itself
 		}
 
+		m.slowdown = clock.SlowdownOf(ctx)
 		if result := t.checkStaticPod(m, running, log); result.Failed() && !result.Pending {
 			warnings = append(warnings, fmt.Sprintf("static pod %s: %s", m.id(), result.Message))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
@@ -223,8 +224,9 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 func (c *change) awaitStartup(ctx context.Context, good *store.Revision) {
 	const timeout = 10 * time.Second
 
-	if left := timeout - time.Since(c.AgentStarted); left > 0 {
-		nodestate.Until(ctx, c.State, left, func(s nodestate.Snapshot) bool {
+	slowdown := clock.SlowdownOf(ctx)
+	if age := time.Since(c.AgentStarted); !slowdown.Exceeds(age, timeout) {
+		nodestate.Until(ctx, c.State, timeout-age/slowdown.Factor(), func(s nodestate.Snapshot) bool {
 			nodeKnown := good.Config.Node.SkipRegistration || s.Node.Nodename != "" && (!s.Node.Stale || s.Node.StaleReason != "")
 
 			return nodeKnown && (s.Runs(good.Number) || s.Service.Failures > 0 || s.Stopped())

@@ -41,10 +41,21 @@ func WithoutCanary(checks []nodecheck.Check) []nodecheck.Check {
 }
 
 // CheckError is a node check that passed before a change, and fails after it.
-type CheckError struct{ Name, Message string }
+type CheckError struct {
+	Name string
+	nodecheck.Result
+}
 
 func (e CheckError) Error() string {
-	return fmt.Sprintf("the node check %s failed: %s", e.Name, e.Message)
+	return fmt.Sprintf("the node check %s %s: %s", e.Name, verdict(e.Result), e.Message)
+}
+
+func verdict(r nodecheck.Result) string {
+	if r.Status == host.CheckUnknown {
+		return "timed out"
+	}
+
+	return "failed"
 }
 
 // Findings has the latest result of each check that has run after a change.
@@ -79,7 +90,7 @@ func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.
 	required := b[check.Name] && !check.Advisory
 	result := check.Run(ctx)
 
-	for deadline := time.Now().Add(check.Grace); result.Failed() && (required || result.Pending) && time.Now().Before(deadline); {
+	for grace := clock.NewDeadline(time.Now(), check.Grace); result.Failed() && (required || result.Pending) && !grace.Passed(time.Now(), clock.SlowdownOf(ctx)); {
 		if !clock.Sleep(ctx, retryInterval) {
 			break
 		}
@@ -92,22 +103,22 @@ func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.
 		return result, ctx.Err()
 	}
 
-	return result, CheckError{check.Name, result.Message}
+	return result, CheckError{check.Name, result}
 }
 
 // Notes describes, for a change that has passed, the checks that fail without being its fault, and those that tested less than usual.
 func (f Findings) Notes(before Baseline) (notes []string) {
 	for name, result := range f {
 		switch passedBefore, ranBefore := before[name]; {
-		case result.Status != host.CheckFailed && result.Limited:
+		case !result.Failed() && result.Limited:
 			notes = append(notes, fmt.Sprintf("node check %s: %s", name, result.Message))
-		case result.Status != host.CheckFailed:
+		case !result.Failed():
 		case passedBefore:
-			notes = append(notes, fmt.Sprintf("the advisory node check %s failed: %s", name, result.Message))
+			notes = append(notes, fmt.Sprintf("the advisory node check %s %s: %s", name, verdict(result), result.Message))
 		case ranBefore:
-			notes = append(notes, fmt.Sprintf("the node check %s failed, as it did before the change: %s", name, result.Message))
+			notes = append(notes, fmt.Sprintf("the node check %s %s, as it did before the change: %s", name, verdict(result), result.Message))
 		default:
-			notes = append(notes, fmt.Sprintf("the new node check %s failed: %s", name, result.Message))
+			notes = append(notes, fmt.Sprintf("the new node check %s %s: %s", name, verdict(result), result.Message))
 		}
 	}
 

@@ -14,13 +14,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Deadline bounds the wait for health and for the Node. Kubelet 1.25 is NotReady for 10 s after each start.
+// Deadline bounds the wait for health and for the Node, on a fast host. Kubelet 1.25 is NotReady for 10 s after each start.
 const Deadline = time.Minute
 
 // Trial is one revision's probation.
@@ -45,8 +46,10 @@ type Trial struct {
 	// nodeUID is that of the last snapshot. nodeDeleted is set once it has changed under the same name.
 	nodeUID     string
 	nodeDeleted bool
-	// waitingSince is when the Deadline last started again, for a reason that is not the change's fault.
+	// waitingSince is when the Deadline last started: at first, and again for any reason that is not the change's fault.
 	waitingSince time.Time
+	deadline     clock.Deadline
+	slowdown     clock.Slowdown
 }
 
 // Result is a failure, something to wait for, or, if it is neither, a pass.
@@ -62,6 +65,10 @@ type Result struct {
 
 // Evaluate must be called with every snapshot, in order.
 func (t *Trial) Evaluate(s nodestate.Snapshot, now time.Time) Result {
+	if t.waitingSince.IsZero() {
+		t.startDeadline(t.Began)
+	}
+
 	t.followNode(s, now)
 
 	if err := cmp.Or(t.kubeletFailure(s), t.podFailure(s)); err != nil {
@@ -75,19 +82,22 @@ func (t *Trial) Evaluate(s nodestate.Snapshot, now time.Time) Result {
 
 	t.followKubelet(s, now)
 
-	since := cmp.Or(t.waitingSince, t.Began)
-	deadline, end := since.Add(Deadline), t.healthySince.Add(t.Length)
+	end := t.healthySince.Add(t.Length)
 
 	switch awaits := t.awaits(s); {
-	case awaits != "" && now.Before(deadline):
-		return Result{Awaits: awaits, Due: deadline}
+	case awaits != "" && !t.deadline.Passed(now, t.slowdown):
+		return Result{Awaits: awaits, Due: t.deadline.Due()}
 	case awaits != "":
-		return Result{Failure: fmt.Errorf("after %.0f s it was still waiting for %s", now.Sub(since).Seconds(), awaits)}
+		return Result{Failure: fmt.Errorf("after %.0f s it was still waiting for %s", now.Sub(t.waitingSince).Seconds(), awaits)}
 	case now.Before(end):
 		return Result{Awaits: fmt.Sprintf("the kubelet to stay healthy for %s", t.Length), Up: true, Due: end}
 	default:
 		return Result{Up: true}
 	}
+}
+
+func (t *Trial) startDeadline(at time.Time) {
+	t.waitingSince, t.deadline = at, clock.NewDeadline(at, Deadline)
 }
 
 // followNode notices that someone has deleted the Node. The agent then restarts the kubelet, which registers it again.
@@ -99,7 +109,8 @@ func (t *Trial) followNode(s nodestate.Snapshot, now time.Time) {
 	const deleted = "deleted"
 
 	if uid := cmp.Or(s.Node.UID, deleted); t.nodeUID != "" && t.nodeUID != uid {
-		t.nodeUID, t.nodeDeleted, t.waitingSince = uid, true, now
+		t.nodeUID, t.nodeDeleted = uid, true
+		t.startDeadline(now)
 	}
 }
 
@@ -111,7 +122,7 @@ func (t *Trial) followKubelet(s nodestate.Snapshot, now time.Time) {
 	}
 
 	if pid != t.pid && t.pid != 0 {
-		t.waitingSince = now
+		t.startDeadline(now)
 	}
 
 	if pid != t.pid {

@@ -1,6 +1,7 @@
 package probation_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -10,11 +11,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -123,6 +127,32 @@ func TestAWaitForContainerdIsReportedOnceWithItsReason(t *testing.T) {
 
 		require.ErrorContains(t, err, "after 60 s it was still waiting for the kubelet to start")
 		assert.Equal(t, []reason.Code{reason.RuntimeUnavailable}, reasons)
+	})
+}
+
+func TestTheDeadlineIsLongerOnASlowHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		trial := probation.Trial{Revision: 2, Began: time.Now()}
+		_, err := trial.Run(clock.WithSlowdown(t.Context(), func() int { return 10 }), state.WrapCore(engine.NewState()), func(error) {})
+
+		require.ErrorContains(t, err, "after 600 s it was still waiting for the kubelet to start")
+	})
+}
+
+func TestACheckThatKeepsTimingOutDoesNotPassAChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		st := state.WrapCore(engine.NewState())
+		require.NoError(t, st.Create(t.Context(), runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 2, Healthy: true, Revision: 2})))
+
+		trial := probation.Trial{Revision: 2, Began: time.Now(), Baseline: probation.Baseline{"a": true}, Checks: func() ([]nodecheck.Check, error) {
+			return []nodecheck.Check{{Name: "a", Grace: 10 * time.Second, Run: func(context.Context) nodecheck.Result {
+				return nodecheck.Result{Status: host.CheckUnknown, Message: "no answer"}
+			}}}, nil
+		}}
+		_, err := trial.Run(clock.WithSlowdown(t.Context(), func() int { return 10 }), st, func(error) {})
+
+		require.EqualError(t, err, "the node check a timed out: no answer")
+		assert.Equal(t, 100*time.Second, time.Since(trial.Began))
 	})
 }
 

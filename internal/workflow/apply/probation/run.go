@@ -8,6 +8,7 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
@@ -17,6 +18,7 @@ import (
 // Run watches the node until the probation passes or fails. It calls progress with each new wait.
 // The node checks run as soon as the kubelet is up. All but the canary run again at the end.
 func (t *Trial) Run(ctx context.Context, st state.State, progress func(wait error)) (Findings, error) {
+	t.slowdown = clock.SlowdownOf(ctx)
 	w := watcher{Trial: t, state: st, progress: progress, findings: Findings{}}
 
 	err := w.runChecks(ctx, func(all []nodecheck.Check) []nodecheck.Check { return all })
