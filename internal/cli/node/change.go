@@ -27,13 +27,16 @@ func apply(t *term.Term, c *Connection) *cobra.Command {
 		Use:   "apply [-f CONFIG]",
 		Short: "Apply a config, or the node's own config directory",
 		Long: "Apply a config as one new revision. Without -f, the node reads its own config directory.\n" +
-			"If the kubelet on the host was upgraded, the new one replaces the pinned kubelet." + exitHelp,
+			"If the kubelet on the host was upgraded, the new one replaces the pinned kubelet, unless it was rolled back." + exitHelp,
 		Example: "  keelson apply\n  keelson apply -f ./node-a --dry-run\n  keelson apply -f worker.yaml --try 5m",
 		Args:    cobra.NoArgs,
 	}
 	file := command.Flags().StringP("file", "f", "", "the `CONFIG`: a directory replaces the base config and all patches; a file or - replaces only the base config")
+	upgrade := command.Flags().Bool("upgrade-kubelet", false, "switch to the installed kubelet even if it was rolled back")
 
 	return changeCommand(t, c, command, func(request *keelsonv1.ApplyRequest, _ []string) error {
+		request.UpgradeKubelet = *upgrade
+
 		if !command.Flags().Changed("file") {
 			return nil
 		} else if *file == "" {

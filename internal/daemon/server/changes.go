@@ -63,6 +63,8 @@ func checkApply(r *keelsonv1.ApplyRequest) error {
 		return errors.New("a config cannot both keep the patches and replace them")
 	case r.GetPatch().GetDelete() && len(r.GetPatch().GetContent()) > 0:
 		return errors.New("a patch cannot be both written and deleted")
+	case r.GetUpgradeKubelet() && (r.GetPatch() != nil || r.GetRollback() != nil):
+		return errors.New("a patch or a rollback cannot upgrade the kubelet; do that in a separate change")
 	case len(r.GetConfig().GetPatches()) > 1000:
 		return errors.New("the config exceeds the limit of 1,000 patches; combine some of them")
 	default:
@@ -73,7 +75,7 @@ func checkApply(r *keelsonv1.ApplyRequest) error {
 func changeOf(r *keelsonv1.ApplyRequest) apply.Request {
 	change := apply.Request{
 		Cause: apply.Apply, DryRun: r.GetDryRun(), Stage: r.GetStage(), Drain: r.GetDrain(), Force: r.GetForce(), Overwrite: r.GetOverwrite(),
-		TryFor: r.GetTryFor().AsDuration(), DrainTimeout: cmp.Or(r.GetDrainTimeout().AsDuration(), defaultTimeout),
+		TryFor: r.GetTryFor().AsDuration(), DrainTimeout: cmp.Or(r.GetDrainTimeout().AsDuration(), defaultTimeout), UpgradeKubelet: r.GetUpgradeKubelet(),
 	}
 	if r.IfRevision != nil {
 		change.IfRevision = new(uint64(r.GetIfRevision()))

@@ -58,7 +58,7 @@ type Pinner interface {
 	// Pin fetches the kubelet that the config names and reads its version, and reports the progress of slow steps.
 	// If that is still the source of current, it returns current, restored if it is missing or damaged.
 	Pin(ctx context.Context, c *machineconfig.Config, current config.Pin, progress func(string)) (config.Pin, error)
-	// Superseded reports whether the pin's source now holds another kubelet.
+	// Superseded reports whether the pin's source now holds another kubelet. A binary with no source is compared with the one on PATH.
 	Superseded(context.Context, config.Pin) bool
 	// Vet validates a spec with the pinned kubelet, with no side effects.
 	Vet(context.Context, kubelet.Inputs, k8s.KubeletSpecSpec) (kubelet.Findings, error)

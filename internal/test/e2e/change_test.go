@@ -309,7 +309,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 	assert.Equal(t, "0", n.sh("keelson get service -o jsonpath={.spec.restarts}"))
 
 	t.Log("The upgrade alone works, and can be undone although the package is gone")
-	n.apply()
+	n.sh("keelson apply --upgrade-kubelet")
 	assert.Equal(t, strings.Replace(before, "1.33.4", "1.34.3", 1), runs())
 	n.sh("keelson rollback")
 	assert.Equal(t, before, runs())

@@ -172,7 +172,7 @@ func damageThePinnedKubelet(n *node) {
 	n.sh("keelson service start || true")
 	n.firstLine("/usr/local/bin/kubelet no longer has that kubelet")
 	n.sh("systemctl restart %s", rig.Unit)
-	n.firstLine("run `keelson apply` to pin the one that is installed now")
+	n.firstLine("run `keelson apply --upgrade-kubelet` to pin the one that is installed now")
 	assert.Empty(n.t, n.kubelets())
 	n.sh("cmp /proc/%d/exe /usr/local/bin/kubelet", n.apply())
 }

@@ -180,7 +180,7 @@ func TestSwitchingRunnersLeavesOneKubelet(t *testing.T) {
 
 	t.Log("A binary that the package manager replaced is pending until apply")
 	useBinary(n, "1.33.4")
-	assert.Contains(t, n.sh("keelson status"), "/usr/local/bin/kubelet has been replaced")
+	assert.Contains(t, n.sh("keelson status"), "the kubelet on PATH has been replaced")
 	n.sh("kill -9 %d", pid)
 	assert.Equal(t, "Kubernetes v1.34.3", n.sh("/proc/%d/exe --version", n.replaced(pid)))
 	assert.Equal(t, "Kubernetes v1.33.4", n.sh("/proc/%d/exe --version", n.apply()))

@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"strconv"
 	"testing"
@@ -56,6 +57,60 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 		n.runRelease(release)
 		n.checkUpgrade(n.historyFrom(release+"/keelson"), release+"/keelson")
 	})
+}
+
+func TestARolledBackUpgradeIsNotRepeated(t *testing.T) {
+	t.Parallel()
+
+	const warning = "the kubelet on PATH is version 1.34.3, which was rolled back at revision %d, so the node keeps 1.33.4; run `keelson apply --upgrade-kubelet`"
+
+	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "pinned"})
+	n.sh("install %s /usr/bin/kubelet", kubeletBinary(t, "1.33.4"))
+	n.hostConfig("probation: 1s")
+	n.join()
+
+	runs := func(version string) {
+		t.Helper()
+		require.Equal(t, "Kubernetes v"+version, n.sh("/proc/%d/exe --version", n.healthy()))
+	}
+	annotate := func(value string) {
+		n.write("patches/note.yaml", "machine: {nodeAnnotations: {example.com/note: "+value+"}}")
+	}
+
+	t.Log("A plain apply upgrades, here to a kubelet that is earlier on PATH, and a rollback undoes that")
+	useBinary(n, "1.34.3")
+	n.sh("cp -r /etc/keelson /config; keelson apply -f /config")
+	runs("1.34.3")
+	n.sh("keelson rollback")
+	runs("1.33.4")
+	assert.Contains(t, n.sh("keelson apply -f /config 2>&1"), fmt.Sprintf(warning, 3))
+	runs("1.33.4")
+
+	t.Log("The upgrade is asked for again, and is rolled back automatically")
+	n.patch("bad", diesAtStart)
+	assert.Contains(t, n.fails("keelson apply --upgrade-kubelet"), "revision 3 is active again")
+	n.sh("rm /etc/keelson/patches/bad.yaml")
+
+	for _, step := range []func(){
+		func() { n.sh("keelson apply -f /config") },
+		func() { n.sh("keelson patch --name label -p 'machine: {nodeLabels: {example.com/rack: a}}'") },
+		func() { annotate("applied"); n.apply() },
+		func() { annotate("reloaded"); n.hangup(); n.prints("keelson get machineconfig -o yaml", "reloaded") },
+		func() {
+			annotate("restarted")
+			n.sh("systemctl restart %s", rig.Unit)
+			n.prints("keelson get machineconfig -o yaml", "restarted")
+		},
+		func() { n.must(n.Reboot(n.ctx())); n.start() },
+	} {
+		step()
+		runs("1.33.4")
+		assert.Contains(t, n.sh("keelson status"), fmt.Sprintf(warning, 4))
+	}
+
+	n.sh("keelson apply --upgrade-kubelet")
+	runs("1.34.3")
+	assert.NotContains(t, n.sh("keelson status"), "--upgrade-kubelet")
 }
 
 // buildRelease returns a directory with the released keelson and keelsond, built from git history.

@@ -174,6 +174,8 @@ func with(r apply.Request, options ...string) apply.Request {
 	has := func(option string) bool { return slices.Contains(options, option) }
 	r.DryRun, r.Stage, r.Drain, r.Force, r.Overwrite = has("dry-run"), has("stage"), has("drain"), has("force"), has("overwrite")
 
+	r.UpgradeKubelet = has("upgrade-kubelet")
+
 	if has("try") {
 		r.TryFor = 5 * time.Minute
 	}

@@ -43,7 +43,7 @@ func buildCandidate(c *change, revisions *store.Store, bootID string) error {
 
 	c.preferredKubelet = b.good.Kubelet
 	if c.Stage || c.Cause == Apply && c.Config == nil {
-		c.preferredKubelet = b.staged.KubeletAfter(b.good)
+		c.preferredKubelet = revisions.StagedKubelet()
 	}
 
 	files, err := b.wantedFiles()
@@ -117,7 +117,7 @@ func (b builder) filesWithStaged() configdir.Files {
 	case s == nil || s.Boot == "" || !b.good.Exists() || b.Cause != Start:
 		return b.onDisk
 	default:
-		b.fromStaged, b.preferredKubelet, b.Force, b.Author = true, s.KubeletAfter(b.good), s.Force, s.Author
+		b.fromStaged, b.preferredKubelet, b.Force, b.Author = true, b.store.StagedKubelet(), s.Force, s.Author
 
 		return b.good.Layers.With(s.EditsIn(b.onDisk)...)
 	}

@@ -188,7 +188,7 @@ func TestOnlyApplyUsesANewlyInstalledKubelet(t *testing.T) {
 		assert.Equal(t, "1.34.3", version())
 
 		_, pending := n.loop.Drift(t.Context())
-		assert.Contains(t, pending, "/kubelet has been replaced")
+		assert.Contains(t, pending, "the kubelet on PATH has been replaced")
 
 		n.expect(applyRequest(), apply.Applied, 3, "")
 		assert.Equal(t, "1.34.4", version())

@@ -56,8 +56,13 @@ func (l *Loop) Compare(ctx context.Context, from, to uint64) (*Difference, uint6
 
 // Drift describes how the config directory and the installed kubelet differ from what runs, if they do.
 func (l *Loop) Drift(ctx context.Context) (files, kubelet string) {
-	if pin := l.store.Active().Kubelet; pin.Source != "" && l.Kubelets.Superseded(ctx, pin) {
-		kubelet = pin.Source + " has been replaced since it was pinned; run `keelson apply` to use the new kubelet"
+	active := l.store.Active()
+
+	switch installed := l.installedKubelet(ctx, active.Config, active.Kubelet); {
+	case installed.rolledBack != nil:
+		kubelet = installed.rolledBackWarning()
+	case installed.differs:
+		kubelet = installed.source + " has been replaced since it was pinned; run `keelson apply` to use the new kubelet"
 	}
 
 	return filesDrift(l.store), kubelet
@@ -78,7 +83,7 @@ func filesDrift(revisions *store.Store) string {
 		return fmt.Sprintf("the files in %s differ from the active revision (%s); run `keelson apply` to apply them", revisions.Dir.Path, configdir.BaseNames(manual.Names()))
 	case len(edits) > 0:
 		return fmt.Sprintf("a staged change of %s waits for `keelson apply` or the next boot", configdir.BaseNames(edits.Names()))
-	case staged.KubeletAfter(good) != good.Kubelet:
+	case revisions.StagedKubelet() != good.Kubelet:
 		return fmt.Sprintf("a staged change to kubelet %s waits for `keelson apply` or the next boot", staged.Kubelet.Version)
 	default:
 		return ""

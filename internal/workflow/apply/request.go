@@ -23,7 +23,7 @@ const (
 	Reload   Cause = "reload"
 	Apply    Cause = "apply" // the only cause that picks up a newly installed kubelet
 	Patch    Cause = "patch"
-	Rollback Cause = "rollback"
+	Rollback Cause = store.CauseRollback
 	Confirm  Cause = "confirm"
 	Rollout  Cause = "rollout" // adds or removes a NodePatch, which has no file in the config directory
 )
@@ -43,6 +43,10 @@ type Request struct {
 	DryRun, Stage, Drain, Force, Overwrite bool
 	TryFor, DrainTimeout                   time.Duration
 	IfRevision                             *uint64
+
+	// By default, Apply switches to a newly installed kubelet unless that was rolled back.
+	// With UpgradeKubelet it always does, and with KeepKubelet it never does.
+	UpgradeKubelet, KeepKubelet bool
 
 	// Uninterruptible makes other requests wait for the probation of a node's first config, as they
 	// do for any other probation. By default they interrupt it, because they may fix that config.

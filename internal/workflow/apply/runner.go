@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
-	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
-	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/config"
 )
 
@@ -113,36 +111,6 @@ func (r *changeRunner) prepare(ctx context.Context, c *change) (unchanged bool, 
 	}
 
 	return unchanged, cmp.Or(err, preflight.Retryable(pinErr))
-}
-
-// pin sets the revision's kubelet. Nothing is fetched for a config that is known to be invalid.
-func (r *changeRunner) pin(ctx context.Context, c *change) error {
-	current := c.preferredKubelet
-
-	if c.problems.Err() != nil {
-		if plan.RunsImage(c.revision.Config) == (current.Image != "") {
-			c.revision.Kubelet = current // its version is the best guess for the rules
-		}
-
-		return nil
-	}
-
-	// A staged kubelet is the operator's choice, whatever has been installed since.
-	staged := !c.Stage && current != r.store.Good().Kubelet
-	if c.Cause == Apply && !staged && current.Source != "" && r.Kubelets.Superseded(ctx, current) {
-		current = config.Pin{}
-	}
-
-	err := r.queue.run(ctx, c.unattended() || c.isPostponed(), func(ctx context.Context) (err error) {
-		c.revision.Kubelet, err = r.Kubelets.Pin(ctx, c.revision.Config, current, func(text string) { r.report.pinning(ctx, c, text) })
-
-		return err
-	})
-	if err != nil && r.queue.next != nil {
-		return reason.With(reason.Queued, reconcile.Waiting("another request to finish, before fetching the kubelet"))
-	}
-
-	return err
 }
 
 // execute carries out a change that has passed preflight. It returns InProgress if a probation has started.

@@ -228,7 +228,7 @@ func (j *joiner) submit(ctx context.Context, files configdir.Files, keep func(pa
 	var events <-chan apply.Event
 
 	request, untilStep := applyRequest(j.Author, files), ""
-	request.Config.KeepFromDirectory = keep
+	request.Config.KeepFromDirectory, request.KeepKubelet = keep, j.expired != nil
 
 	if first {
 		request.IfRevision, untilStep = new(uint64), "try"

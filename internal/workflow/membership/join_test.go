@@ -82,6 +82,7 @@ func TestJoin(t *testing.T) {
 		assert.Equal(t, apply.Applied, n.join().Outcome)
 		assert.Equal(t, strings.Replace(base, oldToken, n.api.invitation.Token.Reveal(), 1), n.read("/etc/keelson/config.yaml"))
 		assert.Contains(t, n.configFiles(), "01-join-rack.yaml")
+		assert.True(t, n.lastRequest.KeepKubelet)
 	})
 
 	test(t, "a repeat replaces the earlier join's patches", func(t *testing.T, n *testNode) {

@@ -124,6 +124,10 @@ func (b *Backend) copyFrom(source, binary string) error {
 
 // Superseded implements runner.Pinner.
 func (b *Backend) Superseded(_ context.Context, pin config.Pin) bool {
+	if pin.Source == "" {
+		pin.Source, _ = exec.LookPath("kubelet")
+	}
+
 	sum, err := b.sums.of(pin.Source)
 
 	return err == nil && b.copyPath(sum) != pin.Binary

@@ -117,7 +117,7 @@ func (b *Backend) verify(binary, source string) error {
 func (b *Backend) restore(binary, source, message string) error {
 	if sum, err := b.sums.of(source); err != nil || sum != sumIn(binary) {
 		return reconcile.Waiting("the kubelet's pinned copy %s, which is missing or damaged, and cannot be restored because %s no longer has that kubelet; "+
-			"install it again, or run `keelson apply` to pin the one that is installed now", binary, cmp.Or(source, "its source"))
+			"install it again, or run `keelson apply --upgrade-kubelet` to pin the one that is installed now", binary, cmp.Or(source, "its source"))
 	}
 
 	err := b.copyFrom(source, binary)

@@ -109,7 +109,7 @@ func TestADamagedCopyIsNeverReplacedByAnotherKubeletUnasked(t *testing.T) {
 	p.write(p.Binary, "")
 	p.write(p.Source, script+"# upgraded\n")
 
-	require.ErrorContains(t, p.prepare(), "run `keelson apply`")
+	require.ErrorContains(t, p.prepare(), "run `keelson apply --upgrade-kubelet`")
 	assert.FileExists(t, p.Binary+".aside")
 
 	_, err := p.pin(p.Pin)

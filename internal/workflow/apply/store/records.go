@@ -64,6 +64,9 @@ type Revision struct {
 	// Provisional is set if the revision has not been seen to work with the API server.
 	Provisional *Provisional `json:"provisional,omitempty"`
 
+	// RolledBackKubelets is the store's list at the time of the write. Each record has it, so that it outlasts the history.
+	RolledBackKubelets []RolledBackKubelet `json:"rolledBackKubelets,omitempty"`
+
 	// Config is the merged layers. It is set only for a revision that runs or may run.
 	Config *machineconfig.Config `json:"-"`
 }
@@ -176,15 +179,6 @@ func (s *Staged) EditsIn(onDisk configdir.Files) configdir.Edits {
 	}
 
 	return xslices.Filter(s.Edits, onDisk.Has)
-}
-
-// KubeletAfter returns the staged kubelet, unless a later revision has changed the kubelet.
-func (s *Staged) KubeletAfter(good *Revision) config.Pin {
-	if s != nil && s.Replaces == good.Kubelet {
-		return s.Kubelet
-	}
-
-	return good.Kubelet
 }
 
 // Undo returns the config directory as it would be with nothing staged.

@@ -23,8 +23,8 @@ import (
 // historyLimit bounds the history, and so also the number of pinned kubelets.
 const historyLimit = 20
 
-// Store belongs to one goroutine. Others may use only Dir, Good, Active, Staged and Read, and must
-// not modify what those return.
+// Store belongs to one goroutine. Others may use only Dir, Good, Active, Staged, Read and the methods
+// about kubelets, and must not modify what those return.
 type Store struct {
 	Dir     configdir.Dir
 	History History
@@ -35,12 +35,14 @@ type Store struct {
 	// uncommitted is the running revision while that is not the good one: on probation, or unconfirmed.
 	good, uncommitted atomic.Pointer[Revision]
 	staged            atomic.Pointer[Staged]
+	rolledBack        atomic.Pointer[[]RolledBackKubelet]
 }
 
 // New returns an empty store. Load and LoadStaged fill it.
 func New(stateDir string, configDir configdir.Dir) *Store {
 	s := &Store{Dir: configDir, stateDir: stateDir}
 	s.good.Store(&Revision{})
+	s.setHistory(nil)
 
 	return s
 }
@@ -118,17 +120,30 @@ func (s *Store) Read(number uint64) (r Revision, _ error) {
 	return r, nil
 }
 
-// remember adds a revision to the history, or replaces it there.
-func (s *Store) remember(r Revision) {
+// with returns a copy of the history that has r added, or replaced.
+func (h History) with(r Revision) History {
 	r.Layers, r.NodePatches, r.Unwritten, r.Config = nil, nil, nil, nil
 
+	h = append(slices.DeleteFunc(slices.Clone(h), func(old Revision) bool { return old.Number == r.Number }), r)
+	slices.SortFunc(h, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
+
+	return h
+}
+
+func (s *Store) setHistory(h History) {
+	s.History = h
+	s.rolledBack.Store(new(h.rolledBackKubelets()))
+}
+
+func (s *Store) remember(r Revision) {
 	s.LastNumber = max(s.LastNumber, r.Number)
-	s.History = append(slices.DeleteFunc(s.History, func(old Revision) bool { return old.Number == r.Number }), r)
-	slices.SortFunc(s.History, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
+	s.setHistory(s.History.with(r))
 }
 
 // Record stores a new revision, or a revision's new phase.
 func (s *Store) Record(r Revision) error {
+	r.RolledBackKubelets = s.History.with(r).rolledBackKubelets()
+
 	if err := writeFile(s.Dir.Disk, s.file(r.Number), &r); err != nil {
 		return fmt.Errorf("record the revision: %w", err)
 	}
@@ -164,7 +179,9 @@ func (s *Store) MarkVerified() error {
 // an unconfirmed one, so that file is removed.
 func (s *Store) RecordRollback(r Revision) error {
 	err := s.Record(r)
-	if err != nil && s.Active().Phase == Unconfirmed {
+	if err == nil {
+		return nil
+	} else if s.Active().Phase == Unconfirmed {
 		err = errors.Join(err, s.Dir.Disk.Remove(s.file(r.Number)))
 	}
 
@@ -221,7 +238,7 @@ func (s *Store) Clear(backupDir string) error {
 		return err
 	}
 
-	s.History = nil
+	s.setHistory(nil)
 	s.uncommitted.Store(nil)
 	s.good.Store(&Revision{})
 	s.staged.Store(nil)

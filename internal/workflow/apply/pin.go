@@ -1,0 +1,102 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
+	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/config"
+)
+
+// pin sets the revision's kubelet. Nothing is fetched for a config that is known to be invalid.
+func (r *changeRunner) pin(ctx context.Context, c *change) error {
+	wanted, current := c.revision.Config, c.preferredKubelet
+
+	if c.problems.Err() != nil {
+		if plan.RunsImage(wanted) == (current.Image != "") {
+			c.revision.Kubelet = current // its version is the best guess for the rules
+		}
+
+		return nil
+	}
+
+	// A staged kubelet is the operator's choice, whatever has been installed since.
+	good, installed := r.store.Good(), installedKubelet{}
+	if staged := !c.Stage && current != good.Kubelet; c.Cause == Apply && !c.KeepKubelet && (!staged || c.UpgradeKubelet) {
+		installed = r.installedKubelet(ctx, wanted, current)
+	}
+
+	switch {
+	case installed.differs && (installed.rolledBack == nil || c.UpgradeKubelet):
+		current = config.Pin{}
+	case current.Binary != "" && usesPath(wanted) && (c.Cause == Rollback || current == good.Kubelet && usesPath(good.Config)):
+		// A kubelet that was installed earlier on PATH is not a change of the config.
+		wanted = new(*wanted)
+		wanted.Host.KubeletBinary = current.Source
+	}
+
+	err := r.queue.run(ctx, c.unattended() || c.isPostponed(), func(ctx context.Context) (err error) {
+		c.revision.Kubelet, err = r.Kubelets.Pin(ctx, wanted, current, func(text string) { r.report.pinning(ctx, c, text) })
+
+		return err
+	})
+	if err != nil && r.queue.next != nil {
+		return reason.With(reason.Queued, reconcile.Waiting("another request to finish, before fetching the kubelet"))
+	}
+
+	if installed.rolledBack != nil && current.Source != "" && c.revision.Kubelet == current {
+		c.notes = append(c.notes, installed.rolledBackWarning())
+	}
+
+	return err
+}
+
+func usesPath(c *machineconfig.Config) bool {
+	return c.Host.KubeletBinary == "" && c.Kubelet.Image == ""
+}
+
+// installedKubelet compares a pinned kubelet with the one that its source holds now.
+type installedKubelet struct {
+	pinned  config.Pin
+	source  string
+	differs bool
+	// rolledBack is set if the installed kubelet differs, and has been rolled back.
+	rolledBack *store.RolledBackKubelet
+}
+
+func (s *shared) installedKubelet(ctx context.Context, c *machineconfig.Config, pin config.Pin) installedKubelet {
+	if pin.Source == "" {
+		return installedKubelet{}
+	}
+
+	source := pin.Source
+	if usesPath(c) && pin.Binary != "" {
+		source = "" // PATH may lead to another file by now
+	}
+
+	isInstalled := func(other config.Pin) bool {
+		other.Source = source
+
+		return (other.Image == "") == (pin.Image == "") && !s.Kubelets.Superseded(ctx, other)
+	}
+
+	found := installedKubelet{pinned: pin, source: cmp.Or(source, "the kubelet on PATH"), differs: !isInstalled(pin)}
+
+	for _, k := range s.store.RolledBackKubelets() {
+		if found.differs && isInstalled(k.Kubelet) {
+			found.rolledBack = &k
+		}
+	}
+
+	return found
+}
+
+func (k installedKubelet) rolledBackWarning() string {
+	return fmt.Sprintf("%s is version %s, which was rolled back at revision %d, so the node keeps %s; run `keelson apply --upgrade-kubelet` to switch to it",
+		k.source, k.rolledBack.Kubelet.Version, k.rolledBack.Revision, k.pinned.Version)
+}
