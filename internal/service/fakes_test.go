@@ -140,6 +140,8 @@ func (h *fakeHost) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, e
 	return k, nil
 }
 
+func (*fakeHost) Warnings(runner.Info) []string { return nil }
+
 func (h *fakeHost) Reattach(context.Context) (runner.Kubelet, error) {
 	h.sleep(&h.reattachDelay)
 	h.Lock()

@@ -23,6 +23,8 @@ func (m *lifecycle) supervise(ctx context.Context, step *reconcile.Step) (err er
 		step.Warn(fmt.Sprintf("the kubelet's output is being lost (%v); fix that, then run `keelson service restart`", m.kubelet.logErr))
 	}
 
+	step.Warn(m.deps.Runner.Warnings(m.kubelet.Info())...)
+
 	if m.desired.launch != nil && !m.store.Paused() {
 		if m.kubelet.runs(m.desired.launch) {
 			err = m.maintain(step)

@@ -80,9 +80,11 @@ func (n *node) seesTheHost(t *testing.T) {
 
 	assert.Equal(t, "moved", sh(t, "cat "+proc+"/root/run/moved/file"))
 	assert.NoFileExists(t, "/run/moved/file")
-	assert.Equal(t, "kubelet\nprovider", sh(t, "ls "+proc+"/root/usr/local/bin"))
+	assert.Equal(t, sh(t, "ls /usr/local/bin"), sh(t, "ls "+proc+"/root/usr/local/bin"))
+	assert.Empty(t, n.backend.Warnings(kubelet.Info()))
 	assert.DirExists(t, "/srv/root/pods")
-	assert.Equal(t, "1", sh(t, "grep -c '/srv/root ' "+proc+"/mountinfo"))
+	assert.Regexp(t, " /srv/root .* shared:", sh(t, "cat "+proc+"/mountinfo"))
+	assertConfinedToHost(t, proc+"/root", "/run/keelson-kubelet/image")
 
 	_, err := n.newBackend("/var/lib/another").Start(t.Context(), n.launch(t))
 	requireWaiting(t, err, "another agent")
@@ -94,6 +96,42 @@ func (n *node) seesTheHost(t *testing.T) {
 	})
 
 	assert.Equal(t, runner.Exit{Code: 0}, end(t, kubelet, syscall.SIGTERM))
+	assertNothingLeft(t)
+}
+
+// assertConfinedToHost checks that a kubelet has the host's masked /proc, and cannot write to its image.
+func assertConfinedToHost(t *testing.T, root, image string) {
+	const inode = "stat -c %d:%i $0/proc/sys/kernel/panic"
+
+	assert.Equal(t, sh(t, inode, ""), sh(t, inode, root))
+	require.ErrorIs(t, os.Mkdir(root+image+"/new", 0o755), syscall.EROFS)
+}
+
+// usesTheImagesFiles runs an image that brings a credential provider, and one whose entrypoint is a script.
+func (n *node) usesTheImagesFiles(t *testing.T) {
+	const provider = `machine: {kubelet: {credentialProviderConfig: {apiVersion: kubelet.config.k8s.io/v1, kind: CredentialProviderConfig, providers: [
+		{name: bundled, matchImages: [example.test], defaultCacheDuration: 1m, apiVersion: credentialprovider.kubelet.k8s.io/v1}]}}}`
+
+	for tag, warnings := range map[string]int{"provider": 0, "script": 1} {
+		other, image := *n, n.patch(sandbox.RegistryName+"/kubelet:"+tag)
+
+		var err error
+
+		other.pin, err = n.tryPin(t, config.Pin{}, image)
+		require.NoError(t, err)
+
+		kubelet := other.up(t, image, provider)
+		assert.Len(t, n.backend.Warnings(kubelet.Info()), warnings, tag)
+
+		if tag == "script" {
+			assertConfinedToHost(t, fmt.Sprintf("/proc/%d/root", kubelet.Info().PID), "/usr")
+			n.runPod(t, tag)
+		}
+
+		end(t, kubelet, syscall.SIGKILL)
+	}
+
+	require.NoError(t, n.backend.Prune(t.Context(), []config.Pin{n.pin}))
 	assertNothingLeft(t)
 }
 

@@ -25,6 +25,8 @@ type Runner interface {
 	Start(context.Context, *launch.Launch) (Kubelet, error)
 	// Reattach returns the kubelet that an earlier agent on this state directory left running, or nil.
 	Reattach(context.Context) (Kubelet, error)
+	// Warnings returns what an operator should know about a running kubelet, and about those before it.
+	Warnings(Info) []string
 }
 
 // Kubelet is one kubelet process.
@@ -100,6 +102,11 @@ func (d Dispatcher) Reattach(ctx context.Context) (Kubelet, error) {
 	}
 
 	return d.Container.Reattach(ctx)
+}
+
+// Warnings implements Runner.
+func (d Dispatcher) Warnings(kubelet Info) []string {
+	return append(d.Process.Warnings(kubelet), d.Container.Warnings(kubelet)...)
 }
 
 // Pin implements Pinner.

@@ -65,6 +65,7 @@ func runSuite(t *testing.T, backend string) {
 		"container-systemd": containerKind(),
 		"container": containerKind(
 			step{"mounts that cannot work", (*node).refusesMounts},
+			step{"an image with more than a kubelet", (*node).usesTheImagesFiles},
 			step{"a removed image", (*node).restores},
 			step{"no registry", (*node).needsNoRegistry}),
 	}[backend])

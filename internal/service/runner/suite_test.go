@@ -3,13 +3,19 @@
 package runner_test
 
 import (
+	"archive/tar"
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -63,6 +69,7 @@ func TestRunners(t *testing.T) {
 }
 
 // startSandbox pushes to the registry kubelet:1, and kubelet:2 with the same files and another digest.
+// kubelet:provider adds a credential provider, and kubelet:script also starts the kubelet from a script.
 func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
 	require.NoError(t, sandbox.Check())
 
@@ -88,8 +95,40 @@ func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
 		require.NoError(t, err)
 	}
 
+	image = withPrograms(t, image, bins.Busybox)
+
+	for tag, entrypoint := range map[string][]string{"provider": file.Config.Entrypoint, "script": {"/bin/start"}} {
+		file.Config.Entrypoint = entrypoint
+		build, err := mutate.Config(image, file.Config)
+		require.NoError(t, err)
+
+		_, err = box.Registry().Push(t.Context(), "kubelet:"+tag, build)
+		require.NoError(t, err)
+	}
+
 	cluster, err := box.StartCluster(t.Context())
 	require.NoError(t, err)
 
 	return box, cluster
+}
+
+func withPrograms(t *testing.T, image v1.Image, busybox string) v1.Image {
+	shell, err := os.ReadFile(busybox)
+	require.NoError(t, err)
+
+	var archive bytes.Buffer
+
+	writer := tar.NewWriter(&archive)
+	require.NoError(t, writer.AddFS(fstest.MapFS{
+		"usr/image/sh": {Mode: 0o755, Data: shell},
+		"bin/start":    {Mode: 0o755, Data: []byte("#!/usr/image/sh\nexec /usr/local/bin/kubelet \"$@\"\n")},
+
+		"usr/local/lib/kubelet/credentialproviders/bundled": {Mode: 0o755, Data: []byte("#!/bin/sh\n")},
+	}))
+	require.NoError(t, writer.Close())
+
+	image, err = mutate.AppendLayers(image, static.NewLayer(archive.Bytes(), types.DockerUncompressedLayer))
+	require.NoError(t, err)
+
+	return image
 }

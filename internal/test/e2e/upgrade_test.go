@@ -52,10 +52,21 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 		t.Parallel()
 
 		release := buildRelease(t)
-		n := newNode(t, sandbox.HostOptions{Name: "upgrade", Dirs: []string{release}})
 
-		n.runRelease(release)
-		n.checkUpgrade(n.historyFrom(release+"/keelson"), release+"/keelson")
+		t.Run("process", func(t *testing.T) {
+			t.Parallel()
+
+			n := newNode(t, sandbox.HostOptions{Name: "upgrade", Dirs: []string{release}})
+
+			n.runRelease(release)
+			n.checkUpgrade(n.historyFrom(release+"/keelson"), release+"/keelson")
+		})
+
+		t.Run("container", func(t *testing.T) {
+			t.Parallel()
+
+			newNode(t, sandbox.HostOptions{Name: "snapshot", Dirs: []string{release}}).keepsTheReleasesSnapshot(release)
+		})
 	})
 }
 

@@ -279,6 +279,8 @@ func (m *machine) Start(_ context.Context, l *launch.Launch) (runner.Kubelet, er
 	return k, nil
 }
 
+func (*machine) Warnings(runner.Info) []string { return nil }
+
 func (m *machine) Reattach(context.Context) (runner.Kubelet, error) {
 	if k := m.kubelet(); k != nil {
 		return k, nil

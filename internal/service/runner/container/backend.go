@@ -7,11 +7,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/containerd/errdefs"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/siderolabs/gen/concurrent"
+	"golang.org/x/sys/unix"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
@@ -36,6 +41,8 @@ type Backend struct {
 	pulls pullLimiter
 	// starting keeps Prune from mistaking a new container for a leftover of the same name.
 	starting sync.Mutex
+	// inHostRoot has the result of runsInHostRoot for each pinned image that has been prepared.
+	inHostRoot concurrent.HashTrieMap[string, bool]
 }
 
 func (b *Backend) owner() proc.Owner { return proc.Owner("container:" + b.StateDir) }
@@ -44,13 +51,48 @@ func (b *Backend) owner() proc.Owner { return proc.Owner("container:" + b.StateD
 func (b *Backend) Prepare(ctx context.Context, l *launch.Launch) error {
 	return b.pulls.do(l.Digest, func() error {
 		return b.connect(ctx, l.RuntimeEndpoint(), func(ctx context.Context, c *client) error {
-			if _, err := prepareMounts(l, c.Info); err != nil {
+			if err := c.ensure(ctx, l.Spec.PinnedImage, l.Spec.Image, func(string) {}); err != nil {
 				return err
 			}
 
-			return c.ensure(ctx, l.Spec.PinnedImage, l.Spec.Image, func(string) {})
+			// The host may have gained what the program lacked.
+			b.inHostRoot.CompareAndDelete(l.Spec.PinnedImage, false)
+
+			_, err := b.configure(ctx, c, l, nil)
+
+			return err
 		})
 	})
+}
+
+// configure prepares the host for a kubelet's container, and returns its config without the output.
+func (b *Backend) configure(ctx context.Context, c *client, l *launch.Launch, identity []string) (cfg containerConfig, err error) {
+	inHostRoot, known := b.inHostRoot.Load(l.Spec.PinnedImage)
+	if !known {
+		if inHostRoot, err = c.runsInHostRoot(ctx, l.Spec); err != nil {
+			return cfg, err
+		}
+
+		b.inHostRoot.Store(l.Spec.PinnedImage, inHostRoot)
+	}
+
+	cfg = containerConfig{id: kubeletID, image: l.Spec.PinnedImage, args: l.Spec.Args, labels: map[string]string{ownerLabel: b.StateDir}}
+
+	if !inHostRoot {
+		mounts, err := imageRootMounts(l, c.Info)
+		cfg.spec = privileged(mounts, identity)
+
+		return cfg, err
+	}
+
+	// The runtime itself needs these two in the image's root. It is never given a fresh /proc, which would lack the host's masks.
+	forRuntime := []specs.Mount{hostPath{name: "/proc"}.mount(), hostPath{name: "/dev"}.mount()}
+
+	cfg.spec = oci.Compose(privileged(forRuntime, identity), oci.WithEnv(proc.Inherited())) // with the host's PATH
+	cfg.hostRoot, err = hostRootMounts(l, c.Info)
+	cfg.args = hostRootArgs(l, cfg.hostRoot)
+
+	return cfg, err
 }
 
 // Start implements runner.Runner.
@@ -99,7 +141,9 @@ func (b *Backend) removeLeftover(ctx context.Context, c *client) error {
 }
 
 func (b *Backend) startTask(ctx context.Context, c *client, l *launch.Launch) (runner.Kubelet, error) {
-	mounts, err := prepareMounts(l, c.Info)
+	started := time.Now().Truncate(time.Millisecond)
+
+	cfg, err := b.configure(ctx, c, l, b.owner().Environment(l.Digest, started))
 	if err != nil {
 		return nil, err
 	}
@@ -108,23 +152,12 @@ func (b *Backend) startTask(ctx context.Context, c *client, l *launch.Launch) (r
 		return nil, err
 	}
 
-	output, err := appendTo(kubeletlog.In(b.StateDir))
-	if err != nil {
+	if cfg.output, err = appendTo(kubeletlog.In(b.StateDir)); err != nil {
 		return nil, err
 	}
 
-	started := time.Now().Truncate(time.Millisecond)
-
-	task, err := c.create(ctx, containerConfig{
-		id: kubeletID, image: l.Spec.PinnedImage, args: l.Spec.Args, output: output,
-		labels: map[string]string{ownerLabel: b.StateDir},
-		spec:   privileged(mounts, b.owner().Environment(l.Digest, started)),
-	})
+	task, err := c.create(ctx, cfg)
 	if err != nil {
-		return nil, err
-	}
-
-	if err := linkHostFiles(fmt.Sprintf("/proc/%d/root", task.Pid()), mounts); err != nil {
 		return nil, err
 	}
 
@@ -149,6 +182,26 @@ func (b *Backend) Reattach(context.Context) (runner.Kubelet, error) {
 	}
 
 	return &kubeletTask{found, b.lastEndpoint()}, nil
+}
+
+// Warnings implements runner.Runner.
+func (b *Backend) Warnings(kubelet runner.Info) []string {
+	var mounted unix.Statfs_t
+
+	root := fmt.Sprintf("/proc/%d/root", kubelet.PID)
+	ours, _ := os.Stat("/")
+	theirs, err := os.Stat(root)
+
+	switch {
+	case err != nil || os.SameFile(ours, theirs) || unix.Statfs(root, &mounted) != nil:
+		return b.notices()
+	case mounted.Flags&unix.ST_RDONLY != 0:
+		return append(b.notices(), "the kubelet's program does not run with the host's libraries, so it does not see the host's /usr, /opt or new "+
+			"top-level directories, and pods with volumes there may not start; use an image whose entrypoint is an official kubelet binary")
+	default:
+		return append(b.notices(), "the kubelet was started by an earlier release and sees only some of the host's paths, so data in a hostPath volume "+
+			"with a subPath may not reach the host; install the mount helpers that your volumes need on the host, then run `keelson service restart`")
+	}
 }
 
 // kubeletTask is a runner.Kubelet. It is signalled and watched as a process, which works while containerd is down.

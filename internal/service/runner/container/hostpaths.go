@@ -3,7 +3,6 @@
 package container
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,146 +18,163 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// access is how a host path is mounted for the kubelet. Each value allows more than the one before.
-type access int
+const providerDirFlag = "image-credential-provider-bin-dir"
 
-const (
-	readOnly        access = iota // skipped if the host does not have it
-	readWrite                     // likewise
-	createIfMissing               // and writable
-	sharedMounts                  // also created if missing; only here do the kubelet's mounts propagate to the host
-)
+// volumeDirs lists where the kubelet's mounts must propagate to the host.
+// Certificates and device plugins stay in the default root directory even with --root-dir.
+func volumeDirs(l *launch.Launch) []string { return []string{"/var/lib/kubelet", l.RootDir()} }
 
-type hostPath struct {
-	name   string
-	access access
-}
+// hostRootMounts creates the missing directories and mount points, and returns the mounts of a kubelet in the host's root.
+func hostRootMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
+	if err := createSources(l); err != nil {
+		return nil, err
+	}
 
-// hostPaths lists the host paths that a kubelet with these settings uses.
-func hostPaths(l *launch.Launch, runtime cri.Info) []hostPath {
-	var paths []hostPath
-
-	add := func(mode access, names ...string) {
-		for _, name := range names {
-			if filepath.IsAbs(name) && filepath.Clean(name) != "/" {
-				paths = append(paths, hostPath{filepath.Clean(name), mode})
-			}
+	// The runtime would resolve an absolute symlink in the image's root.
+	extras := xslices.Map(l.Spec.ExtraMounts, func(extra k8s.Mount) k8s.Mount {
+		if extra.Destination = resolve(extra.Destination); isBind(extraMount(extra)) {
+			extra.Source = resolve(extra.Source)
 		}
-	}
 
-	// Certificates and device plugins stay in the default root directory even with --root-dir.
-	add(sharedMounts, "/var/lib/kubelet", l.RootDir())
-	add(createIfMissing, "/etc/kubernetes", "/var/log", l.Settings.PodLogsDir, l.Flag("log-dir"))
-	add(createIfMissing, cmp.Or(l.Settings.VolumePluginDir, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"))
-	// A fresh /proc would lack the masks over sysctls that the host has if it is itself a container.
-	add(readWrite, "/run", "/proc", "/sys", "/dev", runtime.StateDir, runtime.RootDir)
-	add(readWrite, socketDir(l.RuntimeEndpoint()), socketDir(l.Settings.ImageServiceEndpoint))
-	add(readWrite, bindPathsFor(l.Flag("lock-file"), l.Flag("log-file"))...)
-	// The kubelet checks the type of a hostPath volume itself, and network plugins mount these.
-	add(readWrite, "/etc/cni", "/opt/cni", "/var/lib/cni")
-	add(readOnly, "/lib/modules", "/etc/machine-id", "/etc/os-release")
-	add(readOnly, append(providerPaths(l), l.Flag("config-dir"))...)
-	add(readOnly, bindPathsFor(l.Flag("image-credential-provider-config"), l.Settings.TLSCertFile, l.Settings.TLSPrivateKeyFile)...)
+		return extra
+	})
 
-	if name := l.Settings.ResolverConfig; name != nil && !slices.Contains(linkedFiles(), *name) {
-		add(readOnly, bindPathsFor(*name)...)
-	}
-
-	// For a graceful shutdown, it raises logind's delay with a file here.
-	if _, err := os.Stat("/run/systemd/system"); err == nil {
-		add(createIfMissing, "/etc/systemd/logind.conf.d")
-	}
-
-	return paths
-}
-
-// providerPaths lists the credential providers one by one if mounting their directory would hide the
-// image's programs, including the kubelet.
-func providerPaths(l *launch.Launch) []string {
-	dir := filepath.Clean(l.Flag("image-credential-provider-bin-dir"))
-	if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"}, dir) {
-		return []string{dir}
-	}
-
-	type provider struct{ Name string }
-
-	var config struct{ Providers []provider }
-
-	_ = l.Spec.CredentialProviderConfig.Decode(&config) // the kubelet reports a bad one
-
-	return xslices.Map(config.Providers, func(p provider) string { return filepath.Join(dir, p.Name) })
-}
-
-func socketDir(endpoint string) string { return filepath.Dir(strings.TrimPrefix(endpoint, "unix://")) }
-
-// bindPathsFor returns the directories of files and of their symlink targets, so that a replaced file is
-// visible too. For a top-level directory such as /etc, which would hide too much of the image, it returns the file.
-func bindPathsFor(files ...string) []string {
-	var names []string
-
-	for _, file := range files {
-		resolved, _ := filepath.EvalSymlinks(file)
-
-		for _, name := range []string{file, resolved} {
-			if dir := filepath.Dir(name); strings.Count(dir, "/") > 1 {
-				name = dir
-			}
-
-			names = append(names, name)
-		}
-	}
-
-	return names
-}
-
-// prepareMounts creates the missing directories, and returns the kubelet's mounts.
-func prepareMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
-	var present []hostPath
-
-	for _, path := range hostPaths(l, runtime) {
-		if ok, err := path.ensure(); err != nil {
-			return nil, err
-		} else if ok {
-			present = append(present, path)
-		}
-	}
-
-	mounts, err := arrange(present, l.Spec.ExtraMounts, runtime.StateDir, socketDir(l.RuntimeEndpoint()))
+	mounts, err := arrange(hostRoot(xslices.Map(volumeDirs(l), resolve), extras), extras, runtime.StateDir)
 	if err != nil {
 		return nil, reconcile.Invalid(err)
 	}
 
-	for _, extra := range l.Spec.ExtraMounts {
-		m := extraMount(extra)
-		if _, err := os.Stat(m.Source); isBind(m) && errors.Is(err, fs.ErrNotExist) {
-			if err := os.MkdirAll(m.Source, 0o755); err != nil {
-				return nil, fmt.Errorf("create the source of the mount at %s: %w", m.Destination, err)
-			}
+	for i, m := range mounts {
+		if !inPlace(enclosing(mounts[:i], m.Destination)) {
+			continue
+		}
+
+		if err := createMountPoint(m); err != nil {
+			return nil, fmt.Errorf("create the mount point of an extra mount on the host: %w; choose a destination that exists or can be created", err)
 		}
 	}
 
 	return mounts, nil
 }
 
-// ensure creates the path if its access says so, and reports whether it can be mounted.
-func (p hostPath) ensure() (bool, error) {
-	switch p.access {
-	case sharedMounts:
-		if err := os.MkdirAll(p.name, 0o750); err != nil {
-			return false, err
+// imageRootMounts is for an image whose program does not run in the host's root. It keeps the image's
+// programs and libraries, and takes the other top-level directories from the host.
+func imageRootMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
+	entries, err := os.ReadDir("/")
+	if err := errors.Join(err, createSources(l)); err != nil {
+		return nil, err
+	}
+
+	paths := xslices.Map(volumeDirs(l), func(dir string) hostPath { return hostPath{dir, true} })
+
+	for _, entry := range entries {
+		name := "/" + entry.Name()
+		ofImage := slices.Contains([]string{"/bin", "/sbin", "/usr", "/opt"}, name) || strings.HasPrefix(name, "/lib")
+
+		if info, err := os.Stat(name); err == nil && info.IsDir() && !ofImage {
+			paths = append(paths, hostPath{name: name})
+		}
+	}
+
+	for _, name := range slices.DeleteFunc(providers(l), isMissing) {
+		paths = append(paths, hostPath{name: name})
+	}
+
+	mounts, err := arrange(paths, l.Spec.ExtraMounts, runtime.StateDir)
+	if err != nil {
+		return nil, reconcile.Invalid(err)
+	}
+
+	return mounts, nil
+}
+
+// providers lists the paths of the credential providers.
+func providers(l *launch.Launch) []string {
+	type provider struct{ Name string }
+
+	var config struct{ Providers []provider }
+
+	_ = l.Spec.CredentialProviderConfig.Decode(&config) // the kubelet reports a bad one
+
+	return xslices.Map(config.Providers, func(p provider) string { return filepath.Join(l.Flag(providerDirFlag), p.Name) })
+}
+
+// hostRootArgs points the kubelet at the image's credential providers if neither the host nor a mount has them.
+func hostRootArgs(l *launch.Launch, mounts []specs.Mount) []string {
+	if !slices.ContainsFunc(providers(l), func(name string) bool { return isMissing(name) && inPlace(enclosing(mounts, resolve(name))) }) {
+		return l.Spec.Args
+	}
+
+	return append(slices.Clone(l.Spec.Args), "--"+providerDirFlag+"="+filepath.Join(imagePath, l.Flag(providerDirFlag)))
+}
+
+// createSources creates the missing host directories that are mounted.
+func createSources(l *launch.Launch) error {
+	for _, dir := range volumeDirs(l) {
+		if err := os.MkdirAll(dir, 0o750); err != nil {
+			return err
 		}
 
-		return true, checkShared(p.name)
-	case createIfMissing:
-		// On a read-only /usr or /etc a kubelet could not create it either, and works without it.
-		return os.MkdirAll(p.name, 0o755) == nil, nil
-	default:
-		_, err := os.Stat(p.name)
-
-		return err == nil, nil
+		if err := checkShared(dir); err != nil {
+			return err
+		}
 	}
+
+	for _, extra := range l.Spec.ExtraMounts {
+		if m := extraMount(extra); isBind(m) && isMissing(m.Source) {
+			if err := os.MkdirAll(m.Source, 0o755); err != nil {
+				return fmt.Errorf("create the source of the mount at %s: %w", m.Destination, err)
+			}
+		}
+	}
+
+	return nil
+}
+
+// createMountPoint does what the runtime would, but while the old kubelet still runs.
+func createMountPoint(m specs.Mount) error {
+	if !isMissing(m.Destination) {
+		return nil
+	}
+
+	if source, err := os.Stat(m.Source); err != nil || source.IsDir() || !isBind(m) {
+		return os.MkdirAll(m.Destination, 0o755)
+	}
+
+	if err := os.MkdirAll(filepath.Dir(m.Destination), 0o755); err != nil {
+		return err
+	}
+
+	return createFile(m.Destination)
+}
+
+// createFile leaves an existing file as it is.
+func createFile(name string) error {
+	file, err := os.OpenFile(name, os.O_RDONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+
+	return file.Close()
+}
+
+func isMissing(name string) bool {
+	_, err := os.Stat(name)
+
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// resolve follows the symlinks in the part of a path that exists.
+func resolve(name string) string {
+	name = filepath.Join("/", name)
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+
+	return filepath.Join(resolve(filepath.Dir(name)), filepath.Base(name))
 }
 
 // checkShared prevents pods from starting with empty Secret volumes, for which nothing would report an error.
@@ -174,48 +190,4 @@ func checkShared(dir string) error {
 	}
 
 	return nil
-}
-
-// linkedFiles are replaced on the host by a rename, which a bind mount of the file would not show, and
-// all of /etc cannot be mounted. So the container gets symlinks to the host's files, through /proc/1/root.
-func linkedFiles() []string { return []string{"/etc/resolv.conf", "/etc/hosts"} }
-
-// linkHostFiles creates those symlinks in a container's root, but never inside a mount, where that would change the host's files.
-func linkHostFiles(root string, mounts []specs.Mount) error {
-	etc, err := os.Lstat(filepath.Join(root, "etc"))
-	if err != nil {
-		return err
-	}
-
-	if host, _ := os.Stat("/etc"); !etc.IsDir() || os.SameFile(etc, host) {
-		return nil
-	}
-
-	for _, name := range linkedFiles() {
-		if slices.ContainsFunc(mounts, func(m specs.Mount) bool { return within(name, m.Destination) }) {
-			continue
-		}
-
-		link := filepath.Join(root, name)
-		if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("replace the image's %s: %w", name, err)
-		}
-
-		if err := os.Symlink("/proc/1/root"+resolveAbsoluteLink(name), link); err != nil {
-			return err
-		}
-	}
-
-	return nil
-}
-
-// resolveAbsoluteLink follows an absolute symlink, which the kubelet would otherwise resolve in its own root.
-func resolveAbsoluteLink(name string) string {
-	if target, _ := os.Readlink(name); filepath.IsAbs(target) {
-		if resolved, err := filepath.EvalSymlinks(name); err == nil {
-			return resolved
-		}
-	}
-
-	return name
 }

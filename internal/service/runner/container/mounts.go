@@ -22,51 +22,57 @@ func (e *nestingError) Error() string {
 	return fmt.Sprintf("the mount at %s is inside the shared mount at %s, so each start of the kubelet would leave a copy on the host", e.inner, e.outer)
 }
 
+// hostPath is mounted at the same path for the kubelet. The host's mounts below it always propagate
+// to the kubelet, but the kubelet's to the host only if it is shared.
+type hostPath struct {
+	name   string
+	shared bool
+}
+
+// hostRoot shares the whole root, so that the kubelet has exactly the host's mounts. If the kubelet
+// needs a mount that the host must not get, it shares only volumeDirs.
+func hostRoot(volumeDirs []string, extras []k8s.Mount) []hostPath {
+	root := hostPath{"/", true}
+
+	// enterHostRoot stops sharing /run.
+	if slices.ContainsFunc(volumeDirs, func(dir string) bool { return within(dir, "/run") }) ||
+		slices.ContainsFunc(xslices.Map(extras, extraMount), func(m specs.Mount) bool { return !inPlace(m) || has(m, "ro") }) {
+		root.shared = false
+	}
+
+	return append(xslices.Map(volumeDirs, func(dir string) hostPath { return hostPath{dir, true} }), root)
+}
+
 // arrange puts the kubelet's mounts in order. A mount inside a shared one propagates to the host
 // and stays there, so it is skipped if the outer one shows the same files, and refused otherwise.
 //
-// A mount that contains one of the runtime's directories comes first. The container's root is in
+// A mount that contains the runtime's state directory comes first. The container's root is in
 // there, so the kubelet would see a second copy of every earlier mount.
-func arrange(paths []hostPath, extras []k8s.Mount, runtimeDirs ...string) ([]specs.Mount, error) {
-	type request struct {
-		specs.Mount
+func arrange(paths []hostPath, extras []k8s.Mount, runtimeDir string) ([]specs.Mount, error) {
+	requests := append(xslices.Map(paths, hostPath.mount), xslices.Map(extras, extraMount)...)
 
-		extra bool
-	}
-
-	var requests []request
-
-	// Of two mounts of the same path, the one with more access comes first.
-	for _, path := range slices.SortedStableFunc(slices.Values(paths), func(a, b hostPath) int { return int(b.access - a.access) }) {
-		requests = append(requests, request{Mount: path.mount()})
-	}
-
-	for _, extra := range extras {
-		requests = append(requests, request{extraMount(extra), true})
-	}
-
-	rank := func(r request) int {
-		if slices.ContainsFunc(runtimeDirs, func(dir string) bool { return within(dir, r.Destination) }) {
+	rank := func(m specs.Mount) int {
+		if within(runtimeDir, m.Destination) {
 			return 0
 		}
 
 		return 1
 	}
 
-	slices.SortStableFunc(requests, func(a, b request) int {
-		return cmp.Or(rank(a)-rank(b), strings.Count(a.Destination, "/")-strings.Count(b.Destination, "/"))
+	slices.SortStableFunc(requests, func(a, b specs.Mount) int {
+		return cmp.Or(rank(a)-rank(b), len(a.Destination)-len(b.Destination))
 	})
 
 	var mounts []specs.Mount
 
 	for _, r := range requests {
 		switch outer := enclosing(mounts, r.Destination); {
-		case isShared(outer) && (!inPlace(outer) || !inPlace(r.Mount)):
+		case isShared(outer) && (!inPlace(outer) || !inPlace(r)):
 			return nil, &nestingError{r.Destination, outer.Destination}
-		case isShared(outer), !r.extra && provides(outer, r.Mount):
+		case isShared(outer), provides(outer, r):
 		default:
 			// A hidden mount is dropped: it would still be listed in mountinfo, and mislead the kubelet.
-			mounts = append(slices.DeleteFunc(mounts, func(m specs.Mount) bool { return m.Destination == r.Destination }), r.Mount)
+			mounts = append(slices.DeleteFunc(mounts, func(m specs.Mount) bool { return m.Destination == r.Destination }), r)
 		}
 	}
 
@@ -84,23 +90,19 @@ func enclosing(mounts []specs.Mount, path string) specs.Mount {
 	return specs.Mount{}
 }
 
-// provides reports whether outer makes one of the agent's own mounts unnecessary.
+// provides reports whether outer makes inner unnecessary.
 func provides(outer, inner specs.Mount) bool {
-	return inPlace(outer) && has(outer, "rbind") && !isShared(inner) && (has(inner, "ro") || !has(outer, "ro"))
+	return inPlace(outer) && inPlace(inner) && has(outer, "rbind") && !isShared(inner) && has(inner, "ro") == has(outer, "ro")
 }
 
-// mount always propagates the host's mounts to the kubelet, but the kubelet's to the host only for sharedMounts.
+// mount is recursive, so /proc keeps the masks over sysctls that the host has if it is itself a container.
 func (p hostPath) mount() specs.Mount {
-	options := []string{"rbind", "rslave", "rw"}
-
-	switch p.access {
-	case readOnly:
-		options[2] = "ro"
-	case sharedMounts:
-		options[1] = "rshared"
+	propagation := "rslave"
+	if p.shared {
+		propagation = "rshared"
 	}
 
-	return specs.Mount{Type: "bind", Source: p.name, Destination: p.name, Options: options}
+	return specs.Mount{Type: "bind", Source: p.name, Destination: p.name, Options: []string{"rbind", propagation}}
 }
 
 func extraMount(extra k8s.Mount) specs.Mount {
@@ -146,4 +148,4 @@ func inPlace(m specs.Mount) bool {
 }
 
 // within reports whether a clean path is dir or below it.
-func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
+func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }

@@ -3,6 +3,7 @@
 package container
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
-	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -32,55 +32,49 @@ func summaries(mounts []specs.Mount) []string {
 
 func TestArrange(t *testing.T) {
 	const (
-		run  = "/run /run rbind,rslave,rw"
-		root = "/var/lib/kubelet /var/lib/kubelet rbind,rshared,rw"
+		shared  = "/ / rbind,rshared"
+		slave   = "/ / rbind,rslave"
+		volumes = "/var/lib/kubelet /var/lib/kubelet rbind,rshared"
 	)
 
 	for name, c := range map[string]struct {
-		paths   []hostPath
+		rootDir string
 		extras  []k8s.Mount
 		want    []string
 		refused *nestingError
 	}{
-		"a path that another mount shows is skipped": {
-			paths: []hostPath{{"/run/containerd", readWrite}, {"/var/lib/kubelet/pki", readOnly}, {"/var/lib/kubelet/root", sharedMounts}},
-			want:  []string{run, root},
+		"the host's root is the only mount": {rootDir: "/data/kubelet", want: []string{shared}},
+		"paths that are mounted in place need nothing more": {
+			extras: []k8s.Mount{bind("/srv/a", "/srv/a", "bind", "rshared"), bind("/srv", "/srv/", "bind", "rw"), bind("/var/lib/kubelet/a", "/var/lib/kubelet/a")},
+			want:   []string{shared},
 		},
-		"a root directory is shared inside one that is not": {
-			paths: []hostPath{{"/run/kubelet", sharedMounts}},
-			want:  []string{run, "/run/kubelet /run/kubelet rbind,rshared,rw", root},
+		"a root directory in /run is shared by itself": {
+			rootDir: "/run/kubelet",
+			want:    []string{slave, "/run/kubelet /run/kubelet rbind,rshared", volumes},
 		},
-		"the wider access wins": {
-			paths: []hostPath{{"/srv/a", readOnly}, {"/srv/a", readWrite}},
-			want:  []string{run, "/srv/a /srv/a rbind,rslave,rw", root},
-		},
-		"a writable path inside a read-only mount is kept": {
-			paths: []hostPath{{"/srv", readOnly}, {"/srv/logs", createIfMissing}},
-			want:  []string{run, "/srv /srv rbind,rslave,ro", "/srv/logs /srv/logs rbind,rslave,rw", root},
+		"a read-only mount does not reach the host, and a writable one inside it is kept": {
+			extras: []k8s.Mount{bind("/srv/logs", "/srv/logs"), bind("/srv", "/srv", "rbind", "ro"), bind("/opt", "/opt")},
+			want:   []string{slave, "/srv /srv rbind,ro,rslave", "/srv/logs /srv/logs rbind,rslave", volumes},
 		},
 		"the runtime's state comes first": {
-			paths: []hostPath{{"/srv/deep/down/state", readWrite}},
-			want:  []string{run, "/srv/deep/down/state /srv/deep/down/state rbind,rslave,rw", root},
+			extras: []k8s.Mount{bind("/b", "/a"), bind("/run/containerd", "/run/containerd", "rshared")},
+			want:   []string{slave, "/run/containerd /run/containerd rshared,rbind", "/b /a rbind,rslave", volumes},
 		},
-		"an extra mount replaces the agent's": {
-			extras: []k8s.Mount{bind("/other", "/run/", "bind", "ro")},
-			want:   []string{"/other /run bind,ro,rslave", root},
-		},
-		"a shared extra mount has its submounts, and needs none inside": {
-			extras: []k8s.Mount{bind("/srv/a", "/srv/a", "bind", "rshared"), bind("/srv", "/srv", "bind", "rshared"), bind("/srv", "/srv", "rshared")},
-			want:   []string{run, "/srv /srv rshared,rbind", root},
+		"the later of two mounts at one path wins": {
+			extras: []k8s.Mount{bind("/b", "/a"), bind("/c", "/a/", "bind", "ro")},
+			want:   []string{slave, "/c /a bind,ro,rslave", volumes},
 		},
 		"a shared extra mount may hold the root directory": {
-			extras: []k8s.Mount{bind("/var/lib", "/var/lib", "rbind", "rshared")},
-			want:   []string{run, "/var/lib /var/lib rbind,rshared"},
+			extras: []k8s.Mount{bind("/b", "/a"), bind("/var/lib", "/var/lib", "bind", "rshared")},
+			want:   []string{slave, "/b /a rbind,rslave", "/var/lib /var/lib rshared,rbind"},
 		},
 		"a path with the same prefix is not nested": {
 			extras: []k8s.Mount{{Source: "/srv", Destination: "/var/lib/kubelet2"}},
-			want:   []string{run, root, "/srv /var/lib/kubelet2 rbind,rslave"},
+			want:   []string{slave, volumes, "/srv /var/lib/kubelet2 rbind,rslave"},
 		},
 		"other file system types are unchanged": {
 			extras: []k8s.Mount{{Type: "tmpfs", Source: "tmpfs", Destination: "/run/scratch", Options: []string{"size=1m"}}},
-			want:   []string{run, "tmpfs /run/scratch size=1m", root},
+			want:   []string{slave, "tmpfs /run/scratch size=1m", volumes},
 		},
 		"another source inside the root directory is refused": {
 			extras:  []k8s.Mount{bind("/srv", "/var/lib/kubelet/x")},
@@ -92,9 +86,9 @@ func TestArrange(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			paths := append([]hostPath{{"/var/lib/kubelet", sharedMounts}, {"/run", readWrite}}, c.paths...)
+			paths := hostRoot([]string{"/var/lib/kubelet", cmp.Or(c.rootDir, "/var/lib/kubelet")}, c.extras)
 
-			mounts, err := arrange(paths, c.extras, "/run/containerd", "/srv/deep/down/state")
+			mounts, err := arrange(paths, c.extras, "/run/containerd")
 			if c.refused != nil {
 				assert.Equal(t, c.refused, err)
 
@@ -115,56 +109,27 @@ func TestExtraMountsKeepTheirMappings(t *testing.T) {
 	assert.False(t, inPlace(extraMount(extra)))
 }
 
-func TestHostPathsFollowTheSettings(t *testing.T) {
+func TestProvidersComeFromTheImageOnlyIfNothingElseHasThem(t *testing.T) {
+	dir := resolve(t.TempDir())
+	root := hostPath{name: "/"}.mount()
+
 	l, err := launch.New(k8s.KubeletSpecSpec{
-		Args: []string{"--image-credential-provider-bin-dir=/opt/providers", "--root-dir=/data/kubelet/", "--volume-plugin-dir=/opt/flex"},
-		Config: `{"containerRuntimeEndpoint": "unix:///srv/cri/cri.sock", "podLogsDir": "/data/logs", "resolvConf": "/etc/pods.resolv",
-			"tlsCertFile": "/srv/tls/node.crt", "tlsPrivateKeyFile": "/srv/keys/node.key"}`,
+		Args: []string{"--image-credential-provider-bin-dir=" + dir}, Config: "{}", CredentialProviderConfig: `{"providers": [{"name": "ecr"}]}`,
 	}, k8s.KubeletSecretsSpec{}, nil)
 	require.NoError(t, err)
 
-	paths := hostPaths(l, cri.Info{RootDir: "/data/containerd"})
+	assert.Equal(t, []string{l.Spec.Args[0], "--image-credential-provider-bin-dir=" + imagePath + dir}, hostRootArgs(l, []specs.Mount{root}))
+	assert.Equal(t, l.Spec.Args, hostRootArgs(l, []specs.Mount{root, extraMount(bind("/opt/providers", dir))}))
 
-	assert.Subset(t, paths, []hostPath{
-		{"/data/kubelet", sharedMounts},
-		{"/var/lib/kubelet", sharedMounts},
-		{"/data/logs", createIfMissing},
-		{"/opt/flex", createIfMissing},
-		{"/proc", readWrite},
-		{"/srv/cri", readWrite},
-		{"/data/containerd", readWrite},
-		{"/opt/providers", readOnly},
-		{"/etc/pods.resolv", readOnly},
-		{"/srv/tls", readOnly},
-		{"/srv/keys", readOnly},
-	})
-
-	for _, path := range paths {
-		assert.True(t, filepath.IsAbs(path.name) && path.name != "/etc", path.name)
-	}
+	require.NoError(t, os.WriteFile(dir+"/ecr", nil, 0o755))
+	assert.Equal(t, l.Spec.Args, hostRootArgs(l, []specs.Mount{root}))
 }
 
-func TestLinksAreNeverCreatedInsideAMount(t *testing.T) {
-	root, outside := t.TempDir(), t.TempDir()
-	require.NoError(t, os.Mkdir(root+"/etc", 0o755))
+func TestResolveFollowsLinksInAPathThatDoesNotExist(t *testing.T) {
+	dir, target := t.TempDir(), t.TempDir()
+	require.NoError(t, os.Symlink(target, dir+"/link"))
 
-	for _, name := range []string{root + "/etc/hosts", root + "/etc/resolv.conf", outside + "/hosts"} {
-		require.NoError(t, os.WriteFile(name, []byte("as it was"), 0o644))
-	}
-
-	require.NoError(t, linkHostFiles(root, []specs.Mount{{Destination: "/etc/hosts"}}))
-
-	target, err := os.Readlink(root + "/etc/resolv.conf")
+	want, err := filepath.EvalSymlinks(target)
 	require.NoError(t, err)
-	assert.True(t, strings.HasPrefix(target, "/proc/1/root/"), target)
-
-	linked := t.TempDir()
-	require.NoError(t, os.Symlink(outside, linked+"/etc"))
-	require.NoError(t, linkHostFiles(linked, nil))
-
-	for _, name := range []string{root + "/etc/hosts", outside + "/hosts"} {
-		text, err := os.ReadFile(name)
-		require.NoError(t, err)
-		assert.Equal(t, "as it was", string(text))
-	}
+	assert.Equal(t, want+"/a/b", resolve(dir+"/link/a/b/"))
 }

@@ -50,7 +50,7 @@ func (b *Backend) Pin(ctx context.Context, cfg *machineconfig.Config, current co
 			return err
 		}
 
-		if pin.Version, err = vet.VersionWith(ctx, c.validator(pin.Image)); err != nil {
+		if pin.Version, err = vet.VersionWith(ctx, c.validator(pin.Image, nil)); err != nil {
 			return fmt.Errorf("%s does not work as a kubelet: %w", pin.Source, err)
 		}
 

@@ -42,6 +42,8 @@ type containerConfig struct {
 	labels    map[string]string
 	spec      oci.SpecOpts
 	output    cio.Creator
+	// hostRoot has the mounts of the host's root, if the program runs there rather than in the image's.
+	hostRoot []specs.Mount
 }
 
 // create makes a container and its task, but does not start the task. Call remove even if it fails.
@@ -61,6 +63,17 @@ func (c *client) create(ctx context.Context, cfg containerConfig) (containerd.Ta
 		entrypoint = []string{defaultEntrypoint}
 	}
 
+	specOptions := []oci.SpecOpts{
+		oci.WithProcessArgs(slices.Concat(entrypoint, cfg.args)...),
+		oci.WithDefaultPathEnv,
+		oci.WithEnv(imageSpec.Config.Env),
+		oci.WithCgroup(cgroupOf(cfg.id, c.CgroupDriver)),
+		cfg.spec,
+	}
+	if cfg.hostRoot != nil {
+		specOptions = append(specOptions, stageHostRoot(cfg.hostRoot))
+	}
+
 	container, err := c.NewContainer(ctx, cfg.id,
 		containerd.WithImageName(cfg.image),
 		containerd.WithContainerLabels(cfg.labels),
@@ -68,19 +81,18 @@ func (c *client) create(ctx context.Context, cfg containerConfig) (containerd.Ta
 		containerd.WithSnapshotter(c.Snapshotter),
 		// The name is unique, because a snapshot left by a crash is garbage-collected only later.
 		containerd.WithNewSnapshot(cfg.id+"-"+rand.Text(), image),
-		containerd.WithNewSpec(
-			oci.WithProcessArgs(slices.Concat(entrypoint, cfg.args)...),
-			oci.WithDefaultPathEnv,
-			oci.WithEnv(imageSpec.Config.Env),
-			oci.WithCgroup(cgroupOf(cfg.id, c.CgroupDriver)),
-			cfg.spec,
-		),
+		containerd.WithNewSpec(specOptions...),
 	)
 	if err != nil {
 		return nil, err
 	}
 
-	return container.NewTask(ctx, cfg.output)
+	task, err := container.NewTask(ctx, cfg.output)
+	if err == nil && cfg.hostRoot != nil {
+		err = enterHostRoot(task.Pid(), entrypoint[0], imageSpec.Config.Env)
+	}
+
+	return task, err
 }
 
 // runtimeOptions uses the pods' OCI runtime only if it has the runc shim: a kubelet cannot work in a virtual machine.
@@ -112,7 +124,7 @@ func (c *client) isRunning(ctx context.Context, id string) bool {
 	return response.GetProcess().GetStatus() != task.Status_STOPPED
 }
 
-// remove kills and deletes a container with its task and snapshot, even after ctx has ended.
+// remove kills and deletes a container with its task and, unless pods wrote to it, its snapshot, even after ctx has ended.
 // The status is nil if it is not known.
 func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus, error) {
 	ctx, cancel := clock.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
@@ -145,7 +157,14 @@ func (c *client) remove(ctx context.Context, id string) (*containerd.ExitStatus,
 		return status, err
 	}
 
-	return status, ignoreNotFound(container.Delete(ctx, containerd.WithSnapshotCleanup))
+	switch kept, err := c.rescue(ctx, container); {
+	case err != nil:
+		return status, ignoreNotFound(fmt.Errorf("check its snapshot for pods' data: %w", err))
+	case kept:
+		return status, ignoreNotFound(container.Delete(ctx))
+	default:
+		return status, ignoreNotFound(container.Delete(ctx, containerd.WithSnapshotCleanup))
+	}
 }
 
 func ignoreNotFound(err error) error {
@@ -184,8 +203,8 @@ func privileged(mounts []specs.Mount, identity []string) oci.SpecOpts {
 		oci.WithAllCurrentCapabilities,
 		oci.WithAllDevicesAllowed,
 		oci.WithNewPrivileges,
-		// The default goes through /var/run, which not every image has as a link.
-		oci.WithEnv([]string{"DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/dbus/system_bus_socket"}),
+		// The snapshot is deleted with the container, so nothing may be written to it.
+		oci.WithRootFSReadonly(),
 		oci.WithEnv(inherited),
 		oci.WithEnv(identity),
 		func(_ context.Context, _ oci.Client, _ *containers.Container, s *oci.Spec) error {

@@ -14,11 +14,11 @@ import (
 	"strings"
 
 	"github.com/containerd/containerd/v2/pkg/cio"
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
-	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -37,11 +37,11 @@ func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSp
 		}
 
 		// The files go in the state directory, because the agent may have a private /tmp.
-		if findings, err = vet.CheckWith(ctx, c.validator(spec.PinnedImage), b.StateDir, in, spec); err != nil {
+		if findings, err = vet.CheckWith(ctx, c.validator(spec.PinnedImage, nil), b.StateDir, in, spec); err != nil {
 			return fmt.Errorf("validate with the kubelet in %s: %w", spec.Image, err)
 		}
 
-		findings = append(findings, checkMounts(spec, c.Info)...)
+		findings = append(findings, checkMounts(spec)...)
 
 		return nil
 	})
@@ -50,14 +50,16 @@ func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSp
 }
 
 // validator runs an image's kubelet in a confined container. It returns the exit code once all output has been copied.
-func (c *client) validator(image string) vet.Runner {
+func (c *client) validator(image string, hostRoot []specs.Mount) vet.Runner {
 	return func(ctx context.Context, args []string, dir string, output io.Writer) (int, error) {
 		id := validationPrefix + strings.ToLower(rand.Text()[:12])
 		locked := zapcore.Lock(zapcore.AddSync(output)) // stdout and stderr are copied concurrently
 
 		defer func() { _, _ = c.remove(ctx, id) }() // if this fails, Prune removes it
 
-		task, err := c.create(ctx, containerConfig{id: id, image: image, args: args, spec: confined(dir), output: cio.NewCreator(cio.WithStreams(nil, locked, locked))})
+		task, err := c.create(ctx, containerConfig{
+			id: id, image: image, args: args, spec: confined(dir), hostRoot: hostRoot, output: cio.NewCreator(cio.WithStreams(nil, locked, locked)),
+		})
 		if err != nil {
 			return 0, err
 		}
@@ -87,11 +89,27 @@ func (c *client) validator(image string) vet.Runner {
 	}
 }
 
+// runsInHostRoot is false for a program that needs more of its image, such as a newer libc or a wrapper script's files.
+func (c *client) runsInHostRoot(ctx context.Context, spec k8s.KubeletSpecSpec) (bool, error) {
+	var runErr error
+
+	version, _ := vet.VersionWith(ctx, func(ctx context.Context, args []string, dir string, output io.Writer) (code int, _ error) {
+		code, runErr = c.validator(spec.PinnedImage, []specs.Mount{hostPath{name: "/"}.mount()})(ctx, args, dir, output)
+
+		return code, runErr
+	})
+	if runErr != nil {
+		return false, fmt.Errorf("run the kubelet of %s with --version: %w", spec.Image, runErr)
+	}
+
+	return version != "" && version == spec.Version, nil
+}
+
 // checkMounts reports a nested pair of mounts at the inner one if that is an extra mount, and otherwise at the outer one.
-func checkMounts(spec k8s.KubeletSpecSpec, runtime cri.Info) kubelet.Findings {
+func checkMounts(spec k8s.KubeletSpecSpec) kubelet.Findings {
 	l, err := launch.New(spec, k8s.KubeletSecretsSpec{}, nil)
 	if err == nil {
-		_, err = arrange(hostPaths(l, runtime), spec.ExtraMounts)
+		_, err = arrange(hostRoot(volumeDirs(l), spec.ExtraMounts), spec.ExtraMounts, "")
 	}
 
 	// Any other error is about the settings, which the kubelet has already validated.

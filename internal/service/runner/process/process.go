@@ -83,3 +83,6 @@ func (b *Backend) Reattach(context.Context) (runner.Kubelet, error) {
 
 	return found, nil
 }
+
+// Warnings implements runner.Runner.
+func (*Backend) Warnings(runner.Info) []string { return nil }
