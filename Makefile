@@ -13,7 +13,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 # Released binaries need -trimpath. Using it everywhere lets all targets share one build cache.
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -trimpath
 
-.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench soak sweep false-alarms fuzz clean
+.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench vm-test soak sweep false-alarms fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X github.com/keelson-project/keelson/internal/base/version.version=$(VERSION)' -o bin/ ./cmd/...
@@ -51,6 +51,11 @@ unit:
 e2e: $(TOOLS)/nfpm
 	CGO_ENABLED=0 go run ./hack/provision
 	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 8 -timeout 30m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
+
+# An unfinished run resumes. CONTAINERD=2 and TESTS='TestA TestB/subtest' choose what to run.
+vm-test: CONTAINERD = 1.7 2
+vm-test: $(TOOLS)/nfpm
+	hack/vm-test '$(CONTAINERD)' $(TESTS)
 
 lint: $(TOOLS)/golangci-lint
 	set -e; for module in $(MODULES); do (cd $$module && $(TOOLS)/golangci-lint run ./... && go mod tidy -diff); done

@@ -19,11 +19,12 @@ func main() {
 }
 
 func install(ctx context.Context) error {
-	if _, err := provision.Ensure(ctx, os.Stdout); err != nil {
+	bins, err := provision.Ensure(ctx, os.Stdout)
+	if err != nil {
 		return err
 	}
 
-	for _, version := range []string{"1.25.3", "1.31.4", "1.33.4"} {
+	for _, version := range []string{"1.25.3", "1.31.4", bins.PreviousVersion()} {
 		if _, err := provision.Kubelet(ctx, os.Stdout, version); err != nil {
 			return err
 		}

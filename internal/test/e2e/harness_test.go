@@ -24,8 +24,8 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
-// waitTimeout limits each wait. Only a failing test waits this long.
-const waitTimeout = 2 * time.Minute
+// waitTimeout limits each wait, and guestWaitTimeout each wait for a guest. Only a failing test waits this long.
+const waitTimeout, guestWaitTimeout = 2 * time.Minute, 15 * time.Minute
 
 // shared is the cluster that most tests use. Each test has its own hosts.
 var shared = sync.OnceValues(func() (*rig.Rig, error) { return rig.Start(context.Background(), os.Stderr) })
@@ -113,7 +113,12 @@ func newNamedNode(t testing.TB, r *rig.Rig, options sandbox.HostOptions) *node {
 }
 
 func (n *node) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(n.t.Context(), waitTimeout)
+	timeout := waitTimeout
+	if n.IsGuest() {
+		timeout = guestWaitTimeout
+	}
+
+	ctx, cancel := context.WithTimeout(n.t.Context(), timeout)
 	n.t.Cleanup(cancel)
 
 	return ctx

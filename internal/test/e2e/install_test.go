@@ -159,7 +159,7 @@ func installFromPackage(t *testing.T, s *site, joinLine string) {
 	n.undisturbed("ln -s /bin/false /usr/local/bin/systemd-sysusers; dpkg --install %s; rm /usr/local/bin/systemd-sysusers", newer)
 	assert.Equal(t, "install ok installed", n.sh("dpkg-query --show --showformat '${Status}' keelson"))
 
-	n.shutDown()
+	n.shutDownWithAHookedPod()
 	n.recoversAfterReboot()
 	assert.Equal(t, "gracefully", n.sh("cat /srv/stopped"))
 	n.hasInstalled("/usr", "v0.1.0")
@@ -190,8 +190,8 @@ func (n *node) cloudInit(deb, joinLine string) {
 	n.sh("%s", strings.Join(config.Runcmd, "\n"))
 }
 
-// shutDown turns the host off. A pod's preStop hook, which only a kubelet runs, writes /srv/stopped if the shutdown waits for it.
-func (n *node) shutDown() {
+// shutDownWithAHookedPod turns the host off. A pod's preStop hook, which only a kubelet runs, writes /srv/stopped if the shutdown waits for it.
+func (n *node) shutDownWithAHookedPod() {
 	pod := rig.NewPod(n.Name+"-hooked", n.Name)
 	pod.Spec.Volumes = []corev1.Volume{{Name: "srv", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv"}}}}
 	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "srv", MountPath: "/srv"}}
@@ -203,14 +203,18 @@ func (n *node) shutDown() {
 	n.must(err)
 
 	n.prints("systemd-inhibit --list", "kubelet")
-	n.sh("systemd-run --no-block systemctl poweroff")
-	n.until(func() error {
-		if _, err := os.Stat(n.Path("/etc/hostname")); err == nil {
-			return fmt.Errorf("%s is still on", n.Name)
-		}
+	n.shutDown()
+}
 
-		return nil
-	})
+// shutDown lets systemd stop the host. Reboot starts it again.
+func (n *node) shutDown() {
+	n.sh("systemd-run --on-active 1 --timer-property AccuracySec=1ms systemctl reboot")
+
+	select {
+	case <-n.Off():
+	case <-n.ctx().Done():
+		n.t.Fatalf("%s is still on", n.Name)
+	}
 }
 
 func installFromClone(t *testing.T, s *site, joinLine string) {

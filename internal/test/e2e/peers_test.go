@@ -39,7 +39,7 @@ func newSite(t testing.TB, options sandbox.ClusterOptions) *site {
 	require.NoError(t, err)
 
 	s := &site{Rig: &rig.Rig{Sandbox: box, Cluster: cluster, Binaries: common.Binaries, Bin: common.Bin}, t: t, kubeadm: kubeadm}
-	s.admin = s.host(t, sandbox.HostOptions{Name: "admin", NoContainerd: true, NoKubelet: true, Programs: []string{kubeadm}})
+	s.admin = s.host(t, sandbox.HostOptions{Name: "admin", NoGuest: true, NoContainerd: true, NoKubelet: true, Programs: []string{kubeadm}})
 	s.admin.sh("install -D %s ~/.kube/config", cluster.Kubeconfig)
 
 	return s

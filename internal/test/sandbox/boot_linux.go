@@ -32,12 +32,28 @@ func runBoot(specJSON string) error {
 			return err
 		}
 	}
+	argv := []string{spec.Systemd, "--system", "--unit=multi-user.target", "--log-target=journal", "--show-status=no"}
+	return execDaemon(argv, []string{"container=keelson-sandbox"})
+}
+
+// runJoin executes argv in the given cgroups.
+func runJoin(groupsJSON string, argv []string) error {
+	var groups []cgroup
+	if err := json.Unmarshal([]byte(groupsJSON), &groups); err != nil {
+		return fmt.Errorf("read the cgroups: %w", err)
+	}
+	if err := joinCgroups(groups); err != nil {
+		return err
+	}
+	return execDaemon(argv, os.Environ())
+}
+
+func execDaemon(argv, env []string) error {
 	// The parent-death signal is set only on the main thread, and exec keeps that of the calling thread.
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return fmt.Errorf("set the parent-death signal: %w", err)
 	}
-	argv := []string{spec.Systemd, "--system", "--unit=multi-user.target", "--log-target=journal", "--show-status=no"}
-	return fmt.Errorf("run %s: %w", spec.Systemd, unix.Exec(spec.Systemd, argv, []string{"container=keelson-sandbox"}))
+	return fmt.Errorf("run %s: %w", argv[0], unix.Exec(argv[0], argv, env))
 }
 
 func (b bootSpec) isolate() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -38,8 +39,10 @@ func (h *Host) StopContainerd(ctx context.Context) error {
 // criHasImage asks through the CRI, as the kubelet does. The CRI plugin sees an
 // import a moment after ctr returns, and a pod started before then would try to pull.
 func (h *Host) criHasImage(ctx context.Context) error {
-	conn, err := grpc.NewClient("unix://"+h.Path("/run/containerd/containerd.sock"),
-		grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient("passthrough:containerd", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return h.Dial(ctx, "unix", "/run/containerd/containerd.sock")
+		}))
 	if err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func TestHostsReachEachOtherAndNothingElse(t *testing.T) {
 	require.ErrorContains(t, err, "has that name")
 
 	var listener net.Listener
-	require.NoError(t, b.net.do(func() (err error) {
+	require.NoError(t, b.backend.(*namespaces).net.do(func() (err error) {
 		listener, err = new(net.ListenConfig).Listen(t.Context(), "tcp4", "0.0.0.0:80")
 		return err
 	}))
@@ -157,7 +157,7 @@ func TestHostKeepsItsFilesAcrossAPowerCut(t *testing.T) {
 	require.NoError(t, h.WriteFile("/run/lost", nil, 0o600))
 
 	require.NoError(t, h.powerOff())
-	require.NoError(t, h.boot(t.Context()))
+	require.NoError(t, h.powerOn(t.Context()))
 
 	assert.Equal(t, "kept", sh(t, h, "test ! -e /run/lost; cat /etc/kubernetes/kept"))
 }

@@ -17,6 +17,7 @@ const (
 	helperJanitor = helperPrefix + "janitor"
 	helperBoot    = helperPrefix + "boot"
 	helperEnter   = helperPrefix + "enter"
+	helperJoin    = helperPrefix + "join"
 
 	// helperFailed is the exit code of a helper's own failure, as in env(1).
 	helperFailed = 125

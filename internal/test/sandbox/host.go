@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -30,8 +32,10 @@ type HostOptions struct {
 	NoContainerd bool
 	// NoKubelet leaves the kubelet off the host's PATH.
 	NoKubelet bool
-	// SystemdCgroups gives containerd the systemd cgroup driver instead of cgroupfs.
+	// SystemdCgroups gives containerd the systemd cgroup driver instead of cgroupfs. A guest always has it.
 	SystemdCgroups bool
+	// NoGuest runs the host in namespaces even if the sandbox's other hosts are guests.
+	NoGuest bool
 }
 
 // Host is a throwaway Linux host with systemd as PID 1.
@@ -40,14 +44,25 @@ type Host struct {
 	Address netip.Addr   // on eth0
 	PodCIDR netip.Prefix // the addresses that its CNI bridge assigns
 
-	spec    bootSpec
+	opts    HostOptions
+	backend backend // nil until the host has been set up
 	dir     string
 	image   string
-	net     *netns
 	cgroups cgroupPlan
 	init    atomic.Pointer[process] // nil while the host is not running
 	closed  atomic.Bool
 	close   func() error
+}
+
+// backend is how a host runs: in namespaces on the machine's kernel, or as a guest with its own.
+type backend interface {
+	// boot starts the host's init process in its cgroups, and returns once commands can run.
+	boot(ctx context.Context) error
+	command(ctx context.Context, name string, args []string) *exec.Cmd
+	dial(ctx context.Context, network, address string) (net.Conn, error)
+	writeFile(path string, data []byte, perm fs.FileMode) error
+	// close is called after the host was last turned off.
+	close() error
 }
 
 // StartHost boots a host, and returns when it is ready for a kubelet. The
@@ -90,31 +105,42 @@ func (s *Sandbox) setUpHost(ctx context.Context, h *Host, opts HostOptions) (err
 	if i := slices.IndexFunc(opts.Dirs, func(dir string) bool { return !filepath.IsAbs(dir) }); i >= 0 {
 		return fmt.Errorf("directory %q is not an absolute path", opts.Dirs[i])
 	}
-	if err := s.addPrograms(filepath.Join(h.dir, programsDir), opts); err != nil {
-		return err
+	h.opts = opts
+	if s.bins.Guest != nil && !opts.NoGuest {
+		err = s.setUpGuest(ctx, h)
+	} else {
+		err = s.setUpNamespaces(ctx, h)
 	}
-	if h.net, err = newNetns(); err != nil {
+	if err != nil {
 		return err
-	}
-	if err := s.connect(ctx, h); err != nil {
-		return err
-	}
-	h.spec = bootSpec{
-		HostOptions: opts, Address: h.Address, PodCIDR: h.PodCIDR, Cgroups: h.cgroups.Groups,
-		Systemd: s.bins.Systemd, CNIDir: s.bins.CNIDir, Shared: s.sharedDir(),
 	}
 	return h.powerOn(ctx)
 }
 
+// IsGuest reports whether the host is a virtual machine with its own kernel.
+func (h *Host) IsGuest() bool {
+	_, ok := h.backend.(*guest)
+	return ok
+}
+
 func (h *Host) powerOn(ctx context.Context) error {
-	if err := h.boot(ctx); err != nil || h.spec.NoContainerd {
+	if err := h.cgroups.create(); err != nil {
 		return err
+	}
+	if err := h.backend.boot(ctx); err != nil {
+		return err
+	}
+	if _, err := h.Run(ctx, "systemctl", "start", "multi-user.target"); err != nil {
+		return h.withJournal(ctx, err)
+	}
+	if h.opts.NoContainerd {
+		return nil
 	}
 	return h.StartContainerd(ctx)
 }
 
-// Reboot cuts the host's power and starts it as StartHost did. It keeps its
-// files, even those that were never synced, and its network settings.
+// Reboot cuts the host's power and starts it as StartHost did. A guest loses what it has not
+// written to its disk. Any other host keeps even unsynced files, and its network settings.
 func (h *Host) Reboot(ctx context.Context) error {
 	err := h.powerOff()
 	if err == nil {
@@ -126,12 +152,12 @@ func (h *Host) Reboot(ctx context.Context) error {
 	return nil
 }
 
-// addPrograms creates dir with the programs of a host's /usr/local/bin.
-func (s *Sandbox) addPrograms(dir string, opts HostOptions) error {
-	programs := map[string]string{
-		"containerd": s.bins.Containerd, "containerd-shim-runc-v2": s.bins.Shim, "ctr": s.bins.Ctr,
-		"runc": s.bins.Runc, "kubectl": s.bins.Kubectl,
-	}
+// Off is closed once a running host has shut down.
+func (h *Host) Off() <-chan struct{} { return h.init.Load().exited.Done() }
+
+// addPrograms fills dir, which becomes a host's /usr/local/bin, with the given programs and those that opts asks for.
+func (s *Sandbox) addPrograms(dir string, opts HostOptions, programs map[string]string) error {
+	programs["kubectl"] = s.bins.Kubectl
 	if !opts.NoKubelet {
 		programs["kubelet"] = s.bins.Kubelet
 	}
@@ -149,57 +175,10 @@ func (s *Sandbox) addPrograms(dir string, opts HostOptions) error {
 	return nil
 }
 
-// boot turns the host on, with the files it had when it was turned off.
-func (h *Host) boot(ctx context.Context) error {
-	if err := h.cgroups.create(); err != nil {
-		return err
-	}
-	spec, err := json.Marshal(h.spec)
-	if err != nil {
-		return err
-	}
-	cmd := helperCommand(context.WithoutCancel(ctx), helperBoot, string(spec))
-	cmd.Dir = h.dir
-	cmd.SysProcAttr = daemonAttr(hostNamespaces)
-	init, err := startProcess(h.net, "the host's init process", filepath.Join(h.dir, "boot.log"), cmd)
-	if err != nil {
-		return err
-	}
-	h.init.Store(init)
-	err = init.await(ctx, "systemd", func(ctx context.Context) error {
-		if err := h.systemdListens(); err != nil {
-			return err
-		}
-		_, err := h.Run(ctx, "systemctl", "start", "multi-user.target")
-		return err
-	})
-	if err != nil {
-		return h.withJournal(ctx, err)
-	}
-	return nil
-}
-
-// systemdListens checks the root directory first. Until the helper has changed
-// it, the socket would be that of the machine's own systemd.
-func (h *Host) systemdListens() error {
-	want, err := os.Stat(filepath.Join(h.dir, rootDir))
-	if err != nil {
-		return err
-	}
-	if got, err := os.Stat(h.Path("/")); err != nil || !os.SameFile(got, want) {
-		return errors.New("the host's root is not mounted")
-	}
-	_, err = os.Stat(h.Path("/run/systemd/private"))
-	return err
-}
-
 // withJournal adds the end of the host's journal to err, if it can be read.
 func (h *Host) withJournal(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if h.systemdListens() != nil {
-		return err
-	}
 	journal, readErr := h.Run(ctx, "journalctl", "--no-pager", "--quiet", "--lines", "20")
 	if readErr != nil || journal == "" {
 		return err
@@ -214,8 +193,8 @@ func (h *Host) Close() error { return h.close() }
 func (h *Host) destroy() error {
 	defer h.closed.Store(true)
 	err := h.powerOff()
-	if h.net != nil {
-		err = errors.Join(err, h.net.close())
+	if h.backend != nil {
+		err = errors.Join(err, h.backend.close())
 	}
 	if err = errors.Join(err, os.RemoveAll(h.dir)); err != nil {
 		return fmt.Errorf("close host %q: %w", h.Name, err)
@@ -223,8 +202,8 @@ func (h *Host) destroy() error {
 	return nil
 }
 
-// powerOff kills the init process. The kernel then kills the other processes,
-// and removes the host's mounts when the last one exits.
+// powerOff kills the init process, which for a guest is QEMU. The kernel then kills the
+// other processes, and removes the host's mounts when the last one exits.
 func (h *Host) powerOff() error {
 	var err error
 	if init := h.init.Swap(nil); init != nil {

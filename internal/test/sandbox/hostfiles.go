@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 )
@@ -55,27 +56,35 @@ func machineFiles() []string {
 	return globs
 }
 
-// systemFiles returns a new host's own configuration, by path.
-func (b bootSpec) systemFiles() map[string]string {
+// commonFiles returns the configuration that both kinds of host get, by path.
+func commonFiles(name string, address netip.Addr, podCIDR netip.Prefix) map[string]string {
 	return map[string]string{
 		"/etc/machine-id": fmt.Sprintf("%016x%016x\n", rand.Uint64(), rand.Uint64()),
-		"/etc/hostname":   b.Name + "\n",
-		"/etc/hosts":      fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", b.Address, b.Name),
+		"/etc/hostname":   name + "\n",
+		"/etc/hosts":      fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", address, name),
 		// Nothing listens there, so a look-up fails at once.
-		"/etc/resolv.conf":   "nameserver 127.0.0.1\n",
+		"/etc/resolv.conf":                "nameserver 127.0.0.1\n",
+		"/etc/cni/net.d/10-pods.conflist": fmt.Sprintf(cniConfig, podCIDR),
+
+		"/etc/containerd/certs.d/" + RegistryName + "/hosts.toml": registryHosts,
+	}
+}
+
+// systemFiles returns the configuration of a new host in namespaces, by path.
+func (b bootSpec) systemFiles() map[string]string {
+	files := commonFiles(b.Name, b.Address, b.PodCIDR)
+	maps.Copy(files, map[string]string{
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\n",
 
 		"/etc/systemd/journald.conf":                         journaldConfig,
 		"/etc/systemd/system/containerd.service":             containerdUnit,
 		"/etc/systemd/system/multi-user.target.d/wants.conf": "[Unit]\nWants=systemd-journald.service dbus.socket dbus.service\n",
 		"/etc/containerd/config.toml":                        fmt.Sprintf(containerdConfig, b.SystemdCgroups),
-		"/etc/cni/net.d/10-pods.conflist":                    fmt.Sprintf(cniConfig, b.PodCIDR),
-
-		"/etc/containerd/certs.d/" + RegistryName + "/hosts.toml": registryHosts,
 
 		// An empty unit is a masked one. This socket would bring in the machine's audit events.
 		"/etc/systemd/system/systemd-journald-audit.socket": "",
-	}
+	})
+	return files
 }
 
 // The kernel's log and audit setting belong to the machine, so journald must not use them.

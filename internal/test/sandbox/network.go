@@ -72,21 +72,11 @@ func hostNetwork(index int) (netip.Addr, netip.Prefix) {
 	return netip.AddrFrom4([4]byte{198, 51, 100, octet}), netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 244, octet, 0}), 24)
 }
 
-// connect attaches a host to the bridge.
-func (s *Sandbox) connect(ctx context.Context, h *Host) error {
-	port := h.port()
-	err := s.configure(ctx, s.hub,
-		fmt.Sprintf("link add %s type veth peer name eth0 netns %s", port, h.net.path()),
-		fmt.Sprintf("link set %s master hub up", port),
+// connect creates the hub's end of a host's link with the given ip(8) command, and attaches it to the bridge.
+func (s *Sandbox) connect(ctx context.Context, h *Host, create string) error {
+	return s.configure(ctx, s.hub, create,
+		fmt.Sprintf("link set %s master hub up", h.port()),
 		fmt.Sprintf("route add %s via %s", h.PodCIDR, h.Address))
-	if err != nil {
-		return err
-	}
-	return s.configure(ctx, h.net,
-		"link set lo up",
-		fmt.Sprintf("address add %s/24 dev eth0", h.Address),
-		"link set eth0 up",
-		"route add default via "+hubAddress)
 }
 
 // port is the hub's end of the host's link.

@@ -79,7 +79,7 @@ func (p *process) stop() error {
 
 // startTimeout limits each wait while something starts, so that a caller with
 // no deadline still gets an error and a log.
-const startTimeout = 2 * time.Minute
+const startTimeout = 5 * time.Minute
 
 // Poll calls check until it returns nil, with a delay that doubles up to
 // maxDelay. If ctx ends first, the error wraps its cause and check's last error.

@@ -124,6 +124,8 @@ func runHelper(name string, args []string) (int, error) {
 		return 0, runBoot(args[0])
 	case helperEnter:
 		return runEnter(args[0], args[1:])
+	case helperJoin:
+		return 0, runJoin(args[0], args[1:])
 	default:
 		return 0, errors.New("no such helper")
 	}

@@ -18,29 +18,35 @@ const busyboxPackage = "busybox-static"
 
 // distribution returns the programs that come from the distribution's packages.
 func (p *provisioner) distribution(ctx context.Context) (Binaries, error) {
-	missingPackages := func() []string {
-		_, missing := p.findInstalled()
-		return missing
-	}
-	err := p.installMissing(ctx, missingPackages, func(packages []string, scratch string) error { return p.apt(ctx, packages, scratch) })
-	if err != nil {
+	var bins Binaries
+	if err := p.installPackages(ctx, func(need needFunc) { bins = p.findInstalled(need) }); err != nil {
 		return Binaries{}, err
-	}
-	bins, missing := p.findInstalled()
-	if len(missing) > 0 {
-		return Binaries{}, fmt.Errorf("programs of %s are still missing: reinstall these packages", strings.Join(missing, ", "))
 	}
 	return bins, nil
 }
 
-// findInstalled returns the installed programs, and the packages of the missing ones.
-func (p *provisioner) findInstalled() (bins Binaries, missing []string) {
-	need := func(pkg, path string) string {
-		if path == "" && !slices.Contains(missing, pkg) {
-			missing = append(missing, pkg)
-		}
-		return path
+// needFunc returns the path of a program. If that is empty, it notes that the program's package is missing.
+type needFunc func(pkg, path string) string
+
+// installPackages installs the packages that find needs. Its last call of find sees them installed.
+func (p *provisioner) installPackages(ctx context.Context, find func(needFunc)) error {
+	missingPackages := func() (missing []string) {
+		find(func(pkg, path string) string {
+			if path == "" && !slices.Contains(missing, pkg) {
+				missing = append(missing, pkg)
+			}
+			return path
+		})
+		return missing
 	}
+	err := p.installMissing(ctx, missingPackages, func(packages []string, scratch string) error { return p.apt(ctx, packages, scratch) })
+	if missing := missingPackages(); err == nil && len(missing) > 0 {
+		return fmt.Errorf("programs of %s are still missing: reinstall these packages", strings.Join(missing, ", "))
+	}
+	return err
+}
+
+func (p *provisioner) findInstalled(need needFunc) (bins Binaries) {
 	bins.Containerd = need("containerd", p.find("containerd"))
 	bins.Shim = need("containerd", p.find("containerd-shim-runc-v2"))
 	bins.Ctr = need("containerd", p.find("ctr"))
@@ -53,7 +59,7 @@ func (p *provisioner) findInstalled() (bins Binaries, missing []string) {
 	need("iptables", p.find("iptables"))
 	need("mount", p.find("mount"))
 	need("util-linux", p.find("setpriv"))
-	return bins, missing
+	return bins
 }
 
 // under joins each of dirs to root.

@@ -75,7 +75,7 @@ func (p *provisioner) fetch(ctx context.Context, version string, names []string,
 	}
 	for _, name := range names {
 		if name == grpcurl { // it is never requested together with another program
-			return p.buildGrpcurl(ctx, version, scratch, dir)
+			return p.goInstall(ctx, version, scratch, dir, "github.com/fullstorydev/grpcurl/cmd/grpcurl")
 		}
 		if err := p.fetchRelease(ctx, version, name, dir); err != nil {
 			return err
@@ -84,15 +84,22 @@ func (p *provisioner) fetch(ctx context.Context, version string, names []string,
 	return nil
 }
 
-// buildGrpcurl takes minutes, so it is used only where there is no conda.
-func (p *provisioner) buildGrpcurl(ctx context.Context, version, scratch, dir string) error {
-	p.logf("Building grpcurl %s into %s", version, dir)
-	cmd := exec.CommandContext(ctx, "go", "install", "github.com/fullstorydev/grpcurl/cmd/grpcurl@v"+version)
-	cmd.Env = append(os.Environ(), "GOBIN="+scratch, "CGO_ENABLED=0")
-	if err := run(cmd); err != nil {
-		return err
+// goInstall builds programs from their Go packages into dir. It takes minutes, so it is for
+// programs that are not packaged.
+func (p *provisioner) goInstall(ctx context.Context, version, scratch, dir string, packages ...string) error {
+	for _, pkg := range packages {
+		name := path.Base(pkg)
+		p.logf("Building %s %s into %s", name, version, dir)
+		cmd := exec.CommandContext(ctx, "go", "install", pkg+"@v"+version)
+		cmd.Env = append(os.Environ(), "GOBIN="+scratch, "CGO_ENABLED=0")
+		if err := run(cmd); err != nil {
+			return err
+		}
+		if err := publish(filepath.Join(scratch, name), filepath.Join(dir, name)); err != nil {
+			return err
+		}
 	}
-	return publish(filepath.Join(scratch, grpcurl), filepath.Join(dir, grpcurl))
+	return nil
 }
 
 // fetchConda keeps the programs and discards the conda environment: they do not

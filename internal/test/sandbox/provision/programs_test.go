@@ -31,7 +31,7 @@ func newMachine(t *testing.T, handler http.HandlerFunc) (*provisioner, *strings.
 	t.Cleanup(server.Close)
 	root, log := t.TempDir(), &strings.Builder{}
 	return &provisioner{
-		log: log, cache: root + "/cache", path: []string{root + "/bin"}, root: root, privileged: true,
+		log: log, version: KubernetesVersion, cache: root + "/cache", path: []string{root + "/bin"}, root: root, privileged: true,
 		releaseURL: server.URL, talosURL: server.URL,
 	}, log
 }

@@ -18,11 +18,14 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox/internal/flock"
 )
 
-// KubernetesVersion is the release that Ensure installs.
+// KubernetesVersion is the release that Ensure installs, unless KEELSON_KUBELET names another kubelet.
 const KubernetesVersion = "1.34.3"
 
 // Binaries holds the absolute paths of the programs that a sandbox runs.
 type Binaries struct {
+	// Version is the release of Kubernetes under test, such as "1.34.3".
+	Version string
+
 	Kubelet           string
 	APIServer         string
 	ControllerManager string
@@ -37,17 +40,27 @@ type Binaries struct {
 	Busybox    string // statically linked
 	Systemd    string
 	IP         string
+
+	// Guest is set if hosts are to be virtual machines.
+	Guest *Guest
 }
 
 // Ensure returns every program that a sandbox needs. It installs those that are
 // missing, and reports that on log. Only distribution packages need root.
 // Several processes may call it at once.
+//
+// KEELSON_KUBELET is the path of a kubelet to test instead of the default one.
+// KEELSON_GUEST asks for guests, with "containerd-1.7" or "containerd-2".
 func Ensure(ctx context.Context, log io.Writer) (Binaries, error) {
-	p, err := newProvisioner(log)
+	p, err := newProvisioner(ctx, log)
 	if err != nil {
 		return Binaries{}, err
 	}
-	return p.ensure(ctx)
+	bins, err := p.ensure(ctx)
+	if containerd := os.Getenv("KEELSON_GUEST"); err == nil && containerd != "" {
+		bins.Guest, err = p.guest(ctx, containerd)
+	}
+	return bins, err
 }
 
 // Kubelet returns a kubelet of exactly the given version, such as "1.31.4".
@@ -58,12 +71,16 @@ func Kubelet(ctx context.Context, log io.Writer, version string) (string, error)
 
 // Kubeadm returns kubeadm. It changes the system that it runs on, so run it only in a sandbox host.
 func Kubeadm(ctx context.Context, log io.Writer) (string, error) {
-	return ensureProgram(ctx, log, kubeadm, KubernetesVersion)
+	p, err := newProvisioner(ctx, log)
+	if err != nil {
+		return "", err
+	}
+	return p.program(ctx, kubeadm, p.version)
 }
 
 // ControlPlane returns the API server, the controller manager and the scheduler of exactly the given version.
 func ControlPlane(ctx context.Context, log io.Writer, version string) ([]string, error) {
-	p, err := newProvisioner(log)
+	p, err := newProvisioner(ctx, log)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +99,7 @@ func Grpcurl(ctx context.Context, log io.Writer) (string, error) {
 }
 
 func ensureProgram(ctx context.Context, log io.Writer, name, version string) (string, error) {
-	p, err := newProvisioner(log)
+	p, err := newProvisioner(ctx, log)
 	if err != nil {
 		return "", err
 	}
@@ -92,6 +109,7 @@ func ensureProgram(ctx context.Context, log io.Writer, name, version string) (st
 // provisioner holds the machine's paths and the download URLs, so that tests can replace them.
 type provisioner struct {
 	log        io.Writer
+	version    string // of Kubernetes
 	cache      string
 	path       []string // where to look for programs
 	root       string   // prefix of the distribution's fixed paths
@@ -100,7 +118,7 @@ type provisioner struct {
 	talosURL   string
 }
 
-func newProvisioner(log io.Writer) (*provisioner, error) {
+func newProvisioner(ctx context.Context, log io.Writer) (*provisioner, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("the sandbox's programs run on Linux only, and this is %s", runtime.GOOS)
 	}
@@ -108,16 +126,23 @@ func newProvisioner(log io.Writer) (*provisioner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the cache directory: %w", err)
 	}
-	return &provisioner{
-		log:   log,
-		cache: filepath.Join(cache, "keelson"),
+	p := &provisioner{
+		log:     log,
+		version: KubernetesVersion,
+		cache:   filepath.Join(cache, "keelson"),
 		// Debian leaves sbin out of a user's PATH, and `su` keeps that PATH.
 		path:       append(filepath.SplitList(os.Getenv("PATH")), "/usr/local/sbin", "/usr/sbin", "/sbin"),
 		root:       "/",
 		privileged: os.Geteuid() == 0,
 		releaseURL: "https://dl.k8s.io/release",
 		talosURL:   "https://github.com/siderolabs/talos/releases/download",
-	}, nil
+	}
+	if given := os.Getenv("KEELSON_KUBELET"); given != "" {
+		if err := p.useKubelet(ctx, given); err != nil {
+			return nil, fmt.Errorf("KEELSON_KUBELET: %w", err)
+		}
+	}
+	return p, nil
 }
 
 func (p *provisioner) ensure(ctx context.Context) (Binaries, error) {
@@ -125,14 +150,14 @@ func (p *provisioner) ensure(ctx context.Context) (Binaries, error) {
 	if err != nil {
 		return Binaries{}, err
 	}
-	minor := KubernetesVersion[:strings.LastIndex(KubernetesVersion, ".")+1]
-	paths, err := p.programs(ctx, KubernetesVersion,
+	minor := p.version[:strings.LastIndex(p.version, ".")+1]
+	paths, err := p.programs(ctx, p.version,
 		func(found string) bool { return strings.HasPrefix(found, minor) },
 		kubelet, apiServer, controllerManager, kubectl)
 	if err != nil {
 		return Binaries{}, err
 	}
-	bins.Kubelet, bins.Kubectl = paths[kubelet], paths[kubectl]
+	bins.Version, bins.Kubelet, bins.Kubectl = p.version, paths[kubelet], paths[kubectl]
 	bins.APIServer, bins.ControllerManager = paths[apiServer], paths[controllerManager]
 	return bins, nil
 }
