@@ -18,7 +18,7 @@ import (
 
 // busyLoops is how many loops it takes to slow down a host that runs at the machine's speed. An emulated one needs none.
 func busyLoops(t *testing.T) int {
-	loops, err := strconv.Atoi(cmp.Or(os.Getenv("BUSY_LOOPS"), "32"))
+	loops, err := strconv.Atoi(cmp.Or(os.Getenv("BUSY_LOOPS"), "28"))
 	require.NoError(t, err)
 
 	return loops
@@ -35,8 +35,8 @@ func TestAGoodChangeIsKeptOnAHostThatIsShortOfCPU(t *testing.T) {
 	before, err := n.status()
 	require.NoError(t, err)
 
-	// The loops compete for the quota, as busy pods would.
-	n.sh("systemd-run --unit busy sh -c 'for i in $(seq %d); do while :; do :; done & done; sleep infinity'", busyLoops(t))
+	// The loops compete for the quota, as busy pods would. Each has its own unit, and so its own share.
+	n.sh("for i in $(seq %d); do systemd-run --unit busy-$i sh -c 'while :; do :; done'; done", busyLoops(t))
 	n.must(n.LimitCPU(100))
 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Hour)
@@ -52,7 +52,7 @@ func TestAGoodChangeIsKeptOnAHostThatIsShortOfCPU(t *testing.T) {
 	assert.NotContains(t, checks, " failed ")
 
 	n.must(n.LimitCPU(2000))
-	n.sh("systemctl stop busy")
+	n.sh("systemctl stop 'busy-*'")
 	n.healthy()
 
 	after, err := n.status()
