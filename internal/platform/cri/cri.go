@@ -33,7 +33,7 @@ type Info struct {
 	// RegistryConfigPath is a colon-separated list of directories with hosts.toml files. containerd 2 does not report it.
 	RegistryConfigPath string
 	CNI                CNI
-	// SandboxImage is not reported by containerd 2.
+	// SandboxImage is not reported by containerd 2. See FindSandboxImage.
 	SandboxImage string
 }
 

@@ -30,6 +30,7 @@ type fakeRuntime struct {
 	linux      *runtimeapi.LinuxRuntimeConfiguration
 	imageDir   string
 	sandboxes  []*runtimeapi.PodSandbox
+	images     []*runtimeapi.Image
 
 	mutex sync.Mutex
 	calls []string
@@ -62,6 +63,7 @@ func (f *fakeRuntime) PodSandboxStatus(_ context.Context, request *runtimeapi.Po
 	}
 
 	return &runtimeapi.PodSandboxStatusResponse{
+		Info:   map[string]string{"info": `{"image": "image-of-` + request.GetPodSandboxId() + `"}`},
 		Status: &runtimeapi.PodSandboxStatus{Linux: &runtimeapi.LinuxPodSandboxStatus{Namespaces: &runtimeapi.Namespace{Options: options}}},
 	}, nil
 }
@@ -80,6 +82,20 @@ func (f *fakeRuntime) RemovePodSandbox(_ context.Context, request *runtimeapi.Re
 	f.record("remove " + request.GetPodSandboxId())
 
 	return &runtimeapi.RemovePodSandboxResponse{}, nil
+}
+
+func (f *fakeRuntime) ListImages(context.Context, *runtimeapi.ListImagesRequest) (*runtimeapi.ListImagesResponse, error) {
+	return &runtimeapi.ListImagesResponse{Images: f.images}, nil
+}
+
+func (f *fakeRuntime) ImageStatus(_ context.Context, request *runtimeapi.ImageStatusRequest) (*runtimeapi.ImageStatusResponse, error) {
+	for _, image := range f.images {
+		if slices.Contains(image.GetRepoTags(), request.GetImage().GetImage()) {
+			return &runtimeapi.ImageStatusResponse{Image: image}, nil
+		}
+	}
+
+	return &runtimeapi.ImageStatusResponse{}, nil
 }
 
 // record adds calls, and returns all so far.
@@ -175,6 +191,45 @@ func sandbox(name, source string) *runtimeapi.PodSandbox {
 		Id: name, Metadata: &runtimeapi.PodSandboxMetadata{Namespace: "ns", Name: name},
 		Annotations: map[string]string{"kubernetes.io/config.source": source},
 	}
+}
+
+func TestFindSandboxImage(t *testing.T) {
+	pinned, pause := &runtimeapi.Image{RepoTags: []string{"image-of-new"}, Pinned: true}, &runtimeapi.Image{RepoTags: []string{"pause:1"}}
+	pods := []*runtimeapi.PodSandbox{{Id: "old", CreatedAt: 1}, {Id: "new", CreatedAt: 2}}
+
+	for name, c := range map[string]struct {
+		reported  string
+		images    []*runtimeapi.Image
+		sandboxes []*runtimeapi.PodSandbox
+		want      cri.SandboxImage
+	}{
+		"reported":            {"pause:1", []*runtimeapi.Image{pinned, pause}, pods, cri.SandboxImage{Name: "pause:1", Present: true}},
+		"reported and absent": {"pause:2", []*runtimeapi.Image{pinned, pause}, pods, cri.SandboxImage{Name: "pause:2"}},
+		"of the newest pod":   {"", []*runtimeapi.Image{pause, pinned}, pods, cri.SandboxImage{Name: "image-of-new", Present: true}},
+		"removed since":       {"", []*runtimeapi.Image{pause}, pods, cri.SandboxImage{Name: "image-of-new"}},
+		"no pod":              {"", []*runtimeapi.Image{pause, pinned}, nil, cri.SandboxImage{AnyPinned: true}},
+		"a name is no proof":  {"", []*runtimeapi.Image{pause}, nil, cri.SandboxImage{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			found, err := cri.FindSandboxImage(t.Context(), serve(t, &fakeRuntime{images: c.images, sandboxes: c.sandboxes}), cri.Info{SandboxImage: c.reported})
+			require.NoError(t, err)
+			assert.Equal(t, c.want, found)
+		})
+	}
+}
+
+func TestOnlyACallThatRanOutOfTimeIsATimeout(t *testing.T) {
+	endpoint := serve(t, &fakeRuntime{})
+
+	expired, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+
+	_, err := cri.Inspect(expired, endpoint)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+
+	_, err = cri.Inspect(t.Context(), "unix:absent.sock")
+	require.Error(t, err)
+	require.NotErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func TestPodsAreSortedAndListedOnce(t *testing.T) {

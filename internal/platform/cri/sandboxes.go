@@ -3,8 +3,6 @@ package cri
 import (
 	"context"
 	"errors"
-	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -85,43 +83,9 @@ func RemovePod(ctx context.Context, endpoint, pod string) error {
 	})
 }
 
-// SandboxImage returns the runtime's sandbox image, or "" if that has not been pulled or is not known. containerd 2 does not
-// report which one it uses, so there it is recognized by its usual name.
-func SandboxImage(ctx context.Context, endpoint string, runtime Info) (string, error) {
-	ctx, cancel := clock.WithTimeout(ctx, timeout)
-	defer cancel()
-
-	conn, err := Dial(endpoint)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = conn.Close() }()
-
-	images := runtimeapi.NewImageServiceClient(conn)
-
-	if runtime.SandboxImage != "" {
-		found, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: runtime.SandboxImage}})
-		if found.GetImage() == nil {
-			return "", err
-		}
-
-		return runtime.SandboxImage, nil
-	}
-
-	listed, err := images.ListImages(ctx, &runtimeapi.ListImagesRequest{})
-	for _, image := range listed.GetImages() {
-		for _, name := range slices.Concat(image.GetRepoTags(), image.GetRepoDigests()) {
-			if base := path.Base(name); strings.HasPrefix(base, "pause:") || image.GetPinned() && strings.Contains(base, "pause") {
-				return name, nil
-			}
-		}
-	}
-
-	return "", err
-}
-
 // TrySandbox starts a sandbox for the pod <namespace>/<name> without the kubelet, and removes it again.
-func TrySandbox(ctx context.Context, endpoint, pod string, runtime Info, hostNetwork bool) error {
+// It returns the image that the sandbox ran, if the runtime reports that.
+func TrySandbox(ctx context.Context, endpoint, pod string, runtime Info, hostNetwork bool) (image string, _ error) {
 	namespace, name, _ := strings.Cut(pod, "/")
 	config := &runtimeapi.PodSandboxConfig{
 		Metadata: &runtimeapi.PodSandboxMetadata{Namespace: namespace, Name: name, Uid: name},
@@ -139,7 +103,7 @@ func TrySandbox(ctx context.Context, endpoint, pod string, runtime Info, hostNet
 
 	conn, err := Dial(endpoint)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer func() { _ = conn.Close() }()
 
@@ -147,8 +111,10 @@ func TrySandbox(ctx context.Context, endpoint, pod string, runtime Info, hostNet
 
 	started, err := client.RunPodSandbox(ctx, &runtimeapi.RunPodSandboxRequest{Config: config})
 	if err != nil {
-		return errors.New(status.Convert(err).Message())
+		return "", errors.New(status.Convert(err).Message())
 	}
 
-	return remove(ctx, client, &runtimeapi.PodSandbox{Id: started.GetPodSandboxId(), Metadata: config.GetMetadata()})
+	image = imageOf(ctx, client, started.GetPodSandboxId())
+
+	return image, remove(ctx, client, &runtimeapi.PodSandbox{Id: started.GetPodSandboxId(), Metadata: config.GetMetadata()})
 }

@@ -152,6 +152,9 @@ func checkCgroupDriver(c *checker) findings {
 			fix("set SystemdCgroup to false in containerd's config, and leave cgroupDriver unset")
 	case runtime.CgroupDriver == "":
 		return skipped("the runtime does not report its cgroup driver").fix("make sure that it is %s", c.Settings.CgroupDriver)
+	case driver == "cgroupfs" && c.host.hasSystemd() && c.host.exists(cgroupMount+"/cgroup.controllers"):
+		return warning("the cgroup driver is cgroupfs, but systemd manages cgroup v2 on this host, and with two managers the node can become unstable").
+			fix("drain the node, set SystemdCgroup to true in containerd's config, leave cgroupDriver unset, and reboot")
 	default:
 		return ok("the kubelet and the runtime both use %s", driver)
 	}

@@ -69,20 +69,22 @@ func evaluateTunables(settings *v1beta1.KubeletConfiguration, mismatches []misma
 	}
 }
 
-// checkIPForwarding assumes that pods have the same IP families as the node.
-func checkIPForwarding(c *checker) findings {
-	var required []sysctl.Tunable
-
+// enabledPerFamily requires a tunable for each IP family. It assumes that pods have the same ones as the node.
+func (c *checker) enabledPerFamily(v4, v6 string) (required []sysctl.Tunable) {
 	addresses := c.NodeIPs()
 	if len(addresses) == 0 || slices.ContainsFunc(addresses, netip.Addr.Is4) {
-		required = append(required, sysctl.Tunable{Name: "net.ipv4.ip_forward", Value: "1"})
+		required = append(required, sysctl.Tunable{Name: v4, Value: "1"})
 	}
 
 	if slices.ContainsFunc(addresses, netip.Addr.Is6) {
-		required = append(required, sysctl.Tunable{Name: "net.ipv6.conf.all.forwarding", Value: "1"})
+		required = append(required, sysctl.Tunable{Name: v6, Value: "1"})
 	}
 
-	mismatches, err := readMismatches(c.host, required)
+	return required
+}
+
+func checkIPForwarding(c *checker) findings {
+	mismatches, err := readMismatches(c.host, c.enabledPerFamily("net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"))
 	if err != nil {
 		return unknown(err)
 	}
@@ -93,6 +95,26 @@ func checkIPForwarding(c *checker) findings {
 	}
 
 	return ok("the kernel forwards packets")
+}
+
+// checkBridgeNetfilter only warns, because a cluster may implement Services without iptables.
+func checkBridgeNetfilter(c *checker) findings {
+	const effect = "with a network plugin that uses a bridge, such as Flannel, pods cannot reach a Service's pods on the same node"
+
+	if network, problem := readPodNetwork(c); problem == nil && !slices.Contains(network.plugins, "bridge") && !slices.Contains(network.plugins, "weave-net") {
+		return ok("the pod network uses no bridge plugin, so it needs no br_netfilter")
+	} else if !c.host.exists("/proc/sys/net/bridge") {
+		return warning("the kernel module br_netfilter is not loaded; %s", effect).fix("run `modprobe br_netfilter`, and add the module to a file in /etc/modules-load.d")
+	}
+
+	mismatches, err := readMismatches(c.host, c.enabledPerFamily("net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables"))
+	if err != nil {
+		return unknown(err)
+	} else if state, arguments := describe(mismatches); state != "" {
+		return warning("%s; %s", state, effect).fix("run `sysctl -w %s`, and add the setting to a file in /etc/sysctl.d", arguments)
+	}
+
+	return ok("bridged packets pass through netfilter")
 }
 
 func checkSwap(c *checker) findings {

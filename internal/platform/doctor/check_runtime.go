@@ -2,17 +2,15 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"net"
-	"os"
-	"path"
-	"slices"
 	"strings"
 
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
+
+const fixSlowRuntime = "look for a lack of CPU or a slow disk, and see `journalctl -u containerd`"
 
 type runtimeFacts struct {
 	cri.Info
@@ -64,7 +62,7 @@ func checkCRI(c *checker) findings {
 	case runtime.socketErr != nil:
 		return runtime.skipIfUnavailable()
 	case errors.Is(runtime.criErr, context.DeadlineExceeded):
-		return timedOut("%v", runtime.criErr).fix("look for a lack of CPU or a slow disk, and see `journalctl -u containerd`")
+		return timedOut("%v", runtime.criErr).fix(fixSlowRuntime)
 	case runtime.criErr != nil:
 		return failed("%v", runtime.criErr).fix(fix)
 	case runtime.RuntimeFault != "":
@@ -103,79 +101,31 @@ func rootCause(err error) error {
 	return err
 }
 
-func checkCNI(c *checker) findings {
+// checkSandboxImage only warns, because the runtime pulls the image when the first pod starts.
+func checkSandboxImage(c *checker) findings {
+	const (
+		effect = "no pod starts until the runtime can pull it"
+		remedy = "on a host that cannot reach the registry, import it with `ctr -n k8s.io images import`, or set %s in containerd's config"
+	)
+
 	runtime := c.runtime()
 	if skip := runtime.skipIfUnavailable(); skip != nil {
 		return skip
-	} else if runtime.CNI.ConfDir == "" {
-		return skipped("the runtime does not report its CNI directories")
 	}
 
-	entries, err := os.ReadDir(c.host.root + runtime.CNI.ConfDir)
-	if err != nil && !isNotExist(err) {
+	switch image, err := c.sandboxImage(); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return timedOut("%v", err).fix(fixSlowRuntime)
+	case err != nil:
 		return unknown(err)
+	case image.Present:
+		return ok("the runtime has the sandbox image %s", image.Name)
+	case runtime.SandboxImage != "":
+		return warning("the runtime does not have its sandbox image %s; %s", image.Name, effect).fix("run `crictl pull %s`; "+remedy, image.Name, "sandbox_image")
+	case image.AnyPinned:
+		return ok("the runtime does not name its sandbox image, but has a pinned image, as that one is")
+	default:
+		return warning("the runtime has no pinned image, so it seems not to have its sandbox image; %s", effect).
+			fix("run `crictl pull` with the image that `containerd config dump` shows as sandbox; "+remedy, "pinned_images.sandbox")
 	}
-
-	// The runtime uses the first config by name.
-	for _, entry := range entries {
-		if !entry.IsDir() && slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(entry.Name())) {
-			return checkCNIConfig(c.host, runtime.CNI, path.Join(runtime.CNI.ConfDir, entry.Name()))
-		}
-	}
-
-	return networkNotReady(c, "there is no network config in "+runtime.CNI.ConfDir)
-}
-
-func checkCNIConfig(h hostFS, cni cri.CNI, name string) findings {
-	text, err := h.read(name)
-	if err != nil {
-		return unknown(err)
-	}
-
-	var config cniConfig
-	if err := json.Unmarshal([]byte(text), &config); err != nil {
-		return failed("%s is not a valid network config: %v", name, err).fix("correct or remove the file")
-	}
-
-	missing := config.plugins()
-	if !cni.UseInternalLoopback {
-		missing = append(missing, "loopback")
-	}
-
-	for _, dir := range cni.BinDirs {
-		if _, err := os.ReadDir(h.root + dir); errors.Is(err, fs.ErrPermission) {
-			return unknown(err)
-		}
-
-		missing = slices.DeleteFunc(missing, func(plugin string) bool {
-			file, err := h.stat(path.Join(dir, plugin))
-
-			return err == nil && isExecutable(file)
-		})
-	}
-
-	if len(missing) == 0 {
-		return ok("the plugins for %s are installed", name)
-	}
-
-	slices.Sort(missing)
-
-	return failed("%s needs %s, not found in %s", name, strings.Join(slices.Compact(missing), ", "), strings.Join(cni.BinDirs, ":")).
-		fix("install the CNI plugins there, or point bin_dir in containerd's config at them")
-}
-
-// cniConfig is one plugin's config, or a list of them.
-type cniConfig struct {
-	Type    string
-	IPAM    struct{ Type string }
-	Plugins []cniConfig
-}
-
-func (c cniConfig) plugins() []string {
-	names := []string{c.Type, c.IPAM.Type}
-	for _, plugin := range c.Plugins {
-		names = append(names, plugin.plugins()...)
-	}
-
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

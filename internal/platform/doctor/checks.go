@@ -23,9 +23,11 @@ func Checks() []*Check {
 	return []*Check{
 		{Name: "runtime-socket", run: checkRuntimeSocket},
 		{Name: "cri", run: checkCRI},
+		{Name: "sandbox-image", run: checkSandboxImage},
 		{Name: "cni", run: checkCNI},
 		{Name: "cri-network", run: checkCRINetwork},
 		{Name: "ip-forwarding", run: checkIPForwarding},
+		{Name: "bridge-netfilter", run: checkBridgeNetfilter},
 		{Name: "cgroups", Kind: Preflight, run: checkCgroups},
 		{Name: "cgroup-driver", Kind: Preflight, run: checkCgroupDriver},
 		{Name: "kernel-tunables", run: checkTunables},

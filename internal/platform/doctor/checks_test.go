@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"net/netip"
@@ -46,7 +47,56 @@ func TestRuntime(t *testing.T) {
 	})
 }
 
+func TestSandboxImage(t *testing.T) {
+	check := func(reported string, image cri.SandboxImage, err error) findings {
+		c := withRuntime(checkerOf(t, specOf(""), nil), runtimeFacts{Info: cri.Info{SandboxImage: reported}})
+		c.sandboxImage = func() (cri.SandboxImage, error) { return image, err }
+
+		return checkSandboxImage(c)
+	}
+
+	assertRows(t, map[string]row{
+		"present":              {check("", cri.SandboxImage{Name: "p:1", Present: true}, nil), "ok: .*p:1"},
+		"absent":               {check("p:1", cri.SandboxImage{Name: "p:1"}, nil), "warning: .* => run `crictl pull p:1`.*sandbox_image"},
+		"containerd 2, pinned": {check("", cri.SandboxImage{AnyPinned: true}, nil), "ok"},
+		"containerd 2, absent": {check("", cri.SandboxImage{}, nil), "warning: .* => .*pinned_images.sandbox"},
+		"timeout":              {check("", cri.SandboxImage{}, context.DeadlineExceeded), "unknown"},
+	})
+}
+
+func TestCgroupfsUnderSystemd(t *testing.T) {
+	const systemd, v2 = "/run/systemd/system/x", "/sys/fs/cgroup/cgroup.controllers"
+
+	check := func(driver string, contents files) findings {
+		return checkCgroupDriver(withRuntime(checkerOf(t, specOf(""), contents), runtimeFacts{Info: cri.Info{CgroupDriver: driver}}))
+	}
+
+	assertRows(t, map[string]row{
+		"v2":             {check("cgroupfs", files{systemd: "", v2: ""}), "warning: .* => .*SystemdCgroup to true"},
+		"v1":             {check("cgroupfs", files{systemd: ""}), "ok"},
+		"no systemd":     {check("cgroupfs", files{v2: ""}), "ok"},
+		"systemd driver": {check("systemd", files{systemd: "", v2: ""}), "ok"},
+	})
+}
+
+func TestBridgeNetfilter(t *testing.T) {
+	const v4, v6, config = "/proc/sys/net/bridge/bridge-nf-call-iptables", "/proc/sys/net/bridge/bridge-nf-call-ip6tables", "/net.d/1.conf"
+
+	check := func(contents files, args ...string) findings {
+		return checkBridgeNetfilter(withRuntime(checkerOf(t, specOf("", args...), contents), runtimeFacts{Info: cri.Info{CNI: cri.CNI{ConfDir: "/net.d"}}}))
+	}
+
+	assertRows(t, map[string]row{
+		"on":             {check(files{v4: "1", v6: "0", config: `{"type":"bridge"}`}), "ok"},
+		"no network yet": {check(nil), "warning: .* => run `modprobe br_netfilter`"},
+		"flannel":        {check(files{config: `{"type":"flannel"}`}), "warning: .* => run `modprobe br_netfilter`"},
+		"no bridge":      {check(files{config: `{"type":"cilium-cni"}`}), "ok: .*no bridge"},
+		"off for IPv6":   {check(files{v4: "1", v6: "0"}, "--node-ip=192.0.2.1,2001:db8::1"), "warning: .* => run `sysctl -w net.bridge.bridge-nf-call-ip6tables=1`"},
+	})
+}
+
 func TestCNI(t *testing.T) {
+	const flannel = `{"plugins":[{"type":"flannel","delegate":{"hairpinMode":true}}]}`
 	const list = `{"plugins":[{"type":"bridge","ipam":{"type":"host-local"}},{"type":"portmap"}]}`
 
 	check := func(internalLoopback bool, contents files) findings {
@@ -56,10 +106,14 @@ func TestCNI(t *testing.T) {
 	}
 
 	assertRows(t, map[string]row{
-		"none":       {check(false, nil), "warning: there is no network config in /net.d"},
-		"broken":     {check(false, files{"/net.d/1.conf": "{"}), "failed: /net.d/1.conf is not a valid network config"},
-		"incomplete": {check(false, files{"/net.d/1.conflist": list, "/a/bridge": "#!", "/b/portmap": ""}), "failed: .* needs host-local, loopback, portmap, not found in /a:/b"},
-		"first wins": {check(true, files{"/net.d/0.bak": "{", "/net.d/1.conf": `{"type":"ptp"}`, "/net.d/2.conflist": list, "/b/ptp": "#!"}), "ok: .*/net.d/1.conf "},
+		"none":                {check(false, nil), "warning: there is no network config in /net.d"},
+		"broken":              {check(false, files{"/net.d/1.conf": "{"}), "failed: /net.d/1.conf is not a valid network config"},
+		"incomplete":          {check(false, files{"/net.d/1.conflist": list, "/a/bridge": "#!", "/b/portmap": ""}), "failed: .* needs host-local, loopback, portmap, not found in /a:/b"},
+		"flannel":             {check(true, files{"/net.d/1.conflist": flannel, "/a/flannel": "#!"}), "failed: .* needs bridge, host-local, not"},
+		"flannel with others": {check(true, files{"/net.d/1.conf": `{"type":"flannel","delegate":{"type":"ipvlan"},"ipam":{"type":"static"}}`}), "failed: .* needs flannel, ipvlan, static, not"},
+		"multus":              {check(true, files{"/net.d/0.conf": `{"type":"multus","binDir":"/m","delegates":[` + flannel + `]}`, "/a/multus": "#!", "/m/flannel": "#!"}), "failed: .* needs bridge, host-local, not"},
+		"multus with a file":  {check(true, files{"/net.d/0.conf": `{"type":"multus","clusterNetwork":"/net.d/1.conflist"}`, "/net.d/1.conflist": list, "/a/multus": "#!"}), "failed: .* needs bridge, host-local, portmap, not"},
+		"first wins":          {check(true, files{"/net.d/0.bak": "{", "/net.d/1.conf": `{"type":"ptp"}`, "/net.d/2.conflist": list, "/b/ptp": "#!"}), "ok: .*/net.d/1.conf "},
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -43,6 +44,8 @@ type checker struct {
 	// runtime and apiServer send their query at most once, and all checks share the response.
 	runtime   func() runtimeFacts
 	apiServer func() apiFacts
+
+	sandboxImage func() (cri.SandboxImage, error)
 }
 
 func newChecker(ctx context.Context, target Target) (*checker, error) {
@@ -56,6 +59,10 @@ func newChecker(ctx context.Context, target Target) (*checker, error) {
 		service:   target.Service,
 		runtime:   sync.OnceValue(func() runtimeFacts { return queryRuntime(ctx, l.RuntimeEndpoint()) }),
 		apiServer: sync.OnceValue(func() apiFacts { return queryAPIServer(ctx, l, "") }),
+	}
+
+	c.sandboxImage = func() (cri.SandboxImage, error) {
+		return cri.FindSandboxImage(ctx, l.RuntimeEndpoint(), c.runtime().Info)
 	}
 
 	return c, target.Spec.Config.Decode(&c.explicit)

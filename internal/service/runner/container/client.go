@@ -78,6 +78,16 @@ func (c *client) answers(ctx context.Context) bool {
 	return err == nil
 }
 
+// exportedConfigPath returns the registry's config_path of containerd 2, which omits it from its CRI status. Early releases give "".
+func (c *client) exportedConfigPath(ctx context.Context) string {
+	response, _ := c.IntrospectionService().Plugins(ctx, "type==io.containerd.cri.v1,id==images")
+	for _, plugin := range response.GetPlugins() {
+		return plugin.GetExports()["RegistryConfigPath"]
+	}
+
+	return ""
+}
+
 // connect is dial for a containerd that must be ready. It stores the endpoint for the calls that are given none.
 func (b *Backend) connect(ctx context.Context, endpoint string, use func(context.Context, *client) error) error {
 	info, err := cri.Inspect(ctx, endpoint)

@@ -43,7 +43,7 @@ const (
 
 // pull downloads an image. The client library does the download, so it needs containerd's mirror config.
 func (c *client) pull(ctx context.Context, ref reference.Named, progress func(string)) (images.Image, error) {
-	hostsDirs := cmp.Or(c.RegistryConfigPath, defaultHostsDir)
+	hostsDirs := cmp.Or(c.RegistryConfigPath, c.exportedConfigPath(ctx), defaultHostsDir)
 
 	var (
 		downloaded pullProgress

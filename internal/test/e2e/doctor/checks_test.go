@@ -18,6 +18,9 @@ import (
 // emptyDisks makes the disk check independent of the machine's free space.
 const emptyDisks = "mkdir -p /var/lib/kubelet /var/lib/containerd; mount -t tmpfs -o size=1g none /var/lib/kubelet; mount -t tmpfs -o size=1g none /var/lib/containerd"
 
+// driversAgree allows for the warning about cgroupfs under cgroup v2.
+const driversAgree = "(ok|warning: the cgroup driver is cgroupfs)"
+
 const fakeSwap = `printf 'Filename Type Size Used Priority\n/dev/fake1 partition 1024 0 -2\n' > /run/swaps; mount --bind /run/swaps /proc/swaps`
 
 func bareHost(t *testing.T, r *rig.Rig) {
@@ -39,7 +42,14 @@ func bareHost(t *testing.T, r *rig.Rig) {
 	n.expect(noRuntime)
 	n.sh("cd /sys/fs/cgroup; umount cgroup.controllers || umount cpuset")
 	require.NoError(t, n.StartContainerd(t.Context()))
-	n.expect(outcomes{"runtime-socket": "ok", "cri": "ok", "cni": "ok", "cgroup-driver": "ok", "disk": "ok"})
+	n.expect(outcomes{"runtime-socket": "ok", "cri": "ok", "sandbox-image": "ok", "cni": "ok", "cgroup-driver": driversAgree, "disk": "ok"})
+
+	n.sh("ctr -n k8s.io images rm --sync $(ctr -n k8s.io images ls -q)")
+	n.until(func() error {
+		all, _ := n.doctor("keelson doctor")
+
+		return all.match(outcomes{"sandbox-image": "warning: .*no pod starts.* => run `crictl pull"})
+	})
 
 	// With a config and another program on the health port, but no agent.
 	n.sh("systemctl stop " + rig.Unit)
@@ -81,6 +91,7 @@ func faults() []struct{ check, inject, want, undo string } {
 
 	return []struct{ check, inject, want, undo string }{
 		{"ip-forwarding", "sysctl -w net.ipv4.ip_forward=0", "failed: .* => run `sysctl -w net.ipv4.ip_forward=1`", "sysctl -w net.ipv4.ip_forward=1"},
+		{"bridge-netfilter", "sysctl -ew net.bridge.bridge-nf-call-iptables=0", "warning: .* => run `(sysctl|modprobe)", "sysctl -ew net.bridge.bridge-nf-call-iptables=1"},
 		{"swap", fakeSwap, "failed: .* => .*swapoff /dev/fake1", "umount /proc/swaps"},
 		{"cni", "mv /opt/cni/bin/host-local /opt", "failed: .*needs host-local.* => install the CNI plugins", "mv /opt/host-local /opt/cni/bin"},
 		{"resolv-conf", "mv /etc/resolv.conf /opt", "failed: /etc/resolv.conf does not exist.* => create the file", "mv /opt/resolv.conf /etc"},
@@ -126,6 +137,9 @@ func joinedNode(t *testing.T, r *rig.Rig) {
 	for name := range all {
 		healthy[name] = "ok"
 	}
+
+	// These depend on the machine's kernel.
+	healthy["cgroup-driver"], healthy["bridge-netfilter"] = driversAgree, "(ok|warning: .*br_netfilter is not loaded)"
 
 	n.expect(healthy)
 
@@ -180,7 +194,7 @@ func brokenRuntime(t *testing.T, r *rig.Rig) {
 	n.expect(outcomes{"cri": "ok", "cni": "ok", "cri-network": "ok", "cgroup-driver": "failed: .*is cgroupfs, but the runtime's is systemd => "})
 
 	n.sh("cp /opt/config.toml " + config + "; systemctl restart containerd")
-	n.expect(outcomes{"cgroup-driver": "ok"})
+	n.expect(outcomes{"cgroup-driver": driversAgree})
 }
 
 // serverDisabled shows that a kubelet with enableServer: false does not need its main port.

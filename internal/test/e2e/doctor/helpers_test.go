@@ -125,7 +125,7 @@ func (n node) doctor(command string) (all outcomes, stderr string) {
 	all, code := outcomes{}, 0
 
 	for _, o := range list.Checks {
-		if all.add(o); o.Result == "failed" {
+		if all.add(o); o.Result == "failed" || o.Result == "unknown" {
 			code = 1
 		}
 	}

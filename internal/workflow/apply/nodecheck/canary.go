@@ -59,17 +59,25 @@ func (t target) checkNewPod(ctx context.Context) Result {
 		c.runtime, err = cri.Inspect(ctx, t.RuntimeEndpoint())
 	}
 
+	var image cri.SandboxImage
 	if err == nil {
-		c.image, err = cri.SandboxImage(ctx, t.RuntimeEndpoint(), c.runtime)
+		image, err = cri.FindSandboxImage(ctx, t.RuntimeEndpoint(), c.runtime)
+	}
+
+	if image.Present {
+		c.image = image.Name
+	} else if image.AnyPinned {
+		// containerd 2 names the image only in a sandbox, and there is none. If this fails, so does the weaker check.
+		c.image, _ = c.trySandbox(ctx, c.id+"-image", true)
 	}
 
 	switch {
 	case err != nil:
 		return failed("containerd: %w", err)
-	case c.image == "" && len(sandboxes) == 0:
+	case c.image == "" && len(sandboxes) == 0 && !image.AnyPinned:
 		return limited(skipped("no pod was started, because containerd may not have pulled its sandbox image yet"))
 	case c.image == "":
-		return c.runSandboxOnly(ctx, "containerd does not say which sandbox image it uses")
+		return c.runSandboxOnly(ctx, "containerd's sandbox image was not found")
 	}
 
 	if obstacle := t.canaryObstacle(nodestate.Read(ctx, t.State).WithPods(ctx, t.State), sandboxes, t.checkPodSources(ctx)); obstacle != "" {
@@ -123,30 +131,32 @@ func (t target) canaryObstacle(s nodestate.Snapshot, sandboxes map[string]cri.Sa
 
 // runSandboxOnly is the weaker check. It preempts nothing, but none of the kubelet's settings apply to it.
 func (c canary) runSandboxOnly(ctx context.Context, obstacle string) Result {
-	try := func(id string, hostNetwork bool) error {
-		ctx, cancel := clock.WithTimeout(ctx, canaryTimeout)
-		defer cancel()
-
-		err := cri.TrySandbox(ctx, c.RuntimeEndpoint(), id, c.runtime, hostNetwork)
-		if err != nil && ctx.Err() != nil {
-			return clock.Timeoutf("it had not done so after %s", canaryTimeout)
-		}
-
-		return err
-	}
-
 	const format = "no canary pod was started, because %s; instead, containerd started a sandbox%s, which does not test the kubelet's settings"
 
 	// Some network plugins refuse a pod that the API server does not know, so this failure proves nothing.
-	if c.runtime.NetworkFault == "" && try(c.id, false) == nil {
-		return limited(ok(format, obstacle, ""))
+	if c.runtime.NetworkFault == "" {
+		if _, err := c.trySandbox(ctx, c.id, false); err == nil {
+			return limited(ok(format, obstacle, ""))
+		}
 	}
 
-	if err := try(c.id+"-host", true); err != nil {
+	if _, err := c.trySandbox(ctx, c.id+"-host", true); err != nil {
 		return failed("containerd could not start and remove a sandbox: %w", err)
 	}
 
 	return limited(ok(format, obstacle, " on the host's network"))
+}
+
+func (c canary) trySandbox(ctx context.Context, id string, hostNetwork bool) (image string, _ error) {
+	ctx, cancel := clock.WithTimeout(ctx, canaryTimeout)
+	defer cancel()
+
+	image, err := cri.TrySandbox(ctx, c.RuntimeEndpoint(), id, c.runtime, hostNetwork)
+	if err != nil && ctx.Err() != nil {
+		return "", clock.Timeoutf("it had not done so after %s", canaryTimeout)
+	}
+
+	return image, err
 }
 
 func (c canary) manifest() []byte {
