@@ -123,7 +123,7 @@ func checkSandboxImage(c *checker) findings {
 	case runtime.SandboxImage != "":
 		return warning("the runtime does not have its sandbox image %s; %s", image.Name, effect).fix("run `crictl pull %s`; "+remedy, image.Name, "sandbox_image")
 	case image.AnyPinned:
-		return ok("the runtime does not name its sandbox image, but has a pinned image, as that one is")
+		return ok("the runtime has a pinned image, which is probably its sandbox image")
 	default:
 		return warning("the runtime has no pinned image, so it seems not to have its sandbox image; %s", effect).
 			fix("run `crictl pull` with the image that `containerd config dump` shows as sandbox; "+remedy, "pinned_images.sandbox")

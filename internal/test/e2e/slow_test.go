@@ -3,10 +3,8 @@
 package e2e_test
 
 import (
-	"cmp"
 	"context"
-	"os"
-	"strconv"
+	"flag"
 	"testing"
 	"time"
 
@@ -16,13 +14,11 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// busyLoops is how many loops it takes to slow down a host that runs at the machine's speed. An emulated one needs none.
-func busyLoops(t *testing.T) int {
-	loops, err := strconv.Atoi(cmp.Or(os.Getenv("BUSY_LOOPS"), "28"))
-	require.NoError(t, err)
-
-	return loops
-}
+// The defaults slow down a host that runs at the machine's speed. An emulated one needs less of both.
+var (
+	slowMillicores = flag.Int64("slow.millicores", 30, "the CPU quota of the slow host")
+	slowLoops      = flag.Int("slow.loops", 12, "how many busy loops run on the slow host")
+)
 
 // The agent has seen only a fast host when the CPU is cut.
 func TestAGoodChangeIsKeptOnAHostThatIsShortOfCPU(t *testing.T) {
@@ -36,14 +32,14 @@ func TestAGoodChangeIsKeptOnAHostThatIsShortOfCPU(t *testing.T) {
 	require.NoError(t, err)
 
 	// The loops compete for the quota, as busy pods would. Each has its own unit, and so its own share.
-	n.sh("for i in $(seq %d); do systemd-run --unit busy-$i sh -c 'while :; do :; done'; done", busyLoops(t))
-	n.must(n.LimitCPU(100))
+	n.sh("for i in $(seq %d); do systemd-run --unit busy-$i sh -c 'while :; do :; done'; done", *slowLoops)
+	n.must(n.LimitCPU(*slowMillicores))
 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Hour)
 	defer cancel()
 
 	began := time.Now()
-	out, err := n.Run(ctx, "bash", "-c", "keelson apply 2>&1")
+	out, err := n.Run(ctx, "bash", "-c", `set -o pipefail; keelson apply 2>&1 | while IFS= read -r line; do echo "$SECONDS s: $line"; done`)
 	require.NoError(t, err, out)
 	t.Logf("The change took %s:\n%s", time.Since(began).Round(time.Second), out)
 
