@@ -44,6 +44,13 @@ func hardThreshold(signal string) Setting { return setting("eviction-hard", "evi
 
 func softThreshold(signal string) Setting { return setting("eviction-soft", "evictionSoft", signal) }
 
+const hugePagesGate = "HugepageAwareEviction"
+
+// subtractsHugePages reports whether the host's huge pages count as used for memory.available.
+func (k Kubelet) subtractsHugePages() bool {
+	return k.Minor >= 37 && k.enables(gate{name: hugePagesGate, beta: 37})
+}
+
 // Pressure is an eviction threshold that a node has crossed.
 type Pressure struct {
 	Setting
@@ -51,18 +58,28 @@ type Pressure struct {
 
 	Signal, Threshold string
 	Hard              bool
+	// HugePages is the amount that was subtracted for them.
+	HugePages int64
 }
 
 // Permanent reports whether the node would stay under pressure even if it used none of the resource.
 func (p Pressure) Permanent() bool { return Threshold(p.Threshold, p.Capacity) >= p.Capacity }
 
 // Pressures returns at most one crossed threshold for each measured signal, a hard one if possible.
-func (k Kubelet) Pressures(measured map[string]Usage) (pressures []Pressure) {
+func (k Kubelet) Pressures(measured map[string]Usage, capacity Resources) (pressures []Pressure) {
 	for _, signal := range slices.Sorted(maps.Keys(measured)) {
 		usage := measured[signal]
 		thresholds := []Pressure{
 			{Setting: hardThreshold(signal), Threshold: k.EvictionHard[signal], Hard: true},
 			{Setting: softThreshold(signal), Threshold: k.EvictionSoft[signal]},
+		}
+
+		var huge int64
+
+		// The capacity behind a percentage is the available memory plus the working set, so it shrinks too.
+		if signal == memoryAvailable && k.subtractsHugePages() {
+			huge = capacity.hugePages()
+			usage = Usage{Available: max(usage.Available-huge, 0), Capacity: usage.Capacity - min(usage.Available, huge)}
 		}
 
 		// The pods' cgroup is then limited to what is not reserved, and the host's threshold applies to it too.
@@ -73,7 +90,7 @@ func (k Kubelet) Pressures(measured map[string]Usage) (pressures []Pressure) {
 		}
 
 		if i := slices.IndexFunc(thresholds, func(p Pressure) bool { return usage.Crosses(p.Threshold) }); i >= 0 {
-			thresholds[i].Signal, thresholds[i].Usage = signal, usage
+			thresholds[i].Signal, thresholds[i].Usage, thresholds[i].HugePages = signal, usage, huge
 			pressures = append(pressures, thresholds[i])
 		}
 	}

@@ -74,18 +74,28 @@ func (r Resources) add(pod Pod, sign int64) {
 	}
 }
 
+const hugePagesPrefix = "hugepages-"
+
+// hugePages returns the bytes in huge pages of all sizes.
+func (r Resources) hugePages() (total int64) {
+	for name, amount := range r {
+		if strings.HasPrefix(name, hugePagesPrefix) {
+			total += amount
+		}
+	}
+
+	return total
+}
+
 // Allocatable returns what the kubelet leaves for pods. It omits extended resources, which device
 // plugins report whatever the settings are.
 func (k Kubelet) Allocatable(capacity Resources) Resources {
 	allocatable := Resources{}
 	allocatable[Pods], _ = k.podSlots(capacity)
 
-	var hugePages int64
-
 	for name, total := range capacity {
-		if strings.HasPrefix(name, "hugepages-") {
+		if strings.HasPrefix(name, hugePagesPrefix) {
 			allocatable[name] = total
-			hugePages += total
 		}
 	}
 
@@ -100,7 +110,7 @@ func (k Kubelet) Allocatable(capacity Resources) Resources {
 		}
 
 		if name == Memory {
-			left -= hugePages
+			left -= capacity.hugePages()
 		}
 
 		allocatable[name] = max(left, 0)

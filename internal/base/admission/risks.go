@@ -87,6 +87,10 @@ func (t transition) thresholds() (risks []Risk) {
 	add(t.from.EvictionHard, t.to.EvictionHard, hardThreshold)
 	add(t.from.EvictionSoft, t.to.EvictionSoft, softThreshold)
 
+	if mayHaveHugePages := t.capacity[Memory] == 0 || t.capacity.hugePages() > 0; mayHaveHugePages && t.to.subtractsHugePages() && !t.from.subtractsHugePages() {
+		risks = append(risks, Risk{Cause{Eviction, memoryAvailable}, setting("feature-gates", "featureGates", hugePagesGate)})
+	}
+
 	return risks
 }
 

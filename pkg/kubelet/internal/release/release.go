@@ -82,8 +82,8 @@ type Fact struct {
 	Exact bool
 }
 
-// Find looks up a name. It prefers a binary of the same minor version, then facts.txt, then the binaries of the
-// releases before and after.
+// Find looks up a name. It prefers a binary of the same minor version, then the facts from the source, then the
+// binaries of the releases before and after.
 func (r Release) Find(kind Kind, name string) Fact {
 	before, after := r.nearestBinaries()
 	older, inOlder := before.facts[subject{kind, name}]
@@ -99,7 +99,8 @@ func (r Release) Find(kind Kind, name string) Fact {
 
 	switch {
 	case inOlder && inNewer:
-		return Fact{Presence: Present, Text: older, Exact: older == newer && after.Minor >= r.Minor}
+		// After the last binary, gates.txt lists every gate that has changed.
+		return Fact{Presence: Present, Text: older, Exact: older == newer && (after.Minor >= r.Minor || kind == Gate)}
 	case inOlder:
 		return Fact{Presence: Unknown, Text: older}
 	case inNewer:
@@ -116,11 +117,11 @@ func (r Release) HasBinaryData() bool {
 	return before.Minor == r.Minor
 }
 
-// NewerThanBinaryData reports whether this is a later patch release than the binary that was read.
-func (r Release) NewerThanBinaryData() bool {
-	before, _ := r.nearestBinaries()
+// MayHaveBackports reports whether this is a later patch release than the one whose gates were read.
+func (r Release) MayHaveBackports() bool {
+	before, after := r.nearestBinaries()
 
-	return before.Minor == r.Minor && before.Patch < r.Patch
+	return before.Minor == r.Minor && before.Patch < r.Patch || after.Minor < r.Minor && r.Patch > 0
 }
 
 // Lifetime returns the first and last release that may have a name.

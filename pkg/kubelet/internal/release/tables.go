@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-//go:embed facts.txt defaults.txt learnt/*.txt
+//go:embed facts.txt defaults.txt gates.txt learnt/*.txt
 var files embed.FS
 
 // subject identifies what a table line describes, such as the flag max-pods.
@@ -20,7 +20,7 @@ type subject struct {
 	name string
 }
 
-// span is a line of facts.txt or defaults.txt: a fact that holds for a range of minor versions.
+// span is a fact from facts.txt, defaults.txt or gates.txt, which holds for a range of minor versions.
 type span struct {
 	first, last int
 	text        string
@@ -44,8 +44,33 @@ var spans = sync.OnceValue(func() map[subject][]span {
 		})
 	}
 
+	addGateChanges(all)
+
 	return all
 })
+
+func addGateChanges(all map[subject][]span) {
+	text, _ := files.ReadFile("gates.txt")
+
+	for line := range strings.Lines(string(text)) {
+		head, gates, found := strings.Cut(line, ":")
+		if !found || line[0] == '#' {
+			continue
+		}
+
+		version, state := cutWord(head)
+		first := Of(version, "").Minor
+
+		for gate := range strings.FieldsSeq(gates) {
+			list := all[subject{Gate, gate}]
+			if i := len(list) - 1; i >= 0 {
+				list[i].last = min(list[i].last, first-1)
+			}
+
+			all[subject{Gate, gate}] = append(list, span{first: first, last: Newest, text: state})
+		}
+	}
+}
 
 // binaries are in ascending order, because Glob sorts and every minor version has two digits.
 var binaries = sync.OnceValue(func() []binary {
@@ -115,7 +140,7 @@ func parseRange(text string) (first, last int) {
 	return Of(from, "").Minor, Of(cmp.Or(to, from), "").Minor
 }
 
-// lookup returns the text that facts.txt or defaults.txt has for a subject in this release.
+// lookup returns the text of the span for a subject in this release.
 func (r Release) lookup(kind Kind, name string) (string, bool) {
 	for _, s := range spans()[subject{kind, name}] {
 		if s.first <= r.covered() && r.covered() <= s.last {

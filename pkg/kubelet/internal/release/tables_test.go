@@ -2,6 +2,7 @@ package release
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,6 +60,38 @@ func TestNoFlagHasUnknownPresence(t *testing.T) {
 		r := Release{Minor: minor}
 		for _, name := range r.Names(Flag) {
 			assert.Equal(t, Present, r.Find(Flag, name).Presence, "facts.txt should say whether %s has --%s", r, name)
+		}
+	}
+}
+
+// A kubelet starts with no gates set, so a mistake in the defaults or the dependencies shows here.
+func TestDefaultGatesMeetTheirDependencies(t *testing.T) {
+	for minor := Oldest; minor <= Newest; minor++ {
+		r := Release{Minor: minor}
+
+		for _, name := range r.Names(GateDependency) {
+			gate := r.Find(Gate, name).Gate()
+			assert.True(t, gate.On || gate.Off, "%s has no default for %s", r, name)
+
+			for needed := range strings.FieldsSeq(r.Find(GateDependency, name).Text) {
+				state := r.Find(Gate, needed).Gate()
+				assert.True(t, state.On || state.Off && gate.Off, "%s needs %s in %s", name, needed, r)
+			}
+		}
+	}
+}
+
+func TestAGateFollowsEachRelease(t *testing.T) {
+	for name, want := range map[string][]string{
+		"NodeDeclaredFeatures": {"", "alpha off", "beta on", "unlisted on locked"},
+		"GangScheduling":       {"", "alpha off", "alpha off", ""},
+		"MemoryManager":        {"unlisted on locked", "unlisted on locked", "", ""},
+		"QOSReserved":          {"alpha off", "alpha off", "alpha off", "alpha off"},
+	} {
+		for i, text := range want {
+			fact := Release{Minor: 34 + i}.Find(Gate, name)
+			assert.Equal(t, text, fact.Text, "%s in 1.%d", name, 34+i)
+			assert.Equal(t, text != "", fact.Exact, "%s in 1.%d", name, 34+i)
 		}
 	}
 }

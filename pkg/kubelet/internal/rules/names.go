@@ -58,7 +58,7 @@ func warnUnverified(c checker, path []string, doubt string) {
 	c.Warnf(report.Unverified, path, "kubelet %s %s", c.Release, doubt).Hint = hintValidateWithBinary
 }
 
-const hintValidateWithBinary = "Keelson has no data for this release, so check with `keelson validate --kubelet BINARY`"
+const hintValidateWithBinary = "Keelson has no data from a binary of this release, so check with `keelson validate --kubelet BINARY`"
 
 func checkNewFields(c checker) {
 	for field := range release.AllNames(release.Field) {
@@ -114,7 +114,7 @@ func checkGate(c checker, name string, v setting.Value) {
 		warnUnverified(c, v.Path, "may not have "+gate)
 	case state.Locked && v.Bool() != state.On:
 		c.fail(report.LockedGate, v, "%s is locked to %t in kubelet %s", gate, state.On, c.Release).Hintf("remove it")
-	case fact.Exact:
+	case fact.Exact && c.Release.Minor <= release.Newest:
 	case state.Stage == "unlisted":
 		warnUnverified(c, v.Path, "may have dropped "+gate+", which was already GA or deprecated")
 	case state.On && !v.Bool():
@@ -125,7 +125,7 @@ func checkGate(c checker, name string, v setting.Value) {
 func reportAbsentGate(c checker, name string, v setting.Value) {
 	if finding := reportOtherRelease(c, release.Gate, name, "the gate "+report.Quote(name), v.Path); finding != nil {
 		// A patch release sometimes backports a newer gate.
-		finding.Warning = finding.Code == report.TooNew && c.Release.NewerThanBinaryData()
+		finding.Warning = finding.Code == report.TooNew && c.Release.MayHaveBackports()
 
 		return
 	}
@@ -140,18 +140,34 @@ func reportAbsentGate(c checker, name string, v setting.Value) {
 }
 
 func checkGateDependencies(c checker) {
+	if len(c.Gates()) == 0 {
+		return
+	}
+
 	// The kubelet also validates the flag's gates alone, before it reads the file.
 	flagsOnly := setting.Settings{Release: c.Release, Flags: c.Flags}
 
 	for _, gate := range c.Release.Names(release.GateDependency) {
 		for needed := range strings.FieldsSeq(c.Release.Find(release.GateDependency, gate).Text) {
-			for _, s := range []setting.Settings{c.Settings, flagsOnly} {
-				if v := s.Gate(needed); v.Set() && !v.Bool() && !s.GateOff(gate) {
-					c.fail(report.NeedsGate, v, "the gate %s is on, and needs %s", gate, needed).Hintf("set %s to false in the same place", gate)
-				}
+			if checkGateDependency(c, c.Settings, gate, needed) {
+				checkGateDependency(c, flagsOnly, gate, needed)
 			}
 		}
 	}
+}
+
+// checkGateDependency reports whether a dependency is met. It blames the setting that overrides a default.
+func checkGateDependency(c checker, s setting.Settings, gate, needed string) bool {
+	if s.GateOff(gate) || !s.GateOff(needed) {
+		return true
+	}
+
+	group := func(name string) setting.Value { return s.GateGroup(c.Release.Find(release.Gate, name).Gate()) }
+
+	c.Errorf(report.NeedsGate, setting.UserPath(s.Gate(needed), s.Gate(gate), group(gate), group(needed)), "the gate %s is on, and needs %s", gate, needed).
+		Hintf("set %s to false, or %s to true, in the same place", gate, needed)
+
+	return false
 }
 
 // checkGatedFields covers the fields that may be used only while a gate is on.
@@ -182,6 +198,11 @@ func checkGatedFields(c checker) {
 	}
 
 	if v := c.Get("memoryReservationPolicy"); v.Text() == "TieredReservation" {
+		c.needsGate(v, "MemoryQoS")
+	}
+
+	// 0.9 was the default before 1.37, and is still allowed.
+	if v := c.Get("memoryThrottlingFactor"); c.since(37) && v.Set() && v.Float() != 0.9 {
 		c.needsGate(v, "MemoryQoS")
 	}
 

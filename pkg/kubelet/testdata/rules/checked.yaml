@@ -147,17 +147,29 @@
 - {want: "unknown-gate 26:~unknown-gate 29:unknown-gate 35:~unknown-gate", args: {feature-gates: Teleport=true}}
 - {want: "ok 29:removed", config: {featureGates: {EphemeralContainers: true}}}
 - {want: "locked-gate 26:ok 29:removed", config: {featureGates: {EphemeralContainers: false}}}
-- {want: "too-new 26:ok 33:locked-gate", config: {featureGates: {SidecarContainers: false}}}
+- {want: "too-new 26:ok 33:locked-gate 37:removed", config: {featureGates: {SidecarContainers: false}}}
 - {want: "too-new 32:ok", args: {feature-gates: PodLevelResources=true}}
 - {want: "ok 34:locked-gate", config: {featureGates: {NodeSwap: false}}}
-- {want: ok, config: {featureGates: {AllAlpha: true}}}
+- {want: "ok 37:needs-gate", config: {featureGates: {AllAlpha: true}}}
+- {want: "too-new 35:ok", config: {featureGates: {AllAlpha: true, GenericWorkload: true}}}
 - {want: ok, config: {featureGates: {AllBeta: false}}}
 - {want: "ok 35:needs-gate", config: {featureGates: {GracefulNodeShutdown: false}}}
-- {want: ok, args: {feature-gates: [GracefulNodeShutdown=false, GracefulNodeShutdownBasedOnPodPriority=false]}}
+- {want: "ok 35:needs-gate", args: {feature-gates: [GracefulNodeShutdown=false, GracefulNodeShutdownBasedOnPodPriority=false]}}
+- want: "too-new 32:ok"
+  args: {feature-gates: [GracefulNodeShutdown=false, GracefulNodeShutdownBasedOnPodPriority=false, WindowsGracefulNodeShutdown=false]}
+- {want: "too-new 32:ok 36:needs-gate", config: {featureGates: {PodLevelResources: false}}}
+- {want: "too-new 26:ok 35:needs-gate 37:ok", config: {featureGates: {ClusterTrustBundleProjection: true}}}
+- {want: "too-new 26:ok", config: {featureGates: {ClusterTrustBundleProjection: true, ClusterTrustBundle: true}}}
+- {want: "too-new 26:ok 35:needs-gate 37:ok", config: {featureGates: {ClusterTrustBundle: true}}, args: {feature-gates: ClusterTrustBundleProjection=true}}
+- {want: "too-new 26:ok 35:locked-gate", config: {featureGates: {InPlacePodVerticalScaling: false}}}
+- {want: "too-new 34:ok 37:removed", config: {featureGates: {PreventStaticPodAPIReferences: false}}}
+- {want: "too-new 37:ok", config: {featureGates: {HugepageAwareEviction: false}}}
+- {want: "ok 37:needs-gate", config: {memoryThrottlingFactor: 0.7, featureGates: {MemoryQoS: false}}}
+- {want: ok, config: {memoryThrottlingFactor: 0.9, featureGates: {MemoryQoS: false}}}
 - {want: "needs-gate 36:ok", config: {cpuCFSQuotaPeriod: 50ms}}
 - {want: ok, config: {cpuCFSQuotaPeriod: 0.1s}}
 - {want: ok, config: {cpuCFSQuotaPeriod: 50ms}, args: {feature-gates: CustomCPUCFSQuotaPeriod=true}}
-- {want: ok, config: {cpuCFSQuotaPeriod: 50ms, featureGates: {AllAlpha: true}}}
+- {want: "ok 37:needs-gate", config: {cpuCFSQuotaPeriod: 50ms, featureGates: {AllAlpha: true}}}
 - {want: out-of-range, config: {cpuCFSQuotaPeriod: 2s, featureGates: {CustomCPUCFSQuotaPeriod: true}}}
 - {want: "ok 26:out-of-range", config: {cpuCFSQuotaPeriod: 500us, featureGates: {CustomCPUCFSQuotaPeriod: true}}}
 - {want: ok, args: {rotate-server-certificates: true}}
@@ -170,7 +182,7 @@
   config: {crashLoopBackOff: {maxContainerRestartPeriod: 300s}, featureGates: {KubeletCrashLoopBackOffMax: true}}
 - want: "too-new+~too-new 32:out-of-range"
   config: {crashLoopBackOff: {maxContainerRestartPeriod: 301s}, featureGates: {KubeletCrashLoopBackOffMax: true}}
-- {want: "~too-new 27:ok 29:needs-gate 35:ok", config: {enableSystemLogQuery: true}}
+- {want: "~too-new 27:ok 29:needs-gate 36:ok", config: {enableSystemLogQuery: true}}
 - {want: "too-new+~too-new 26:~too-new 27:ok", config: {enableSystemLogQuery: true, featureGates: {NodeLogQuery: true}}}
 - want: "too-new+~too-new 26:~too-new 27:conflict"
   config: {enableSystemLogQuery: true, enableSystemLogHandler: false, featureGates: {NodeLogQuery: true}}

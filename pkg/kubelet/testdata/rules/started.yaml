@@ -27,8 +27,8 @@
 - {want: bad-choice, config: {kubeReserved: {storage: 1Gi}}}
 - {want: bad-value, args: {system-reserved: memory=1GB}}
 - {want: out-of-range, config: {systemReserved: {cpu: -1}}}
-- {want: "bad-choice+~ignored 35:bad-choice", config: {qosReserved: {cpu: 50%}}}
-- {want: "bad-value+~ignored 35:bad-value", config: {qosReserved: {memory: 50}}}
+- {want: bad-choice+~ignored, config: {qosReserved: {cpu: 50%}}}
+- {want: bad-value+~ignored, config: {qosReserved: {memory: 50}}}
 
 # CPU manager
 - {want: ok, config: {cpuManagerPolicy: static, cpuManagerPolicyOptions: {full-pcpus-only: true}}}

@@ -67,7 +67,7 @@ func TestAdmission(t *testing.T) {
 		{"", []string{staticPod("s", "ports: [{containerPort: 1, hostPort: 80}]")}, "machine.pods: host port 80/TCP would be held by n/web, so the kubelet would fail the pods that also need it: default/s-a;"},
 		{"", []string{"machine: {pods: [{metadata: {name: s}, spec: {nodeSelector: {kubernetes.io/hostname: a}, containers: [{name: c}]}}]}"}, ""},
 		{"", []string{"machine: {pods: [{metadata: {name: s}, spec: {nodeSelector: {a: b}, containers: [{name: c}]}}]}"}, "do not match this node: default/s-a;"},
-		{"", []string{fields("featureGates: {PodLevelResources: false}")}, "featureGates.PodLevelResources: with PodLevelResources off, the kubelet would fail the pods that use it: n/gpu;"},
+		{"", []string{fields("featureGates: {PodLevelResources: false, AllBeta: false}")}, "featureGates.PodLevelResources: with PodLevelResources off, the kubelet would fail the pods that use it: n/gpu;"},
 		{"", []string{fields(static)}, ""},
 		{"", []string{fields(static + "reservedSystemCPUs: 0-1")}, "would fail these pods: n/gpu;"},
 		{"", []string{fields(static + "cpuManagerPolicyOptions: {full-pcpus-only: 'true'}")}, "cannot be checked: n/db;"},
@@ -88,6 +88,40 @@ func TestAdmission(t *testing.T) {
 			assert.NoError(t, err, c.patches)
 		} else {
 			assert.ErrorContains(t, err, c.want, c.patches)
+		}
+	}
+}
+
+func TestHugePagesCountAsUsedFrom137(t *testing.T) {
+	const off = "featureGates: {HugepageAwareEviction: false}"
+
+	at := func(version, settings string) *launch.Launch {
+		l := launchOf(t, fields(settings))
+		l.Spec.Version = version
+
+		return l
+	}
+
+	for _, c := range []struct {
+		from, to *launch.Launch
+		huge     string
+		refused  bool
+	}{
+		{at("1.36.0", ""), at("1.37.0", ""), "4Gi", true},
+		{at("1.37.0", off), at("1.37.0", ""), "4Gi", true},
+		{at("1.37.0", ""), at("1.37.0", "evictionHard: {memory.available: 2Gi}"), "3Gi", true},
+		{at("1.36.0", ""), at("1.36.0", "evictionHard: {memory.available: 2Gi}"), "3Gi", false},
+		{at("1.36.0", ""), at("1.37.0", ""), "3Gi", false},
+		{at("1.36.0", ""), at("1.37.0", off), "4Gi", false},
+	} {
+		node := mixedNode()
+		node.Status.Capacity = map[string]string{"hugepages-1Gi": c.huge}
+
+		if err := podimpact.Find(c.from, c.to, node).Err(); c.refused {
+			assert.ErrorContains(t, err, "of huge pages count as used")
+			assert.True(t, podimpact.NeedsUsage(c.from, c.to))
+		} else {
+			assert.NoError(t, err)
 		}
 	}
 }

@@ -11,9 +11,9 @@ import (
 // pressures finds the thresholds that the change makes the node cross. It refuses the change on an
 // empty node too, which would admit no pod afterwards.
 func (p prediction) pressures() (findings kubelet.Findings) {
-	before := p.before.Pressures(p.Usage)
+	before := p.before.Pressures(p.Usage, p.before.node.Capacity)
 
-	for _, crossed := range p.after.Pressures(p.Usage) {
+	for _, crossed := range p.after.Pressures(p.Usage, p.after.node.Capacity) {
 		if slices.ContainsFunc(before, func(old admission.Pressure) bool { return old.Signal == crossed.Signal && (old.Hard || !crossed.Hard) }) {
 			continue
 		}
@@ -26,6 +26,10 @@ func (p prediction) pressures() (findings kubelet.Findings) {
 		finding := kubelet.Finding{
 			Code: "harm-eviction", Path: p.path(crossed.Setting), Hint: "lower the threshold, or use --drain or --force",
 			Message: fmt.Sprintf("%s is at %s, already below %s, so the kubelet would %s", crossed.Signal, formatAmount(crossed.Signal, crossed.Available), crossed.Threshold, effect),
+		}
+
+		if crossed.HugePages > 0 {
+			finding.Message += fmt.Sprintf(" (with HugepageAwareEviction, %s of huge pages count as used)", formatAmount(crossed.Signal, crossed.HugePages))
 		}
 
 		// A larger reservation can cross a threshold that has not changed.
