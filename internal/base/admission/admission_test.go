@@ -165,7 +165,9 @@ func TestRisks(t *testing.T) {
 		{full, full + "maxPods: 200", "", ""},
 		{full + "reservedSystemCPUs: '0'", full + "reservedSystemCPUs: '1'", "cpu-manager-policy-options", "cpu-manager-policy-options"},
 		{"", "topologyManagerPolicy: best-effort", "", ""},
-		{strict, strict + "topologyManagerScope: pod", "topology-manager-policy", "topology-manager-policy"},
+		{strict, strict + "topologyManagerScope: pod", "topology-manager-scope", "topology-manager-scope"},
+		{strict, strict + "topologyManagerPolicyOptions: {prefer-closest-numa-nodes: 'true'}", "", ""},
+		{full, full + "featureGates: {PodLevelResourceManagers: true}", "cpu-manager-policy-options", "cpu-manager-policy-options"},
 		{strict, strict + "memoryManagerPolicy: Static", "memory-manager-policy topology-manager-policy", "memory-manager-policy topology-manager-policy"},
 	} {
 		flagsOf := func(capacity resources) string {
@@ -175,5 +177,58 @@ func TestRisks(t *testing.T) {
 		}
 		assert.Equal(t, c.offline, flagsOf(nil), fmt.Sprint(c))
 		assert.Equal(t, c.live, flagsOf(resources{"cpu": 4000, "memory": 1000}), fmt.Sprint(c))
+	}
+}
+
+func TestAGateTurnsOnAnAlignmentPolicy(t *testing.T) {
+	for _, c := range []struct {
+		settings, before, after string
+		from, to                int
+	}{
+		{"memoryManagerPolicy: Static", "MemoryManager: false", "", 31, 31},
+		{"memoryManagerPolicy: Static", "AllBeta: false", "AllBeta: false", 31, 32},
+		{"topologyManagerPolicy: restricted", "TopologyManager: false", "", 26, 26},
+		{"cpuManagerPolicy: static, cpuManagerPolicyOptions: {full-pcpus-only: 'true'}", "CPUManager: false", "", 25, 25},
+		{"memoryManagerPolicy: Static", "", "AllAlpha: true", 36, 36},
+		{"memoryManagerPolicy: Static", "", "AllBeta: true", 37, 37},
+	} {
+		from, to := kubeletWith(t, c.settings+", featureGates: {"+c.before+"}"), kubeletWith(t, c.settings+", featureGates: {"+c.after+"}")
+		from.Minor, to.Minor = c.from, c.to
+
+		if risks := admission.Risks(from, to, nil); assert.Len(t, risks, 1, c) {
+			assert.Equal(t, admission.Alignment, risks[0].Kind, c)
+		}
+
+		assert.Empty(t, admission.Risks(to, to, nil), c)
+	}
+}
+
+func TestRejectsAtRestart(t *testing.T) {
+	const full = "cpuManagerPolicy: static, cpuManagerPolicyOptions: {full-pcpus-only: 'true'}, "
+
+	pods := []admission.Pod{
+		{Name: "small", QOS: "Guaranteed", Requests: resources{"cpu": 2000}},
+		{Name: "large", QOS: "Guaranteed", Requests: resources{"cpu": 6000}},
+		{Name: "shared", QOS: "Burstable", Requests: resources{"cpu": 5000}},
+	}
+
+	for _, c := range []struct {
+		settings string
+		minor    int
+		cpus     int64
+		want     string
+	}{
+		{full + "kubeReserved: {cpu: 1100m}", 36, 16, ""},
+		{full + "kubeReserved: {cpu: 1100m}", 36, 14, "large"},
+		{full + "kubeReserved: {cpu: 1100m}", 36, 10, "small large"},
+		{full + "reservedSystemCPUs: 0-1", 36, 16, "large"},
+		{full + "kubeReserved: {cpu: 1100m}", 37, 10, ""},
+		{"cpuManagerPolicy: static, kubeReserved: {cpu: 1100m}", 36, 10, ""},
+	} {
+		k := kubeletWith(t, c.settings)
+		k.Minor = c.minor
+
+		rejected := k.RejectsAtRestart(admission.Node{Capacity: resources{"cpu": c.cpus * 1000}}, pods)
+		assert.Equal(t, c.want, strings.Join(xslices.Map(rejected, func(p admission.Pod) string { return p.Name }), " "), c)
 	}
 }

@@ -77,7 +77,7 @@ func (c change) admission() kubelet.Findings {
 		rejections = c.staticPodsBeforeRoom()
 	}
 
-	return slices.Concat(rejections, p.noRoom(), p.pressures(), p.unmeasured(), p.misaligned(), p.unknownSpecs())
+	return slices.Concat(rejections, p.noRoom(), p.pressures(), p.unmeasured(), p.misaligned(), p.rejectedAtRestart(), p.unknownSpecs())
 }
 
 // staticPodsBeforeRoom refuses static pods that fit only under the new settings. The old kubelet may
@@ -175,11 +175,27 @@ func (p prediction) misaligned() (findings kubelet.Findings) {
 		}
 
 		affected := xslices.Filter(p.after.pods, func(pod admission.Pod) bool { return p.after.MayMisalign(risk.Name, pod) })
-		findings = append(findings, disrupts("alignment", p.path(risk.Setting), xslices.Map(affected, func(pod admission.Pod) Pod { return p.pod(pod.Name) }),
+		findings = append(findings, disrupts("alignment", p.path(risk.Setting), p.podsOf(affected),
 			"the kubelet fails a pod that it cannot align under %s, and whether it can align these pods cannot be checked", risk.Name)...)
 	}
 
 	return findings
+}
+
+// rejectedAtRestart refuses any restart, whatever the change is about. misaligned already names these pods if their CPUs are assigned anew.
+func (p prediction) rejectedAtRestart() kubelet.Findings {
+	if _, named := p.risk(admission.Cause{Kind: admission.Alignment, Name: admission.FullCores}); named || p.from.Digest == p.to.Digest || !p.after.RechecksFreeCPUs() {
+		return nil
+	}
+
+	unknown := xslices.Filter(p.Pods, func(pod Pod) bool { return pod.SpecUnknown })
+
+	return disrupts("alignment", p.path(admission.FullCoresSetting()), append(p.podsOf(p.after.RejectsAtRestart(p.after.node, p.after.pods)), unknown...),
+		"with full-pcpus-only, a restarted kubelet older than 1.37 fails a pod that holds more CPUs than are still free, as these may")
+}
+
+func (c change) podsOf(modeled []admission.Pod) []Pod {
+	return xslices.Map(modeled, func(pod admission.Pod) Pod { return c.pod(pod.Name) })
 }
 
 // unknownSpecs refuses a risk to the pods that are known only by name. Counting them needs no specs.

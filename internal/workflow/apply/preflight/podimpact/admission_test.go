@@ -16,6 +16,8 @@ import (
 
 func fields(text string) string { return "machine: {kubelet: {extraConfig: {" + text + "}}}" }
 
+func flag(text string) string { return "machine: {kubelet: {extraArgs: {" + text + "}}}" }
+
 // staticPod adds a pod with these fields in its container.
 func staticPod(name, container string) string {
 	return fmt.Sprintf("machine: {pods: [{metadata: {name: %s}, spec: {containers: [{name: c, image: i, %s}]}}]}", name, container)
@@ -74,6 +76,12 @@ func TestAdmission(t *testing.T) {
 		{"", []string{fields("memoryManagerPolicy: Static, reservedMemory: [{numaNode: 0, limits: {memory: 484Mi}}]")}, "cannot be checked: n/db;"},
 		{"", []string{fields("topologyManagerPolicy: single-numa-node")}, "cannot be checked: n/gpu;"},
 		{"", []string{fields(static + "topologyManagerPolicy: restricted")}, "cannot be checked: n/db, n/gpu;"},
+		{fields(static), []string{flag("cpu-manager-policy-options: full-pcpus-only=true")}, "extraArgs.cpu-manager-policy-options: the kubelet fails a pod"},
+		{"", []string{flag("memory-manager-policy: Static, reserved-memory: '0:memory=484Mi'")}, "extraArgs.memory-manager-policy: the kubelet fails a pod"},
+		{"", []string{flag("topology-manager-policy: restricted")}, "extraArgs.topology-manager-policy: the kubelet fails a pod"},
+		{fields("topologyManagerPolicy: restricted"), []string{flag("topology-manager-scope: pod")}, "extraArgs.topology-manager-scope: the kubelet fails a pod"},
+		{fields(static + "topologyManagerPolicy: restricted"), []string{flag("reserved-cpus: '1'")}, "cannot be checked: n/db, n/gpu;"},
+		{fields("topologyManagerPolicy: restricted"), []string{flag("topology-manager-policy: restricted")}, ""},
 		{"", []string{fields("evictionHard: {allocatableMemory.available: 4Gi}")}, ""},
 		{"", []string{fields("evictionHard: {allocatableMemory.available: 5Gi}")}, "allocatableMemory.available is at 4736Mi, already below 5Gi"},
 		{"", []string{fields("kubeReserved: {memory: 4700Mi}")}, "kubeReserved.memory: allocatableMemory.available is at 36Mi, already below 100Mi"},
@@ -90,6 +98,25 @@ func TestAdmission(t *testing.T) {
 			assert.ErrorContains(t, err, c.want, c.patches)
 		}
 	}
+}
+
+func TestAnyRestartCanFailAPodWithFullCores(t *testing.T) {
+	at := func(patches ...string) *launch.Launch {
+		l := launchOf(t, append(patches, fields("cpuManagerPolicy: static, cpuManagerPolicyOptions: {full-pcpus-only: 'true'}"))...)
+		l.Spec.Version = "1.34.3"
+
+		return l
+	}
+	node, restart := mixedNode(), at(fields("kubeAPIQPS: 9"))
+
+	require.ErrorContains(t, podimpact.Find(at(), restart, node).Err(), "more CPUs than are still free, as these may: n/db;")
+	assert.Empty(t, podimpact.Find(at(), at("machine: {nodeLabels: {a: b}}"), node))
+
+	node.CPUs = 6
+	assert.Empty(t, podimpact.Find(at(), restart, node))
+
+	node.Pods = append(node.Pods, podimpact.Pod{Name: "n/unseen", SpecUnknown: true})
+	assert.ErrorContains(t, podimpact.Find(at(), restart, node).Err(), "as these may: n/unseen;")
 }
 
 func TestHugePagesCountAsUsedFrom137(t *testing.T) {
