@@ -15,33 +15,27 @@ import (
 
 // pin sets the revision's kubelet. Nothing is fetched for a config that is known to be invalid.
 func (r *changeRunner) pin(ctx context.Context, c *change) error {
-	wanted, current := c.revision.Config, c.preferredKubelet
+	current := c.preferredKubelet
 
 	if c.problems.Err() != nil {
-		if plan.RunsImage(wanted) == (current.Image != "") {
+		if plan.RunsImage(c.revision.Config) == (current.Image != "") {
 			c.revision.Kubelet = current // its version is the best guess for the rules
 		}
 
 		return nil
 	}
 
-	// A staged kubelet is the operator's choice, whatever has been installed since.
-	good, installed := r.store.Good(), installedKubelet{}
-	if staged := !c.Stage && current != good.Kubelet; c.Cause == Apply && !c.KeepKubelet && (!staged || c.UpgradeKubelet) {
-		installed = r.installedKubelet(ctx, wanted, current)
+	var installed installedKubelet
+	if c.looksForNewKubelet(r.store.Good()) {
+		installed = r.installedKubelet(ctx, c.revision.Config, current)
 	}
 
-	switch {
-	case installed.differs && (installed.rolledBack == nil || c.UpgradeKubelet):
+	if installed.differs && (installed.rolledBack == nil || c.UpgradeKubelet) {
 		current = config.Pin{}
-	case current.Binary != "" && usesPath(wanted) && (c.Cause == Rollback || current == good.Kubelet && usesPath(good.Config)):
-		// A kubelet that was installed earlier on PATH is not a change of the config.
-		wanted = new(*wanted)
-		wanted.Host.KubeletBinary = current.Source
 	}
 
 	err := r.queue.run(ctx, c.unattended() || c.isPostponed(), func(ctx context.Context) (err error) {
-		c.revision.Kubelet, err = r.Kubelets.Pin(ctx, wanted, current, func(text string) { r.report.pinning(ctx, c, text) })
+		c.revision.Kubelet, err = r.Kubelets.Pin(ctx, c.configToPin(current, r.store.Good()), current, func(text string) { r.report.pinning(ctx, c, text) })
 
 		return err
 	})
@@ -49,11 +43,28 @@ func (r *changeRunner) pin(ctx context.Context, c *change) error {
 		return reason.With(reason.Queued, reconcile.Waiting("another request to finish, before fetching the kubelet"))
 	}
 
-	if installed.rolledBack != nil && current.Source != "" && c.revision.Kubelet == current {
+	if installed.rolledBack != nil && c.revision.Kubelet == installed.pinned {
 		c.notes = append(c.notes, installed.rolledBackWarning())
 	}
 
 	return err
+}
+
+// looksForNewKubelet is false if a kubelet is staged: that is the operator's choice, whatever has been installed since.
+func (c *change) looksForNewKubelet(good *store.Revision) bool {
+	staged := !c.Stage && c.preferredKubelet != good.Kubelet
+
+	return c.Cause == Apply && !c.KeepKubelet && (!staged || c.UpgradeKubelet)
+}
+
+// configToPin names the source of a kubelet that came from PATH. Otherwise one that is installed earlier on PATH would look like a change of the config.
+func (c *change) configToPin(current config.Pin, good *store.Revision) *machineconfig.Config {
+	wanted := *c.revision.Config
+	if current.Binary != "" && usesPath(&wanted) && (c.Cause == Rollback || current == good.Kubelet && usesPath(good.Config)) {
+		wanted.Host.KubeletBinary = current.Source
+	}
+
+	return &wanted
 }
 
 func usesPath(c *machineconfig.Config) bool {

@@ -79,6 +79,16 @@ func checkThatTheKubeletStays(t *testing.T, n *node) {
 	assert.Contains(t, warning, remedy)
 }
 
+func TestANodePatchKeepsTheKubeletAfterARollback(t *testing.T) {
+	inFleet(t, func(t *testing.T, n *node) {
+		n.install("1.34.4")
+		n.expect(applyRequest(), apply.Applied, 2, "")
+		n.expect(undo(), apply.Applied, 3, "")
+		n.expect(fromCluster("a", maxPods(2)), apply.Applied, 4, "")
+		assert.Equal(t, "1.34.3", n.version())
+	})
+}
+
 func TestARolledBackKubeletOutlastsTheHistory(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.install("1.34.4")
