@@ -55,6 +55,9 @@ func loadFlags(b *builder) {
 		case taken:
 			b.report.Errorf(report.DuplicateFlag, path, "is the same flag as %q", other.Path[len(other.Path)-1]).
 				Hintf("keep one spelling")
+		case name == "pod-infra-container-image" && b.Release.Find(release.Flag, name).Presence == release.Absent:
+			// kubeadm set it on every node, and it did nothing in the last releases that had it. It must not block an upgrade.
+			b.report.Warnf(report.Ignored, path, "kubelet %s no longer has this flag, so Keelson leaves it out", b.Release).Hint = b.Release.Advice(name)
 		case len(values) > 0:
 			b.Flags[name] = setting.Flag{Values: values, Path: path}
 		}

@@ -28,7 +28,7 @@ func TestMessages(t *testing.T) {
 		{"wrong types", []edit{config(`{"maxPods":"50","syncFrequency":60,"clusterDNS":"10.0.0.1","failSwapOn":"true"}`), arg("v", "a\x00")}},
 		{"not a map", []edit{config(`[1]`)}},
 		{"protected settings, all at once", []edit{config(`{"resolvConf":"","port":1}`), arg("anonymous-auth", "true"), arg("config", "/x")}},
-		{"removed flags", []edit{version("1.35.0"), arg("pod-infra-container-image", "pause"), arg("container-runtime", "remote")}},
+		{"removed flags", []edit{version("1.35.0"), arg("pod-infra-container-image", "pause"), arg("log-file", "/log"), arg("container-runtime", "remote")}},
 		{"a flag overrides a field", []edit{config(`{"maxPods":200}`), arg("max-pods", "64")}},
 		{"one eviction threshold", []edit{config(`{"evictionHard":{"memory.available":"750Mi"}}`)}},
 		{"a critical period above the default total", []edit{config(`{"shutdownGracePeriodCriticalPods":"1m"}`)}},

@@ -46,7 +46,7 @@
 - {want: wrong-type, args: {manifest-url-header: token}}
 - {want: ok, args: {manifest-url-header: ["a:b,c:d", "a:e"], cluster-dns: [10.0.0.1, 10.0.0.2]}}
 - {want: ok, args: {exit-on-lock-contention: true, lock-file: /run/kubelet.lock}}
-- {want: "ok 35:removed", args: {pod-infra-container-image: "registry.example/pause:3.9"}}
+- {want: "ok 35:~ignored", args: {pod-infra-container-image: "registry.example/pause:3.9"}}
 - {want: "ok 26:removed", args: {logtostderr: true}}
 - {want: "ok 26:removed", args: {log-file: /var/log/kubelet.log, skip-headers: true}}
 - {want: "conflict 26:conflict+removed", args: {one-output: true}, config: {logging: {format: json}}}
