@@ -28,6 +28,8 @@ type Facts struct {
 type Plan struct {
 	Inputs kubelet.Inputs
 	Spec   k8s.KubeletSpecSpec
+	// Environment is what the plan was made for.
+	Environment Environment
 	// Problems are the errors and warnings in the config itself.
 	Problems machineconfig.Problems
 	// Unmet are errors that may clear without a config change: the host has no usable name or no matching address. The
@@ -37,7 +39,7 @@ type Plan struct {
 
 // Make plans a config.
 func Make(c *machineconfig.Config, facts Facts) Plan {
-	p := Plan{Inputs: kubelet.Inputs{Config: KubeletConfig(c)}}
+	p := Plan{Inputs: kubelet.Inputs{Config: KubeletConfig(c)}, Environment: facts.Environment}
 
 	var warnings machineconfig.Problems
 

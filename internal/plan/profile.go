@@ -21,7 +21,9 @@ type Environment struct {
 	RuntimeUnseen bool
 	// CgroupDriver is empty if the runtime does not report it.
 	CgroupDriver string
-	InContainer  bool
+	// DriverForKubelet is the same if the runtime also tells the kubelet, as containerd 2 does.
+	DriverForKubelet string
+	InContainer      bool
 	// ResolverIsLocal is set when DefaultResolvConf names no server that a pod could reach.
 	ResolverIsLocal     bool
 	HasUpstreamResolver bool

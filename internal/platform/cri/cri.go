@@ -25,6 +25,8 @@ type Info struct {
 	RuntimeFault, NetworkFault string
 
 	CgroupDriver string
+	// DriverForKubelet is the same if it is the answer to RuntimeConfig, which a kubelet may use instead of its own setting.
+	DriverForKubelet string
 	// RuntimeType and RuntimeBinary are the default shim and OCI runtime for pods.
 	RuntimeType, RuntimeBinary string
 	Snapshotter                string
@@ -91,6 +93,7 @@ func Inspect(ctx context.Context, endpoint string) (Info, error) {
 	// containerd 1 lacks this call. Where it exists, it takes precedence over the config.
 	if response, err := client.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{}); err == nil && response.GetLinux() != nil {
 		info.CgroupDriver = strings.ToLower(response.GetLinux().GetCgroupDriver().String())
+		info.DriverForKubelet = info.CgroupDriver
 	}
 
 	// A call that ran out of time must not pass for one that the runtime lacks.

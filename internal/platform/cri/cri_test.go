@@ -156,7 +156,7 @@ func TestInspect(t *testing.T) {
 				config: `{"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": {}}},
 					"cni": {"binDir": "/old", "binDirs": ["/a", "/b"], "useInternalLoopback": true}}`,
 			},
-			cri.Info{CgroupDriver: "systemd", Snapshotter: "btrfs", CNI: cri.CNI{BinDirs: []string{"/a", "/b"}, UseInternalLoopback: true}},
+			cri.Info{CgroupDriver: "systemd", DriverForKubelet: "systemd", Snapshotter: "btrfs", CNI: cri.CNI{BinDirs: []string{"/a", "/b"}, UseInternalLoopback: true}},
 		},
 		"another runtime, not ready": {
 			&fakeRuntime{conditions: []*runtimeapi.RuntimeCondition{{Type: runtimeapi.NetworkReady, Message: "no plugin"}}},

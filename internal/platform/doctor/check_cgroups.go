@@ -56,7 +56,7 @@ func checkCgroupExists(c *checker, hierarchies, key []string, name string, slice
 	dir := path.Join("/", name)
 	if dir == "/" || !ptr.Deref(c.Settings.CgroupsPerQOS, false) {
 		return nil
-	} else if c.Settings.CgroupDriver == "systemd" {
+	} else if c.WithRuntimeDriver(c.runtime().DriverForKubelet).Settings.CgroupDriver == "systemd" {
 		dir = slicePath(sliceParts)
 	}
 
@@ -142,6 +142,10 @@ func checkCgroupDriver(c *checker) findings {
 
 	// If the config sets no driver, the agent will use the runtime's.
 	driver := cmp.Or(c.Flag("cgroup-driver"), c.explicit.CgroupDriver, runtime.CgroupDriver)
+
+	if runtime.DriverForKubelet != "" && c.AsksRuntimeForDriver() {
+		driver = runtime.DriverForKubelet
+	}
 
 	switch {
 	case runtime.CgroupDriver != "" && driver != runtime.CgroupDriver:

@@ -27,8 +27,18 @@ func TestRuntime(t *testing.T) {
 	noCRI := runtimeFacts{criErr: errors.New("no CRI")}
 	unready := runtimeFacts{Info: cri.Info{RuntimeFault: "starting", NetworkFault: "no plugin"}}
 	systemd := runtimeFacts{Info: cri.Info{CgroupDriver: "systemd"}}
+	containerd2 := runtimeFacts{Info: cri.Info{CgroupDriver: "systemd", DriverForKubelet: "systemd"}}
+	cgroupfs := func(version string) *checker {
+		spec := specOf(`"cgroupDriver":"cgroupfs"`)
+		spec.Version = version
+
+		return checkerOf(t, spec, files{"/run/systemd/system/x": ""})
+	}
 
 	assertRows(t, map[string]row{
+		"driver from runtime":  {checkCgroupDriver(withRuntime(cgroupfs("1.31.0"), containerd2)), "ok: .*both use systemd"},
+		"kubelet does not ask": {checkCgroupDriver(withRuntime(cgroupfs("1.30.0"), containerd2)), "failed: .*is cgroupfs"},
+		"runtime does not say": {checkCgroupDriver(withRuntime(cgroupfs("1.31.0"), systemd)), "failed: .*is cgroupfs"},
 		"socket":               {checkRuntimeSocket(withRuntime(fresh, noCRI)), "ok"},
 		"dead socket":          {checkRuntimeSocket(withRuntime(fresh, refused)), "failed: .*containerd.sock: .* => install containerd"},
 		"not root":             {checkRuntimeSocket(withRuntime(fresh, forbidden)), "skipped: .* => run this as root"},

@@ -143,7 +143,7 @@ func (m *Machine) RememberAddresses(addresses []netip.Addr) error {
 // Environment implements Source. It keeps the last facts about resolv.conf while that is missing or empty,
 // as it is for a moment whenever a network manager rewrites it. Different facts would restart the kubelet.
 func (m *Machine) Environment(ctx context.Context, runtimeEndpoint string) plan.Environment {
-	driver, seen := m.runtime.cgroupDriver(ctx, runtimeEndpoint)
+	info, seen := m.runtime.inspect(ctx, runtimeEndpoint)
 
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -153,7 +153,8 @@ func (m *Machine) Environment(ctx context.Context, runtimeEndpoint string) plan.
 	}
 
 	environment := *m.resolvConf
-	environment.RuntimeUnseen, environment.CgroupDriver, environment.InContainer = !seen, driver, inContainer()
+	environment.RuntimeUnseen, environment.CgroupDriver, environment.InContainer = !seen, info.CgroupDriver, inContainer()
+	environment.DriverForKubelet = info.DriverForKubelet
 
 	return environment
 }
@@ -179,10 +180,10 @@ type runtimeCache struct {
 
 type runtimeResult struct {
 	socket os.FileInfo
-	driver string
+	info   cri.Info
 }
 
-func (c *runtimeCache) cgroupDriver(ctx context.Context, endpoint string) (driver string, seen bool) {
+func (c *runtimeCache) inspect(ctx context.Context, endpoint string) (_ cri.Info, seen bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 
@@ -191,19 +192,19 @@ func (c *runtimeCache) cgroupDriver(ctx context.Context, endpoint string) (drive
 	// A runtime recreates its socket at each start.
 	socket, err := os.Stat(strings.TrimPrefix(endpoint, "unix://"))
 	if err != nil || seen && os.SameFile(socket, last.socket) && socket.ModTime().Equal(last.socket.ModTime()) {
-		return last.driver, seen
+		return last.info, seen
 	}
 
 	info, err := cri.Inspect(ctx, endpoint)
 	if err != nil {
-		return last.driver, seen
+		return last.info, seen
 	}
 
 	if c.results == nil {
 		c.results = map[string]runtimeResult{}
 	}
 
-	c.results[endpoint] = runtimeResult{socket, info.CgroupDriver}
+	c.results[endpoint] = runtimeResult{socket, info}
 
-	return info.CgroupDriver, true
+	return info, true
 }

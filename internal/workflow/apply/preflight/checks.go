@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 )
@@ -66,7 +67,7 @@ func checkHost(_ context.Context, c *change) error {
 		return nil
 	}
 
-	findings := c.withoutExistingFaults(c.HostChecker.Preflight(c.plan.Spec, c.plan.Inputs.Profile.CgroupDriver))
+	findings := c.withoutExistingFaults(c.HostChecker.Preflight(c.actual(c.Launch).Spec, c.plan.Inputs.Profile.CgroupDriver))
 
 	// Addresses come and go, even between the plan and this check.
 	addressGone := slices.ContainsFunc(findings, func(f kubelet.Finding) bool { return f.Code == "host-node-ip" })
@@ -81,7 +82,7 @@ func (c *change) withoutExistingFaults(findings kubelet.Findings) kubelet.Findin
 		return findings
 	}
 
-	existing := c.HostChecker.Preflight(c.last.Spec, c.plan.Inputs.Profile.CgroupDriver)
+	existing := c.HostChecker.Preflight(c.actual(c.last).Spec, c.plan.Inputs.Profile.CgroupDriver)
 
 	return slices.DeleteFunc(slices.Clone(findings), func(f kubelet.Finding) bool {
 		return survivable(f) && slices.ContainsFunc(existing, func(old kubelet.Finding) bool { return reflect.DeepEqual(old, f) })
@@ -106,6 +107,11 @@ func checkWithKubeletBinary(ctx context.Context, c *change) error {
 	}
 
 	return c.report(c.kubeletFindings)
+}
+
+// actual returns a launch as it behaves with this host's container runtime.
+func (c *change) actual(l *launch.Launch) *launch.Launch {
+	return l.WithRuntimeDriver(c.plan.Environment.DriverForKubelet)
 }
 
 func (c *change) changesSpec() bool {

@@ -33,7 +33,7 @@ func checkPods(ctx context.Context, c *change) error {
 		return Retryable(reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd, to list the running pods: %v", err)))
 	}
 
-	impact := podimpact.Find(c.last, c.Launch, node)
+	impact := podimpact.Find(c.actual(c.last), c.actual(c.Launch), node)
 	skew := podimpact.VersionSkew(c.last.Spec.Version, c.Launch.Spec.Version, node.Status.ServerVersion)
 	c.DisruptsPods = len(impact) > 0 && (c.Drain || c.Force)
 
