@@ -58,7 +58,7 @@ func (t Tree) Probe(l *launch.Launch) error {
 
 // Paths lists every file and directory that Sync or Credentials reads for a launch.
 func (t Tree) Paths(l *launch.Launch) []string {
-	names := append(managedFiles(), clientCertificate, servingCertificateOf(l), kubelet.PrivateManifestsDir, kubelet.ManifestsDir)
+	names := append(t.managedFiles(), clientCertificate, servingCertificateOf(l), kubelet.PrivateManifestsDir, kubelet.ManifestsDir)
 	if dir := l.Settings.StaticPodPath; dir != "" {
 		names = append(names, dir)
 	}

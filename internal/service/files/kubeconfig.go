@@ -48,7 +48,7 @@ func parseKubeconfig(text []byte) kubeconfig {
 func (u *update) syncClusterAccess() error {
 	secrets := u.launch.Secrets
 
-	if secrets.CA != "" {
+	if secrets.CA != "" && !u.tree.controlPlaneOwnsCA() {
 		if _, err := u.write(kubelet.ClientCAPath, []byte(secrets.CA), 0o644); err != nil {
 			return err
 		}

@@ -38,11 +38,18 @@ func (t Tree) replaceCertificate(pem []byte, now time.Time) error {
 }
 
 // managedFiles lists the files that a launch may overwrite.
-func managedFiles() []string {
-	return []string{
-		kubelet.ConfigPath, kubelet.CredentialProviderConfigPath, kubelet.BootstrapKubeconfigPath, kubelet.KubeconfigPath,
-		kubelet.ClientCAPath, recordedCAs, servingCertificate, servingKey,
+func (t Tree) managedFiles() []string {
+	names := append(ownFiles(), servingCertificate, servingKey)
+	if !t.controlPlaneOwnsCA() {
+		names = append(names, kubelet.ClientCAPath)
 	}
+
+	return names
+}
+
+// ownFiles lists the managed files that kubeadm's kubelet does not have.
+func ownFiles() []string {
+	return []string{kubelet.ConfigPath, kubelet.CredentialProviderConfigPath, kubelet.BootstrapKubeconfigPath, kubelet.KubeconfigPath, recordedCAs}
 }
 
 // Snapshot holds the existing files that a launch may overwrite, by path.
@@ -58,7 +65,7 @@ type SavedFile struct {
 func (t Tree) Snapshot() (Snapshot, error) {
 	snapshot := Snapshot{}
 
-	for _, name := range managedFiles() {
+	for _, name := range t.managedFiles() {
 		info, err := os.Stat(t.path(name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -79,7 +86,7 @@ func (t Tree) Snapshot() (Snapshot, error) {
 func (t Tree) Restore(snapshot Snapshot) error {
 	errs := t.removePods()
 
-	for _, name := range managedFiles() {
+	for _, name := range t.managedFiles() {
 		if saved, existed := snapshot[name]; !existed {
 			errs = errors.Join(errs, fsutil.Remove(t.path(name)))
 		} else if found := t.read(name); found == nil || !bytes.Equal(found, saved.Data) {
@@ -104,7 +111,7 @@ func (t Tree) Leave(label string) error {
 	}
 
 	// The serving certificate stays: it does not depend on the cluster, and the operator may have supplied it.
-	for _, name := range managedFiles() {
+	for _, name := range t.managedFiles() {
 		if name != servingCertificate && name != servingKey {
 			names = append(names, t.path(name))
 		}

@@ -105,7 +105,15 @@ func (r *resetter) run(ctx, client context.Context) error {
 func (r *resetter) prepare(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
-	} else if err := r.drain(ctx); err != nil {
+	}
+
+	// Only kubeadm can take the host's etcd member out of its cluster, so not even --force stops these pods.
+	if file := r.files.ControlPlaneFile(); file != "" && !r.neverLaunched() {
+		return fmt.Errorf("this is a control plane node (it has %s), and a reset would stop etcd and the API server\n"+
+			"To stop using Keelson here, run `keelson adopt --undo`. To remove the node, run `kubeadm reset`, and then `keelson reset --force`", file)
+	}
+
+	if err := r.drain(ctx); err != nil {
 		return err
 	}
 

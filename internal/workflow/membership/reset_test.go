@@ -99,6 +99,18 @@ func TestReset(t *testing.T) {
 	})
 }
 
+func TestResetRefusesAControlPlaneNode(t *testing.T) {
+	test(t, "even with force", func(t *testing.T, n *testNode) {
+		n.join()
+		n.write(kubelet.ManifestsDir+"/etcd.yaml", "")
+
+		result := n.reset(true)
+		assert.Equal(t, apply.Refused, result.Outcome)
+		assert.Contains(t, result.Message, "kubeadm reset")
+		assert.Empty(t, n.calls)
+	})
+}
+
 func TestResetNeedsForceWhenItCannotDrain(t *testing.T) {
 	for name, setup := range map[string]func(*testNode){
 		"drain fails":        func(n *testNode) { n.fail["drain"] = true },

@@ -6,6 +6,7 @@ package podimpact
 import (
 	"crypto/x509"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,17 +24,20 @@ import (
 func Find(from, to *launch.Launch, node Node) kubelet.Findings {
 	c := change{node, from, to}
 
-	return slices.Concat(c.identity(), c.cgroupsAndRootDir(), c.containerHash(), c.admission())
+	return slices.Concat(c.identity(), c.cgroupsAndRootDir(), c.containerHash(), c.manifestsDirectory(), c.admission())
 }
 
 const (
 	codeNoRoom     = "harm-no-room"
 	codeUnmeasured = "harm-unmeasured"
+	codeStaticPods = "harm-static-pods"
 )
 
 // DrainAvoids reports whether a finding of Find no longer matters once the pods are evicted. The
-// others could leave a node that admits no pod.
-func DrainAvoids(f kubelet.Finding) bool { return f.Code != codeNoRoom && f.Code != codeUnmeasured }
+// others could leave a node that admits no pod, or are about pods that a drain leaves.
+func DrainAvoids(f kubelet.Finding) bool {
+	return !slices.Contains([]string{codeNoRoom, codeUnmeasured, codeStaticPods}, f.Code)
+}
 
 // ChecksCost reports whether a cost from kubelet.Diff, which cannot see the pods, is an estimate that Find makes redundant.
 func ChecksCost(code string) bool {
@@ -110,6 +114,28 @@ func (c change) cgroupsAndRootDir() (findings kubelet.Findings) {
 	}
 
 	return findings
+}
+
+// manifestsDirectory finds the static pods of other tools, such as kubeadm's etcd, that the kubelet would stop reading.
+func (c change) manifestsDirectory() kubelet.Findings {
+	if c.from.Settings.StaticPodPath != kubelet.ManifestsDir || filepath.Clean(c.to.Settings.StaticPodPath) == kubelet.ManifestsDir {
+		return nil
+	}
+
+	foreign := xslices.Filter(c.Pods, func(p Pod) bool { return p.Mirror && !p.Terminating })
+	for _, manifest := range c.from.Pods {
+		foreign = slices.DeleteFunc(foreign, func(p Pod) bool { return p.Name == c.staticPod(manifest).Name })
+	}
+
+	if len(foreign) == 0 {
+		return nil
+	}
+
+	return kubelet.Findings{{
+		Code: codeStaticPods, Path: []string{"machine", "kubelet", "disableManifestsDirectory"},
+		Message: "the kubelet would no longer read " + kubelet.ManifestsDir + ", and would stop these static pods: " + names(foreign),
+		Hint:    "remove their manifests first, or use --force",
+	}}
 }
 
 // containerHash finds a version change across 1.31, which changed the hash that the kubelet uses to

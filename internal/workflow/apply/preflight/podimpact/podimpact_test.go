@@ -61,6 +61,7 @@ func TestFind(t *testing.T) {
 	idle := map[string]launch.Usage{"memory.available": {Available: 8 << 30, Capacity: 8 << 30}, "nodefs.available": {Available: 100, Capacity: 100}}
 
 	for patch, want := range map[string]string{
+		under("disableManifestsDirectory: true"):                                                                       "disableManifestsDirectory: the kubelet would no longer read /etc/kubernetes/manifests, and would stop these static pods: n/static;",
 		under("extraConfig: {maxPods: 3}"):                                                                             "",
 		under("extraConfig: {maxPods: 2}"):                                                                             "extraConfig.maxPods: this leaves room for 2 of 3 pods, so the kubelet would fail 1 of these: n/big, n/picky;",
 		under("extraArgs: {max-pods: 1}"):                                                                              "extraArgs.max-pods: this leaves room for 1 of 3",
