@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // ownedAnnotation stores ownedKeys on the Node, so that one write changes both the list and the keys that it names.
@@ -32,6 +33,19 @@ func ownedKeysOf(node *corev1.Node) ownedKeys {
 	}
 
 	return ownedKeys{maps.Collect(maps.All(stored.Labels)), maps.Collect(maps.All(stored.Annotations)), maps.Collect(maps.All(stored.Taints))}
+}
+
+// FromMachineConfig returns the labels and annotations that a machine config has put on a Node.
+func FromMachineConfig(node *corev1.Node) (labels, annotations map[string]string) {
+	only := func(values, sources map[string]string) map[string]string {
+		values = maps.Clone(values)
+		maps.DeleteFunc(values, func(key, _ string) bool { return sources[key] != k8s.NodeMetadataID })
+
+		return values
+	}
+	owned := ownedKeysOf(node)
+
+	return only(node.Labels, owned.Labels), only(node.Annotations, owned.Annotations)
 }
 
 func (o ownedKeys) of(kind fieldKind) map[string]string { return byKind(kind, o.Labels, o.Annotations) }

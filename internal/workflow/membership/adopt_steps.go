@@ -9,7 +9,9 @@ import (
 	"os"
 	"path/filepath"
 
+	nodecontroller "github.com/keelson-project/keelson/internal/controllers/node"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -20,7 +22,9 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/membership/inspect"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
+	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 const adoptedPatch = "00-adopted.yaml"
@@ -66,11 +70,18 @@ func (a *adopter) inspect(ctx context.Context) error {
 	}
 
 	a.wasReady, a.old.Addresses = isReady(node), internalIPs(node)
-	if len(a.old.Addresses) == 0 {
-		return fmt.Errorf("the Node %s has no InternalIP; start its kubelet with --node-ip", a.old.Name)
+	a.old.Labels, a.old.Annotations = nodecontroller.FromMachineConfig(node)
+
+	return a.readRuntimeDriver(ctx)
+}
+
+func (a *adopter) readRuntimeDriver(ctx context.Context) error {
+	l, err := launch.New(a.old.Spec(), k8s.KubeletSecretsSpec{}, nil)
+	if err == nil && l.AsksRuntimeForDriver() {
+		a.old.RuntimeDriver = a.Host.Environment(ctx, a.old.RuntimeEndpoint(l.Settings)).DriverForKubelet
 	}
 
-	return nil
+	return err
 }
 
 func checkStaticPods(s convert.Settings) error {
@@ -80,12 +91,6 @@ func checkStaticPods(s convert.Settings) error {
 	}
 
 	dir := filepath.Clean(effective.StaticPodPath)
-
-	for _, manifest := range []string{filepath.Join(dir, "kube-apiserver.yaml"), filepath.Join(dir, "etcd.yaml")} {
-		if _, err := os.Stat(manifest); err == nil {
-			return fmt.Errorf("this is a control plane node (it has %s), and kubeadm must manage its kubelet to upgrade it; adopt only the workers", manifest)
-		}
-	}
 
 	// staticPodPath may also be a single file.
 	info, err := os.Stat(dir)
@@ -175,6 +180,8 @@ func (a *adopter) checkImpact(ctx context.Context) error {
 		return err
 	}
 
+	a.warnOfRemovals(ctx, loaded)
+
 	a.Difference = &apply.Difference{From: plan.Side{Config: loaded, Spec: from}, To: plan.Side{Config: loaded, Spec: to}}
 
 	_, costs := kubelet.Diff(from, to)
@@ -185,6 +192,17 @@ func (a *adopter) checkImpact(ctx context.Context) error {
 	}
 
 	return nil
+}
+
+// warnOfRemovals names the flags and feature gates that would block an upgrade.
+func (a *adopter) warnOfRemovals(ctx context.Context, loaded *machineconfig.Config) {
+	newest, _ := a.plan(ctx, loaded, config.Pin{Source: a.old.Binary, Binary: a.old.Binary}) // no version stands for the newest
+
+	for _, problem := range newest.Problems {
+		if problem.Code == "removed" {
+			a.warn(fmt.Sprintf("%s will block an upgrade: %s; %s", problem.Field, problem.Message, problem.Hint))
+		}
+	}
 }
 
 func (a *adopter) writeJournal(context.Context) (err error) {

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
@@ -110,6 +111,34 @@ func TestAdopt(t *testing.T) {
 		assert.Contains(t, strings.Join(n.reset(true).NextSteps, "\n"), "kubelet.service.keelson-aside")
 	})
 
+	test(t, "the runtime overrides the file's cgroup driver", func(t *testing.T, n *testNode) {
+		n.runKubeadmKubelet("cgroupDriver: cgroupfs")
+		n.environment = plan.Environment{CgroupDriver: "systemd", DriverForKubelet: "systemd"}
+
+		require.Equal(t, Result{Outcome: apply.Applied, Nodename: nodename}, n.adopt(false).Result)
+		assert.Equal(t, "systemd", n.last.Settings.CgroupDriver)
+	})
+
+	test(t, "a flag that a later kubelet lacks", func(t *testing.T, n *testNode) {
+		n.runKubeadmKubelet("")
+		n.write("/proc/42/cmdline", n.read("/proc/42/cmdline")+"--containerd=/run/other.sock\x00")
+
+		assert.Regexp(t, "containerd will block an upgrade: .* removed in 1.37", n.adopt(true).Warnings)
+	})
+
+	test(t, "labels of an earlier adoption", func(t *testing.T, n *testNode) {
+		n.runKubeadmKubelet("")
+
+		var node corev1.Node
+
+		node.Labels = map[string]string{"rack": "a", "theirs": "b"}
+		node.Annotations = map[string]string{"keelson.dev/owned": `{"labels": {"rack": "` + k8s.NodeMetadataID + `"}}`}
+		n.api.objects.Store("/api/v1/nodes/"+nodename, node)
+
+		require.Equal(t, apply.Applied, n.adopt(false).Outcome)
+		assert.Equal(t, map[string]string{"rack": "a"}, n.last.NodeLabels())
+	})
+
 	test(t, "dry run", func(t *testing.T, n *testNode) {
 		n.runKubeadmKubelet("")
 		n.write("/proc/self/cgroup", "0::/user.slice\n")
@@ -129,10 +158,8 @@ func TestAdoptRefusals(t *testing.T) {
 		"already has a config": func(n *testNode) { n.write("/etc/keelson/config.yaml", "version: v1alpha1") },
 		"launch.json":          func(n *testNode) { n.lastErr = errors.New("launch.json is damaged") },
 		"is not running":       func(n *testNode) { n.unitRunning = false },
-		"control plane":        func(n *testNode) { n.write("/srv/pods/etcd.yaml", "") },
 		"would be stopped":     func(n *testNode) { n.write("/srv/pods/web.yaml", "") },
 		"has no Node":          func(n *testNode) { n.api.objects.Delete("/api/v1/nodes/" + nodename) },
-		"has no InternalIP":    func(n *testNode) { n.api.objects.Store("/api/v1/nodes/"+nodename, corev1.Node{}) },
 		"must be reachable":    func(n *testNode) { n.api.Close() },
 		"preflight failed":     func(n *testNode) { n.reply = &apply.Event{Outcome: apply.Refused, Message: "preflight failed"} },
 		"after the adoption": func(n *testNode) {

@@ -77,6 +77,7 @@ type testNode struct {
 	notReady, unregistered bool
 	hostname, networkFault string
 	lastRequest            apply.Request
+	environment            plan.Environment
 }
 
 // test runs a subtest with a fake clock. The API server has to be outside the synctest bubble.
@@ -178,7 +179,7 @@ func (*testNode) Addresses(context.Context, string) ([]hostres.Address, error) {
 
 func (*testNode) AddressesInUse() []netip.Addr { return nil }
 
-func (*testNode) Environment(context.Context, string) plan.Environment { return plan.Environment{} }
+func (n *testNode) Environment(context.Context, string) plan.Environment { return n.environment }
 
 func (n *testNode) Paused() bool { return n.paused }
 

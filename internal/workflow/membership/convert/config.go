@@ -30,6 +30,8 @@ type Config struct {
 			ExtraArgs                 k8s.Document `yaml:"extraArgs,omitempty"`
 			ExtraConfig               k8s.Document `yaml:"extraConfig,omitempty"`
 		} `yaml:"kubelet,omitempty"`
+		NodeLabels      map[string]string `yaml:"nodeLabels,omitempty"`
+		NodeAnnotations map[string]string `yaml:"nodeAnnotations,omitempty"`
 	} `yaml:"machine,omitempty"`
 	Cluster struct {
 		ControlPlane struct {

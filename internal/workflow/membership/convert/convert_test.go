@@ -152,7 +152,9 @@ func TestNodePatchKeepsTheKubeletsSettings(t *testing.T) {
 			"--node-labels=a=b --register-with-taints=a=b:NoSchedule --fail-swap-on=false --logging-format=json --hostname-override=A.example"},
 		"tuned by file": {dropIn: "maxParallelImagePulls: 4, shutdownGracePeriod: 1m, systemReserved: {}, kubeReserved: {cpu: '1'}, cpuManagerPolicy: static, " +
 			"staticPodPath: '', cgroupDriver: null, authentication: {webhook: {cacheTTL: 9s}}"},
-		"protected fields": {flags: "--anonymous-auth", dropIn: "port: 1234", differs: []string{"authentication.anonymous.enabled", "port"}},
+		"cloud provider":             {flags: "--cloud-provider=external"},
+		"cloud provider with a hint": {flags: "--cloud-provider=external --node-ip=::"},
+		"protected fields":           {flags: "--anonymous-auth", dropIn: "port: 1234", differs: []string{"authentication.anonymous.enabled", "port"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := convert.Node{Name: "a.example", Binary: "/bin/kubelet", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.20")}}
@@ -178,4 +180,34 @@ func TestNodePatchKeepsTheKubeletsSettings(t *testing.T) {
 			assert.Equal(t, []string{"restart"}, xslices.Map(costs, func(c kubelet.Cost) string { return c.Code }))
 		})
 	}
+}
+
+func TestNodePatchLeavesTheAddressToACloudProvider(t *testing.T) {
+	internal := []netip.Addr{netip.MustParseAddr("192.0.2.20")}
+
+	for _, c := range []struct {
+		flags     string
+		addresses []netip.Addr
+		want      string
+	}{
+		{"--cloud-provider=external", internal, ""},
+		{"--cloud-provider=external", nil, ""},
+		{"--cloud-provider=external --node-ip=192.0.2.5", internal, "192.0.2.5"},
+		{"", nil, ""},
+		{"", internal, "192.0.2.20"},
+	} {
+		n := convert.Node{Name: "a", Addresses: c.addresses, Settings: convert.Settings{Fields: kubeadmFields(t), Flags: convert.ReadFlags(strings.Fields(c.flags))}}
+		assert.Equal(t, c.want, flags.Parse(planned(t, ensure.Value(n.Patch(addresses())), "1.34.3").Spec.Args).Get("node-ip"), c)
+	}
+}
+
+func TestNodePatchOmitsWhatTheKubeletIgnores(t *testing.T) {
+	n := convert.Node{Name: "a", Settings: convert.Settings{Fields: kubeadmFields(t), Flags: convert.ReadFlags([]string{"--pod-infra-container-image=pause", "--cgroup-driver=systemd"})}}
+	patch := func() string { return string(ensure.Value(n.Patch(nil)).YAML("")) }
+
+	n.Version = "1.28.0"
+	assert.Regexp(t, "(?s)cgroup-driver.*pod-infra-container-image.*cgroupDriver", patch())
+
+	n.Version, n.RuntimeDriver = "1.31.0", "cgroupfs"
+	assert.NotRegexp(t, "cgroup-driver|pod-infra-container-image|cgroupDriver", patch())
 }

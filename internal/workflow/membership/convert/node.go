@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/kubelet/config/v1beta1"
 
 	"github.com/keelson-project/keelson/internal/base/flags"
@@ -24,6 +25,34 @@ type Node struct {
 	// Addresses are the InternalIPs of its Node.
 	Addresses []netip.Addr
 	Network   Network
+	// RuntimeDriver is the cgroup driver that the kubelet has taken from the container runtime, if it has.
+	RuntimeDriver string
+	// Labels and Annotations are those that Keelson has put on the Node in an earlier adoption.
+	Labels, Annotations map[string]string
+}
+
+// inEffect returns the settings without those that the kubelet ignores, and with its defaults where Keelson's differ.
+func (n Node) inEffect() Settings {
+	s := n.withExplicitDefaults()
+	s.Flags = without(s.Flags)
+
+	// Until 1.29 this flag kept the image from garbage collection.
+	if v, err := version.ParseGeneric(n.Version); err == nil && v.Minor() >= 29 {
+		delete(s.Flags, "pod-infra-container-image")
+	}
+
+	if n.RuntimeDriver != "" {
+		s.Fields["cgroupDriver"] = n.RuntimeDriver
+		delete(s.Flags, "cgroup-driver")
+	}
+
+	return s
+}
+
+// keepsNodeIPFlag reports whether --node-ip must stay as it is, or absent. A cloud provider chooses the
+// Node's addresses, and the flag would restrict its choice. Without an InternalIP there is nothing to pin.
+func (n Node) keepsNodeIPFlag() bool {
+	return n.Flags.Get("cloud-provider") != "" || len(n.Addresses) == 0
 }
 
 // withExplicitDefaults sets the kubelet's own defaults wherever Keelson's differ, so that adoption does not change them.
@@ -67,8 +96,12 @@ func (s Settings) withExplicitDefaults() Settings {
 
 // Patch returns the patch that keeps the node unchanged on a host with these addresses.
 func (n Node) Patch(addresses []host.Address) (Config, error) {
-	s := n.withExplicitDefaults()
+	s := n.inEffect()
 	s.Flags = without(s.Flags, "hostname-override node-ip")
+
+	if n.RuntimeDriver != "" {
+		delete(s.Fields, "cgroupDriver") // Keelson's default is the runtime's too
+	}
 
 	effective, err := s.Effective()
 	if err != nil {
@@ -82,18 +115,28 @@ func (n Node) Patch(addresses []host.Address) (Config, error) {
 
 	c := s.toConfig(effective, n.Network)
 	c.Host.KubeletBinary, c.Machine.Network.Hostname = n.Binary, n.Name
+	c.Machine.NodeLabels = without(n.Labels, slices.Collect(maps.Keys(n.Flags.NodeLabels()))...)
+	c.Machine.NodeAnnotations = n.Annotations
 	c.Machine.Kubelet.RegisterWithFQDN, c.Machine.Kubelet.NodeIP.ValidSubnets = strings.Contains(n.Name, "."), validSubnets
 
 	return c, nil
 }
 
 func (n Node) nodeIP() string {
+	if n.keepsNodeIPFlag() {
+		return n.Flags.Get("node-ip")
+	}
+
 	return strings.Join(xslices.Map(n.Addresses, netip.Addr.String), ",")
 }
 
 // validSubnets lists the node's addresses. Unless --node-ip set them, it adds their subnets, in case DHCP
-// assigns other addresses. eligible is false if Keelson would never choose one of the addresses.
+// assigns other addresses. eligible is false if Keelson must not choose, or would never choose one of them.
 func (n Node) validSubnets(found []host.Address) (_ []string, eligible bool) {
+	if n.keepsNodeIPFlag() {
+		return nil, false
+	}
+
 	var exact, subnets []string
 
 	for _, address := range n.Addresses {
@@ -130,12 +173,11 @@ func (n Network) contains(address netip.Addr) bool {
 
 // ComparableSpecs returns specs for the running kubelet and the next one that differ only where the kubelets would behave differently.
 func (n Node) ComparableSpecs(next k8s.KubeletSpecSpec) (from, to k8s.KubeletSpecSpec, _ error) {
-	s := n.withExplicitDefaults()
-	s.Flags = maps.Clone(s.Flags)
+	s := n.inEffect()
 	s.Flags["hostname-override"], s.Flags["node-ip"] = []string{n.Name}, []string{n.nodeIP()}
 	s.Flags["cert-dir"] = []string{cmp.Or(s.Flags.Get("cert-dir"), kubelet.CertDir)}
 
-	from = s.spec()
+	from = s.Spec()
 	from.Binary, from.ExpectedNodename = next.Binary, n.Name
 
 	from, err := normalize(from)
@@ -153,7 +195,7 @@ func normalize(spec k8s.KubeletSpecSpec) (k8s.KubeletSpecSpec, error) {
 	}
 
 	args := flags.Parse(spec.Args)
-	effective.ContainerRuntimeEndpoint = Settings{Flags: args}.runtimeEndpoint(effective)
+	effective.ContainerRuntimeEndpoint = Settings{Flags: args}.RuntimeEndpoint(effective)
 	effective.CgroupRoot = cmp.Or(effective.CgroupRoot, "/")
 
 	fields := fieldsOf(effective)
@@ -161,7 +203,7 @@ func normalize(spec k8s.KubeletSpecSpec) (k8s.KubeletSpecSpec, error) {
 
 	// The effective fields already include the values of these flags.
 	maps.DeleteFunc(args, func(name string, _ []string) bool { return strings.HasSuffix(name, "-ttl") })
-	flat := Settings{Fields: fields, Flags: without(args, managedFlags)}.spec()
+	flat := Settings{Fields: fields, Flags: without(args, managedFlags)}.Spec()
 	spec.Config, spec.Args = flat.Config, flat.Args
 
 	return spec, nil

@@ -51,7 +51,8 @@ type Settings struct {
 	Version string
 }
 
-func (s Settings) spec() k8s.KubeletSpecSpec {
+// Spec returns the settings as those of a launch.
+func (s Settings) Spec() k8s.KubeletSpecSpec {
 	spec := k8s.KubeletSpecSpec{Config: document(s.Fields), Version: s.Version}
 
 	for _, name := range slices.Sorted(maps.Keys(s.Flags)) {
@@ -65,7 +66,7 @@ func (s Settings) spec() k8s.KubeletSpecSpec {
 
 // Effective merges the fields, the flags and the kubelet's defaults.
 func (s Settings) Effective() (*v1beta1.KubeletConfiguration, error) {
-	return kubelet.Effective(s.spec())
+	return kubelet.Effective(s.Spec())
 }
 
 // These settings stay out of extraConfig and extraArgs: Keelson enforces them, or the machine config has a field for them.
@@ -92,8 +93,8 @@ func without[M ~map[string]V, V any](entries M, names ...string) M {
 	return kept
 }
 
-// runtimeEndpoint normalizes the endpoint, so that every spelling of containerd's default socket compares equal.
-func (s Settings) runtimeEndpoint(effective *v1beta1.KubeletConfiguration) string {
+// RuntimeEndpoint normalizes the endpoint, so that every spelling of containerd's default socket compares equal.
+func (s Settings) RuntimeEndpoint(effective *v1beta1.KubeletConfiguration) string {
 	endpoint := cmp.Or(s.Flags.Get("container-runtime-endpoint"), effective.ContainerRuntimeEndpoint, defaultRuntime)
 	if endpoint = "unix://" + strings.TrimPrefix(endpoint, "unix://"); endpoint == strings.Replace(defaultRuntime, "/run", "/var/run", 1) {
 		return defaultRuntime
@@ -107,7 +108,7 @@ func (s Settings) toConfig(effective *v1beta1.KubeletConfiguration, network Netw
 	c.Host.SystemCgroups, c.Host.KubeletCgroups = effective.SystemCgroups, effective.KubeletCgroups
 	c.Host.StaticPodListURL = effective.StaticPodURL
 
-	if endpoint := s.runtimeEndpoint(effective); endpoint != defaultRuntime {
+	if endpoint := s.RuntimeEndpoint(effective); endpoint != defaultRuntime {
 		c.Host.RuntimeEndpoint = endpoint
 	}
 

@@ -75,7 +75,7 @@ func checkListeners(c checker) {
 
 func checkNodeIP(c checker) {
 	v := c.Flag("node-ip")
-	if !v.Set() || !fromUser(v) {
+	if v.Text() == "" || !fromUser(v) { // an empty value leaves the choice to the kubelet or the cloud provider
 		return
 	}
 
