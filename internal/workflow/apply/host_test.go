@@ -113,6 +113,10 @@ func (m *machine) Addresses(context.Context, string) (addresses []host.Address, 
 }
 
 func (*machine) Environment(_ context.Context, endpoint string) plan.Environment {
+	if endpoint == "unix:///containerd2" {
+		return plan.Environment{InContainer: true, CgroupDriver: "systemd", DriverForKubelet: "systemd"}
+	}
+
 	return plan.Environment{RuntimeUnseen: endpoint == "unix:///absent", InContainer: true}
 }
 

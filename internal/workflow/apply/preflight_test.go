@@ -39,6 +39,19 @@ func TestAWaitForContainerdHasAReasonCode(t *testing.T) {
 	})
 }
 
+func TestACgroupDriverThatTheKubeletIgnoresHarmsNoPod(t *testing.T) {
+	started(t, func(_ *testing.T, n *node) {
+		driver := func(name string) apply.Request {
+			return patch("a", "machine: {kubelet: {extraConfig: {cgroupDriver: "+name+"}}}")
+		}
+
+		n.expect(patch("host", "{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, runtimeEndpoint: /containerd2}"), apply.Applied, 2, "")
+		n.do(func() { n.running = []cri.Pod{{Name: "a/b"}} })
+		n.expect(driver("cgroupfs"), apply.Applied, 3, "")
+		n.expect(driver("systemd"), apply.Applied, 4, "")
+	})
+}
+
 func TestAnUnreadableLaunchRecordRefusesChanges(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.do(func() { n.running = []cri.Pod{{Name: "a/b"}, {Name: "a/c"}} })
