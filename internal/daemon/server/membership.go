@@ -89,6 +89,18 @@ func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerS
 	return stream.Send(response)
 }
 
+func (n *nodeService) UndoAdoption(request *keelsonv1.UndoAdoptionRequest, stream grpc.ServerStreamingServer[keelsonv1.UndoAdoptionResponse]) error {
+	result := n.Member.Undo(stream.Context(), request.GetDryRun(),
+		func(step, message string) {
+			_ = stream.Send(&keelsonv1.UndoAdoptionResponse{Step: step, Message: message})
+		})
+
+	return stream.Send(&keelsonv1.UndoAdoptionResponse{
+		Outcome: outcomeOf(result.Outcome), Message: result.Message, Warnings: result.Warnings, Nodename: result.Nodename,
+		Plan: planOf(result.Difference, request.GetShowSecrets()), SetAside: result.Backups,
+	})
+}
+
 func (n *nodeService) Reset(request *keelsonv1.ResetRequest, stream grpc.ServerStreamingServer[keelsonv1.ResetResponse]) error {
 	timeout, err := timeoutOf(request.GetDrainTimeout())
 	if err != nil {

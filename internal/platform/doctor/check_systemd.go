@@ -49,7 +49,7 @@ func checkKubeletService(c *checker) findings {
 	}
 
 	return failed("kubelet.service is enabled by %s, so a second kubelet starts at boot", links[0]).
-		fix("on a kubeadm worker, run `keelson adopt`; otherwise run `systemctl %s --now kubelet`", verb)
+		fix("on a kubeadm node, run `keelson adopt`; otherwise run `systemctl %s --now kubelet`", verb)
 }
 
 func checkShutdownDelay(c *checker) findings {

@@ -1,4 +1,4 @@
-// Package systemd stops, masks and restores kubelet.service, the unit that runs another tool's kubelet.
+// Package systemd reads, stops, masks and restores kubelet.service, the unit that runs another tool's kubelet.
 package systemd
 
 import (
@@ -74,10 +74,15 @@ func (u Unit) AgentRestarts(ctx context.Context) (afterReboot, afterCrash bool) 
 	}
 
 	agent := string(match[1])
-	state := u.show(ctx, agent, "UnitFileState")
-	afterReboot = state == "enabled" || state != "enabled-runtime" && state != "transient" && u.show(ctx, agent, "WantedBy,RequiredBy") != ""
 
-	return afterReboot, u.show(ctx, agent, "Restart") != "no"
+	return u.StartsAtBoot(ctx, agent), u.show(ctx, agent, "Restart") != "no"
+}
+
+// StartsAtBoot reports whether a unit is enabled, or another one pulls it in.
+func (u Unit) StartsAtBoot(ctx context.Context, unit string) bool {
+	state := u.show(ctx, unit, "UnitFileState")
+
+	return state == "enabled" || state != "enabled-runtime" && state != "transient" && u.show(ctx, unit, "WantedBy,RequiredBy") != ""
 }
 
 // Masked reports whether the unit is masked in /etc.
@@ -100,13 +105,16 @@ func (u Unit) HasOwnFile() bool {
 }
 
 // StopAndMask stops the unit before it masks it, because systemd ignores the KillMode of a masked unit.
+// It is safe to repeat.
 func (u Unit) StopAndMask(ctx context.Context) error {
 	if _, err := u.Systemctl(ctx, "stop", Kubelet); err != nil {
 		return err
 	}
 
-	if err := fsutil.Rename(u.Root+maskFile, u.Root+backupFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if u.HasOwnFile() && !u.Masked() {
+		if err := fsutil.Rename(u.Root+maskFile, u.Root+backupFile); err != nil {
+			return err
+		}
 	}
 
 	// The link is created under another name because fsutil.Rename makes it durable.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -92,6 +93,19 @@ func (t Tree) Restore(snapshot Snapshot) error {
 		} else if found := t.read(name); found == nil || !bytes.Equal(found, saved.Data) {
 			_, err := fsutil.WriteFile(t.path(name), saved.Data, saved.Mode)
 			errs = errors.Join(errs, err)
+		}
+	}
+
+	return errs
+}
+
+// Release removes the files that only the agent's kubelet has, apart from those that the next kubelet is known to read.
+func (t Tree) Release(keep []string) error {
+	errs := t.removePods()
+
+	for _, name := range ownFiles() {
+		if !slices.Contains(keep, name) {
+			errs = errors.Join(errs, fsutil.Remove(t.path(name)))
 		}
 	}
 

@@ -3,10 +3,13 @@
 package e2e_test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubelet/config/v1beta1"
 
 	"github.com/keelson-project/keelson/internal/test/e2e/rig"
@@ -50,9 +53,9 @@ func adoptWorker(t *testing.T, s *site, line string) {
 	assert.Contains(t, n.sh("keelson reset --yes"), "Nothing has changed")
 	assert.Contains(t, n.fails("keelson "+line[len("kubeadm "):]), "keelson adopt")
 	assert.Contains(t, n.fails("keelson adopt"), "the next boot would have no kubelet")
-	n.sh("systemctl add-wants multi-user.target %s; install -D /dev/null /etc/kubernetes/manifests/etcd.yaml", rig.Unit)
-	assert.Contains(t, n.fails("keelson adopt"), "control plane")
-	n.sh("rm /etc/kubernetes/manifests/etcd.yaml; cp -p /var/lib/kubelet/config.yaml /; touch /var/lib/kubelet/config.yaml")
+	assert.Contains(t, n.sh("keelson adopt --undo"), "Nothing has changed")
+	n.sh("systemctl add-wants multi-user.target %s", rig.Unit)
+	n.sh("cp -p /var/lib/kubelet/config.yaml /; touch /var/lib/kubelet/config.yaml")
 	assert.Contains(t, n.fails("keelson adopt"), "has changed since the kubelet read it")
 	n.sh("touch -r /config.yaml /var/lib/kubelet/config.yaml")
 	n.patch("room", "extraConfig: {maxPods: 1}")
@@ -85,11 +88,109 @@ func adoptWorker(t *testing.T, s *site, line string) {
 	assert.Equal(t, containers, n.containers("adopted"))
 	assert.Contains(t, n.sh("keelson adopt"), "Nothing has changed")
 
+	undoAndAdoptAgain(n, name)
+	assert.Equal(t, containers, n.containers("adopted"))
+
 	// After a reboot, only Keelson's kubelet runs.
 	n.must(n.Reboot(n.ctx()))
 	n.healthy()
 	assert.Len(t, n.kubelets(), 1)
 	assert.Contains(t, n.sh("keelson reset --yes --force"), "systemctl unmask kubelet.service")
+}
+
+// undoAndAdoptAgain gives back an adopted worker with one pod, and adopts it again under a cloud provider.
+func undoAndAdoptAgain(n *node, name string) {
+	t := n.t
+	show := func(path string) string {
+		return n.sh("kubectl --kubeconfig /etc/kubernetes/kubelet.conf get node %s -o jsonpath='{%s}'", name, path)
+	}
+
+	n.write("patches/label.yaml", "machine: {nodeLabels: {example.com/added: x}}")
+	n.apply()
+
+	kubelets := n.kubelets()
+
+	n.sh("cp /etc/default/kubelet /kubelet.env")
+
+	for flag, want := range map[string]string{
+		"--kube-reserved=cpu=1000": "no allocatable cpu", "--no-such-flag=1": "unknown flag", "--cgroup-driver=cgroupfs": "restarts every pod",
+		"--node-ip=198.51.100.201": "not assigned", "--hostname-override=other": `would run as "other"`,
+	} {
+		n.sh(`echo "$(cat /kubelet.env) %s" > /etc/default/kubelet`, flag)
+		assert.Contains(t, n.fails("keelson adopt --undo"), want)
+	}
+
+	n.sh("cp /kubelet.env /etc/default/kubelet; mv /usr/local/bin/kubelet /")
+	assert.Contains(t, n.fails("keelson adopt --undo"), "install the kubelet there")
+	n.sh("mv /kubelet /usr/local/bin")
+	assert.Contains(t, n.sh("keelson adopt --undo --dry-run"), "can be given back")
+	assert.Equal(t, kubelets, n.kubelets())
+
+	// The test is the cloud provider, and gives the Node only an external address.
+	n.sh("sed -i s/--node-ip=198.51.100.200/--cloud-provider=external/ /etc/default/kubelet")
+	assert.Contains(t, n.sh("keelson adopt --undo"), "kubelet.service runs the Node "+name)
+	n.onlyKubeadmsKubeletRuns()
+	assert.Equal(t, "enabled", n.sh("systemctl is-enabled kubelet"))
+	assert.Equal(t, "kubelet.conf\nmanifests\npki", n.sh("ls /etc/kubernetes"))
+
+	const external = `[{"address":"198.51.100.200","type":"ExternalIP"}]`
+
+	_, err := n.rig.Cluster.Core().Nodes().Patch(n.ctx(), name, types.MergePatchType, []byte(`{"status": {"addresses": `+external+`}}`), metav1.PatchOptions{}, "status")
+	n.must(err)
+
+	n.hostConfig("probation: 1s")
+	assert.NotContains(t, n.sh("keelson adopt 2>&1"), "node-ip")
+	n.patch("verbose", "extraArgs: {v: 1}")
+	n.apply()
+	assert.Equal(t, external, show(".status.addresses"))
+	assert.NotContains(t, show(".metadata.annotations"), "provided-node-ip")
+	assert.Contains(t, show(".metadata.labels"), "example.com/added")
+}
+
+// undoWithCrashes leaves an adopted node with Keelson in each way that an undo can fail, and then gives it back.
+func undoWithCrashes(n *node) {
+	t := n.t
+	containers := n.containers(n.Name)
+	begin := func() {
+		n.sh("(keelson adopt --undo || echo exit $?) > /undo.log 2>&1 &")
+		n.prints("systemctl is-active kubelet | grep -x active || echo no", "active")
+	}
+	takenBack := func() {
+		t.Helper()
+		n.prints("ls /var/lib/keelson/undo.json", "No such file")
+		assert.Equal(t, []string{strconv.Itoa(n.healthy())}, n.kubelets())
+		assert.Equal(t, "masked", n.sh("systemctl is-enabled kubelet || true"))
+	}
+
+	n.hostConfig("probation: 1h")
+	n.apply()
+
+	// The unit's kubelet crashes.
+	begin()
+	n.prints("cat /undo.log", "watching")
+	n.sh("systemctl kill --signal=KILL kubelet")
+	n.prints("cat /undo.log", "exit 1")
+	assert.Contains(t, n.sh("cat /undo.log"), "Keelson runs the node again")
+	takenBack()
+
+	// The agent crashes.
+	begin()
+	n.killAgent()
+	n.start()
+	takenBack()
+	assert.Equal(t, containers, n.containers(n.Name))
+
+	// The host reboots, and the unit must not start beside Keelson's kubelet.
+	begin()
+	n.sh("systemctl disable %s; rm -f /etc/systemd/system/*.wants/%[1]s", rig.Unit)
+	n.must(n.Reboot(n.ctx()))
+	assert.Empty(t, n.kubelets())
+	n.start()
+	takenBack()
+
+	n.hostConfig("probation: 1s")
+	n.sh("keelson apply; keelson adopt --undo; test -f /etc/systemd/system/kubelet.service -a ! -e /etc/systemd/system/kubelet.service.d")
+	n.onlyKubeadmsKubeletRuns()
 }
 
 // adoptWithCrashes uses a hand-installed unit file, at the path that the mask replaces.
@@ -151,4 +252,7 @@ sed -i s,/var/lib/kubelet/pki,/srv/pki, /etc/kubernetes/kubelet.conf; systemctl 
 	n.hostConfig("probation: 1s")
 	n.sh("keelson adopt; cmp /srv/pki/kubelet-client-current.pem /var/lib/kubelet/pki/kubelet-client-current.pem")
 	n.healthy()
+	n.runs(n.Name, 2)
+
+	undoWithCrashes(n)
 }

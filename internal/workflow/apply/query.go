@@ -9,10 +9,12 @@ import (
 	"strings"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/rollout"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
+	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
@@ -28,6 +30,11 @@ func (l *Loop) PlanActive(ctx context.Context) (*machineconfig.Config, plan.Plan
 	planned, err := l.checker.Plan(ctx, active)
 
 	return active.Config, planned, err
+}
+
+// CheckHandover returns the reasons why another tool's kubelet could not take over from the last one.
+func (l *Loop) CheckHandover(ctx context.Context, last, next *launch.Launch) (kubelet.Findings, error) {
+	return l.checker.Handover(ctx, last, next)
 }
 
 // Compare plans two stored revisions on the host's current facts. If from is 0, it uses the revision

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/safe"
 	"go.uber.org/zap"
 
 	"github.com/keelson-project/keelson/internal/platform/configdir"
@@ -22,7 +21,6 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/membership/inspect"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
-	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // AdoptRequest asks to take over the kubelet of kubelet.service.
@@ -138,36 +136,25 @@ func (a *adopter) runFrom(ctx context.Context, state adoptState) (failure error)
 	return failure
 }
 
-// rollBackUnfinished rolls back the adoption in the journal, if there is one. While that fails there may be
-// no kubelet running, so the error is published as a ControllerStatus.
+// rollBackUnfinished rolls back the adoption in the journal, if there is one.
 func (a *adopter) rollBackUnfinished(ctx context.Context) error {
-	data, err := os.ReadFile(a.journalFile())
-
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		err = nil
-	case err != nil:
-		err = fmt.Errorf("read %s: %w; make sure that exactly one kubelet is running, then remove the file", a.journalFile(), err)
+	switch data, found, err := readJournal(a.journalFile()); {
+	case !found:
+		return err
 	case json.Unmarshal(data, &a.journal) != nil:
-		err = a.endWithoutJournal(ctx)
+		return a.endWithoutJournal(ctx)
 	default:
-		err = a.runFrom(ctx, clearingConfig)
+		return a.runFrom(ctx, clearingConfig)
+	}
+}
+
+func readJournal(name string) (_ []byte, found bool, _ error) {
+	data, err := os.ReadFile(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, false, fmt.Errorf("read %s: %w; make sure that exactly one kubelet is running, then remove the file", name, err)
 	}
 
-	status := runtime.NewControllerStatus("config.Adoption", runtime.ControllerStatusSpec{})
-	if err == nil {
-		_ = a.State.Destroy(ctx, status.Metadata()) // it usually does not exist
-
-		return nil
-	}
-
-	_ = safe.StateModify(ctx, a.State, status, func(status *runtime.ControllerStatus) error {
-		*status.TypedSpec() = runtime.ControllerStatusSpec{State: runtime.ControllerFailed, Message: "roll back the adoption: " + err.Error()}
-
-		return nil
-	})
-
-	return err
+	return data, err == nil, nil
 }
 
 // endWithoutJournal ends an adoption whose journal is damaged. Once Keelson has a config it may have overwritten

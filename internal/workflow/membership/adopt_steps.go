@@ -72,13 +72,13 @@ func (a *adopter) inspect(ctx context.Context) error {
 	a.wasReady, a.old.Addresses = isReady(node), internalIPs(node)
 	a.old.Labels, a.old.Annotations = nodecontroller.FromMachineConfig(node)
 
-	return a.readRuntimeDriver(ctx)
+	return a.readRuntimeDriver(ctx, a.old)
 }
 
-func (a *adopter) readRuntimeDriver(ctx context.Context) error {
-	l, err := launch.New(a.old.Spec(), k8s.KubeletSecretsSpec{}, nil)
+func (s *shared) readRuntimeDriver(ctx context.Context, old *inspect.Kubelet) error {
+	l, err := launch.New(old.Spec(), k8s.KubeletSecretsSpec{}, nil)
 	if err == nil && l.AsksRuntimeForDriver() {
-		a.old.RuntimeDriver = a.Host.Environment(ctx, a.old.RuntimeEndpoint(l.Settings)).DriverForKubelet
+		old.RuntimeDriver = s.Host.Environment(ctx, old.RuntimeEndpoint(l.Settings)).DriverForKubelet
 	}
 
 	return err

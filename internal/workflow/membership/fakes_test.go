@@ -77,7 +77,10 @@ type testNode struct {
 	notReady, unregistered bool
 	hostname, networkFault string
 	lastRequest            apply.Request
-	environment            plan.Environment
+	handoverFindings       kubelet.Findings
+	// unitExits makes the unit's kubelet exit as soon as it has started.
+	unitExits   bool
+	environment plan.Environment
 }
 
 // test runs a subtest with a fake clock. The API server has to be outside the synctest bubble.
@@ -200,7 +203,14 @@ func (n *testNode) Send(_ context.Context, command service.Command) error {
 		n.last, n.lastErr = nil, nil
 	}
 
-	n.put(runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{}))
+	var spec runtime.ServiceSpec
+	if command == service.Start {
+		assert.False(n.t, n.unitRunning, "two kubelets are running")
+
+		spec.PID, spec.Healthy = 43, true
+	}
+
+	n.put(runtime.NewService(runtime.KubeletServiceID, spec))
 
 	return nil
 }
@@ -231,10 +241,14 @@ func (n *testNode) systemctl(_ context.Context, args ...string) (string, error) 
 		}
 
 		assert.Zero(n.t, nodestate.Read(n.t.Context(), n.State).Service.PID, "two kubelets are running")
-		n.unitRunning = true
+		n.unitRunning = !n.unitExits
 	}
 
 	return "", nil
+}
+
+func (n *testNode) CheckHandover(context.Context, *launch.Launch, *launch.Launch) (kubelet.Findings, error) {
+	return n.handoverFindings, nil
 }
 
 func (*testNode) Prefetch(context.Context) {}

@@ -1,5 +1,5 @@
 // Package membership adds a node to a cluster and removes it. A joiner joins with a bootstrap token,
-// an adopter takes over kubeadm's kubelet, and a resetter returns the agent to having no config.
+// an adopter takes over kubeadm's kubelet, an undoer gives it back, and a resetter returns the agent to having no config.
 // They share one lock, and submit every config that they generate to the apply loop.
 package membership
 
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
@@ -28,14 +29,16 @@ import (
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/membership/convert"
+	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// Member serves Join, Adopt and Reset while Run is running.
+// Member serves Join, Adopt, Undo and Reset while Run is running.
 type Member struct{ *shared }
 
-// shared is the part that joiner, adopter and resetter have in common.
+// shared is the part that joiner, adopter, undoer and resetter have in common.
 type shared struct {
 	Deps
 
@@ -67,7 +70,7 @@ type Result struct {
 
 func (r *Result) warn(texts ...string) { r.Warnings = append(r.Warnings, texts...) }
 
-// Run executes requests until ctx ends. It accepts none while an unfinished adoption remains to be rolled back.
+// Run executes requests until ctx ends. It accepts none while an adoption or an undo remains unfinished.
 func (m *Member) Run(ctx context.Context) error {
 	if _, hasBase, _ := m.readConfig(); !hasBase && m.neverLaunched() {
 		m.Changes.Prefetch(ctx)
@@ -76,8 +79,8 @@ func (m *Member) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		jobs, retry := m.jobs, (<-chan time.Time)(nil)
 
-		if err := (&adopter{shared: m.shared}).rollBackUnfinished(ctx); err != nil && ctx.Err() == nil {
-			m.Logger.Error("could not roll back an adoption; will retry", zap.Error(err))
+		if err := m.endUnfinished(ctx); err != nil && ctx.Err() == nil {
+			m.Logger.Error("could not end an interrupted adoption or undo; will retry", zap.Error(err))
 
 			jobs, retry = nil, time.After(5*time.Second)
 		}
@@ -91,6 +94,31 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 
 	return nil
+}
+
+// endUnfinished ends an adoption or an undo that has left a journal. While that fails there may be
+// no kubelet running, so the error is published as a ControllerStatus.
+func (m *Member) endUnfinished(ctx context.Context) (err error) {
+	if err = (&adopter{shared: m.shared}).rollBackUnfinished(ctx); err != nil {
+		err = fmt.Errorf("roll back the adoption: %w", err)
+	} else if err = (&undoer{shared: m.shared, progress: func(string, string) {}}).resume(ctx); err != nil {
+		err = fmt.Errorf("end `keelson adopt --undo`: %w", err)
+	}
+
+	status := runtime.NewControllerStatus("config.Adoption", runtime.ControllerStatusSpec{})
+	if err == nil {
+		_ = m.State.Destroy(ctx, status.Metadata()) // it usually does not exist
+
+		return nil
+	}
+
+	_ = safe.StateModify(ctx, m.State, status, func(status *runtime.ControllerStatus) error {
+		*status.TypedSpec() = runtime.ControllerStatusSpec{State: runtime.ControllerFailed, Message: err.Error()}
+
+		return nil
+	})
+
+	return err
 }
 
 // neverLaunched reports whether this agent has never run a kubelet. An unreadable launch.json means that it has.
@@ -142,6 +170,7 @@ type ApplyLoop interface {
 	Clear(ctx context.Context, backupDir string, before, then func() error) error
 	PlanActive(context.Context) (*machineconfig.Config, plan.Plan, error)
 	Prefetch(context.Context)
+	CheckHandover(ctx context.Context, last, next *launch.Launch) (kubelet.Findings, error)
 }
 
 // Supervisor is implemented by service.Supervisor.

@@ -81,13 +81,7 @@ func (r *resetter) run(ctx, client context.Context) error {
 
 	err := r.clear(ctx, backup, r.patchPath(""), func() error { return r.prepare(client) }, func() error { return r.cleanHost(ctx, backup) })
 
-	for _, dir := range []string{r.ConfigDir, r.StateDir, r.Root + kubelet.CertDir} {
-		if _, err := os.Stat(filepath.Join(dir, backup)); err == nil {
-			r.Backups = append(r.Backups, filepath.Join(dir, backup))
-		}
-	}
-
-	if err != nil {
+	if r.Backups = r.backupsNamed(backup); err != nil {
 		return err
 	}
 
@@ -110,7 +104,7 @@ func (r *resetter) prepare(ctx context.Context) error {
 	// Only kubeadm can take the host's etcd member out of its cluster, so not even --force stops these pods.
 	if file := r.files.ControlPlaneFile(); file != "" && !r.neverLaunched() {
 		return fmt.Errorf("this is a control plane node (it has %s), and a reset would stop etcd and the API server\n"+
-			"To stop using Keelson here, run `keelson adopt --undo`. To remove the node, run `kubeadm reset`, and then `keelson reset --force`", file)
+			"To stop using Keelson here, run `keelson adopt --undo`. To remove the node, run `keelson service stop`, `kubeadm reset` and `keelson reset --force`", file)
 	}
 
 	if err := r.drain(ctx); err != nil {
@@ -203,13 +197,24 @@ func backupName(prefix string) string {
 	return prefix + "-" + time.Now().UTC().Format("20060102T150405.000")
 }
 
+func (s *shared) backupsNamed(backup string) (found []string) {
+	for _, dir := range []string{s.ConfigDir, s.StateDir, s.Root + kubelet.CertDir} {
+		if _, err := os.Stat(filepath.Join(dir, backup)); err == nil {
+			found = append(found, filepath.Join(dir, backup))
+		}
+	}
+
+	return found
+}
+
 // clear returns the agent to having no config. Once no other change can run, it calls before, and changes
 // nothing if that fails. It then moves the revisions, the base config and the patches to backup directories,
 // and calls whileStopped when no kubelet is running. The last launch is forgotten at the very end, so that
 // an interrupted clear can be detected and repeated.
 func (s *shared) clear(ctx context.Context, backup, patches string, before, whileStopped func() error) error {
 	return s.Changes.Clear(ctx, filepath.Join(s.StateDir, backup), before, func() error {
-		if err := fsutil.MoveToBackup(filepath.Join(s.ConfigDir, backup), patches, s.dir.Base()); err != nil {
+		// The base goes first: after a crash, the agent would run it without its patches.
+		if err := fsutil.MoveToBackup(filepath.Join(s.ConfigDir, backup), s.dir.Base(), patches); err != nil {
 			return err
 		}
 

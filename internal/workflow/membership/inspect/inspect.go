@@ -1,4 +1,4 @@
-// Package inspect reads the settings and credentials of a running kubelet from /proc and from its files.
+// Package inspect reads the settings and credentials of the kubelet of kubelet.service, from /proc and from its files.
 package inspect
 
 import (
@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/siderolabs/gen/xslices"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
@@ -26,7 +28,7 @@ import (
 	"github.com/keelson-project/keelson/pkg/kubelet"
 )
 
-// Kubelet is the running kubelet of kubelet.service.
+// Kubelet is the kubelet of kubelet.service.
 type Kubelet struct {
 	convert.Node
 
@@ -38,7 +40,10 @@ type Kubelet struct {
 	Warnings   []string
 
 	procDir string
-	pid     int
+	// pid is 0 for a kubelet that is not running.
+	pid int
+	// dir is its working directory.
+	dir string
 }
 
 // Read inspects a process. procDir is /proc except in tests.
@@ -47,11 +52,56 @@ func Read(ctx context.Context, procDir string, pid int) (*Kubelet, error) {
 
 	if err := k.readProcess(ctx); err != nil {
 		return nil, err
-	} else if err := k.readConfig(); err != nil {
-		return nil, err
+	} else if !k.isKubeadms() {
+		return nil, errors.New("the kubelet runs without --config or --kubeconfig, so kubeadm did not set it up; write its config by hand, starting from `keelson init`")
+	} else if err := k.readConfig(k.startTime()); err != nil {
+		return nil, fmt.Errorf("%w, and run `systemctl restart %s`", err, systemd.Kubelet)
+	} else if err := k.readKubeconfig(); err != nil {
+		return nil, fmt.Errorf("%w; join this host again with `keelson join`", err)
 	}
 
-	return k, k.readKubeconfig()
+	return k, nil
+}
+
+// ReadCommand inspects the kubelet that a command would start.
+func ReadCommand(ctx context.Context, command systemd.Command) (*Kubelet, error) {
+	k := &Kubelet{dir: command.Dir}
+
+	if len(command.Args) == 0 || !isKubelet(command.Args[0]) {
+		return nil, fmt.Errorf("%s does not run a kubelet; change the unit to exec the kubelet directly", systemd.Kubelet)
+	}
+
+	binary, err := exec.LookPath(command.Args[0])
+	if err == nil {
+		k.Version, err = vet.Version(ctx, binary)
+	}
+
+	if err != nil {
+		return nil, fmt.Errorf("%s needs %s: %w; install the kubelet there", systemd.Kubelet, command.Args[0], err)
+	}
+
+	k.Binary, k.Flags = binary, convert.ReadFlags(command.Args[1:])
+
+	if !k.isKubeadms() {
+		return nil, fmt.Errorf("%s has no --config or --kubeconfig; restore its drop-in from kubeadm's package, or use `keelson reset` if this node was never adopted", systemd.Kubelet)
+	} else if err := k.readConfig(time.Now()); err != nil {
+		return nil, err
+	} else if err := k.readKubeconfig(); err != nil {
+		return nil, fmt.Errorf("%w; write it again from %s, which has the node's current certificate", err, kubelet.KubeconfigPath)
+	}
+
+	return k, nil
+}
+
+func isKubelet(program string) bool { return strings.HasPrefix(filepath.Base(program), "kubelet") }
+
+func (k *Kubelet) isKubeadms() bool {
+	return k.flagPath("config") != "" && k.flagPath("kubeconfig") != ""
+}
+
+// Files returns the paths of the config files and kubeconfigs that the flags name.
+func (k *Kubelet) Files() []string {
+	return xslices.Map([]string{"config", "kubeconfig", "bootstrap-kubeconfig", "image-credential-provider-config"}, k.flagPath)
 }
 
 func (k *Kubelet) procFile(name string) string {
@@ -67,7 +117,7 @@ func (k *Kubelet) readProcess(ctx context.Context) error {
 	switch err := cmp.Or(lineErr, linkErr); {
 	case err != nil:
 		return fmt.Errorf("%w; make sure that %s keeps running", err, systemd.Kubelet)
-	case !strings.HasPrefix(filepath.Base(args[0]), "kubelet"):
+	case !isKubelet(args[0]):
 		return fmt.Errorf("%s runs %s, which is not a kubelet; change the unit to exec the kubelet directly", systemd.Kubelet, binary)
 	case strings.HasSuffix(binary, " (deleted)"):
 		return fmt.Errorf("the kubelet's binary has been replaced since it started; run `systemctl restart %s` first", systemd.Kubelet)
@@ -84,6 +134,7 @@ func (k *Kubelet) readProcess(ctx context.Context) error {
 	}
 
 	k.Binary, k.Version, k.Flags = binary, version, convert.ReadFlags(args[1:])
+	k.dir, _ = os.Readlink(k.procFile("cwd"))
 
 	// The warning omits the value, because a proxy URL may contain a password.
 	environment, _ := os.ReadFile(k.procFile("environ"))
@@ -97,11 +148,7 @@ func (k *Kubelet) readProcess(ctx context.Context) error {
 }
 
 // flagPath resolves a flag's path against the kubelet's working directory.
-func (k *Kubelet) flagPath(flag string) string {
-	dir, _ := os.Readlink(k.procFile("cwd"))
-
-	return resolve(dir, k.Flags.Get(flag))
-}
+func (k *Kubelet) flagPath(flag string) string { return resolve(k.dir, k.Flags.Get(flag)) }
 
 func resolve(dir, name string) string {
 	if name == "" || filepath.IsAbs(name) {
@@ -113,13 +160,10 @@ func resolve(dir, name string) string {
 
 // readConfig reads the config file and its drop-ins. It rejects a file that changed after the
 // kubelet started, because the running pods have never been subject to those settings.
-func (k *Kubelet) readConfig() error {
+func (k *Kubelet) readConfig(started time.Time) error {
 	names := []string{k.flagPath("config")}
-	if names[0] == "" || k.flagPath("kubeconfig") == "" {
-		return errors.New("the kubelet runs without --config or --kubeconfig, so kubeadm did not set it up; write its config by hand, starting from `keelson init`")
-	}
 
-	// The kubelet would not be running if it could not list its drop-ins.
+	// A kubelet that cannot list its drop-ins does not start.
 	_ = filepath.WalkDir(k.flagPath("config-dir"), func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && filepath.Ext(name) == ".conf" {
 			names = append(names, name)
@@ -128,16 +172,16 @@ func (k *Kubelet) readConfig() error {
 		return err
 	})
 
-	texts, started := make([]string, len(names)), k.startTime()
+	texts := make([]string, len(names))
 
 	for i, name := range names {
 		text, err := os.ReadFile(name)
 		if err != nil {
-			return fmt.Errorf("%w; restore the file and restart %s", err, systemd.Kubelet)
+			return fmt.Errorf("%w; restore the file", err)
 		}
 
 		if info, err := os.Stat(name); err == nil && info.ModTime().After(started) && info.ModTime().Before(time.Now()) {
-			return fmt.Errorf("%s has changed since the kubelet read it; run `systemctl restart %s` first", name, systemd.Kubelet)
+			return fmt.Errorf("%s has changed since the kubelet read it; check the change", name)
 		}
 
 		texts[i] = string(text)
@@ -145,7 +189,7 @@ func (k *Kubelet) readConfig() error {
 
 	fields, unknown, err := convert.ReadFields(texts...)
 	if err != nil {
-		return fmt.Errorf("read %s: %w; fix it and restart %s", strings.Join(names, ", "), err, systemd.Kubelet)
+		return fmt.Errorf("read %s: %w; fix it", strings.Join(names, ", "), err)
 	} else if len(unknown) > 0 {
 		k.Warnings = append(k.Warnings, "ignoring unknown fields in "+names[0]+": "+strings.Join(unknown, ", "))
 	}
@@ -181,7 +225,7 @@ func (k *Kubelet) readKubeconfig() error {
 
 	name := k.flagPath("kubeconfig")
 	if text, _ := os.ReadFile(name); yaml.Unmarshal(text, &file) != nil || len(file.Clusters) != 1 || len(file.AuthInfos) != 1 {
-		return fmt.Errorf("%s must contain exactly one cluster and one user; if the node has not joined yet, use `keelson join`", name)
+		return fmt.Errorf("%s must contain exactly one cluster and one user", name)
 	}
 
 	effective, err := k.Effective()
@@ -202,9 +246,10 @@ func (k *Kubelet) readKubeconfig() error {
 	k.Endpoint = cluster.Server
 	k.CA = certs.Parse(slices.Concat(pem(cluster.CertificateAuthorityData, cluster.CertificateAuthority), []byte("\n"), pem(nil, effective.Authentication.X509.ClientCAFile)))
 
-	// With certificate rotation, the kubelet uses its current certificate instead of the one in the kubeconfig.
+	// With certificate rotation, a running kubelet uses its current certificate instead of the one in the kubeconfig.
+	// At its start, it would bootstrap again if the latter were not valid.
 	k.Credential, err = os.ReadFile(filepath.Join(cmp.Or(k.flagPath("cert-dir"), kubelet.CertDir), "kubelet-client-current.pem"))
-	if err != nil || !effective.RotateCertificates {
+	if err != nil || !effective.RotateCertificates || k.pid == 0 {
 		k.Credential = pem(user.ClientCertificateData, user.ClientCertificate)
 		if user.ClientKey == "" || user.ClientKey != user.ClientCertificate {
 			k.Credential = slices.Concat(k.Credential, []byte("\n"), pem(user.ClientKeyData, user.ClientKey))
@@ -212,13 +257,13 @@ func (k *Kubelet) readKubeconfig() error {
 	}
 
 	if k.KeyPair, err = tls.X509KeyPair(k.Credential, k.Credential); err != nil {
-		return fmt.Errorf("%s has no usable client certificate and key; join this host again with `keelson join`", name)
+		return fmt.Errorf("%s has no usable client certificate and key", name)
 	}
 
 	leaf, isNode := k.KeyPair.Leaf, false
 	if k.Name, isNode = strings.CutPrefix(leaf.Subject.CommonName, "system:node:"); !isNode || leaf.NotAfter.Before(time.Now()) {
-		return fmt.Errorf("the kubelet's client certificate (for %q, valid until %s) is expired or is not a node certificate; join this host again with `keelson join`",
-			leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateTime))
+		return fmt.Errorf("the client certificate for %s (%q, valid until %s) is expired or is not a node certificate",
+			name, leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateTime))
 	}
 
 	return nil

@@ -98,7 +98,7 @@ func TestReadErrors(t *testing.T) {
 		"not a KubeletConfiguration": func(h fakeHost) { h.write("config.yaml", "kind: Pod") },
 		"one cluster and one user":   func(h fakeHost) { h.write("etc/kubelet.conf", "{}") },
 		"no usable client":           func(h fakeHost) { h.write("etc/a.pem", "") },
-		`for "admin"`:                func(h fakeHost) { h.certificate("etc/a.pem", "admin", time.Hour) },
+		`("admin",`:                  func(h fakeHost) { h.certificate("etc/a.pem", "admin", time.Hour) },
 		"is expired":                 func(h fakeHost) { h.certificate("etc/a.pem", "system:node:worker", -time.Hour) },
 	} {
 		h := newFakeHost(t)
