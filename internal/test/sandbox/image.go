@@ -63,7 +63,8 @@ func KubeletImage(ctx context.Context, kubelet string) (v1.Image, error) {
 // as the images of etcd and of the Kubernetes control plane do.
 func ProgramImage(ctx context.Context, program string) (v1.Image, error) {
 	entrypoint := "/usr/local/bin/" + filepath.Base(program)
-	return programsImage(ctx, map[string]string{entrypoint: program}, entrypoint)
+	// true brings in the dynamic loader, which ldd does not list for a program that needs no library.
+	return programsImage(ctx, map[string]string{entrypoint: program, "/bin/true": "/bin/true"}, entrypoint)
 }
 
 // programsImage adds the libraries of the programs in files, which maps the image's paths to the machine's.
