@@ -44,6 +44,7 @@ var links = sync.OnceValue(func() (all []link) {
 	add(check+"reservations", failsWith("reserv"), kubelet)
 	add(check+"tls-files", failsWith("cert|key"), kubelet)
 	add(check+"credential-providers", failsWith("plugin|provider"), kubelet)
+	add(check+"subordinate-ids", failsWith("user namespace manager"), kubelet)
 	add(check+"disk", either(hasReason(diskPressure), quotes("no space left")), applyLoop, kubelet, node)
 
 	all = append(all, link{kubelet, check + "ports", either(hasReason(reason.PortInUse), failsWith("address already in use")), always})

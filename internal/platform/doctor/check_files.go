@@ -89,7 +89,7 @@ func checkCredentialProviders(c *checker) findings {
 	}
 
 	dir := c.Flag("image-credential-provider-bin-dir")
-	// The host's directory is mounted over the image's only if it exists.
+	// The container runner falls back to the image's providers.
 	mayBeInImage := c.Spec.Binary == "" && c.Spec.Image != "" && !c.host.exists(c.hostPath(dir))
 
 	var found findings

@@ -40,6 +40,7 @@ func Checks() []*Check {
 		{Name: "ports", run: checkPorts},
 		{Name: "tls-files", Kind: Preflight, run: checkTLSFiles},
 		{Name: "credential-providers", Kind: Preflight, run: checkCredentialProviders},
+		{Name: "subordinate-ids", Kind: Preflight, run: checkSubordinateIDs},
 		{Name: "shutdown-delay", run: checkShutdownDelay},
 		{Name: "kubelet-service", run: checkKubeletService},
 		{Name: "clock", Kind: Remote, run: checkClock},
