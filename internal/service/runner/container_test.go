@@ -211,6 +211,20 @@ func (n *node) restores(t *testing.T) {
 	assert.Contains(t, progress, "pulling "+firstImage)
 }
 
+// findsDockersDirectory uses a containerd that reports no directory for registries.
+func (n *node) findsDockersDirectory(t *testing.T) {
+	sh(t, `sed -i /^config_path/d /etc/containerd/config.toml; systemctl restart containerd
+		mkdir /etc/docker; mv /etc/containerd/certs.d /etc/docker`)
+
+	eventually(t, func(c *assert.CollectT) {
+		_, err := n.tryPin(t, config.Pin{}, n.patch(secondImage))
+		assert.NoError(c, err)
+	})
+	require.NoError(t, n.backend.Prune(t.Context(), []config.Pin{n.pin}))
+
+	sh(t, "mv /etc/docker/certs.d /etc/containerd")
+}
+
 func (n *node) needsNoRegistry(t *testing.T) {
 	kept := listed(t, "images")
 

@@ -62,7 +62,7 @@ func processKind() kind {
 func runSuite(t *testing.T, backend string) {
 	n := newNode(t, map[string]kind{
 		"process":           processKind(),
-		"container-systemd": containerKind(),
+		"container-systemd": containerKind(step{"Docker's directory for registries", (*node).findsDockersDirectory}),
 		"container": containerKind(
 			step{"mounts that cannot work", (*node).refusesMounts},
 			step{"an image with more than a kubelet", (*node).usesTheImagesFiles},

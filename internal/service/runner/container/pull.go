@@ -31,7 +31,8 @@ import (
 )
 
 const (
-	defaultHostsDir = "/etc/containerd/certs.d"
+	// defaultHostsDirs is containerd 2's default. The second directory has Docker's certificate files.
+	defaultHostsDirs = "/etc/containerd/certs.d:/etc/docker/certs.d"
 
 	reportEvery = 2 * time.Second
 	// stallTimeout limits the time without data, not the whole pull, which may be slow.
@@ -43,7 +44,7 @@ const (
 
 // pull downloads an image. The client library does the download, so it needs containerd's mirror config.
 func (c *client) pull(ctx context.Context, ref reference.Named, progress func(string)) (images.Image, error) {
-	hostsDirs := cmp.Or(c.RegistryConfigPath, c.exportedConfigPath(ctx), defaultHostsDir)
+	hostsDirs := cmp.Or(c.RegistryConfigPath, c.exportedConfigPath(ctx), defaultHostsDirs)
 
 	var (
 		downloaded pullProgress
