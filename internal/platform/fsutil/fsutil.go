@@ -55,6 +55,8 @@ func replace(name string, from io.Reader, mode fs.FileMode) error {
 		return err
 	}
 
+	CopyLabel(name, temporary)
+
 	_, err = io.Copy(file, from)
 	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
 		err = Rename(temporary, name)
@@ -104,6 +106,8 @@ func MkdirAll(dir string, mode fs.FileMode) error {
 	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+
+	labelDir(dir)
 
 	return syncDir(filepath.Dir(dir))
 }

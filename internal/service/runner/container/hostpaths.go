@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -114,7 +115,7 @@ func hostRootArgs(l *launch.Launch, mounts []specs.Mount) []string {
 // createSources creates the missing host directories that are mounted.
 func createSources(l *launch.Launch) error {
 	for _, dir := range volumeDirs(l) {
-		if err := os.MkdirAll(dir, 0o750); err != nil {
+		if err := fsutil.MkdirAll(dir, 0o750); err != nil {
 			return err
 		}
 

@@ -115,6 +115,9 @@ func (b *Backend) copyFrom(source, binary string) error {
 		return err
 	}
 
+	// The policy knows a kubelet by its label, which the state directory does not give it.
+	fsutil.CopyLabel(source, binary)
+
 	if after, err := b.sums.of(source); err != nil || after != sumIn(binary) {
 		return errors.Join(reconcile.Waiting("%s to be completely written", source), fsutil.Remove(binary))
 	}
