@@ -54,6 +54,40 @@ func (n *node) reads(pod *corev1.Pod, want string) {
 	})
 }
 
+// readsLocalVolume runs a pod that prints "file" from a local PersistentVolume.
+func (n *node) readsLocalVolume(dir, want string) {
+	n.putFile("/tmp/volume.yaml", fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {
+  local: {path: %[2]s}, capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce],
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[1]s]}]}]}}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s}, spec: {volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
+`, n.Name, dir))
+	n.sh("kubectl --kubeconfig %s create -f /tmp/volume.yaml", n.rig.Cluster.Kubeconfig)
+
+	pod := rig.NewPod(n.Name+"-local", n.Name)
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
+	pod.Spec.Volumes = []corev1.Volume{{Name: "local", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: n.Name}}}}
+	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "local", MountPath: "/local"}}
+	pod.Spec.Containers[0].Command = []string{"sh", "-c", "echo $(cat /local/file); exec sleep 9999"}
+
+	pod, err := n.rig.RunPod(n.ctx(), pod)
+	n.must(err)
+	n.reads(pod, want)
+}
+
+// restartWithOwnMount gives a kubelet in a container a mount that the host does not have, so that it cannot share the whole root.
+func (n *node) restartWithOwnMount() {
+	if n.sh("ctr -n keelson containers ls -q") == "" {
+		n.sh("keelson service restart")
+
+		return
+	}
+
+	n.patch("mount", "extraMounts: [{source: /etc/hostname, destination: /link/new/name, type: bind, options: [bind, ro]}]")
+	assert.Equal(n.t, n.Name, n.sh("cat /proc/%d/root/srv/linked/new/name", n.apply()))
+	assert.Empty(n.t, n.sh("cat /srv/linked/new/name"))
+}
+
 func TestHostPathVolumesKeepTheirData(t *testing.T) {
 	underEachRunner(t, sandbox.HostOptions{Name: "hostpath"}, func(t *testing.T, n *node, use installer) {
 		n.sh("mkdir -p /srv/plain /srv/linked /srv/pod-logs /mnt/late; ln -s /srv/linked /link; ln -s /srv/pod-logs /var/log/pods")
@@ -74,8 +108,8 @@ func TestHostPathVolumesKeepTheirData(t *testing.T) {
 			before func()
 		}{
 			{"first", func() {}},
-			{"restarted", func() { n.sh("keelson service restart") }},
-			{"upgraded", func() { use(n, "1.34.3"); n.apply() }},
+			{"restarted", n.restartWithOwnMount},
+			{"upgraded", func() { n.sh("rm -f /etc/keelson/patches/mount.yaml"); use(n, "1.34.3"); n.apply() }},
 		} {
 			step.before()
 
@@ -90,6 +124,7 @@ func TestHostPathVolumesKeepTheirData(t *testing.T) {
 			n.sh("test -s /srv/pod-logs/*_%s/main/0.log", pod.UID)
 		}
 
+		n.readsLocalVolume("/mnt/late/disk/sub", "first restarted upgraded\n")
 		assert.Equal(t, "Kubernetes v1.34.3", n.sh("/proc/%d/exe --version", n.healthy()))
 
 		t.Log("The last kubelet unmounts what the earlier ones mounted")
