@@ -19,7 +19,10 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/unitfile"
 )
 
-const unitPath = "lib/systemd/system/" + unitfile.Name
+const (
+	unitPath     = "lib/systemd/system/" + unitfile.Name
+	sysusersPath = "lib/sysusers.d/keelson.conf"
+)
 
 // release holds what the builds for all platforms share.
 type release struct {
@@ -110,6 +113,8 @@ func (r release) artifacts(ctx context.Context, platform string) (tree, error) {
 	case "darwin":
 		delete(files, "share/man/man8/keelsond.8")
 	case "linux":
+		files[sysusersPath] = sysusers
+
 		if artifacts, err = r.linuxPackages(ctx, arch, files); err != nil {
 			return nil, err
 		}

@@ -18,6 +18,9 @@ var nfpmConfig []byte
 //go:embed service.sh
 var serviceFunctions string
 
+//go:embed sysusers.conf
+var sysusers []byte
+
 // scripts returns what dpkg and rpm run when the package is installed, upgraded or removed.
 func scripts() tree {
 	script := func(lines ...string) []byte {

@@ -103,7 +103,7 @@ func (n *node) survivesUninstall(prefix, remove, install string) {
 
 	n.undisturbed("%s", remove)
 	assert.Equal(n.t, "not-found inactive", n.unit("LoadState")+" "+n.unit("ActiveState"))
-	assert.Empty(n.t, n.sh("find %s/{bin,lib/systemd,share/{man,doc,zsh,fish,bash-completion}} -iname '*keelson*' 2>/dev/null || true", prefix))
+	assert.Empty(n.t, n.sh("find %s/{bin,lib/{systemd,sysusers.d},share/{man,doc,zsh,fish,bash-completion}} -iname '*keelson*' 2>/dev/null || true", prefix))
 	assert.Equal(n.t, before, n.sh(kept))
 
 	n.undisturbed("%s", install)
@@ -151,9 +151,15 @@ func installFromPackage(t *testing.T, s *site, joinLine string) {
 	assert.Equal(t, "disabled inactive", n.unit("UnitFileState")+" "+n.unit("ActiveState"))
 
 	tarball := fmt.Sprintf("tar -xf %s/keelson_0.1.0_linux_%s.tar.gz -C /usr/local --strip-components 1", dist, runtime.GOARCH)
-	n.survivesUninstall("/usr", "dpkg --purge keelson", tarball+"; systemctl daemon-reload; systemctl enable --now keelson")
+	n.survivesUninstall("/usr", "dpkg --purge keelson", tarball+"; groupdel keelson; systemd-sysusers keelson.conf; systemctl daemon-reload; systemctl enable --now keelson")
 	n.hasInstalled("/usr/local", "v0.1.0")
-	n.undisturbed("systemctl disable --now keelson; rm /usr/local/{bin/keelson*,lib/systemd/system/keelson.service}; dpkg --install %s", newer)
+	n.undisturbed("systemctl disable --now keelson; rm /usr/local/{bin/keelson*,lib/*/keelson.conf,lib/systemd/system/keelson.service}; groupdel keelson")
+
+	n.withReadOnlyUsr(func() {
+		n.undisturbed("cd %s; %s", dist, documentedOptInstall(t))
+		n.hasInstalled("/opt", "v0.1.0")
+	})
+	n.undisturbed("systemctl disable --now keelson; rm /opt/bin/keelson* /etc/systemd/system/keelson.service; dpkg --install %s", newer)
 
 	// The package is installed completely even if its group cannot be created.
 	n.undisturbed("ln -s /bin/false /usr/local/bin/systemd-sysusers; dpkg --install %s; rm /usr/local/bin/systemd-sysusers", newer)
@@ -163,6 +169,22 @@ func installFromPackage(t *testing.T, s *site, joinLine string) {
 	n.recoversAfterReboot()
 	assert.Equal(t, "gracefully", n.sh("cat /srv/stopped"))
 	n.hasInstalled("/usr", "v0.1.0")
+}
+
+// withReadOnlyUsr also puts /opt/bin/keelson on the PATH, as Flatcar does.
+func (n *node) withReadOnlyUsr(do func()) {
+	const remount = "for dir in /usr /usr/local/bin; do mount -o remount,bind,%s $dir; done"
+
+	n.sh("ln -s /opt/bin/keelson /usr/local/sbin; for dir in /usr /usr/local/bin; do mountpoint $dir || mount --rbind $dir $dir; done; "+remount, "ro")
+	do()
+	n.sh(remount+"; rm /usr/local/sbin/keelson", "rw")
+}
+
+// documentedOptInstall returns the manual's commands that install the tarball under /opt.
+func documentedOptInstall(t *testing.T) string {
+	commands := inRepository(t, `sed -n '/^## A read-only/,/^The same/s/^    //p' docs/install.md`)
+
+	return strings.NewReplacer("1.2.3", "0.1.0", "amd64", runtime.GOARCH).Replace(commands)
 }
 
 // cloudInit does what cloud-init would with the example's files and commands.
@@ -244,6 +266,26 @@ git add --all; git -c user.name=test -c user.email=test@keelson.invalid -c commi
 
 	n.survivesUninstall("/usr/local", inClone+"make uninstall", inClone+"make install")
 	n.recoversAfterReboot()
+
+	// The mount hides the volume plugin directory, which the kubelet could not have created in a read-only /usr.
+	n.undisturbed("%s make uninstall; mount -t tmpfs -o ro none /usr/libexec/kubernetes", inClone)
+	n.withReadOnlyUsr(func() {
+		// The script is the part of `make install` that follows the build.
+		assert.Contains(t, n.fails(inClone+"hack/package/install install /usr/local ''"), "make install PREFIX=/opt")
+		n.undisturbed("%s make install PREFIX=/opt", inClone)
+		n.hasInstalled("/opt", "v0.2.0")
+
+		t.Log("Both kinds of kubelet start, and run a pod")
+
+		n.sh("keelson service restart")
+		n.reads(n.appendLine("process", hostDirs{"/data": corev1.HostPathDirectoryOrCreate}), "process\n")
+		useImage(n, "1.34.3")
+		n.apply()
+		n.reads(n.appendLine("image", hostDirs{"/data": corev1.HostPathDirectory}), "process image\n")
+
+		n.undisturbed("%s make uninstall PREFIX=/opt", inClone)
+		assert.Empty(t, n.sh("find /opt /etc/systemd /etc/sysusers.d -iname '*keelson*'"))
+	})
 }
 
 func TestTheWatchdogRestartsOnlyAHungDaemon(t *testing.T) {
