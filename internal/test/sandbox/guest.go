@@ -49,7 +49,9 @@ func (s *Sandbox) setUpGuest(ctx context.Context, h *Host) error {
 func (g *guest) serialAddress() string { return fmt.Sprintf("127.0.0.%d", g.Address.As4()[3]) }
 
 func (g *guest) qemuArgs() []string {
-	// Emulation is fastest with one simple CPU, and without the kernel's CPU mitigations.
+	// Emulation is fastest with one simple CPU, and without these protections. With fixed addresses,
+	// QEMU need not translate a program again each time it starts.
+	const emulationOptions = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests"
 	cpu := []string{"-accel", "tcg", "-cpu", "Nehalem", "-smp", "1"}
 	if hasKVM() {
 		cpu = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}
@@ -57,7 +59,7 @@ func (g *guest) qemuArgs() []string {
 	return append([]string{
 		g.image.QEMU, "-nodefaults", "-display", "none", "-machine", "q35,sata=off,smbus=off", "-m", "4G",
 		"-kernel", g.image.Kernel, "-initrd", g.image.Initrd,
-		"-append", "root=/dev/vda rw console=ttyS0 quiet systemd.ssh_auto=no net.ifnames=0 mitigations=off cryptomgr.notests",
+		"-append", "root=/dev/vda rw console=ttyS0 quiet systemd.ssh_auto=no net.ifnames=0 " + emulationOptions,
 		"-no-reboot", "-serial", "stdio", "-device", "virtio-rng",
 		// What the guest has sent to its disk survives a kill of QEMU without being flushed on the machine.
 		"-drive", "file=" + diskFile + ",format=raw,if=virtio,cache=unsafe",
