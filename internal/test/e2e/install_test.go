@@ -165,7 +165,7 @@ func installFromPackage(t *testing.T, s *site, joinLine string) {
 	n.undisturbed("ln -s /bin/false /usr/local/bin/systemd-sysusers; dpkg --install %s; rm /usr/local/bin/systemd-sysusers", newer)
 	assert.Equal(t, "install ok installed", n.sh("dpkg-query --show --showformat '${Status}' keelson"))
 
-	n.shutDownWithAHookedPod()
+	n.shutDown()
 	n.recoversAfterReboot()
 	assert.Equal(t, "gracefully", n.sh("cat /srv/stopped"))
 	n.hasInstalled("/usr", "v0.1.0")
@@ -212,8 +212,8 @@ func (n *node) cloudInit(deb, joinLine string) {
 	n.sh("%s", strings.Join(config.Runcmd, "\n"))
 }
 
-// shutDownWithAHookedPod turns the host off. A pod's preStop hook, which only a kubelet runs, writes /srv/stopped if the shutdown waits for it.
-func (n *node) shutDownWithAHookedPod() {
+// shutDown lets systemd stop the host for a reboot. A pod's preStop hook, which only a kubelet runs, writes /srv/stopped if the shutdown waits for it.
+func (n *node) shutDown() {
 	pod := rig.NewPod(n.Name+"-hooked", n.Name)
 	pod.Spec.Volumes = []corev1.Volume{{Name: "srv", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv"}}}}
 	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "srv", MountPath: "/srv"}}
@@ -225,11 +225,6 @@ func (n *node) shutDownWithAHookedPod() {
 	n.must(err)
 
 	n.prints("systemd-inhibit --list", "kubelet")
-	n.shutDown()
-}
-
-// shutDown lets systemd stop the host. Reboot starts it again.
-func (n *node) shutDown() {
 	n.sh("systemd-run --on-active 1 --timer-property AccuracySec=1ms systemctl reboot")
 
 	select {
