@@ -14,7 +14,11 @@ import (
 // StartContainerd starts containerd if it is not running, and returns once
 // Image is imported.
 func (h *Host) StartContainerd(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	timeout := startTimeout
+	if h.IsGuest() {
+		timeout = guestStartTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, argv := range [][]string{
 		{"systemctl", "start", "containerd.service"},

@@ -50,8 +50,8 @@ func (g *guest) serialAddress() string { return fmt.Sprintf("127.0.0.%d", g.Addr
 
 func (g *guest) qemuArgs() []string {
 	// Emulation is fastest with one simple CPU, and without these protections. With fixed addresses,
-	// QEMU need not translate a program again each time it starts.
-	const emulationOptions = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests"
+	// QEMU need not translate a program again each time it starts. On a busy machine, udev needs minutes.
+	const emulationOptions = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests systemd.default_device_timeout_sec=900"
 	cpu := []string{"-accel", "tcg", "-cpu", "Nehalem", "-smp", "1"}
 	if hasKVM() {
 		cpu = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}
@@ -90,6 +90,7 @@ func (g *guest) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	qemu.timeout = guestStartTimeout
 	g.init.Store(qemu)
 	g.ssh, err = g.start("ssh", g.sshCommand(forever, "-M", "-N", "-i", keyFile, "-o", "ConnectionAttempts=60",
 		"-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null", "root@"+g.serialAddress()))

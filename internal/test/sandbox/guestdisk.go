@@ -76,8 +76,9 @@ After=dev-virtio\x2dports-ssh.device
 
 [Service]
 RuntimeDirectory=sshd
-ExecStart=/bin/sh -c 'exec /usr/sbin/sshd -i -f /dev/null -o MaxSessions=100 <>/dev/virtio-ports/ssh >&0'
+ExecStart=/bin/sh -c 'exec /usr/sbin/sshd -i -e -o LogLevel=ERROR -f /dev/null -o MaxSessions=100 -o LoginGraceTime=0 <>/dev/virtio-ports/ssh >&0'
 TasksMax=infinity
+StandardError=journal+console
 `
 
 const guestContainerdConfig = `version = 2

@@ -19,6 +19,8 @@ type process struct {
 	log    string
 	cmd    *exec.Cmd
 	exited context.Context // done once the process has exited
+	// timeout limits each await.
+	timeout time.Duration
 }
 
 // startProcess starts cmd in ns with its output appended to log.
@@ -48,12 +50,12 @@ func startProcess(ns *netns, name, log string, cmd *exec.Cmd) (*process, error) 
 	if err := <-started; err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
-	return &process{name: name, log: log, cmd: cmd, exited: exited}, nil
+	return &process{name: name, log: log, cmd: cmd, exited: exited, timeout: startTimeout}, nil
 }
 
 // await polls check, and fails at once if the process exits.
 func (p *process) await(ctx context.Context, what string, check func(context.Context) error) error {
-	ctx, stop := context.WithTimeout(ctx, startTimeout)
+	ctx, stop := context.WithTimeout(ctx, p.timeout)
 	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -78,8 +80,8 @@ func (p *process) stop() error {
 }
 
 // startTimeout limits each wait while something starts, so that a caller with
-// no deadline still gets an error and a log.
-const startTimeout = 5 * time.Minute
+// no deadline still gets an error and a log. An emulated guest on a busy machine needs far longer.
+const startTimeout, guestStartTimeout = 2 * time.Minute, 15 * time.Minute
 
 // Poll calls check until it returns nil, with a delay that doubles up to
 // maxDelay. If ctx ends first, the error wraps its cause and check's last error.
