@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/controllers/host"
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/controllers/pipeline"
@@ -76,7 +77,7 @@ func (n *node) newSupervisor() {
 }
 
 func (n *node) runLoop(st state.State) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(n.tb.Context()))
+	ctx, cancel := context.WithCancel(clock.WithSlowdown(context.WithoutCancel(n.tb.Context()), func() int { return locked(n.machine, &n.slowdown) }))
 	loop := apply.New(apply.Deps{
 		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Logger: zap.NewNop().WithOptions(zap.Development()), Supervisor: n.supervisor,
 		Disk: n.machine, Host: n.machine, HostChecker: n.machine, NodeChecker: n.machine, Kubelets: n.machine, Cluster: n.machine,

@@ -55,6 +55,8 @@ type machine struct {
 	checked []string
 	// allDie makes every kubelet die, and stalled makes it fail its health probe.
 	allDie, stalled bool
+	// slowdown is how many times slower than usual the host is.
+	slowdown int
 	// onWrite may fail a write or a removal.
 	onWrite func(name string) error
 

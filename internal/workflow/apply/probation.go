@@ -8,6 +8,7 @@ import (
 
 	"github.com/siderolabs/gen/xslices"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
@@ -54,6 +55,17 @@ func (a *activator) prepareTrial(ctx context.Context, c *change) error {
 
 	c.trial = a.newTrial(&c.revision, a.store.Good(), before, c.checked.DisruptsPods)
 	c.trial.MustReport = c.checked.Restarts && before.Connected() && c.checked.Launch.Registers()
+
+	// containerd's own timeouts are fixed, so on such a host it may be unable to remove a canary. The host is
+	// measured before the change, so that a change that overloads it is still tested.
+	if all := c.trial.Checks; clock.SlowdownOf(ctx).Factor() == clock.MaxSlowdown {
+		c.notes = append(c.notes, fmt.Sprintf("node check %s: no canary pod was started, because the host is at least %d times slower than usual", nodecheck.NewPod, clock.MaxSlowdown))
+		c.trial.Checks = func() ([]nodecheck.Check, error) {
+			checks, err := all()
+
+			return probation.WithoutCanary(checks), err
+		}
+	}
 
 	checks, err := c.trial.Checks()
 	if err != nil {

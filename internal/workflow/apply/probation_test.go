@@ -74,6 +74,19 @@ func TestACanaryThatFailsWithoutTheChangeBlamesNothing(t *testing.T) {
 	})
 }
 
+func TestTheCanaryIsLeftOutOnlyIfTheHostWasAlreadyOverloaded(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.breaks(nodecheck.NewPod, 50)
+		events := n.submit(patch("a", maxPods(50)))
+
+		n.Advance(time.Second)
+		n.do(func() { n.slowdown = 30 })
+		assert.Equal(t, apply.RolledBack, outcomeOf(events).Outcome)
+
+		assert.Contains(t, n.expect(patch("a", maxPods(50)), apply.Applied, 3, "").Warnings[0], "no canary pod was started")
+	})
+}
+
 func TestAChangeCannotWeakenItsOwnProbation(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.expect(patch("a", maxPods(100)+hostConfig("probation: 1m, checks: {mine: {command: [x]}}")), apply.Applied, 2, "")
