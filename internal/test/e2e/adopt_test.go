@@ -22,6 +22,16 @@ func (n *node) unitState() string {
 find /etc/kubernetes /var/lib/kubelet/pki/kubelet.{crt,key} /var/lib/kubelet/pki/kubelet-client-* -type f | sort | xargs sha256sum`)
 }
 
+func (n *node) hasContainerd2() bool {
+	return n.sh(`containerd --version | grep -cE ' v?2\.' || true`) == "1"
+}
+
+// addAddress adds an address that survives a reboot.
+func (n *node) addAddress(address string) {
+	n.putFile("/etc/systemd/network/eth0.network.d/added.conf", "[Network]\nAddress="+address+"/24\n")
+	n.sh("chmod 644 /etc/systemd/network/*.d/added.conf; ip address add %s/24 dev eth0", address)
+}
+
 func (n *node) onlyKubeadmsKubeletRuns() {
 	n.t.Helper()
 	assert.Equal(n.t, []string{n.sh("systemctl show kubelet -p MainPID --value")}, n.kubelets())
@@ -31,7 +41,13 @@ func adoptWorker(t *testing.T, s *site, line string) {
 	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "worker", SystemdCgroups: true}, "/usr/lib/systemd/system")
 	n.putFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--root-dir /srv/kubelet --node-labels=example.com/rack=b --node-ip=198.51.100.200 --config-dir=/etc/kubelet.d\n")
 	n.putFile("/etc/kubelet.d/a.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\nkubeReserved: {cpu: 100m}\n")
-	n.sh("ip address add 198.51.100.200/24 dev eth0")
+
+	// The kubelet takes its cgroup driver from containerd 2, so that node is healthy although its files name the other one.
+	if n.hasContainerd2() {
+		n.sh("sed -i /cgroupDriver/d /etc/kubelet.d/a.conf")
+	}
+
+	n.addAddress("198.51.100.200")
 	n.hostConfig("probation: 2s")
 	n.start()
 
@@ -112,10 +128,15 @@ func undoAndAdoptAgain(n *node, name string) {
 
 	n.sh("cp /etc/default/kubelet /kubelet.env")
 
-	for flag, want := range map[string]string{
-		"--kube-reserved=cpu=1000": "no allocatable cpu", "--no-such-flag=1": "unknown flag", "--cgroup-driver=cgroupfs": "restarts every pod",
+	refused := map[string]string{
+		"--kube-reserved=cpu=1000": "no allocatable cpu", "--no-such-flag=1": "unknown flag",
 		"--node-ip=198.51.100.201": "not assigned", "--hostname-override=other": `would run as "other"`,
-	} {
+	}
+	if !n.hasContainerd2() {
+		refused["--cgroup-driver=cgroupfs"] = "restarts every pod"
+	}
+
+	for flag, want := range refused {
 		n.sh(`echo "$(cat /kubelet.env) %s" > /etc/default/kubelet`, flag)
 		assert.Contains(t, n.fails("keelson adopt --undo"), want)
 	}

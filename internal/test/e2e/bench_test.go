@@ -71,7 +71,7 @@ func BenchmarkRestartAfterKill(b *testing.B) {
 	for name, use := range map[string]installer{"process": useBinary, "container": useImage} {
 		b.Run(name, func(b *testing.B) {
 			n := nodeWithKubelets(b, sandbox.HostOptions{Name: "kill"})
-			use(n, "1.34.3")
+			use(n, currentVersion())
 			n.join()
 
 			var (

@@ -84,7 +84,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 	cpus, err := strconv.Atoi(n.sh("keelson get node -o jsonpath={.spec.capacity.cpu}"))
 	require.NoError(t, err)
 
-	ref := pushImage(n, "bad", "1.34.3")
+	ref := pushImage(n, "bad", currentVersion())
 	files := func() string { return n.checksums("/etc/keelson /etc/kubernetes /var/lib/keelson") }
 	filesBefore := files()
 
@@ -97,7 +97,7 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 		underKubelet("extraConfig: {featureGates: {NodeSwap: false}}"):                                          "NodeSwap",
 		underKubelet("extraArgs: {no-such-flag: 1}"):                                                            "no-such-flag",
 		underKubelet("extraArgs: {container-runtime: remote}"):                                                  "container-runtime",
-		underKubelet("image: " + strings.Replace(ref, "v1.34.3", "v1.34.99", 1)):                                "v1.34.99",
+		underKubelet("image: " + strings.Replace(ref, "v"+currentVersion(), "v"+currentMinor()+".99", 1)):       "v" + currentMinor() + ".99",
 		underHost("kubeletBinary: /usr/local/bin/absent"):                                                       "/usr/local/bin/absent",
 		underHost("kubeletBinary: /usr/bin/false"):                                                              "does not work as a kubelet",
 		underHost("kubeletBinary: " + old):                                                                      "more than 3 releases behind the API server",
@@ -180,7 +180,7 @@ func TestAKubeletThatDoesNotDoItsJobIsRolledBack(t *testing.T) {
 func TestOrdinaryChangesAreApplied(t *testing.T) {
 	t.Parallel()
 
-	for _, version := range []string{"1.25.3", "1.34.3"} {
+	for _, version := range []string{"1.25.3", currentVersion()} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 
@@ -255,7 +255,7 @@ func TestTheWaysToChangeANode(t *testing.T) {
 	n.sh("keelson confirm; grep 44 /etc/keelson/patches/pods.yaml")
 
 	t.Log("The history shows who changed what, and a rollback restores an earlier revision")
-	assert.Regexp(t, `4 +active +\S+ \S+ +root +patch +1.34.3 +pods.yaml`, n.sh("keelson history"))
+	assert.Regexp(t, `4 +active +\S+ \S+ +root +patch +`+currentVersion()+` +pods.yaml`, n.sh("keelson history"))
 	assert.Regexp(t, `(?s)\n-.*maxPods: 42.*\n\+.*maxPods: 44.*~ maxPods: 42 -> 44`, n.sh("keelson history 4"))
 	n.sh("keelson rollback")
 	hasRoomFor(42)
@@ -284,7 +284,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 	t.Parallel()
 
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "restore"})
-	useBinary(n, "1.33.4")
+	useBinary(n, previousVersion())
 	n.join()
 
 	identity := n.sh("cat " + clientCertificate)
@@ -294,7 +294,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 	before := runs()
 
 	t.Log("The hostname changes; then one change sets a new version, name and address, and fails")
-	useBinary(n, "1.34.3")
+	useBinary(n, currentVersion())
 	n.sh("hostname moved-on; ip address add 198.51.100.210/24 dev eth0")
 	n.write("patches/all.yaml", "machine: {network: {hostname: new-"+n.Name+"}, kubelet: {nodeIP: {validSubnets: [198.51.100.210]}, "+diesAtStart+"}}")
 	assert.Contains(t, n.fails("keelson apply"), "Failed, and revision 1 is active again")
@@ -310,7 +310,7 @@ func TestARollbackRestoresTheKubeletAndTheIdentity(t *testing.T) {
 
 	t.Log("The upgrade alone works, and can be undone although the package is gone")
 	n.sh("keelson apply --upgrade-kubelet")
-	assert.Equal(t, strings.Replace(before, "1.33.4", "1.34.3", 1), runs())
+	assert.Equal(t, strings.Replace(before, previousVersion(), currentVersion(), 1), runs())
 	n.sh("keelson rollback")
 	assert.Equal(t, before, runs())
 }

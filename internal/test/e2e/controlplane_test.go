@@ -1,4 +1,4 @@
-//go:build linux && e2e
+//go:build linux && e2e && vm
 
 package e2e_test
 
@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	previousRelease = "1.33.4"
 	// etcdTag makes kubeadm use the flags of an etcd before 3.6, which is what distributions have.
 	etcdTag = "3.5.0"
 	// etcdProbes replaces paths that etcd 3.4 lacks.
@@ -30,7 +29,8 @@ const (
 
 // newControlPlane runs `kubeadm init` for the previous release on a host of its own sandbox,
 // whose registry also has the images of the current release. Without the phase kubelet-finalize,
-// kubelet.conf keeps its embedded certificate, as on old clusters.
+// kubelet.conf keeps its embedded certificate, as on old clusters. The host is never a guest, because
+// an emulated CPU is too slow for a control plane.
 func newControlPlane(t *testing.T) *node {
 	common, _ := shared()
 
@@ -49,7 +49,7 @@ func newControlPlane(t *testing.T) *node {
 	}
 	push(common.Binaries.Etcd, etcdTag)
 
-	for _, version := range []string{previousRelease, provision.KubernetesVersion} {
+	for _, version := range []string{previousVersion(), currentVersion()} {
 		programs, err := provision.ControlPlane(t.Context(), os.Stderr, version)
 		require.NoError(t, err)
 
@@ -59,10 +59,10 @@ func newControlPlane(t *testing.T) *node {
 	}
 
 	s := &site{Rig: &rig.Rig{Sandbox: box, Binaries: common.Binaries, Bin: common.Bin}, t: t, kubeadm: kubeadm}
-	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "master"}, "/usr/lib/systemd/system")
+	n := s.kubeadmHost(t, sandbox.HostOptions{Name: "master", NoGuest: true}, "/usr/lib/systemd/system")
 	n.sh("mv /usr/local/bin/kubelet /kubelet-next; systemctl add-wants multi-user.target %s", rig.Unit)
 
-	previous, err := os.ReadFile(kubeletBinary(t, previousRelease))
+	previous, err := os.ReadFile(kubeletBinary(t, previousVersion()))
 	require.NoError(t, err)
 	n.must(n.WriteFile("/usr/local/bin/kubelet", previous, 0o755))
 
@@ -99,7 +99,7 @@ cgroupDriver: cgroupfs
 failSwapOn: false
 syncFrequency: 2s
 %s
-`, n.Address, previousRelease, sandbox.RegistryName, etcdTag, roomyDisk))
+`, n.Address, previousVersion(), sandbox.RegistryName, etcdTag, roomyDisk))
 	n.sh("kubeadm init --config /kubeadm.yaml; install -D /etc/kubernetes/admin.conf ~/.kube/config")
 	n.sh("kubectl wait --for=condition=Ready --timeout=2m node/master")
 
@@ -149,15 +149,15 @@ func TestControlPlaneNode(t *testing.T) {
 	kubelet := n.healthy()
 
 	// This restarts three static pods in turn, which can take longer than waitTimeout. kubeadm has its own timeouts.
-	out, err := n.Run(t.Context(), "bash", "-c", "kubeadm upgrade apply --yes "+upgradeFlags+" v"+provision.KubernetesVersion)
+	out, err := n.Run(t.Context(), "bash", "-c", "kubeadm upgrade apply --yes "+upgradeFlags+" v"+currentVersion())
 	require.NoError(t, err, out)
-	assert.Contains(t, n.sh("kubectl get --raw /version"), provision.KubernetesVersion)
+	assert.Contains(t, n.sh("kubectl get --raw /version"), currentVersion())
 	assert.Equal(t, kubelet, n.healthy())
 
 	// A package upgrade replaces the unit's binary, which would recreate the static pods.
 	n.sh("mv /usr/local/bin/kubelet /kubelet-previous; cp /kubelet-next /usr/local/bin/kubelet")
 	assert.Contains(t, n.fails("systemctl restart kubelet"), "masked")
-	assert.Contains(t, n.fails("keelson adopt --undo"), "install kubelet "+previousRelease)
+	assert.Contains(t, n.fails("keelson adopt --undo"), "install kubelet "+previousVersion())
 	n.sh("mv /kubelet-previous /usr/local/bin/kubelet")
 
 	before, files = controlPlane(), n.sh(kubeadmsFiles)
@@ -173,7 +173,7 @@ func TestControlPlaneNode(t *testing.T) {
 
 	// The last step of an upgrade recreates the static pods, and so restarts the API server during probation.
 	n.sh("mv /kubelet-next /usr/local/bin/kubelet; keelson apply")
-	n.prints("kubectl get node master -o jsonpath={.status.nodeInfo.kubeletVersion}", provision.KubernetesVersion)
+	n.prints("kubectl get node master -o jsonpath={.status.nodeInfo.kubeletVersion}", currentVersion())
 
 	// The kubelet has to start before there is an API server.
 	n.must(n.Reboot(n.ctx()))

@@ -51,7 +51,7 @@ func TestPodsAndDrains(t *testing.T) {
 
 	t.Log("The Node and its pods can be read and watched on the node")
 	n.prints("keelson get node -o jsonpath='{.spec.ready} {.spec.stale} {.spec.allocatable.pods} {.spec.addresses[0].address} {.spec.serverVersion}'",
-		"true false 110 "+n.Address.String()+" 1.34.")
+		"true false 110 "+n.Address.String()+" "+currentMinor()+".")
 	n.sh("systemd-run --unit=watch --property=StandardOutput=file:/run/watched /usr/local/bin/keelson get pods -w -l app=%s", n.Name)
 	n.post("apps/v1", "daemonsets", `{metadata: {name: %[1]s-daemon}, spec: {selector: {matchLabels: {daemon: %[1]s}}, template: {metadata: {labels: {daemon: %[1]s}},
   spec: {nodeName: %[1]s, containers: [{name: main, image: %q, imagePullPolicy: Never}]}}}}`, n.Name, sandbox.Image)

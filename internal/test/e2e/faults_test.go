@@ -44,7 +44,7 @@ func TestAChangeIsRetriedAfterADiskFault(t *testing.T) {
 // This test stops the shared registry, so it runs before the parallel tests.
 func TestAChangeIsRetriedAfterARegistryFault(t *testing.T) {
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "image"})
-	first := pushImage(n, "faults", "1.33.4")
+	first := pushImage(n, "faults", previousVersion())
 
 	n.must(n.rig.Registry().Stop())
 	n.patch("image", "image: "+first)
@@ -56,16 +56,16 @@ func TestAChangeIsRetriedAfterARegistryFault(t *testing.T) {
 	pid := n.healthy()
 
 	t.Log("The old kubelet runs until the new image exists")
-	n.patch("image", "image: "+strings.Replace(first, "1.33.4", "1.34.3", 1))
+	n.patch("image", "image: "+strings.Replace(first, previousVersion(), currentVersion(), 1))
 	assert.Contains(t, n.fails("keelson apply"), "Refused")
 	n.hangup()
 	n.prints("keelson get revisions", "preparing")
-	n.firstLine("faults:v1.34.3")
+	n.firstLine("faults:v" + currentVersion())
 	assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 
-	pushImage(n, "faults", "1.34.3")
+	pushImage(n, "faults", currentVersion())
 	n.replaced(pid)
-	assert.Contains(t, n.sh("keelson status"), "1.34.3 from")
+	assert.Contains(t, n.sh("keelson status"), currentVersion()+" from")
 
 	t.Log("An image that has been pulled needs no registry")
 	n.must(n.rig.Registry().Stop())
@@ -75,7 +75,7 @@ func TestAChangeIsRetriedAfterARegistryFault(t *testing.T) {
 
 	t.Log("An image is removed with the last revision that used it")
 	n.sh("for i in {1..20}; do echo \"# $i\" > /etc/keelson/patches/note.yaml; keelson apply; done")
-	assert.NotContains(t, n.sh("ctr -n keelson images ls -q"), "v1.34.3")
+	assert.NotContains(t, n.sh("ctr -n keelson images ls -q"), "v"+currentVersion())
 	assert.Equal(t, "1", n.sh("ctr -n keelson images ls | awk 'NR > 1 {print $3}' | sort -u | wc -l"))
 }
 

@@ -86,8 +86,8 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	var nodes []*node
 
 	for _, name := range []string{"a", "b", "c"} {
-		n := newNodeIn(t, r, sandbox.HostOptions{Name: name, NoKubelet: true, Dirs: []string{filepath.Dir(kubeletBinary(t, "1.33.4"))}})
-		useBinary(n, "1.33.4")
+		n := newNodeIn(t, r, sandbox.HostOptions{Name: name, NoKubelet: true, Dirs: []string{filepath.Dir(kubeletBinary(t, previousVersion()))}})
+		useBinary(n, previousVersion())
 		n.hostConfig("clusterPatches: true")
 		n.write("patches/pool.yaml", "machine: {nodeLabels: {pool: a}}")
 		n.start()
@@ -158,11 +158,11 @@ func TestRolloutsOnThreeNodes(t *testing.T) {
 	assert.Equal(t, []string{"0", "1", "1"}, rolledBack())
 
 	t.Log("An edit clears the halt. It upgrades the kubelet by image while the API server restarts")
-	admin.nodePatch("pods", inPool, underKubelet("extraConfig: {maxPods: 43}, image: "+pushImage(nodes[0], "fleet", "1.34.3")), "")
+	admin.nodePatch("pods", inPool, underKubelet("extraConfig: {maxPods: 43}, image: "+pushImage(nodes[0], "fleet", currentVersion())), "")
 	admin.prints("keelson cluster status", "1/3")
 	admin.must(r.Cluster.StopAPIServer())
 	admin.must(r.Cluster.StartAPIServer(admin.ctx()))
-	assert.Equal(t, 3, strings.Count(admin.sh(awaiting), "1.34.3"))
+	assert.Equal(t, 3, strings.Count(admin.sh(awaiting), currentVersion()))
 	assert.Equal(t, 1, mostDown())
 
 	t.Log("A node whose agent is killed while it holds a slot halts the rollout until it returns")

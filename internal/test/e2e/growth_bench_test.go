@@ -38,7 +38,7 @@ func BenchmarkResourceGrowth(b *testing.B) {
 	n.must(err)
 	n.must(ip.Start())
 
-	agent, pid, image, made, metrics := n.agent(), n.agentPID(), pushImage(n, "growth", newerKubelet), 0, map[string]float64{}
+	agent, pid, image, made, metrics := n.agent(), n.agentPID(), pushImage(n, "growth", currentVersion()), 0, map[string]float64{}
 
 	for _, stage := range []struct {
 		name  string

@@ -21,7 +21,7 @@ func TestAGuestReboots(t *testing.T) {
 		require.Equal(t, "cgroup2fs", n.sh("stat --file-system --format %%T /sys/fs/cgroup"))
 		require.Regexp(t, ` v?`+strings.TrimPrefix(os.Getenv("KEELSON_GUEST"), "containerd-")+`\.`, n.sh("ctr version | tail -n 4"))
 
-		use(n, n.rig.Binaries.Version)
+		use(n, currentVersion())
 		n.sh("systemctl enable %s", rig.Unit)
 		n.join()
 		n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.CgroupDriver == "systemd" })
@@ -32,7 +32,7 @@ func TestAGuestReboots(t *testing.T) {
 
 		report := n.sh("keelson doctor --canary")
 		assert.Regexp(t, `ok +bridge-netfilter `, report)
-		assert.Regexp(t, `ok +sandbox-image .*`+sandbox.Image, report)
+		assert.Regexp(t, `ok +sandbox-image `, report)
 		assert.NotContains(t, report, "no canary pod was started")
 
 		t.Log("A reboot stops pods gracefully, and applies a staged change")

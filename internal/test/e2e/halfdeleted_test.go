@@ -17,7 +17,7 @@ func TestAHalfDeletedTaskDoesNotBlockTheKubelet(t *testing.T) {
 	t.Parallel()
 
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "half"})
-	useImage(n, "1.34.3")
+	useImage(n, currentVersion())
 
 	pid := n.join()
 

@@ -316,6 +316,21 @@ func staticPod(name string) string {
 	return fmt.Sprintf("{metadata: {name: %s}, spec: {terminationGracePeriodSeconds: 1, containers: [{name: main, image: %q, imagePullPolicy: Never}]}}", name, sandbox.Image)
 }
 
+// currentVersion is the release of Kubernetes under test, and previousVersion is the one that tests upgrade from.
+func currentVersion() string {
+	r, _ := shared()
+
+	return r.Binaries.Version
+}
+
+func previousVersion() string {
+	r, _ := shared()
+
+	return r.Binaries.PreviousVersion()
+}
+
+func currentMinor() string { return currentVersion()[:strings.LastIndex(currentVersion(), ".")] }
+
 func kubeletBinary(t testing.TB, version string) string {
 	binary, err := provision.Kubelet(t.Context(), os.Stderr, version)
 	require.NoError(t, err)

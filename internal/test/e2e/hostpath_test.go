@@ -91,7 +91,7 @@ func (n *node) restartWithOwnMount() {
 func TestHostPathVolumesKeepTheirData(t *testing.T) {
 	underEachRunner(t, sandbox.HostOptions{Name: "hostpath"}, func(t *testing.T, n *node, use installer) {
 		n.sh("mkdir -p /srv/plain /srv/linked /srv/pod-logs /mnt/late; ln -s /srv/linked /link; ln -s /srv/pod-logs /var/log/pods")
-		use(n, "1.33.4")
+		use(n, previousVersion())
 		n.join()
 		n.sh("mount -t tmpfs late /mnt/late; mkdir /mnt/late/disk")
 
@@ -109,7 +109,7 @@ func TestHostPathVolumesKeepTheirData(t *testing.T) {
 		}{
 			{"first", func() {}},
 			{"restarted", n.restartWithOwnMount},
-			{"upgraded", func() { n.sh("rm -f /etc/keelson/patches/mount.yaml"); use(n, "1.34.3"); n.apply() }},
+			{"upgraded", func() { n.sh("rm -f /etc/keelson/patches/mount.yaml"); use(n, currentVersion()); n.apply() }},
 		} {
 			step.before()
 
@@ -125,7 +125,7 @@ func TestHostPathVolumesKeepTheirData(t *testing.T) {
 		}
 
 		n.readsLocalVolume("/mnt/late/disk/sub", "first restarted upgraded\n")
-		assert.Equal(t, "Kubernetes v1.34.3", n.sh("/proc/%d/exe --version", n.healthy()))
+		assert.Equal(t, "Kubernetes v"+currentVersion(), n.sh("/proc/%d/exe --version", n.healthy()))
 
 		t.Log("The last kubelet unmounts what the earlier ones mounted")
 		n.must(n.rig.Cluster.Core().Pods("default").DeleteCollection(n.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name}))
@@ -143,7 +143,7 @@ func (n *node) keepsTheReleasesSnapshot(release string) {
 	t, dirs := n.t, hostDirs{"/srv/data": corev1.HostPathDirectoryOrCreate}
 
 	n.must(n.WriteFile(releaseDropIn, []byte("[Service]\nExecStart=\nExecStart="+release+"/keelsond\n"), 0o644))
-	useImage(n, "1.34.3")
+	useImage(n, currentVersion())
 	pid := n.join()
 	n.reads(n.appendLine("old", dirs), "old\n")
 	n.sh("test ! -e /srv/data/sub/file")

@@ -21,7 +21,7 @@ const (
 
 func TestTheNodesName(t *testing.T) {
 	underEachRunner(t, sandbox.HostOptions{Name: "name"}, func(t *testing.T, n *node, use installer) {
-		use(n, "1.34.3")
+		use(n, currentVersion())
 
 		pid := n.join()
 		identity := n.sh("cat " + clientCertificate)
@@ -48,7 +48,7 @@ func TestTheNodesName(t *testing.T) {
 
 func TestTheNodesCertificates(t *testing.T) {
 	underEachRunner(t, sandbox.HostOptions{Name: "certs"}, func(t *testing.T, n *node, use installer) {
-		use(n, "1.34.3")
+		use(n, currentVersion())
 
 		t.Log("An expired serving certificate that a kubelet generated is replaced, and an invalid token is reported")
 

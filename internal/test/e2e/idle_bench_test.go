@@ -76,7 +76,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 
 	for runner, use := range map[string]installer{"process": useBinary, "container": useImage} {
 		n := nodeWithKubelets(b, sandbox.HostOptions{Name: "idle-" + runner})
-		use(n, newerKubelet)
+		use(n, currentVersion())
 
 		nodes[runner] = &watched{node: n, kubelet: n.join(), agent: n.agentPID()}
 		n.runPod()

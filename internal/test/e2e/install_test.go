@@ -274,7 +274,7 @@ git add --all; git -c user.name=test -c user.email=test@keelson.invalid -c commi
 
 		n.sh("keelson service restart")
 		n.reads(n.appendLine("process", hostDirs{"/data": corev1.HostPathDirectoryOrCreate}), "process\n")
-		useImage(n, "1.34.3")
+		useImage(n, currentVersion())
 		n.apply()
 		n.reads(n.appendLine("image", hostDirs{"/data": corev1.HostPathDirectory}), "process image\n")
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/keelson-project/keelson/internal/test/sandbox"
-	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
 // newKubeadmSite sets up a cluster with kubeadm's init phases, and returns kubeadm's join command.
@@ -35,7 +34,7 @@ failSwapOn: false
 maxPods: 77
 kubeReserved: {memory: 200Mi}
 %s
-`, address, provision.KubernetesVersion, endpoint, roomyDisk))
+`, address, currentVersion(), endpoint, roomyDisk))
 	s.admin.sh(`for phase in bootstrap-token "upload-config all"; do kubeadm init phase $phase --config /kubeadm.yaml --kubeconfig ~/.kube/config; done`)
 
 	line := s.admin.sh("kubeadm token create --print-join-command --kubeconfig ~/.kube/config")

@@ -119,7 +119,7 @@ func TestStandaloneNeedsNoCluster(t *testing.T) {
 func TestEachMissingPrerequisiteIsAwaited(t *testing.T) {
 	t.Parallel()
 
-	n := newNode(t, sandbox.HostOptions{Name: "late", NoContainerd: true, NoKubelet: true, Dirs: []string{filepath.Dir(kubeletBinary(t, "1.34.3"))}})
+	n := newNode(t, sandbox.HostOptions{Name: "late", NoContainerd: true, NoKubelet: true, Dirs: []string{filepath.Dir(kubeletBinary(t, currentVersion()))}})
 	n.sh("mv /etc/keelson/config.yaml /tmp; hostname localhost")
 	n.start()
 	n.firstLine("waiting for /etc/keelson/config.yaml")
@@ -132,7 +132,7 @@ func TestEachMissingPrerequisiteIsAwaited(t *testing.T) {
 		awaited string
 		arrive  func()
 	}{
-		{"a kubelet on PATH", func() { n.sh("ln -s %s /usr/local/bin/kubelet", kubeletBinary(t, "1.34.3")) }},
+		{"a kubelet on PATH", func() { n.sh("ln -s %s /usr/local/bin/kubelet", kubeletBinary(t, currentVersion())) }},
 		{"containerd at unix:///run/containerd/containerd.sock", func() { n.must(n.StartContainerd(n.ctx())) }},
 		{"an address for the node: the host has " + n.Address.String(), func() { n.sh("ip address add 198.51.100.201/24 dev eth0") }},
 		{`a hostname: the hostname "localhost"`, func() { n.sh("hostname %s", n.Name) }},

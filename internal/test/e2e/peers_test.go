@@ -77,7 +77,7 @@ func (n *node) putFile(path, text string) {
 
 // mirrorKubeletImage serves the default kubelet image from the sandbox's registry instead of ghcr.io.
 func (n *node) mirrorKubeletImage() {
-	pushImage(n, "siderolabs/kubelet", provision.KubernetesVersion)
+	pushImage(n, "siderolabs/kubelet", currentVersion())
 	n.sh(`cd /etc/containerd/certs.d; mkdir ghcr.io; sed 's/^\[host\.\(.*\)\]$/server = \1/' %s/hosts.toml > ghcr.io/hosts.toml`, sandbox.RegistryName)
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/keelson-project/keelson/internal/test/sandbox"
-	"github.com/keelson-project/keelson/internal/test/sandbox/provision"
 )
 
 // shop lists each object before the objects that it depends on.
@@ -134,7 +133,7 @@ func (s *site) joinBareHost(line string) {
 		assert.Contains(t, out, want)
 	}
 
-	assert.Contains(t, n.sh("cat /etc/keelson/config.yaml"), "image: ghcr.io/siderolabs/kubelet:v"+provision.KubernetesVersion)
+	assert.Contains(t, n.sh("cat /etc/keelson/config.yaml"), "image: ghcr.io/siderolabs/kubelet:v"+currentVersion())
 	assert.Contains(t, n.sh("cat /etc/keelson/patches/00-cluster.yaml"), "- 10.96.0.0/12")
 	assert.Equal(t, "00-cluster.yaml\ndisk.yaml", n.sh("ls /etc/keelson/patches"))
 	assert.Contains(t, n.sh("%s --wait ready --timeout 1s 2>&1", line), "no pod network yet")

@@ -60,7 +60,7 @@ func TestDamageIsRepaired(t *testing.T) {
 	t.Parallel()
 
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "repair"})
-	useBinary(n, "1.34.3")
+	useBinary(n, currentVersion())
 	n.patch("gates", "extraConfig: {featureGates: {KubeletEnsureSecretPulledImages: true, ResourceHealthStatus: true}}")
 	n.join()
 	n.runPod()

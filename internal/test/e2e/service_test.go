@@ -38,7 +38,7 @@ func pushImage(n *node, repository, version string) string {
 }
 
 func nodeWithKubelets(t testing.TB, options sandbox.HostOptions) *node {
-	options.NoKubelet, options.Dirs = true, []string{filepath.Dir(kubeletBinary(t, "1.33.4")), filepath.Dir(kubeletBinary(t, "1.34.3"))}
+	options.NoKubelet, options.Dirs = true, []string{filepath.Dir(kubeletBinary(t, previousVersion())), filepath.Dir(kubeletBinary(t, currentVersion()))}
 
 	return newNode(t, options)
 }
@@ -59,7 +59,7 @@ func underEachRunner(t *testing.T, options sandbox.HostOptions, test func(*testi
 
 func TestTheKubeletStaysUp(t *testing.T) {
 	underEachRunner(t, sandbox.HostOptions{Name: "up"}, func(t *testing.T, n *node, use installer) {
-		use(n, "1.34.3")
+		use(n, currentVersion())
 
 		pid := n.join()
 		n.runPod()
@@ -102,7 +102,7 @@ func TestTheKubeletStaysUp(t *testing.T) {
 
 func TestChangesKeepThePods(t *testing.T) {
 	underEachRunner(t, sandbox.HostOptions{Name: "change", SystemdCgroups: true}, func(t *testing.T, n *node, use installer) {
-		use(n, "1.33.4")
+		use(n, previousVersion())
 		n.write("patches/pod.yaml", "machine: {pods: ["+staticPod("static")+"]}")
 		n.join()
 
@@ -139,9 +139,9 @@ func TestChangesKeepThePods(t *testing.T) {
 		}
 
 		t.Log("An upgrade keeps the pod's containers")
-		use(n, "1.34.3")
+		use(n, currentVersion())
 		n.apply()
-		n.prints("kubectl --kubeconfig "+n.rig.Cluster.Kubeconfig+" get node "+n.Name, "v1.34.3")
+		n.prints("kubectl --kubeconfig "+n.rig.Cluster.Kubeconfig+" get node "+n.Name, "v"+currentVersion())
 		n.ready(n.Name)
 		n.runs("static-"+n.Name, 2)
 
@@ -156,7 +156,7 @@ func TestSwitchingRunnersLeavesOneKubelet(t *testing.T) {
 	t.Parallel()
 
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "switch"})
-	useBinary(n, "1.34.3")
+	useBinary(n, currentVersion())
 
 	pid := n.join()
 	n.runPod()
@@ -168,7 +168,7 @@ func TestSwitchingRunnersLeavesOneKubelet(t *testing.T) {
 	}{{useImage, "1"}, {useBinary, "0"}} {
 		// The agent that switches is not the one that started the old kubelet.
 		n.killAgent()
-		step.use(n, "1.34.3")
+		step.use(n, currentVersion())
 		n.start()
 
 		pid = n.replaced(pid)
@@ -179,11 +179,11 @@ func TestSwitchingRunnersLeavesOneKubelet(t *testing.T) {
 	assert.Equal(t, containers, n.containers(n.Name))
 
 	t.Log("A binary that the package manager replaced is pending until apply")
-	useBinary(n, "1.33.4")
+	useBinary(n, previousVersion())
 	assert.Contains(t, n.sh("keelson status"), "the kubelet on PATH has been replaced")
 	n.sh("kill -9 %d", pid)
-	assert.Equal(t, "Kubernetes v1.34.3", n.sh("/proc/%d/exe --version", n.replaced(pid)))
-	assert.Equal(t, "Kubernetes v1.33.4", n.sh("/proc/%d/exe --version", n.apply()))
+	assert.Equal(t, "Kubernetes v"+currentVersion(), n.sh("/proc/%d/exe --version", n.replaced(pid)))
+	assert.Equal(t, "Kubernetes v"+previousVersion(), n.sh("/proc/%d/exe --version", n.apply()))
 }
 
 func TestOperatorCommands(t *testing.T) {

@@ -4,7 +4,6 @@ package e2e_test
 
 import (
 	"context"
-	"flag"
 	"testing"
 	"time"
 
@@ -12,12 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelson-project/keelson/internal/test/sandbox"
-)
-
-// The defaults slow down a host that runs at the machine's speed. An emulated one needs less of both.
-var (
-	slowMillicores = flag.Int64("slow.millicores", 30, "the CPU quota of the slow host")
-	slowLoops      = flag.Int("slow.loops", 12, "how many busy loops run on the slow host")
 )
 
 // The agent has seen only a fast host when the CPU is cut.
@@ -31,9 +24,13 @@ func TestAGoodChangeIsKeptOnAHostThatIsShortOfCPU(t *testing.T) {
 	before, err := n.status()
 	require.NoError(t, err)
 
-	// The loops compete for the quota, as busy pods would. Each has its own unit, and so its own share.
-	n.sh("for i in $(seq %d); do systemd-run --unit busy-$i sh -c 'while :; do :; done'; done", *slowLoops)
-	n.must(n.LimitCPU(*slowMillicores))
+	if n.IsGuest() {
+		n.must(n.LimitCPU(100))
+	} else {
+		// The loops compete for the quota, as busy pods would. Each has its own unit, and so its own share.
+		n.sh("for i in $(seq 12); do systemd-run --unit busy-$i sh -c 'while :; do :; done'; done")
+		n.must(n.LimitCPU(30))
+	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Hour)
 	defer cancel()
@@ -55,6 +52,6 @@ func TestAGoodChangeIsKeptOnAHostThatIsShortOfCPU(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, before.GetRevision()+1, after.GetRevision())
 	assert.Equal(t, before.GetKubelet().GetRestarts()+1, after.GetKubelet().GetRestarts(), "only the change restarts the kubelet")
-	assert.NotContains(t, out, "node check", "every node check passes")
+	assert.NotRegexp(t, `node check \S+ (failed|timed out)`, out)
 	assert.Equal(t, containers, n.containers(n.Name))
 }

@@ -11,8 +11,6 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
-const olderKubelet, newerKubelet = "1.33.4", "1.34.3"
-
 // lastLine ends each file of the soak's config, so that a partly written file can be detected.
 const lastLine = "\n# end\n"
 
@@ -148,7 +146,7 @@ func (s *soak) reapplyEdit(wanted settings, hangup bool) {
 
 func (s *soak) changeVersion(int) (settings, *keelsonv1.ApplyRequest) {
 	next := s.now.settings
-	next.version = map[string]string{olderKubelet: newerKubelet, newerKubelet: olderKubelet}[next.version]
+	next.version = map[string]string{previousVersion(): currentVersion(), currentVersion(): previousVersion()}[next.version]
 
 	return s.patchTo(next, "kubelet")
 }

@@ -89,7 +89,7 @@ func newSoak(t *testing.T, runner, spare string) *soak {
 
 	var sizes []int64
 
-	for _, version := range []string{olderKubelet, newerKubelet} {
+	for _, version := range []string{previousVersion(), currentVersion()} {
 		binary := kubeletBinary(t, version)
 		info, err := os.Stat(binary)
 		s.must(err)
@@ -101,7 +101,7 @@ func newSoak(t *testing.T, runner, spare string) *soak {
 	}
 
 	s.mountDisk()
-	s.now.settings = settings{pods: 100, version: newerKubelet}
+	s.now.settings = settings{pods: 100, version: currentVersion()}
 
 	for name, text := range s.filesOf(s.now.settings) {
 		s.write(name, text)

@@ -43,7 +43,7 @@ func TestTheStatusNamesAFaultOfTheHost(t *testing.T) {
 	n := newNode(t, sandbox.HostOptions{Name: "blame-host"})
 	n.patch("quick", "extraConfig: {nodeStatusUpdateFrequency: 1s, failSwapOn: true}")
 	n.join()
-	n.prints("keelson status", "Ready; API server 1.34")
+	n.prints("keelson status", "Ready; API server "+currentMinor())
 
 	n.must(n.StopContainerd(n.ctx()))
 	n.blames("waiting for containerd at unix:///run/containerd/containerd.sock")

@@ -32,7 +32,7 @@ func newTalosSite(t *testing.T) (*site, string) {
 	dir := t.TempDir()
 
 	out, err := exec.CommandContext(t.Context(), talosctl, "gen", "config", "test", common.Cluster.Endpoint,
-		"--kubernetes-version", provision.KubernetesVersion, "--output", dir).CombinedOutput()
+		"--kubernetes-version", currentVersion(), "--output", dir).CombinedOutput()
 	require.NoError(t, err, string(out))
 
 	var controlPlane struct {

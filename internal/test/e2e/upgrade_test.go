@@ -73,10 +73,10 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 func TestARolledBackUpgradeIsNotRepeated(t *testing.T) {
 	t.Parallel()
 
-	const warning = "the kubelet on PATH is version 1.34.3, which was rolled back at revision %d, so the node keeps 1.33.4; run `keelson apply --upgrade-kubelet`"
+	warning := "the kubelet on PATH is version " + currentVersion() + ", which was rolled back at revision %d, so the node keeps " + previousVersion() + "; run `keelson apply --upgrade-kubelet`"
 
 	n := nodeWithKubelets(t, sandbox.HostOptions{Name: "pinned"})
-	n.sh("install %s /usr/bin/kubelet", kubeletBinary(t, "1.33.4"))
+	n.sh("install %s /usr/bin/kubelet", kubeletBinary(t, previousVersion()))
 	n.hostConfig("probation: 1s")
 	n.join()
 
@@ -89,13 +89,13 @@ func TestARolledBackUpgradeIsNotRepeated(t *testing.T) {
 	}
 
 	t.Log("A plain apply upgrades, here to a kubelet that is earlier on PATH, and a rollback undoes that")
-	useBinary(n, "1.34.3")
+	useBinary(n, currentVersion())
 	n.sh("cp -r /etc/keelson /config; keelson apply -f /config")
-	runs("1.34.3")
+	runs(currentVersion())
 	n.sh("keelson rollback")
-	runs("1.33.4")
+	runs(previousVersion())
 	assert.Contains(t, n.sh("keelson apply -f /config 2>&1"), fmt.Sprintf(warning, 3))
-	runs("1.33.4")
+	runs(previousVersion())
 
 	t.Log("The upgrade is asked for again, and is rolled back automatically")
 	n.patch("bad", diesAtStart)
@@ -115,12 +115,12 @@ func TestARolledBackUpgradeIsNotRepeated(t *testing.T) {
 		func() { n.must(n.Reboot(n.ctx())); n.start() },
 	} {
 		step()
-		runs("1.33.4")
+		runs(previousVersion())
 		assert.Contains(t, n.sh("keelson status"), fmt.Sprintf(warning, 4))
 	}
 
 	n.sh("keelson apply --upgrade-kubelet")
-	runs("1.34.3")
+	runs(currentVersion())
 	assert.NotContains(t, n.sh("keelson status"), "--upgrade-kubelet")
 }
 

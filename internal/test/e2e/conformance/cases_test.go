@@ -26,9 +26,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// eachKubelet runs a test for three releases, or for those in KUBELET_VERSIONS.
+// eachKubelet runs a test for two old releases and the one under test, or for those in KUBELET_VERSIONS.
 func eachKubelet(t *testing.T, test func(t *testing.T, version, binary string)) {
-	for version := range strings.FieldsSeq(cmp.Or(os.Getenv("KUBELET_VERSIONS"), "1.25.3 1.31.4 1.34.3")) {
+	current, err := provision.Version(t.Context())
+	require.NoError(t, err)
+
+	for version := range strings.FieldsSeq(cmp.Or(os.Getenv("KUBELET_VERSIONS"), "1.25.3 1.31.4 "+current)) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 

@@ -4,11 +4,21 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
+
+// Version returns the release of Kubernetes under test.
+func Version(ctx context.Context) (string, error) {
+	p, err := newProvisioner(ctx, io.Discard)
+	if err != nil {
+		return "", err
+	}
+	return p.version, nil
+}
 
 // useKubelet makes a kubelet's release the one under test. The other programs of that release are
 // taken from the kubelet's directory if they are there.
