@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -84,6 +86,8 @@ func (t target) checkHeartbeat(ctx context.Context) Result {
 	age, period := time.Since(renewed), time.Duration(t.Settings.NodeLeaseDurationSeconds)*time.Second/4
 
 	switch faults := t.HeartbeatFaults(); {
+	case apierrors.IsNotFound(err) && s.Connected() && !clock.SlowdownOf(ctx).Exceeds(time.Since(s.Service.Started)-period, slack):
+		return warning("the Node has just registered, and the kubelet has not created its Lease yet")
 	case err != nil:
 		return failed("the node's Lease cannot be read from %w", err)
 	case renewed.Before(s.Service.Started) || clock.SlowdownOf(ctx).Exceeds(age-period, slack):

@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
@@ -118,6 +120,15 @@ func TestHeartbeat(t *testing.T) {
 	assert.Regexp(t, "failed: the kubelet has not renewed its Lease", check(30*time.Second, ""))
 	assert.Regexp(t, "warning: .*only every 15m", check(30*time.Second, `"nodeLeaseDurationSeconds":3600`))
 	assert.Regexp(t, "failed", check(2*time.Minute, `"nodeLeaseDurationSeconds":3600`), "that was the previous kubelet")
+
+	fresh := newTarget(t, `"nodeLeaseDurationSeconds":3600`)
+	fresh.LeaseRenewed = func(context.Context) (time.Time, error) {
+		return time.Time{}, fmt.Errorf("the API server: %w", apierrors.NewNotFound(schema.GroupResource{Resource: "leases"}, "node"))
+	}
+	assert.Regexp(t, "warning: the Node has just registered", fresh.checkHeartbeat(t.Context()).String())
+
+	fresh.Settings.NodeLeaseDurationSeconds = 40
+	assert.Regexp(t, "failed: .*not found", fresh.checkHeartbeat(t.Context()).String(), "the kubelet has had enough time")
 
 	away := newTarget(t, "")
 	require.NoError(t, away.State.Destroy(t.Context(), k8s.NewNodeStatus(connected()).Metadata()))
