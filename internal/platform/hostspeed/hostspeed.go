@@ -21,6 +21,8 @@ const (
 	usualTime = 30 * time.Millisecond
 	// A result is reused for this many times as long as it took, so that measuring adds little to the load.
 	reuse = 20
+	// maxIOSlowdown is lower than the limit for the CPU, because one task, such as a backup, can wait for I/O all the time.
+	maxIOSlowdown = 10
 )
 
 // Measured returns a context whose timeouts follow this host's speed. Nothing is measured until one of them asks.
@@ -53,7 +55,7 @@ func (m *meter) slowdown() int {
 	// A host whose tasks are stalled for nine tenths of the time is ten times slower.
 	if period := time.Since(m.stallsAt); period >= time.Second/2 {
 		total := m.stalled()
-		m.stalls = int(period / max(period-(total-m.stalledTotal), period/clock.MaxSlowdown))
+		m.stalls = int(period / max(period-(total-m.stalledTotal), period/maxIOSlowdown))
 		m.stallsAt, m.stalledTotal = time.Now(), total
 	}
 

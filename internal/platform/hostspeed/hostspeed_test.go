@@ -38,7 +38,7 @@ func TestTheSlowdownFollowsWaitsForIO(t *testing.T) {
 		slowdown := clock.Slowdown((&meter{work: func() {}, stalled: func() time.Duration { return total }}).slowdown)
 		assert.EqualValues(t, 1, slowdown.Factor(), "earlier stalls do not count")
 
-		for stall, want := range map[time.Duration]int{0: 1, 400: 1, 900: 10, 1000: clock.MaxSlowdown, 1100: clock.MaxSlowdown} {
+		for stall, want := range map[time.Duration]int{0: 1, 400: 1, 800: 5, 1000: 10, 1100: 10} {
 			time.Sleep(time.Second)
 
 			total += stall * time.Millisecond
