@@ -53,6 +53,8 @@ type machine struct {
 	// failing decides whether a node check fails under a kubelet with this maxPods. checked lists each run.
 	failing func(check string, maxPods int) bool
 	checked []string
+	// timesOutAt is the maxPods under which every node check times out.
+	timesOutAt int
 	// allDie makes every kubelet die, and stalled makes it fail its health probe.
 	allDie, stalled bool
 	// slowdown is how many times slower than usual the host is.
@@ -163,7 +165,9 @@ func (m *machine) Checks(_ map[string]k8s.PodStatusSpec, current, previous []mac
 
 			m.do(func() { m.checked = append(m.checked, fmt.Sprint(name, " ", k.launch.Settings.MaxPods)) })
 
-			if failing := locked(m, &m.failing); failing != nil && failing(name, int(k.launch.Settings.MaxPods)) {
+			if locked(m, &m.timesOutAt) == int(k.launch.Settings.MaxPods) {
+				return nodecheck.Result{Status: host.CheckUnknown}
+			} else if failing := locked(m, &m.failing); failing != nil && failing(name, int(k.launch.Settings.MaxPods)) {
 				return nodecheck.Result{Status: host.CheckFailed, Message: "broken hunter2"}
 			}
 

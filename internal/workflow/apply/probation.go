@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
 )
 
 // newTrial takes the longer probation and the checks of both revisions, so that a change cannot weaken its own trial.
@@ -78,7 +79,13 @@ func (a *activator) prepareTrial(ctx context.Context, c *change) error {
 	}
 
 	c.trial.Baseline = probation.Measure(ctx, checks)
-	c.trial.Baseline[nodecheck.NewPod] = c.trial.Baseline[nodecheck.NewPod] || c.canaryAssumed
+
+	if c.canaryAssumed {
+		c.trial.Baseline[nodecheck.NewPod] = host.CheckOK
+	} else if !before.Service.Healthy {
+		c.trial.Baseline[nodecheck.NewPod] = host.CheckFailed
+	}
+
 	c.trial.Began = time.Now()
 
 	return nil
@@ -95,7 +102,7 @@ func (a *activator) runTrial(ctx context.Context, c *change) error {
 
 		again := a.newTrial(&c.revision, a.store.Good(), a.observeNode(ctx, c), c.checked.DisruptsPods)
 		again.MustReport, again.Baseline = c.trial.MustReport, c.trial.Baseline
-		again.Baseline[nodecheck.NewPod], c.trial = false, again
+		again.Baseline[nodecheck.NewPod], c.trial = host.CheckFailed, again
 
 		if err = a.publishConfig(ctx, &c.revision, config.Identity{}); err == nil {
 			findings, err = c.trial.Run(ctx, a.State, progress)
@@ -117,7 +124,7 @@ func (a *activator) canaryFailsWithout(ctx context.Context, c *change) bool {
 
 	trial := a.newTrial(good, good, a.observeNode(ctx, c), true)
 	all := trial.Checks
-	trial.Length, trial.MustReport, trial.Baseline = 0, c.trial.MustReport, probation.Baseline{nodecheck.NewPod: true}
+	trial.Length, trial.MustReport, trial.Baseline = 0, c.trial.MustReport, probation.Baseline{nodecheck.NewPod: host.CheckOK}
 	trial.Checks = func() ([]nodecheck.Check, error) {
 		checks, err := all()
 

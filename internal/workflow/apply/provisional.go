@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/config"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -33,7 +34,7 @@ func (a *activator) markProvisional(c *change) {
 	case r.Provisional == nil && !before.Live() && !a.store.Good().Config.Node.SkipRegistration:
 		// Only the checks that need the API server count. Pods often fail for a while because of the outage itself.
 		r.Provisional = &store.Provisional{Fallback: a.store.Good().Number, Before: *r.Before, Conditions: map[string]string{}, Checks: map[string]bool{
-			nodecheck.NewPod: c.trial.Baseline[nodecheck.NewPod], nodecheck.KubeletAPI: c.trial.Baseline[nodecheck.KubeletAPI], nodecheck.Heartbeat: true,
+			nodecheck.NewPod: c.trial.Baseline.Passed(nodecheck.NewPod), nodecheck.KubeletAPI: c.trial.Baseline.Passed(nodecheck.KubeletAPI), nodecheck.Heartbeat: true,
 		}}
 
 		for _, condition := range before.Node.Conditions {
@@ -124,14 +125,21 @@ func (a *activator) secondTrial(ctx context.Context, r, fallback *store.Revision
 
 	trial := a.newTrial(r, fallback, before, false)
 	all := trial.Checks
-	trial.MustReport, trial.Baseline = true, r.Provisional.Checks
+	trial.MustReport, trial.Baseline = true, probation.Baseline{}
+
+	for name, passed := range r.Provisional.Checks {
+		if passed {
+			trial.Baseline[name] = host.CheckOK
+		}
+	}
+
 	trial.Checks = func() ([]nodecheck.Check, error) {
 		checks, err := all()
 		if i := slices.IndexFunc(checks, nodecheck.Check.IsCanary); i >= 0 {
 			checks[i].Grace = canaryGrace
 		}
 
-		return slices.DeleteFunc(checks, func(check nodecheck.Check) bool { return !trial.Baseline[check.Name] }), err
+		return slices.DeleteFunc(checks, func(check nodecheck.Check) bool { return !trial.Baseline.Passed(check.Name) }), err
 	}
 
 	return trial

@@ -17,8 +17,20 @@ import (
 // retryInterval is the pause before a failed check runs again.
 const retryInterval = time.Second
 
-// Baseline says, by name, whether each node check passed before a change. One that was skipped counts as passed.
-type Baseline map[string]bool
+// Baseline has, by name, the result of each node check before a change.
+type Baseline map[string]host.CheckResult
+
+// Passed is true for a check that was skipped too, and false for one that did not run.
+func (b Baseline) Passed(name string) bool {
+	status, ran := b[name]
+
+	return ran && !nodecheck.Result{Status: status}.Failed()
+}
+
+// blames reports whether a result fails the change. A timeout before it excuses only another timeout.
+func (b Baseline) blames(check nodecheck.Check, now nodecheck.Result) bool {
+	return now.Failed() && !check.Advisory && (b.Passed(check.Name) || b[check.Name] == host.CheckUnknown && now.Status == host.CheckFailed)
+}
 
 // Measure runs the checks. One that fails gets a second attempt, because a failure by chance would excuse the change.
 func Measure(ctx context.Context, checks []nodecheck.Check) Baseline {
@@ -26,10 +38,10 @@ func Measure(ctx context.Context, checks []nodecheck.Check) Baseline {
 
 	for range 2 {
 		for i, result := range nodecheck.RunAll(ctx, checks) {
-			baseline[checks[i].Name] = !result.Failed()
+			baseline[checks[i].Name] = result.Status
 		}
 
-		checks = xslices.Filter(checks, func(check nodecheck.Check) bool { return !baseline[check.Name] && !check.Advisory })
+		checks = xslices.Filter(checks, func(check nodecheck.Check) bool { return !baseline.Passed(check.Name) && !check.Advisory })
 	}
 
 	return baseline
@@ -87,10 +99,9 @@ func (b Baseline) compare(ctx context.Context, checks []nodecheck.Check, finding
 // settle repeats a check that would fail the change, until it passes or its grace period is over. Any other
 // check, such as that of a new static pod, is repeated only until it passes or has an error to show.
 func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.Result, error) {
-	required := b[check.Name] && !check.Advisory
 	result := check.Run(ctx)
 
-	for grace := clock.NewDeadline(time.Now(), check.Grace); result.Failed() && (required || result.Pending) && !grace.Passed(time.Now(), clock.SlowdownOf(ctx)); {
+	for grace := clock.NewDeadline(time.Now(), check.Grace); (b.blames(check, result) || result.Pending) && !grace.Passed(time.Now(), clock.SlowdownOf(ctx)); {
 		if !clock.Sleep(ctx, retryInterval) {
 			break
 		}
@@ -99,7 +110,7 @@ func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.
 	}
 
 	// A cancelled check says nothing about the node.
-	if ctx.Err() != nil || !required || !result.Failed() {
+	if ctx.Err() != nil || !b.blames(check, result) {
 		return result, ctx.Err()
 	}
 
@@ -109,12 +120,14 @@ func (b Baseline) settle(ctx context.Context, check nodecheck.Check) (nodecheck.
 // Notes describes, for a change that has passed, the checks that fail without being its fault, and those that tested less than usual.
 func (f Findings) Notes(before Baseline) (notes []string) {
 	for name, result := range f {
-		switch passedBefore, ranBefore := before[name]; {
+		switch earlier, ranBefore := before[name]; {
 		case !result.Failed() && result.Limited:
 			notes = append(notes, fmt.Sprintf("node check %s: %s", name, result.Message))
 		case !result.Failed():
-		case passedBefore:
+		case before.Passed(name):
 			notes = append(notes, fmt.Sprintf("the advisory node check %s %s: %s", name, verdict(result), result.Message))
+		case ranBefore && earlier != result.Status:
+			notes = append(notes, fmt.Sprintf("the node check %s %s, and did not pass before the change either: %s", name, verdict(result), result.Message))
 		case ranBefore:
 			notes = append(notes, fmt.Sprintf("the node check %s %s, as it did before the change: %s", name, verdict(result), result.Message))
 		default:

@@ -144,7 +144,7 @@ func TestACheckThatKeepsTimingOutDoesNotPassAChange(t *testing.T) {
 		st := state.WrapCore(engine.NewState())
 		require.NoError(t, st.Create(t.Context(), runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{State: runtime.ServiceRunning, PID: 2, Healthy: true, Revision: 2})))
 
-		trial := probation.Trial{Revision: 2, Began: time.Now(), Baseline: probation.Baseline{"a": true}, Checks: func() ([]nodecheck.Check, error) {
+		trial := probation.Trial{Revision: 2, Began: time.Now(), Baseline: probation.Baseline{"a": host.CheckOK}, Checks: func() ([]nodecheck.Check, error) {
 			return []nodecheck.Check{{Name: "a", Grace: 10 * time.Second, Run: func(context.Context) nodecheck.Result {
 				return nodecheck.Result{Status: host.CheckUnknown, Message: "no answer"}
 			}}}, nil
