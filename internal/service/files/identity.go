@@ -170,14 +170,14 @@ func (u *update) relink() error {
 
 // backUpExpired backs up an expired certificate that the kubelet is about to replace. The certificate also stays in
 // use until then, because it holds the node's name, and because only the clock may be wrong. It ends up behind a
-// link, since the kubelet cannot replace a plain file.
+// link, since the kubelet cannot replace a plain file. The backup comes last, so that an interrupted attempt is repeated.
 func (u *update) backUpExpired() error {
 	certificate := u.tree.certificate(clientCertificate)
 	backup := clientCertificate + backupSuffix(certificate.NotBefore)
 
 	if u.launch.Secrets.BootstrapToken == "" || certificate.NotAfter.After(u.now) || u.tree.read(backup) != nil {
 		return nil
-	} else if err := u.tree.replaceCertificate(u.tree.read(clientCertificate), certificate.NotBefore); err != nil {
+	} else if err := u.tree.storeCertificate(u.tree.read(clientCertificate), certificate.NotBefore, clientCertificate, backup); err != nil {
 		return fmt.Errorf("back up the expired identity: %w", err)
 	}
 

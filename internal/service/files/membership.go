@@ -20,22 +20,37 @@ func (t Tree) TakeIdentity(pem []byte, now time.Time) error {
 		return nil
 	}
 
-	return t.replaceCertificate(pem, now)
+	// A hard link leaves the certificate in place, and the backup of a symlink is a symlink.
+	backup := t.path(clientCertificate + backupSuffix(now))
+	if err := fsutil.Remove(backup); err != nil {
+		return err
+	} else if err := os.Link(t.path(clientCertificate), backup); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+
+	return t.storeCertificate(pem, now, clientCertificate)
 }
 
-// replaceCertificate backs up the client certificate, and links to a new file in its place. Both names have the given time.
-func (t Tree) replaceCertificate(pem []byte, now time.Time) error {
-	dated := "kubelet-client-" + now.Format("2006-01-02-15-04-05") + ".pem"
+// storeCertificate writes a client certificate to a dated file, and then points each link at it, atomically and durably.
+func (t Tree) storeCertificate(pem []byte, date time.Time, links ...string) error {
+	const temporary = kubelet.CertDir + "/.keelson-link.new"
+
+	dated := "kubelet-client-" + date.Format("2006-01-02-15-04-05") + ".pem"
 	if _, err := fsutil.WriteFile(t.path(filepath.Join(kubelet.CertDir, dated)), pem, 0o600); err != nil {
 		return err
 	}
 
-	if err := t.rename(clientCertificate, clientCertificate+backupSuffix(now)); err != nil {
-		return err
+	for _, link := range links {
+		_ = os.Remove(t.path(temporary))
+
+		if err := os.Symlink(dated, t.path(temporary)); err != nil {
+			return err
+		} else if err := fsutil.Rename(t.path(temporary), t.path(link)); err != nil {
+			return err
+		}
 	}
 
-	// If the link is lost in a power cut, relink restores it.
-	return os.Symlink(dated, t.path(clientCertificate))
+	return nil
 }
 
 // managedFiles lists the files that a launch may overwrite.

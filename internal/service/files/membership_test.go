@@ -37,6 +37,43 @@ func TestAnIdentityIsNeverRestoredAfterLeave(t *testing.T) {
 	assert.Len(t, ensure.Value(filepath.Glob(tree.path(kubelet.CertDir+"/reset/kubelet-client-2*"))), 2)
 }
 
+// A crash leaves what a reader sees at that moment.
+func TestTheClientCertificateIsNeverMissing(t *testing.T) {
+	ca, now := testpki.NewCA("cluster"), time.Now()
+	expired, expiredKey := ca.Issue("system:node:a", now.Add(time.Hour))
+	l := ensure.Value(launch.New(k8s.KubeletSpecSpec{}, k8s.KubeletSecretsSpec{BootstrapToken: "token"}, nil))
+
+	for name, replace := range map[string]func(Tree) error{
+		"expired": func(tree Tree) error {
+			return (&update{tree: tree, launch: l, now: now.Add(2 * time.Hour)}).backUpExpired()
+		},
+		"adopted": func(tree Tree) error {
+			certificate, key := ca.Issue("system:node:a", now.Add(time.Hour))
+
+			return tree.TakeIdentity([]byte(certificate+key), now)
+		},
+	} {
+		for range 10 {
+			tree, done := Tree{Root: t.TempDir()}, make(chan error, 1)
+			ensure.Value(fsutil.WriteFile(tree.path(clientCertificate), []byte(expired+expiredKey), 0o600))
+
+			go func() { done <- replace(tree) }()
+
+			var missing error
+			for len(done) == 0 && missing == nil {
+				_, missing = os.Lstat(tree.path(clientCertificate))
+			}
+
+			require.NoError(t, <-done, name)
+			require.NoError(t, missing, name)
+
+			backups := ensure.Value(filepath.Glob(tree.path(clientCertificate + backupMark + "*")))
+			require.Len(t, backups, 1, name)
+			assert.Equal(t, expired+expiredKey, string(ensure.Value(os.ReadFile(backups[0]))), name)
+		}
+	}
+}
+
 func TestRestoreUndoesALaunch(t *testing.T) {
 	tree := Tree{Root: t.TempDir()}
 	ensure.Value(fsutil.WriteFile(tree.path(kubelet.ClientCAPath), []byte("theirs"), 0o640))
