@@ -116,6 +116,21 @@ func (l *Launch) RuntimeEndpoint() string {
 	return cmp.Or(l.Flag("container-runtime-endpoint"), l.Settings.ContainerRuntimeEndpoint)
 }
 
+// SharesRuntime reports whether two launches use the same container runtime.
+func (l *Launch) SharesRuntime(other *Launch) bool {
+	return NormalizeEndpoint(l.RuntimeEndpoint()) == NormalizeEndpoint(other.RuntimeEndpoint())
+}
+
+// NormalizeEndpoint makes the spellings of one socket compare equal. /var/run is a link to /run.
+func NormalizeEndpoint(endpoint string) string {
+	socket := strings.TrimPrefix(endpoint, "unix://")
+	if strings.HasPrefix(socket, "/var/run/") {
+		socket = strings.TrimPrefix(socket, "/var")
+	}
+
+	return "unix://" + socket
+}
+
 // Listeners returns the host:port addresses that the kubelet binds.
 func (l *Launch) Listeners() []string {
 	var addresses []string

@@ -28,8 +28,9 @@ func checkPods(ctx context.Context, c *change) error {
 		return nil
 	}
 
+	// A change to another runtime may be the fix for one that is down.
 	node, err := c.readNode(ctx)
-	if err != nil {
+	if err != nil && c.last.SharesRuntime(c.Launch) {
 		return Retryable(reason.With(reason.RuntimeUnavailable, reconcile.Waiting("containerd, to list the running pods: %v", err)))
 	}
 
@@ -100,11 +101,7 @@ func (c *change) readNode(ctx context.Context) (podimpact.Node, error) {
 		return node, nil
 	}
 
-	// A change to another runtime endpoint may be the fix for one that is down.
 	running, err := c.HostChecker.Pods(ctx, c.last)
-	if c.last.RuntimeEndpoint() != c.Launch.RuntimeEndpoint() {
-		err = nil
-	}
 
 	for _, found := range running {
 		if _, known := snapshot.Pods[found.Name]; !known && !strings.HasPrefix(found.Name, nodestate.CanaryPrefix) {

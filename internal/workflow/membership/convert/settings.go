@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/internal/base/flags"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -93,14 +94,9 @@ func without[M ~map[string]V, V any](entries M, names ...string) M {
 	return kept
 }
 
-// RuntimeEndpoint normalizes the endpoint, so that every spelling of containerd's default socket compares equal.
+// RuntimeEndpoint returns the normalized endpoint.
 func (s Settings) RuntimeEndpoint(effective *v1beta1.KubeletConfiguration) string {
-	endpoint := cmp.Or(s.Flags.Get("container-runtime-endpoint"), effective.ContainerRuntimeEndpoint, defaultRuntime)
-	if endpoint = "unix://" + strings.TrimPrefix(endpoint, "unix://"); endpoint == strings.Replace(defaultRuntime, "/run", "/var/run", 1) {
-		return defaultRuntime
-	}
-
-	return endpoint
+	return launch.NormalizeEndpoint(cmp.Or(s.Flags.Get("container-runtime-endpoint"), effective.ContainerRuntimeEndpoint, defaultRuntime))
 }
 
 // toConfig maps each setting to its field in the machine config.

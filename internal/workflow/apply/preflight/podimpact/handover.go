@@ -2,7 +2,6 @@ package podimpact
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/siderolabs/gen/xslices"
 
@@ -21,8 +20,8 @@ func Handover(from, to *launch.Launch, node Node) kubelet.Findings {
 		versions = append(versions, disrupts("restart", nil, static, "changing the kubelet from %s to %s can recreate static pods", from.Spec.Version, to.Spec.Version)...)
 	}
 
-	if socket(from) != socket(to) {
-		settings = append(settings, disrupts("restart", nil, node.Pods, "changing the container runtime from %s to %s abandons every pod", socket(from), socket(to))...)
+	if !from.SharesRuntime(to) {
+		settings = append(settings, disrupts("restart", nil, node.Pods, "changing the container runtime from %s to %s abandons every pod", from.RuntimeEndpoint(), to.RuntimeEndpoint())...)
 	}
 
 	if from.Settings.StaticPodURL != "" && from.Settings.StaticPodURL != to.Settings.StaticPodURL {
@@ -38,8 +37,4 @@ func Handover(from, to *launch.Launch, node Node) kubelet.Findings {
 	}
 
 	return slices.Concat(versions, settings)
-}
-
-func socket(l *launch.Launch) string {
-	return strings.Replace(strings.TrimPrefix(l.RuntimeEndpoint(), "unix://"), "/var/run/", "/run/", 1)
 }
