@@ -124,7 +124,7 @@ func (s *shared) hasClientCertificate(last *launch.Launch) bool {
 // checkHostUnused refuses a host that has a config not written by a join, or that kubeadm is using.
 func (j *joiner) checkHostUnused(ctx context.Context, found configdir.Files, hasBase bool) error {
 	if hasBase && !bytes.HasPrefix(found[0].Data, []byte("# "+joinHeader)) {
-		return fmt.Errorf("this node already has a config in %s; put the token in its cluster.token and run `keelson apply`, or run `keelson reset` first", j.dir.Base())
+		return fmt.Errorf("this node already has a config in %s; set cluster.token in %s and run `keelson apply`, or run `keelson reset` first", j.dir.Base(), tokenFile(found))
 	}
 
 	if _, err := os.Stat(j.Root + "/etc/kubernetes/kubelet.conf"); err == nil {
@@ -162,7 +162,7 @@ func (j *joiner) configure(ctx context.Context) error {
 
 	// A repeated join replaces the patches of the previous one. The apply loop reads the other
 	// patches itself, so that a change made in the meantime is not undone.
-	keep := func(name string) bool { return !hasBase || !isJoinPatch(name) }
+	keep := func(name string) bool { return name != tokenPatch && (!hasBase || !isJoinPatch(name)) }
 	kept := slices.DeleteFunc(found, func(file machineconfig.Layer) bool { return !keep(filepath.Base(file.Name)) })
 
 	generated, err := j.generateConfig(ctx, cluster, kept)
@@ -193,7 +193,7 @@ func (j *joiner) replaceToken(ctx context.Context, client bootstrap.Client, foun
 		var patch convert.Config
 
 		patch.Cluster.Token = token
-		edited = edited.With(configdir.Edit{Name: j.patchPath(tokenPatch), Data: patch.YAML("Written by `keelson join`, to replace an expired certificate.")})
+		edited = edited.With(configdir.Edit{Name: j.patchPath(tokenPatch), Data: patch.YAML("Written by `keelson join`, to replace an expired certificate. It overrides the token in config.yaml.")})
 	}
 
 	if err := j.checkName(ctx, client, wanted()); err != nil {
@@ -203,6 +203,21 @@ func (j *joiner) replaceToken(ctx context.Context, client bootstrap.Client, foun
 	}
 
 	return j.submit(ctx, edited, keep, false)
+}
+
+// tokenFile returns the file whose token is in effect, or else the base config.
+func tokenFile(files configdir.Files) string {
+	if loaded, err := files.Load(); err == nil {
+		token := plan.KubeletSecrets(loaded).BootstrapToken
+
+		for _, file := range slices.Backward(files) {
+			if token != "" && bytes.Contains(file.Data, []byte(token)) {
+				return file.Name
+			}
+		}
+	}
+
+	return files[0].Name
 }
 
 func hasToken(files configdir.Files, token string) bool {

@@ -207,6 +207,34 @@ func TestJoinGivesAnExpiredNodeTheNewToken(t *testing.T) {
 	}
 }
 
+func TestAnEarlierTokenPatchDoesNotOverrideANewToken(t *testing.T) {
+	const patch, stale = "/etc/keelson/patches/" + tokenPatch, "cluster: {token: abcdef.0123456789abcdef}"
+
+	for name, setup := range map[string]func(*testNode){
+		"a repeated join": func(n *testNode) { n.joinUnregistered() },
+		"no base config":  func(*testNode) {},
+	} {
+		test(t, name, func(t *testing.T, n *testNode) {
+			setup(n)
+			n.write(patch, stale)
+
+			require.Equal(t, apply.Applied, n.join().Outcome)
+			assert.Equal(t, n.api.invitation.Token.Reveal(), n.last.Secrets.BootstrapToken)
+			assert.NotContains(t, n.configFiles(), tokenPatch)
+		})
+	}
+
+	test(t, "the advice names the file that sets the token", func(t *testing.T, n *testNode) {
+		n.runKubeadmKubelet("")
+		require.Equal(t, apply.Applied, n.adopt(false).Outcome)
+		require.NoError(t, os.RemoveAll(n.root+kubelet.CertDir))
+		assert.Contains(t, n.join().Message, "cluster.token in "+n.dir.Base())
+
+		n.write(patch, stale)
+		assert.Contains(t, n.join().Message, "cluster.token in "+n.root+patch)
+	})
+}
+
 func TestJoinListsTheFailedHostChecks(t *testing.T) {
 	for name, unregistered := range map[string]bool{"registered": false, "timed out": true} {
 		test(t, name, func(t *testing.T, n *testNode) {
