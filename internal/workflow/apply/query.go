@@ -34,6 +34,11 @@ func (l *Loop) PlanActive(ctx context.Context) (*machineconfig.Config, plan.Plan
 
 // CheckHandover returns the reasons why another tool's kubelet could not take over from the last one.
 func (l *Loop) CheckHandover(ctx context.Context, last, next *launch.Launch) (kubelet.Findings, error) {
+	// Until it is confirmed, the supervisor is locked and would refuse to stop the kubelet.
+	if active := l.store.Active(); active.Phase == store.Unconfirmed {
+		return nil, errors.New(confirmHint(active.Number))
+	}
+
 	return l.checker.Handover(ctx, last, next)
 }
 

@@ -239,6 +239,16 @@ func TestReapplyingABrokenFirstConfigDoesNotSucceed(t *testing.T) {
 	})
 }
 
+func TestAnUnconfirmedTryRefusesAHandover(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		n.expect(with(patch("a", maxPods(2)), "try"), apply.Unconfirmed, 2, "")
+
+		running := n.kubelet().launch
+		_, err := n.loop.CheckHandover(t.Context(), running, running)
+		assert.ErrorContains(t, err, "run `keelson confirm` to keep it, or `keelson rollback`")
+	})
+}
+
 func TestATryCancelledOnAFullDiskIsNotResumed(t *testing.T) {
 	started(t, func(t *testing.T, n *node) {
 		n.expect(with(patch("a", maxPods(2)), "try"), apply.Unconfirmed, 2, "")
