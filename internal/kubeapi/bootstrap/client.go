@@ -62,6 +62,14 @@ func statusCode(err error) int {
 	return status.code
 }
 
+// IsUnavailable reports whether a request failed because the server is down, and not because either side rejected the other.
+func IsUnavailable(err error) bool {
+	operation, isOperation := errors.AsType[*net.OpError](err)
+	network, isNetwork := errors.AsType[net.Error](err)
+
+	return isOperation && operation.Op == "dial" || isNetwork && network.Timeout() || statusCode(err) >= http.StatusInternalServerError
+}
+
 // Find decodes the JSON at a path. It leaves into unchanged if the object does not exist or access is forbidden.
 func (c Client) Find(ctx context.Context, path string, into any) error {
 	err := c.get(ctx, path, into)

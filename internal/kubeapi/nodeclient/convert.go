@@ -72,7 +72,8 @@ type Pod struct {
 	Labels resource.Labels
 }
 
-func podOf(from *corev1.Pod) *Pod {
+// PodOf converts a Kubernetes Pod.
+func PodOf(from *corev1.Pod) *Pod {
 	p := &Pod{ID: from.Namespace + "/" + from.Name, PodStatusSpec: k8s.PodStatusSpec{
 		UID: string(from.UID), Phase: string(from.Status.Phase), Reason: from.Status.Reason, Message: from.Status.Message,
 		Created: from.CreationTimestamp.UTC(), Priority: ptr.Deref(from.Spec.Priority, 0), QOSClass: string(from.Status.QOSClass),
@@ -128,7 +129,7 @@ func StaticPod(manifest *corev1.Pod, node string) *Pod {
 		}
 	}
 
-	pod := podOf(manifest)
+	pod := PodOf(manifest)
 	pod.Mirror = true
 
 	return pod

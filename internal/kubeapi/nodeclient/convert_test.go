@@ -18,7 +18,7 @@ func parsePod(t *testing.T, text string) *Pod {
 
 	require.NoError(t, yaml.UnmarshalStrict([]byte(text), &p))
 
-	return podOf(&p)
+	return PodOf(&p)
 }
 
 func TestPodConversion(t *testing.T) {

@@ -177,7 +177,7 @@ func listPods(ctx context.Context, l *apiclient.ListWatch) (map[string]*Pod, err
 	pods := make(map[string]*Pod, len(list.Items))
 
 	for i := range list.Items {
-		p := podOf(&list.Items[i])
+		p := PodOf(&list.Items[i])
 		pods[p.ID] = p
 	}
 
@@ -225,7 +225,7 @@ func (w *watcher) handle(object runtime.Object, deleted bool) {
 			}
 		})
 	case *corev1.Pod:
-		p := podOf(object)
+		p := PodOf(object)
 		if !deleted && reflect.DeepEqual(w.cluster.Snapshot().Pods[p.ID], p) {
 			return
 		}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -83,6 +84,27 @@ func (u Unit) StartsAtBoot(ctx context.Context, unit string) bool {
 	state := u.show(ctx, unit, "UnitFileState")
 
 	return state == "enabled" || state != "enabled-runtime" && state != "transient" && u.show(ctx, unit, "WantedBy,RequiredBy") != ""
+}
+
+// Enabled reports whether the unit has a link that enables it. Unlike StartsAtBoot, it works while the unit is masked.
+func (u Unit) Enabled() bool {
+	links, _ := filepath.Glob(u.Root + filepath.Dir(maskFile) + "/*.wants/" + Kubelet)
+
+	return len(links) > 0
+}
+
+// Enable makes the unmasked unit start at boot, unless it already does.
+func (u Unit) Enable(ctx context.Context) error {
+	if u.StartsAtBoot(ctx, Kubelet) {
+		return nil
+	}
+
+	_, err := u.Systemctl(ctx, "enable", Kubelet)
+	if err == nil && !u.StartsAtBoot(ctx, Kubelet) {
+		return errors.New(Kubelet + " cannot be enabled, so the next boot would have no kubelet; give it an [Install] section with WantedBy=multi-user.target")
+	}
+
+	return err
 }
 
 // Masked reports whether the unit is masked in /etc.

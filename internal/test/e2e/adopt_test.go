@@ -210,8 +210,13 @@ func undoWithCrashes(n *node) {
 	takenBack()
 
 	n.hostConfig("probation: 1s")
-	n.sh("keelson apply; keelson adopt --undo; test -f /etc/systemd/system/kubelet.service -a ! -e /etc/systemd/system/kubelet.service.d")
+	n.sh("keelson apply --try 10m")
+	assert.Contains(t, n.fails("keelson adopt --undo --dry-run"), "keelson confirm")
+	n.sh("keelson confirm; rm /etc/systemd/system/multi-user.target.wants/kubelet.service; systemctl daemon-reload")
+	assert.Contains(t, n.sh("keelson adopt --undo --dry-run 2>&1"), "not enabled")
+	n.sh("keelson adopt --undo; test -f /etc/systemd/system/kubelet.service -a ! -e /etc/systemd/system/kubelet.service.d")
 	n.onlyKubeadmsKubeletRuns()
+	assert.Equal(t, "enabled", n.sh("systemctl is-enabled kubelet"))
 }
 
 // adoptWithCrashes uses a hand-installed unit file, at the path that the mask replaces.

@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/systemd"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/apply/preflight/podimpact"
 	"github.com/keelson-project/keelson/internal/workflow/membership/inspect"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
@@ -46,7 +47,7 @@ type adopter struct {
 
 	progress Progress
 	old      *inspect.Kubelet
-	wasReady bool
+	node     podimpact.Node
 	// config is the generated config, with the patches that were already in the directory.
 	config  configdir.Files
 	journal journal

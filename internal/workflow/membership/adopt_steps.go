@@ -11,6 +11,7 @@ import (
 
 	nodecontroller "github.com/keelson-project/keelson/internal/controllers/node"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
@@ -63,13 +64,18 @@ func (a *adopter) inspect(ctx context.Context) error {
 		a.old.Network, err = clusterNetwork(ctx, client)
 	}
 
+	if err == nil {
+		a.node.Pods, err = readPods(ctx, client, a.old.Name)
+	}
+
 	if err != nil {
 		return fmt.Errorf("%w; %s must be reachable, so that the new kubelet can be checked", err, a.old.Endpoint)
 	} else if node == nil {
 		return fmt.Errorf("the cluster has no Node %s; run `systemctl restart %s` to register it again", a.old.Name, systemd.Kubelet)
 	}
 
-	a.wasReady, a.old.Addresses = isReady(node), internalIPs(node)
+	a.node.Status = nodeclient.Snapshot{Observed: nodeclient.Observed{Node: node}}.NodeStatus()
+	a.old.Addresses = internalIPs(node)
 	a.old.Labels, a.old.Annotations = nodecontroller.FromMachineConfig(node)
 
 	return a.readRuntimeDriver(ctx, a.old)
@@ -191,7 +197,7 @@ func (a *adopter) checkImpact(ctx context.Context) error {
 		}
 	}
 
-	return nil
+	return a.checkRestart(planned.Spec)
 }
 
 // warnOfRemovals names the flags and feature gates that would block an upgrade.
@@ -249,7 +255,7 @@ func (a *adopter) submit(ctx context.Context, dryRun bool, progress Progress) (a
 
 // waitForReady adds what probation left out: the apply loop never saw this Node Ready, so it did not wait for that.
 func (a *adopter) waitForReady(ctx context.Context) error {
-	if a.wasReady && !nodestate.Until(ctx, a.State, probation.Deadline, func(s nodestate.Snapshot) bool { return s.Node.Ready }) {
+	if a.node.Status.Ready && !nodestate.Until(ctx, a.State, probation.Deadline, func(s nodestate.Snapshot) bool { return s.Node.Ready }) {
 		return errors.New("the Node is no longer Ready: " + nodestate.Read(ctx, a.State).Condition("Ready").Message)
 	}
 

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/plan"
@@ -26,12 +29,14 @@ import (
 const (
 	unitFile    = "/etc/systemd/system/kubelet.service"
 	journalFile = "/var/lib/keelson/adoption.json"
+	podsPath    = "/api/v1/pods"
 )
 
 // runKubeadmKubelet sets up the unit, the process and the files of a worker that kubeadm has joined.
 func (n *testNode) runKubeadmKubelet(extraConfig string) {
 	n.unitRunning = true
 	n.api.addReadyNode("")
+	n.api.objects.Store(podsPath, corev1.PodList{})
 	n.issueCertificate("/srv/pki", time.Hour)
 	n.write(unitFile, "kubeadm's")
 	n.write(kubelet.ClientCAPath, "kubeadm's")
@@ -160,6 +165,7 @@ func TestAdoptRefusals(t *testing.T) {
 		"is not running":       func(n *testNode) { n.unitRunning = false },
 		"would be stopped":     func(n *testNode) { n.write("/srv/pods/web.yaml", "") },
 		"has no Node":          func(n *testNode) { n.api.objects.Delete("/api/v1/nodes/" + nodename) },
+		"may not list":         func(n *testNode) { n.api.objects.Store(podsPath, http.StatusForbidden) },
 		"must be reachable":    func(n *testNode) { n.api.Close() },
 		"preflight failed":     func(n *testNode) { n.reply = &apply.Event{Outcome: apply.Refused, Message: "preflight failed"} },
 		"after the adoption": func(n *testNode) {
@@ -178,6 +184,45 @@ func TestAdoptRefusals(t *testing.T) {
 			assert.Contains(t, result.Message, want)
 			assert.Empty(t, n.calls)
 			assert.NoFileExists(t, n.root+journalFile)
+		})
+	}
+}
+
+func TestAdoptRefusesARestartThatWouldFailAPod(t *testing.T) {
+	cpus := func(count string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(count)}
+	}
+
+	for name, c := range map[string]struct {
+		cpus  string
+		phase corev1.PodPhase
+		want  string
+	}{
+		"too few free CPUs": {"4", corev1.PodRunning, "more CPUs than are still free, as these may: n/db;"},
+		"enough free CPUs":  {"2", corev1.PodRunning, ""},
+		"the pod has ended": {"4", corev1.PodSucceeded, ""},
+	} {
+		test(t, name, func(t *testing.T, n *testNode) {
+			n.runKubeadmKubelet("cpuManagerPolicy: static, cpuManagerPolicyOptions: {full-pcpus-only: 'true'}, kubeReserved: {cpu: '1'}")
+			n.api.objects.Store("/api/v1/nodes/"+nodename, corev1.Node{Status: corev1.NodeStatus{Capacity: cpus("8")}})
+			n.api.objects.Store(podsPath, corev1.PodList{ListMeta: metav1.ListMeta{Continue: "2"}})
+			n.api.objects.Store(podsPath+"2", corev1.PodList{Items: []corev1.Pod{{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "db"},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpus(c.cpus)}}}},
+				Status:     corev1.PodStatus{Phase: c.phase, QOSClass: corev1.PodQOSGuaranteed},
+			}}})
+
+			result := n.adopt(false)
+			if c.want == "" {
+				assert.Equal(t, apply.Applied, result.Outcome, result.Message)
+
+				return
+			}
+
+			assert.Equal(t, apply.Refused, result.Outcome)
+			assert.Contains(t, result.Message, c.want)
+			assert.NotContains(t, result.Message, "--force")
+			assert.Empty(t, n.calls)
 		})
 	}
 }

@@ -79,7 +79,9 @@ type testNode struct {
 	lastRequest            apply.Request
 	handoverFindings       kubelet.Findings
 	// unitExits makes the unit's kubelet exit as soon as it has started.
-	unitExits   bool
+	unitExits bool
+	// unitState is the unit's UnitFileState, if that is not "enabled".
+	unitState   string
 	environment plan.Environment
 }
 
@@ -224,7 +226,7 @@ func (n *testNode) systemctl(_ context.Context, args ...string) (string, error) 
 		return map[string]string{
 			"--property=MainPID":       map[bool]string{true: "42", false: "0"}[n.unitRunning],
 			"--property=LoadState":     "loaded",
-			"--property=UnitFileState": "enabled",
+			"--property=UnitFileState": cmp.Or(n.unitState, "enabled"),
 		}[args[2]], nil
 	}
 
@@ -233,6 +235,10 @@ func (n *testNode) systemctl(_ context.Context, args ...string) (string, error) 
 	}
 
 	switch args[0] {
+	case "enable":
+		if n.unitState == "disabled" && !n.Unit.Masked() {
+			n.unitState = ""
+		}
 	case "stop":
 		n.unitRunning = false
 	case "start":
@@ -351,7 +357,7 @@ func (n *testNode) startKubelet(ctx context.Context) {
 	}
 }
 
-// apiServer is a fake API server on loopback. It serves JSON objects by path.
+// apiServer is a fake API server on loopback. It serves JSON objects by path and continue token. An int is served as a status code.
 type apiServer struct {
 	*httptest.Server
 
@@ -365,7 +371,10 @@ func newAPIServer(t *testing.T) *apiServer {
 	s.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close") // an open connection would stop the fake clock
 
-		if object, found := s.objects.Load(r.URL.Path); found {
+		object, found := s.objects.Load(r.URL.Path + r.URL.Query().Get("continue"))
+		if status, isStatus := object.(int); isStatus {
+			w.WriteHeader(status)
+		} else if found {
 			_ = json.NewEncoder(w).Encode(object)
 		} else {
 			w.WriteHeader(http.StatusNotFound)

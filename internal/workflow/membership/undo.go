@@ -84,6 +84,10 @@ func (u *undoer) run(ctx context.Context, dryRun bool) error {
 		err := u.check(ctx)
 		if err == nil {
 			u.Outcome = apply.Planned
+
+			if !u.Unit.Enabled() {
+				u.warn(systemd.Kubelet + " is not enabled; the undo will make it start at boot")
+			}
 		}
 
 		return err
@@ -130,6 +134,8 @@ func (u *undoer) switchToUnit(ctx context.Context) error {
 	stopped := time.Now()
 
 	if err := u.Unit.StartUntilReboot(ctx); err != nil {
+		return err
+	} else if err := u.Unit.Enable(ctx); err != nil {
 		return err
 	}
 
@@ -235,10 +241,6 @@ func (u *undoer) finish(ctx context.Context, before func() error) error {
 
 	u.Outcome = apply.Applied
 	u.Logger.Info("the adoption was undone; " + systemd.Kubelet + " runs the node")
-
-	if !u.Unit.StartsAtBoot(ctx, systemd.Kubelet) {
-		u.warn(fmt.Sprintf("%[1]s is not enabled, so the next boot would have no kubelet; run `systemctl enable %[1]s`", systemd.Kubelet))
-	}
 
 	return nil
 }

@@ -107,14 +107,14 @@ func (u *undoer) readUnit(ctx context.Context, last *launch.Launch) (*launch.Lau
 	return launch.New(spec, k8s.KubeletSecretsSpec{Endpoint: old.Endpoint, CA: string(old.CA.PEM())}, nil)
 }
 
-// checkAccess reads the Node with the unit's kubeconfig. If the agent cannot reach the same endpoint either, the undo
-// goes ahead: the API server may be down because of Keelson's kubelet.
+// checkAccess reads the Node with the unit's kubeconfig. If the API server is down for the agent too, the undo
+// goes ahead: Keelson's kubelet may be the cause.
 func (u *undoer) checkAccess(ctx context.Context, last *launch.Launch) error {
 	client := bootstrap.NewClient(u.old.Endpoint, u.old.CA, u.old.KeyPair)
 	defer client.Close()
 
 	switch node, err := findNode(ctx, client, u.Nodename); {
-	case err != nil && u.old.Endpoint == last.Secrets.Endpoint && !nodestate.Read(ctx, u.State).Live():
+	case bootstrap.IsUnavailable(err) && u.old.Endpoint == last.Secrets.Endpoint && !nodestate.Read(ctx, u.State).Live():
 		u.offline, u.old.Addresses = true, last.NodeIPs()
 		u.warn("the API server is unreachable, so Keelson can only check that the kubelet of " + systemd.Kubelet + " stays up")
 	case err != nil:

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -12,7 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keelson-project/keelson/internal/base/certs"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/test/testpki"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/pkg/kubelet"
@@ -81,14 +84,55 @@ func TestUndo(t *testing.T) {
 		assert.Equal(t, apply.Applied, n.adopt(false).Outcome)
 	})
 
-	test(t, "the API server is down", func(t *testing.T, n *testNode) {
-		n.adoptKubeadmKubelet()
-		n.api.Close()
-		n.put(k8s.NewNodeStatus(k8s.NodeStatusSpec{Nodename: nodename, Stale: true}))
+	test(t, "the unit is not enabled", func(t *testing.T, n *testNode) {
+		const link = "/etc/systemd/system/multi-user.target.wants/kubelet.service"
 
-		assert.Regexp(t, "unreachable", n.undo(false).Warnings)
-		n.assertOwner(false)
+		n.adoptKubeadmKubelet()
+		n.write(link, "")
+		assert.Empty(t, n.undo(true).Warnings)
+
+		require.NoError(t, os.Remove(n.root+link))
+		n.unitState = "disabled"
+		assert.Regexp(t, "not enabled", n.undo(true).Warnings)
+		assert.Empty(t, n.calls)
+
+		assert.Equal(t, apply.Applied, n.undo(false).Outcome)
+		assert.True(t, n.Unit.StartsAtBoot(t.Context(), "kubelet.service"))
 	})
+}
+
+func TestUndoGoesOfflineOnlyIfTheAPIServerIsDown(t *testing.T) {
+	answer := func(status int) func(*testNode) {
+		return func(n *testNode) { n.api.objects.Store("/api/v1/nodes/"+nodename, status) }
+	}
+
+	for name, c := range map[string]struct {
+		setup func(*testNode)
+		down  bool
+	}{
+		"connection refused": {func(n *testNode) { n.api.Close() }, true},
+		"503":                {answer(http.StatusServiceUnavailable), true},
+		"401":                {answer(http.StatusUnauthorized), false},
+		"another CA": {func(n *testNode) {
+			n.api.ca = certs.Parse([]byte(testpki.NewCA("other").PEM))
+			n.writeUnitsKubeconfig(n.api.URL)
+		}, false},
+	} {
+		test(t, name, func(t *testing.T, n *testNode) {
+			n.adoptKubeadmKubelet()
+			n.put(k8s.NewNodeStatus(k8s.NodeStatusSpec{Nodename: nodename, Stale: true}))
+			c.setup(n)
+
+			if result := n.undo(false); c.down {
+				assert.Regexp(t, "unreachable", result.Warnings)
+			} else {
+				assert.Equal(t, apply.Refused, result.Outcome)
+				assert.Contains(t, result.Message, "/srv/kubelet.conf")
+			}
+
+			n.assertOwner(!c.down)
+		})
+	}
 }
 
 func TestUndoRefusals(t *testing.T) {
@@ -124,6 +168,7 @@ func TestUndoReturnsToKeelsonIfTheUnitFails(t *testing.T) {
 	for want, setup := range map[string]func(*testNode){
 		"injected failure": func(n *testNode) { n.fail["systemctl start"] = true },
 		"exited":           func(n *testNode) { n.unitExits = true },
+		"[Install]":        func(n *testNode) { n.unitState = "static" },
 		"has not renewed":  func(n *testNode) { n.api.objects.Delete(leasePath) },
 		"no longer Ready": func(n *testNode) {
 			time.AfterFunc(time.Second, func() { n.api.objects.Store("/api/v1/nodes/"+nodename, corev1.Node{}) })

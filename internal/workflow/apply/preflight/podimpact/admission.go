@@ -34,6 +34,14 @@ func Rejected(from, to *launch.Launch, node Node) (ids []string) {
 	return ids
 }
 
+// Restart returns how restarting a kubelet with unchanged settings would disrupt pods.
+func Restart(l *launch.Launch, node Node) kubelet.Findings {
+	running := *l
+	running.Digest = "" // a different digest is what makes it a restart
+
+	return Find(&running, l, node)
+}
+
 // NeedsUsage reports whether Find reads Node.Usage for a change. Measuring it takes a call to containerd.
 func NeedsUsage(from, to *launch.Launch) bool {
 	return !maps.Equal(from.Pods, to.Pods) || slices.ContainsFunc(admission.Risks(kubeletOf(from), kubeletOf(to), nil), func(r admission.Risk) bool {
