@@ -76,10 +76,10 @@ func Rename(from, to string) error {
 	}
 
 	if filepath.Dir(from) != filepath.Dir(to) {
-		return errors.Join(syncDir(filepath.Dir(to)), syncDir(filepath.Dir(from)))
+		return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))
 	}
 
-	return syncDir(filepath.Dir(to))
+	return SyncDir(filepath.Dir(to))
 }
 
 // Remove removes a file, if it exists.
@@ -90,7 +90,7 @@ func Remove(name string) error {
 		return err
 	}
 
-	return syncDir(filepath.Dir(name))
+	return SyncDir(filepath.Dir(name))
 }
 
 // MkdirAll creates a directory with this mode, and its missing parents with 0755.
@@ -109,10 +109,11 @@ func MkdirAll(dir string, mode fs.FileMode) error {
 
 	labelDir(dir)
 
-	return syncDir(filepath.Dir(dir))
+	return SyncDir(filepath.Dir(dir))
 }
 
-func syncDir(dir string) error {
+// SyncDir makes changes to a directory's entries durable.
+func SyncDir(dir string) error {
 	file, err := os.Open(dir)
 	if err != nil {
 		return err

@@ -87,10 +87,12 @@ func (u Unit) StartsAtBoot(ctx context.Context, unit string) bool {
 }
 
 // Enabled reports whether the unit has a link that enables it. Unlike StartsAtBoot, it works while the unit is masked.
-func (u Unit) Enabled() bool {
+func (u Unit) Enabled() bool { return len(u.enablingLinks()) > 0 }
+
+func (u Unit) enablingLinks() []string {
 	links, _ := filepath.Glob(u.Root + filepath.Dir(maskFile) + "/*.wants/" + Kubelet)
 
-	return len(links) > 0
+	return links
 }
 
 // Enable makes the unmasked unit start at boot, unless it already does.
@@ -102,6 +104,11 @@ func (u Unit) Enable(ctx context.Context) error {
 	_, err := u.Systemctl(ctx, "enable", Kubelet)
 	if err == nil && !u.StartsAtBoot(ctx, Kubelet) {
 		return errors.New(Kubelet + " cannot be enabled, so the next boot would have no kubelet; give it an [Install] section with WantedBy=multi-user.target")
+	}
+
+	// systemctl does not sync the links that it makes.
+	for _, link := range u.enablingLinks() {
+		err = errors.Join(err, fsutil.SyncDir(filepath.Dir(link)))
 	}
 
 	return err

@@ -34,7 +34,7 @@ func TestACheckThatBreaksRollsTheChangeBack(t *testing.T) {
 }
 
 func TestATimeoutBeforeAChangeDoesNotExcuseAFailure(t *testing.T) {
-	started(t, func(t *testing.T, n *node) {
+	started(t, func(_ *testing.T, n *node) {
 		n.do(func() { n.timesOutAt = 100 })
 		n.breaks("kubelet-api", 50)
 		n.expect(patch("a", maxPods(50)), apply.RolledBack, 1, "the node check kubelet-api failed")
