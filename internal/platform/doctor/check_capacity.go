@@ -170,7 +170,7 @@ func checkReservations(c *checker) findings {
 	disk, diskErr := c.host.volume(c.RootDir())
 
 	if err := errors.Join(cpuErr, parseErr, memoryErr, diskErr); err != nil {
-		return unknown(fmt.Errorf("read the host's capacity: %w", err))
+		return unreadableHost(fmt.Errorf("read the host's capacity: %w", err))
 	}
 
 	var found findings

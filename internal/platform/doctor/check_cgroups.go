@@ -18,7 +18,7 @@ const cgroupMount = "/sys/fs/cgroup"
 func checkCgroups(c *checker) findings {
 	list, err := c.host.read(cgroupMount + "/cgroup.controllers")
 	if err != nil && !isNotExist(err) {
-		return unknown(err)
+		return unreadableHost(err)
 	}
 
 	var found findings
@@ -66,6 +66,8 @@ func checkCgroupExists(c *checker, hierarchies, key []string, name string, slice
 		full := path.Join(cgroupMount, hierarchy, dir)
 		if _, err := c.host.stat(full); isNotExist(err) {
 			missing = append(missing, full)
+		} else if err != nil {
+			return unreadable(key, err, "make it readable")
 		}
 	}
 

@@ -72,7 +72,7 @@ func checkTLSFile(c *checker, flag, field, name string) findings {
 		return blocking(c.Key(flag, field), "%s does not exist", c.hostPath(name)).
 			fix("put the file there, or remove tlsCertFile and tlsPrivateKeyFile to let the kubelet create its own")
 	} else if err != nil {
-		return unknown(err)
+		return unreadable(c.Key(flag, field), err, "make it readable")
 	}
 
 	return nil
@@ -89,22 +89,22 @@ func checkCredentialProviders(c *checker) findings {
 	}
 
 	dir := c.Flag("image-credential-provider-bin-dir")
-	// The container runner falls back to the image's providers.
-	mayBeInImage := c.Spec.Binary == "" && c.Spec.Image != "" && !c.host.exists(c.hostPath(dir))
 
 	var found findings
 
 	for i, provider := range config.Providers {
 		name := c.hostPath(path.Join(dir, provider.Name))
 		key := []string{"machine", "kubelet", "credentialProviderConfig", "providers", strconv.Itoa(i), "name"}
+		// The container runner falls back to the image's providers, except for one that an extra mount should supply.
+		mayBeInImage := c.Spec.Binary == "" && c.Spec.Image != "" && name == path.Join(dir, provider.Name)
 
 		switch file, err := c.host.stat(name); {
 		case isNotExist(err) && mayBeInImage:
-			found = append(found, warning("%s does not exist, so the kubelet exits unless its image contains it", name).fix(install)...)
+			found = append(found, warning("%s does not exist, so the kubelet exits unless its image contains all providers", name).fix(install)...)
 		case isNotExist(err):
 			found = append(found, blocking(key, "%s does not exist", name).fix(install)...)
 		case err != nil:
-			found = append(found, unknown(err)...)
+			found = append(found, unreadable(key, err, "make it readable")...)
 		case !isExecutable(file):
 			found = append(found, blocking(key, "%s is not an executable file", name).fix("run `chmod +x %s`", name)...)
 		}

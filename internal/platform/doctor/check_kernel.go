@@ -120,14 +120,19 @@ func checkBridgeNetfilter(c *checker) findings {
 func checkSwap(c *checker) findings {
 	swaps, err := readProc(c.host, procfs.FS.Swaps)
 	devices := strings.Join(xslices.Map(swaps, func(swap *procfs.Swap) string { return swap.Filename }), " ")
+	key, forbidden := c.Key("fail-swap-on", "failSwapOn"), ptr.Deref(c.Settings.FailSwapOn, false)
 
 	switch {
-	case err != nil && !isNotExist(err): // a kernel built without swap has no /proc/swaps
+	case isNotExist(err) && c.host.exists("/proc/meminfo"):
+		return ok("swap is off, because the kernel does not support it")
+	case err != nil && forbidden:
+		return unreadable(key, err, "make /proc/swaps readable")
+	case err != nil:
 		return unknown(err)
 	case devices == "":
 		return ok("swap is off")
-	case ptr.Deref(c.Settings.FailSwapOn, false):
-		return blocking(c.Key("fail-swap-on", "failSwapOn"), "swap is on at %s, and the kubelet does not start with swap while failSwapOn is true", devices).
+	case forbidden:
+		return blocking(key, "swap is on at %s, and the kubelet does not start with swap while failSwapOn is true", devices).
 			fix("set failSwapOn to false, or run `swapoff %s` and remove it from /etc/fstab", devices)
 	default:
 		return ok("swap is on at %s, which is allowed because failSwapOn is false", devices)

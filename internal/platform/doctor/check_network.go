@@ -159,7 +159,7 @@ func checkNodeIP(c *checker) findings {
 
 	assigned, err := net.InterfaceAddrs()
 	if err != nil {
-		return unknown(fmt.Errorf("list the host's addresses: %w", err))
+		return unreadableHost(fmt.Errorf("list the host's addresses: %w", err))
 	}
 
 	var found findings

@@ -25,7 +25,7 @@ func checkSubordinateIDs(c *checker) findings {
 
 	passwd, err := c.host.read("/etc/passwd")
 	if err != nil && !isNotExist(err) {
-		return unknown(err)
+		return unreadableHost(err)
 	}
 
 	user := regexp.MustCompile(`(?m)^kubelet:[^:]*:(\d+):`).FindStringSubmatch(passwd)

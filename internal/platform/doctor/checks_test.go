@@ -15,6 +15,7 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/sysctl"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 func TestRuntime(t *testing.T) {
@@ -174,6 +175,8 @@ func TestFiles(t *testing.T) {
 	tls := specOf(`"tlsCertFile":"/crt","tlsPrivateKeyFile":"/key"`)
 	provider := specOf("", "--image-credential-provider-bin-dir=/providers")
 	provider.CredentialProviderConfig, provider.Image = `{"providers":[{"name":"p"}]}`, "kubelet"
+	mounted := provider
+	mounted.ExtraMounts = []k8s.Mount{{Source: "/srv", Destination: "/providers"}}
 
 	// A symlink to itself exists, but cannot be read even by root.
 	assertRows(t, map[string]row{
@@ -186,9 +189,11 @@ func TestFiles(t *testing.T) {
 		"huge resolver":       {resolver(strings.Repeat("\n", 10<<20)), "failed: /r is larger"},
 		"incomplete resolver": {resolver("nameserver 192.0.2.53\nnameserver \n"), "failed: /r has a nameserver line with no address"},
 		"forbidden resolver":  {unreadable([]string{"key"}, fs.ErrPermission, "fix it"), "skipped: .* => run this as root"},
-		"unreadable key":      {checkTLSFiles(checkerOf(t, tls, files{"/crt": "", "/key": "-> key"})), "skipped"},
-		"unreadable provider": {checkCredentialProviders(checkerOf(t, provider, files{"/providers/p": "-> p"})), "skipped"},
+		"unreadable key":      {checkTLSFiles(checkerOf(t, tls, files{"/crt": "", "/key": "-> key"})), "failed: .*too many levels"},
+		"unreadable provider": {checkCredentialProviders(checkerOf(t, provider, files{"/providers/p": "-> p"})), "failed: .*too many levels"},
 		"in the image":        {checkCredentialProviders(checkerOf(t, provider, nil)), "warning"},
+		"others on the host":  {checkCredentialProviders(checkerOf(t, provider, files{"/providers/other": "#!"})), "warning"},
+		"hidden by a mount":   {checkCredentialProviders(checkerOf(t, mounted, nil)), "failed: /srv/p does not exist"},
 		"permission denied":   {unknown(fs.ErrPermission), "skipped: .* => run this as root"},
 	})
 }

@@ -55,7 +55,7 @@ func blocking(key []string, format string, args ...any) findings {
 
 const runAsRoot = "run this as root"
 
-// unknown skips a check whose input could not be read.
+// unknown skips a check whose input could not be read. If the input could be a reason to refuse a change, use unreadable.
 func unknown(err error) findings {
 	if errors.Is(err, fs.ErrPermission) {
 		return skipped("%v", err).fix(runAsRoot)
@@ -72,6 +72,11 @@ func unreadable(key []string, err error, fix string) findings {
 	}
 
 	return blocking(key, "%v", err).fix("%s", fix)
+}
+
+// unreadableHost is unreadable for a fact about the host that no one setting depends on.
+func unreadableHost(err error) findings {
+	return unreadable([]string{"machine", "kubelet"}, err, "make that readable, so that the settings can be checked against the host")
 }
 
 // fix sets the remedy of the last finding.

@@ -4,11 +4,16 @@ package doctor
 
 import (
 	"maps"
+	"os"
+	"path"
 	"strings"
 	"testing"
 
+	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -114,6 +119,37 @@ func TestPreflight(t *testing.T) {
 			assert.NotEmpty(t, findings[0].Hint, name)
 		}
 	}
+}
+
+func TestPreflightRefusesWhatItCannotRead(t *testing.T) {
+	spec := specOf(`"failSwapOn":true,"cgroupRoot":"/pods"`)
+	codes := func(spec k8s.KubeletSpecSpec, h hostFS) []string {
+		return xslices.Map(HostChecker{h}.Preflight(spec, ""), func(f kubelet.Finding) string { return f.Code })
+	}
+	without := func(name string) hostFS {
+		h := hostOf(t, plainHost(files{cgroupMount + "/cgroup.controllers": "cpuset cpu memory", cgroupMount + "/pods/cgroup.procs": ""}))
+		require.NoError(t, os.RemoveAll(h.root+name))
+
+		return h
+	}
+
+	for name, want := range map[string]string{
+		cgroupMount + "/cgroup.controllers": "host-cgroups",
+		cgroupMount + "/pods":               "host-cgroups",
+		"/proc/swaps":                       "host-swap",
+		"/proc/meminfo":                     "host-reservations",
+		"/sys/devices/system/cpu/online":    "host-reservations",
+		"/etc/passwd":                       "host-subordinate-ids",
+	} {
+		// A symlink to itself exists, but cannot be read even by root.
+		h := without(name)
+		require.NoError(t, os.Symlink(path.Base(name), h.root+name))
+		assert.Equal(t, []string{want}, codes(spec, h), name)
+	}
+
+	assert.Equal(t, []string{"host-swap", "host-reservations"}, codes(spec, without("/proc")))
+	assert.Empty(t, codes(spec, without("/proc/swaps")), "a kernel without swap")
+	assert.Empty(t, codes(specOf(`"failSwapOn":false`), hostOf(t, plainHost(files{"/proc/swaps": "-> swaps"}))), "swap is allowed")
 }
 
 func BenchmarkPreflight(b *testing.B) {
