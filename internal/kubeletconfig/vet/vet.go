@@ -34,6 +34,9 @@ const (
 	tempPrefix = "keelson-vet-"
 )
 
+// MaxAge is longer than any check runs, even on the slowest host. What a check made that long ago was left by a crash.
+const MaxAge = 2 * clock.MaxSlowdown * timeout
+
 // Runner runs a kubelet with the files in dir, and returns its exit status.
 type Runner func(ctx context.Context, args []string, dir string, output io.Writer) (int, error)
 
@@ -84,7 +87,7 @@ func check(ctx context.Context, run Runner, tempDir, kubeletDir string, in kubel
 	return findingsOf(status, strings.ReplaceAll(string(output), kubeletDir, fdDir), in, spec)
 }
 
-// removeStaleDirs removes what killed checks have left behind. No running check's directory is that old.
+// removeStaleDirs removes what killed checks have left behind.
 func removeStaleDirs(tempDir string) {
 	entries, _ := os.ReadDir(tempDir)
 
@@ -93,7 +96,7 @@ func removeStaleDirs(tempDir string) {
 			continue
 		}
 
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 2*clock.MaxSlowdown*timeout {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > MaxAge {
 			_ = os.RemoveAll(filepath.Join(tempDir, entry.Name()))
 		}
 	}

@@ -41,6 +41,7 @@ func Checks() []*Check {
 		{Name: "tls-files", Kind: Preflight, run: checkTLSFiles},
 		{Name: "credential-providers", Kind: Preflight, run: checkCredentialProviders},
 		{Name: "subordinate-ids", Kind: Preflight, run: checkSubordinateIDs},
+		{Name: "mount-helpers", run: checkMountHelpers},
 		{Name: "shutdown-delay", run: checkShutdownDelay},
 		{Name: "kubelet-service", run: checkKubeletService},
 		{Name: "clock", Kind: Remote, run: checkClock},

@@ -107,19 +107,25 @@ func assertConfinedToHost(t *testing.T, root, image string) {
 	require.ErrorIs(t, os.Mkdir(root+image+"/new", 0o755), syscall.EROFS)
 }
 
+// withImage returns a node that has pinned another image, and the patch that selects it.
+func (n *node) withImage(t *testing.T, tag string) (*node, string) {
+	other, image := *n, n.patch(sandbox.RegistryName+"/kubelet:"+tag)
+
+	var err error
+
+	other.pin, err = n.tryPin(t, config.Pin{}, image)
+	require.NoError(t, err)
+
+	return &other, image
+}
+
 // usesTheImagesFiles runs an image that brings a credential provider, and one whose entrypoint is a script.
 func (n *node) usesTheImagesFiles(t *testing.T) {
 	const provider = `machine: {kubelet: {credentialProviderConfig: {apiVersion: kubelet.config.k8s.io/v1, kind: CredentialProviderConfig, providers: [
 		{name: bundled, matchImages: [example.test], defaultCacheDuration: 1m, apiVersion: credentialprovider.kubelet.k8s.io/v1}]}}}`
 
 	for tag, warnings := range map[string]int{"provider": 0, "script": 1} {
-		other, image := *n, n.patch(sandbox.RegistryName+"/kubelet:"+tag)
-
-		var err error
-
-		other.pin, err = n.tryPin(t, config.Pin{}, image)
-		require.NoError(t, err)
-
+		other, image := n.withImage(t, tag)
 		kubelet := other.up(t, image, provider)
 		assert.Len(t, n.backend.Warnings(kubelet.Info()), warnings, tag)
 
@@ -131,7 +137,6 @@ func (n *node) usesTheImagesFiles(t *testing.T) {
 		end(t, kubelet, syscall.SIGKILL)
 	}
 
-	require.NoError(t, n.backend.Prune(t.Context(), []config.Pin{n.pin}))
 	assertNothingLeft(t)
 }
 

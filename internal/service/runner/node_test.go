@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -159,21 +160,24 @@ func wait(t *testing.T, kubelet runner.Kubelet) runner.Exit {
 }
 
 // runPod returns once a pod has read its name from a projected volume, which is a tmpfs that the kubelet mounts.
-func (n *node) runPod(t *testing.T, name string) *corev1.Pod {
+func (n *node) runPod(t *testing.T, name string, more ...corev1.Volume) *corev1.Pod {
 	name = n.name + "-" + name
 	ownName := corev1.DownwardAPIVolumeFile{Path: "name", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}
+	mounts := xslices.Map(more, func(v corev1.Volume) corev1.VolumeMount {
+		return corev1.VolumeMount{Name: v.Name, MountPath: "/" + v.Name}
+	})
 
 	pod, err := n.pods.Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PodSpec{
 			NodeName: n.name, TerminationGracePeriodSeconds: new(int64(1)),
 			Containers: []corev1.Container{{
-				Name: "main", Image: sandbox.Image, VolumeMounts: []corev1.VolumeMount{{Name: "own", MountPath: "/own"}},
+				Name: "main", Image: sandbox.Image, VolumeMounts: append(mounts, corev1.VolumeMount{Name: "own", MountPath: "/own"}),
 				Command: []string{"sh", "-c", `echo "read $(cat /own/name)"; sleep 600`},
 			}},
-			Volumes: []corev1.Volume{{Name: "own", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+			Volumes: append(more, corev1.Volume{Name: "own", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
 				Sources: []corev1.VolumeProjection{{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{ownName}}}},
-			}}}},
+			}}}),
 		},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)

@@ -66,6 +66,7 @@ func runSuite(t *testing.T, backend string) {
 		"container": containerKind(
 			step{"mounts that cannot work", (*node).refusesMounts},
 			step{"an image with more than a kubelet", (*node).usesTheImagesFiles},
+			step{"the image's root", (*node).fallsBackToTheImagesRoot},
 			step{"a removed image", (*node).restores},
 			step{"no registry", (*node).needsNoRegistry}),
 	}[backend])

@@ -69,7 +69,8 @@ func TestRunners(t *testing.T) {
 }
 
 // startSandbox pushes to the registry kubelet:1, and kubelet:2 with the same files and another digest.
-// kubelet:provider adds a credential provider, and kubelet:script also starts the kubelet from a script.
+// kubelet:provider adds a credential provider and a mount.nfs. kubelet:script also starts the kubelet from a script,
+// kubelet:opt from one that needs /opt, and kubelet:killed from one that ends as if killed, except in the image's root.
 func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
 	require.NoError(t, sandbox.Check())
 
@@ -95,11 +96,30 @@ func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
 		require.NoError(t, err)
 	}
 
-	image = withPrograms(t, image, bins.Busybox)
+	shell, err := os.ReadFile(bins.Busybox)
+	require.NoError(t, err)
 
-	for tag, entrypoint := range map[string][]string{"provider": file.Config.Entrypoint, "script": {"/bin/start"}} {
+	const start = "exec /usr/local/bin/kubelet \"$@\"\n"
+
+	image = withPrograms(t, image, map[string]string{
+		"usr/image/sh":   string(shell),
+		"bin/sh":         string(shell),
+		"bin/start":      "#!/usr/image/sh\n" + start,
+		"bin/start-opt":  "#!/usr/image/sh\n. /opt/image/start\n",
+		"bin/killed":     "#!/bin/sh\n[ -d /usr/image ] || exit 137\n" + start,
+		"sbin/mount.nfs": "#!/usr/image/sh\nexec /bin/mount -t tmpfs by-the-helper \"$2\"\n",
+
+		"usr/local/lib/kubelet/credentialproviders/bundled": "#!/bin/sh\n",
+	})
+
+	for tag, entrypoint := range map[string][]string{"provider": file.Config.Entrypoint, "script": {"/bin/start"}, "opt": {"/bin/start-opt"}, "killed": {"/bin/killed"}} {
+		build := image
+		if tag == "opt" {
+			build = withPrograms(t, image, map[string]string{"opt/image/start": start})
+		}
+
 		file.Config.Entrypoint = entrypoint
-		build, err := mutate.Config(image, file.Config)
+		build, err := mutate.Config(build, file.Config)
 		require.NoError(t, err)
 
 		_, err = box.Registry().Push(t.Context(), "kubelet:"+tag, build)
@@ -112,22 +132,19 @@ func startSandbox(t *testing.T) (*sandbox.Sandbox, *sandbox.Cluster) {
 	return box, cluster
 }
 
-func withPrograms(t *testing.T, image v1.Image, busybox string) v1.Image {
-	shell, err := os.ReadFile(busybox)
-	require.NoError(t, err)
+func withPrograms(t *testing.T, image v1.Image, programs map[string]string) v1.Image {
+	files := fstest.MapFS{}
+	for name, text := range programs {
+		files[name] = &fstest.MapFile{Mode: 0o755, Data: []byte(text)}
+	}
 
 	var archive bytes.Buffer
 
 	writer := tar.NewWriter(&archive)
-	require.NoError(t, writer.AddFS(fstest.MapFS{
-		"usr/image/sh": {Mode: 0o755, Data: shell},
-		"bin/start":    {Mode: 0o755, Data: []byte("#!/usr/image/sh\nexec /usr/local/bin/kubelet \"$@\"\n")},
-
-		"usr/local/lib/kubelet/credentialproviders/bundled": {Mode: 0o755, Data: []byte("#!/bin/sh\n")},
-	}))
+	require.NoError(t, writer.AddFS(files))
 	require.NoError(t, writer.Close())
 
-	image, err = mutate.AppendLayers(image, static.NewLayer(archive.Bytes(), types.DockerUncompressedLayer))
+	image, err := mutate.AppendLayers(image, static.NewLayer(archive.Bytes(), types.DockerUncompressedLayer))
 	require.NoError(t, err)
 
 	return image

@@ -41,8 +41,8 @@ type Backend struct {
 	pulls pullLimiter
 	// starting keeps Prune from mistaking a new container for a leftover of the same name.
 	starting sync.Mutex
-	// inHostRoot has the result of runsInHostRoot for each pinned image that has been prepared.
-	inHostRoot concurrent.HashTrieMap[string, bool]
+	// probed has the result of probeHostRoot for each pinned image that has been prepared.
+	probed concurrent.HashTrieMap[string, string]
 }
 
 func (b *Backend) owner() proc.Owner { return proc.Owner("container:" + b.StateDir) }
@@ -56,7 +56,9 @@ func (b *Backend) Prepare(ctx context.Context, l *launch.Launch) error {
 			}
 
 			// The host may have gained what the program lacked.
-			b.inHostRoot.CompareAndDelete(l.Spec.PinnedImage, false)
+			if reason, _ := b.probed.Load(l.Spec.PinnedImage); reason != "" {
+				b.probed.Delete(l.Spec.PinnedImage)
+			}
 
 			_, err := b.configure(ctx, c, l, nil)
 
@@ -67,20 +69,16 @@ func (b *Backend) Prepare(ctx context.Context, l *launch.Launch) error {
 
 // configure prepares the host for a kubelet's container, and returns its config without the output.
 func (b *Backend) configure(ctx context.Context, c *client, l *launch.Launch, identity []string) (cfg containerConfig, err error) {
-	inHostRoot, known := b.inHostRoot.Load(l.Spec.PinnedImage)
-	if !known {
-		if inHostRoot, err = c.runsInHostRoot(ctx, l.Spec); err != nil {
-			return cfg, err
-		}
-
-		b.inHostRoot.Store(l.Spec.PinnedImage, inHostRoot)
+	fallback, err := b.chooseFallback(ctx, c, l)
+	if err != nil {
+		return cfg, err
 	}
 
 	cfg = containerConfig{id: kubeletID, image: l.Spec.PinnedImage, args: l.Spec.Args, labels: map[string]string{ownerLabel: b.StateDir}}
 
-	if !inHostRoot {
-		mounts, err := imageRootMounts(l, c.Info)
-		cfg.spec = privileged(mounts, identity)
+	if fallback.reason != "" {
+		mounts, err := fallback.mounts(l, c.Info)
+		cfg.spec = privileged(mounts, append(identity, reasonVariable+fallback.reason))
 
 		return cfg, err
 	}
@@ -196,8 +194,7 @@ func (b *Backend) Warnings(kubelet runner.Info) []string {
 	case err != nil || os.SameFile(ours, theirs) || unix.Statfs(root, &mounted) != nil:
 		return b.notices()
 	case mounted.Flags&unix.ST_RDONLY != 0:
-		return append(b.notices(), "the kubelet's program does not run with the host's libraries, so it does not see the host's /usr, /opt or new "+
-			"top-level directories, and pods with volumes there may not start; use an image whose entrypoint is an official kubelet binary")
+		return append(b.notices(), fallbackWarning(kubelet.PID))
 	default:
 		return append(b.notices(), "the kubelet was started by an earlier release and sees only some of the host's paths, so data in a hostPath volume "+
 			"with a subPath may not reach the host; install the mount helpers that your volumes need on the host, then run `keelson service restart`")

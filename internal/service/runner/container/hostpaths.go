@@ -61,37 +61,6 @@ func hostRootMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
 	return mounts, nil
 }
 
-// imageRootMounts is for an image whose program does not run in the host's root. It keeps the image's
-// programs and libraries, and takes the other top-level directories from the host.
-func imageRootMounts(l *launch.Launch, runtime cri.Info) ([]specs.Mount, error) {
-	entries, err := os.ReadDir("/")
-	if err := errors.Join(err, createSources(l)); err != nil {
-		return nil, err
-	}
-
-	paths := xslices.Map(volumeDirs(l), func(dir string) hostPath { return hostPath{dir, true} })
-
-	for _, entry := range entries {
-		name := "/" + entry.Name()
-		ofImage := slices.Contains([]string{"/bin", "/sbin", "/usr", "/opt"}, name) || strings.HasPrefix(name, "/lib")
-
-		if info, err := os.Stat(name); err == nil && info.IsDir() && !ofImage {
-			paths = append(paths, hostPath{name: name})
-		}
-	}
-
-	for _, name := range slices.DeleteFunc(providers(l), isMissing) {
-		paths = append(paths, hostPath{name: name})
-	}
-
-	mounts, err := arrange(paths, l.Spec.ExtraMounts, runtime.StateDir)
-	if err != nil {
-		return nil, reconcile.Invalid(err)
-	}
-
-	return mounts, nil
-}
-
 // providers lists the paths of the credential providers.
 func providers(l *launch.Launch) []string {
 	type provider struct{ Name string }

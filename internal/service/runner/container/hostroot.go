@@ -29,6 +29,8 @@ const (
 	imagePath   = "/run/keelson-kubelet/image"
 )
 
+var errRunNotMounted = errors.New("/run is not a mount point")
+
 // stageHostRoot prepares a spec for enterHostRoot. mounts are those of the new root, starting with "/".
 func stageHostRoot(mounts []specs.Mount) oci.SpecOpts {
 	return func(_ context.Context, _ oci.Client, _ *containers.Container, s *oci.Spec) error {
@@ -52,8 +54,10 @@ func enterHostRoot(pid uint32, program string, environment []string) error {
 	err := inMountNamespace(pid, func() error {
 		// Mounts made below /run from here on do not reach the host. This step comes first,
 		// because it fails in any namespace but such a task's.
-		if err := unix.Mount("", stagedRoot+"/run", "", unix.MS_SLAVE, ""); err != nil {
-			return fmt.Errorf("/run must be a mount point: %w", err)
+		if err := unix.Mount("", stagedRoot+"/run", "", unix.MS_SLAVE, ""); errors.Is(err, unix.EINVAL) {
+			return errRunNotMounted
+		} else if err != nil {
+			return os.NewSyscallError("mount", err)
 		}
 
 		if err := keepImage(lookPath(program, environment)); err != nil {

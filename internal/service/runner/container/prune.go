@@ -12,6 +12,7 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/resources/config"
 )
@@ -70,7 +71,7 @@ func (b *Backend) Prune(ctx context.Context, keep []config.Pin) error {
 	})
 }
 
-// imagesInUse first removes the containers that a crash left behind, except recent ones, which may be about to start.
+// imagesInUse first removes the containers that a crash left behind.
 func (c *client) imagesInUse(ctx context.Context) ([]string, error) {
 	all, err := c.ContainerService().List(ctx)
 	if err != nil {
@@ -80,9 +81,7 @@ func (c *client) imagesInUse(ctx context.Context) ([]string, error) {
 	var used []string
 
 	for _, container := range all {
-		leftover := strings.HasPrefix(container.ID, validationPrefix) || container.ID == kubeletID && !c.isRunning(ctx, container.ID)
-
-		if leftover && time.Since(container.CreatedAt) > 2*startTimeout {
+		if isLeftover(container.ID, time.Since(container.CreatedAt), c.isRunning(ctx, container.ID)) {
 			if _, err := c.remove(ctx, container.ID); err == nil {
 				continue
 			}
@@ -92,6 +91,11 @@ func (c *client) imagesInUse(ctx context.Context) ([]string, error) {
 	}
 
 	return used, nil
+}
+
+// isLeftover is false for a recent container, which may be about to start, or still validating on a slow host.
+func isLeftover(id string, age time.Duration, running bool) bool {
+	return strings.HasPrefix(id, validationPrefix) && age > vet.MaxAge || id == kubeletID && !running && age > 2*startTimeout
 }
 
 func (c *client) removeImages(ctx context.Context, kept []string) error {

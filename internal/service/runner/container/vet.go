@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/containerd/containerd/v2/pkg/cio"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -26,8 +27,10 @@ import (
 // codeNestedMount is the code of the finding for an extra mount that would leak onto the host at every start.
 const codeNestedMount = "nested-mount"
 
-// validationPrefix starts the ID of a container that only validates a config or prints the version.
+// validationPrefix starts the ID of a container that only validates a config, prints the version or shows an image's files.
 const validationPrefix = "probe-"
+
+func newValidationID() string { return validationPrefix + strings.ToLower(rand.Text()[:12]) }
 
 // Vet implements runner.Pinner. It also checks the spec's mounts, which the kubelet knows nothing about.
 func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSpecSpec) (findings kubelet.Findings, err error) {
@@ -52,7 +55,7 @@ func (b *Backend) Vet(ctx context.Context, in kubelet.Inputs, spec k8s.KubeletSp
 // validator runs an image's kubelet in a confined container. It returns the exit code once all output has been copied.
 func (c *client) validator(image string, hostRoot []specs.Mount) vet.Runner {
 	return func(ctx context.Context, args []string, dir string, output io.Writer) (int, error) {
-		id := validationPrefix + strings.ToLower(rand.Text()[:12])
+		id := newValidationID()
 		locked := zapcore.Lock(zapcore.AddSync(output)) // stdout and stderr are copied concurrently
 
 		defer func() { _, _ = c.remove(ctx, id) }() // if this fails, Prune removes it
@@ -83,26 +86,15 @@ func (c *client) validator(image string, hostRoot []specs.Mount) vet.Runner {
 			return 0, err
 		}
 
+		// Unlike a crash, this says nothing about the program.
+		if signal := exitOf(code).Signal; signal == syscall.SIGKILL || signal == syscall.SIGTERM {
+			return 0, fmt.Errorf("it was killed by signal %d; check whether the host is out of memory", signal)
+		}
+
 		_, err = task.Delete(ctx)
 
 		return int(code), err
 	}
-}
-
-// runsInHostRoot is false for a program that needs more of its image, such as a newer libc or a wrapper script's files.
-func (c *client) runsInHostRoot(ctx context.Context, spec k8s.KubeletSpecSpec) (bool, error) {
-	var runErr error
-
-	version, _ := vet.VersionWith(ctx, func(ctx context.Context, args []string, dir string, output io.Writer) (code int, _ error) {
-		code, runErr = c.validator(spec.PinnedImage, []specs.Mount{hostPath{name: "/"}.mount()})(ctx, args, dir, output)
-
-		return code, runErr
-	})
-	if runErr != nil {
-		return false, fmt.Errorf("run the kubelet of %s with --version: %w", spec.Image, runErr)
-	}
-
-	return version != "" && version == spec.Version, nil
 }
 
 // checkMounts reports a nested pair of mounts at the inner one if that is an extra mount, and otherwise at the outer one.

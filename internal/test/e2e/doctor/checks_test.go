@@ -21,6 +21,11 @@ const emptyDisks = "mkdir -p /var/lib/kubelet /var/lib/containerd; mount -t tmpf
 // driversAgree allows for the warning about cgroupfs under cgroup v2.
 const driversAgree = "(ok|warning: the cgroup driver is cgroupfs)"
 
+const (
+	nfsPod    = "/var/lib/kubelet/pods/00000000-0000-0000-0000-000000000000"
+	nfsVolume = nfsPod + "/volumes/kubernetes.io~nfs/data"
+)
+
 const fakeSwap = `printf 'Filename Type Size Used Priority\n/dev/fake1 partition 1024 0 -2\n' > /run/swaps; mount --bind /run/swaps /proc/swaps`
 
 func bareHost(t *testing.T, r *rig.Rig) {
@@ -113,6 +118,11 @@ func faults() []struct{ check, inject, want, undo string } {
 		{
 			"kubelet-service", `printf '[Service]\nExecStart=/bin/false\n[Install]\nWantedBy=multi-user.target\n' > /lib/systemd/system/kubelet.service; systemctl enable kubelet`,
 			"failed: .* => .*run `systemctl disable --now kubelet`", "systemctl disable --now kubelet",
+		},
+		{
+			// The kubelet removes the directory of an unknown pod, unless it has a mounted volume.
+			"mount-helpers", "rm -f /sbin/mount.nfs; mount -m -t tmpfs none " + nfsVolume,
+			"failed: pods have nfs volumes.* => install mount.nfs", "umount " + nfsVolume + "; rm -rf " + nfsPod,
 		},
 		{
 			"shutdown-delay", "mkdir -p " + vendor + `; printf '[Login]\nInhibitDelayMaxSec=30\n' > ` + vendor + "/unattended.conf",
