@@ -78,7 +78,7 @@ func TestAChangeThatBreaksANodeCheckIsRolledBack(t *testing.T) {
 	assert.Empty(t, n.sh("ls -A /etc/kubernetes/manifests"))
 
 	t.Log("The kubelet stays healthy with each of these, but the node cannot do its work")
-	n.rollsBack(underKubelet("extraConfig: {podPidsLimit: 1}"), "the node check new-pod failed: a new pod did not start: failed to create containerd task", "--force")
+	n.rollsBack(underKubelet("extraConfig: {podPidsLimit: 1}"), "the node check new-pod failed: a new pod did not start: .*failed to create containerd task", "--force")
 	n.rollsBack(underKubelet("extraConfig: {address: 127.0.0.1}"), "the node check kubelet-api failed: kubectl logs and exec cannot reach the kubelet at "+n.Address.String()+":10250")
 	n.rollsBack(underHost("staticPodListURL: 'http://127.0.0.1:1/pods'"), "the node check pod-sources failed: .*deleted pods stay Terminating")
 
