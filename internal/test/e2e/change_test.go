@@ -120,6 +120,10 @@ func TestBadChangesAreRefusedOrRolledBack(t *testing.T) {
 		underKubelet(fmt.Sprintf("extraConfig: {kubeReserved: {cpu: %dm}}", cpus*1000-300)):                               "would fail these pods: " + big + ";",
 		underKubelet("extraConfig: {enforceNodeAllocatable: [pods, kube-reserved], kubeReservedCgroup: /no-such-cgroup}"): "no-such-cgroup",
 	} {
+		if says == "cgroupDriver" && n.hasContainerd2() {
+			continue // the kubelet takes containerd's driver instead, so this does no harm
+		}
+
 		out := n.fails("keelson patch --name bad -p " + quoted(patch))
 		assert.Contains(t, out, "Refused, and nothing has changed", patch)
 		assert.Contains(t, out, says, patch)

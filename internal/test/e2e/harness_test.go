@@ -295,8 +295,11 @@ func (n *node) runs(pod string, want int) {
 	})
 }
 
+// kubelets leaves out a kubelet's children, which have its executable until they have started their own.
 func (n *node) kubelets() []string {
-	return strings.Fields(n.sh(`for p in /proc/[0-9]*; do [[ $(readlink $p/exe) == */kubelet ]] && echo ${p#/proc/}; done; true`))
+	return strings.Fields(n.sh(`for p in $(find /proc/[0-9]*/exe -lname '*/kubelet' -printf '%%h ' 2> /dev/null); do
+	if parent=$(awk '/^PPid/ {print $2}' $p/status) && [[ $(readlink /proc/$parent/exe) != */kubelet ]]; then echo ${p#/proc/}; fi
+done`))
 }
 
 // serves waits until the kubelet itself reports settings that pass check.
