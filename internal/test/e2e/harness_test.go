@@ -25,7 +25,8 @@ import (
 )
 
 // waitTimeout limits each wait, and guestWaitTimeout each wait for a guest. Only a failing test waits this long.
-const waitTimeout, guestWaitTimeout = 2 * time.Minute, 15 * time.Minute
+// They allow for the agent's own timeouts, which grow while parallel tests load the machine.
+const waitTimeout, guestWaitTimeout = 6 * time.Minute, 15 * time.Minute
 
 // shared is the cluster that most tests use. Each test has its own hosts.
 var shared = sync.OnceValues(func() (*rig.Rig, error) { return rig.Start(context.Background(), os.Stderr) })
