@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 )
 
@@ -16,9 +14,9 @@ func (c *Cluster) LeaseRenewed(ctx context.Context) (time.Time, error) {
 		return time.Time{}, apiclient.ErrNoCredential
 	}
 
-	var lease struct{ Spec struct{ RenewTime time.Time } }
+	var lease apiclient.Lease
 
-	request := s.client.generic.Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", corev1.NamespaceNodeLease, "leases", s.Name)
+	request := s.client.generic.Get().AbsPath(apiclient.LeasePath(s.Name))
 	if err := apiclient.Decode(apiclient.Do(ctx, request), &lease); err != nil {
 		return time.Time{}, s.requestError(err)
 	}

@@ -1,10 +1,6 @@
 package launch
 
-import (
-	"slices"
-
-	"k8s.io/apimachinery/pkg/util/version"
-)
+import "slices"
 
 // AsksRuntimeForDriver reports whether the kubelet prefers the cgroup driver that the runtime gives through
 // the CRI's RuntimeConfig call to its own setting. It is false for a kubelet of an unknown version.
@@ -15,9 +11,7 @@ func (l *Launch) AsksRuntimeForDriver() bool {
 		return on
 	}
 
-	parsed, err := version.ParseGeneric(l.Spec.Version)
-
-	return err == nil && parsed.Minor() >= onByDefault
+	return MinorVersion(l.Spec.Version) >= onByDefault
 }
 
 // WithRuntimeDriver returns the launch with the cgroup driver that its kubelet really uses, given the runtime's

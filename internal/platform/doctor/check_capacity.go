@@ -22,7 +22,7 @@ import (
 func checkDisk(c *checker) findings {
 	nodefs, err := c.host.volume(c.RootDir())
 	if err != nil {
-		return unknown(err)
+		return skippedBy(err)
 	}
 
 	found, runtime := evaluateVolume(c.Settings, "nodefs", c.RootDir(), nodefs), c.runtime()
@@ -34,7 +34,7 @@ func checkDisk(c *checker) findings {
 
 	imagefs, err := c.host.volume(imageDir(runtime.Info))
 	if err != nil {
-		return append(found, unknown(err)...)
+		return append(found, skippedBy(err)...)
 	}
 
 	return append(found, evaluateVolume(c.Settings, "imagefs", runtime.RootDir, imagefs)...).

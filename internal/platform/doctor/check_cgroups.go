@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/siderolabs/go-kubernetes/kubernetes/compatibility"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -123,14 +123,14 @@ func evaluateCgroupV1(c *checker) findings {
 }
 
 // kubeletMinor returns 34 for kubelet 1.34, or 0 if the version is unknown.
-func kubeletMinor(spec k8s.KubeletSpecSpec) uint {
-	if v, err := version.ParseGeneric(spec.Version); err == nil {
-		return v.Minor()
+func kubeletMinor(spec k8s.KubeletSpecSpec) int {
+	if minor := launch.MinorVersion(spec.Version); minor != 0 {
+		return minor
 	}
 
 	// The library returns 1.99 for a tag that it cannot parse.
 	if minor := compatibility.VersionFromImageRef(spec.Image).Minor; minor != 99 {
-		return uint(minor)
+		return int(minor)
 	}
 
 	return 0

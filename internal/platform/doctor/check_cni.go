@@ -23,7 +23,7 @@ func checkCNI(c *checker) findings {
 
 	for _, dir := range network.binDirs {
 		if _, err := c.host.list(dir); errors.Is(err, fs.ErrPermission) {
-			return unknown(err)
+			return skippedBy(err)
 		}
 
 		missing = slices.DeleteFunc(missing, func(plugin string) bool {
@@ -60,7 +60,7 @@ func readPodNetwork(c *checker) (podNetwork, findings) {
 
 	entries, err := c.host.list(runtime.CNI.ConfDir)
 	if err != nil && !isNotExist(err) {
-		return podNetwork{}, unknown(err)
+		return podNetwork{}, skippedBy(err)
 	}
 
 	// The runtime uses the first config by name.
@@ -98,7 +98,7 @@ type cniConfig struct {
 func readCNIConfig(h hostFS, file string) (config cniConfig, _ findings) {
 	text, err := h.read(file)
 	if err != nil {
-		return cniConfig{}, unknown(err)
+		return cniConfig{}, skippedBy(err)
 	} else if err := json.Unmarshal([]byte(text), &config); err != nil {
 		return cniConfig{}, failed("%s is not a valid network config: %v", file, err).fix("correct or remove the file")
 	}

@@ -83,7 +83,7 @@ func checkCredentialProviders(c *checker) findings {
 
 	var config struct{ Providers []struct{ Name string } }
 	if err := c.Spec.CredentialProviderConfig.Decode(&config); err != nil {
-		return unknown(err)
+		return skippedBy(err)
 	} else if len(config.Providers) == 0 {
 		return ok("no credential providers are configured")
 	}

@@ -47,7 +47,7 @@ func describe(mismatches []mismatch) (state, arguments string) {
 func checkTunables(c *checker) findings {
 	mismatches, err := readMismatches(c.host, sysctl.All())
 	if err != nil {
-		return unknown(err)
+		return skippedBy(err)
 	}
 
 	return evaluateTunables(c.Settings, mismatches, os.Geteuid() == 0)
@@ -86,7 +86,7 @@ func (c *checker) enabledPerFamily(v4, v6 string) (required []sysctl.Tunable) {
 func checkIPForwarding(c *checker) findings {
 	mismatches, err := readMismatches(c.host, c.enabledPerFamily("net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"))
 	if err != nil {
-		return unknown(err)
+		return skippedBy(err)
 	}
 
 	// Any value other than 0 enables forwarding.
@@ -109,7 +109,7 @@ func checkBridgeNetfilter(c *checker) findings {
 
 	mismatches, err := readMismatches(c.host, c.enabledPerFamily("net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables"))
 	if err != nil {
-		return unknown(err)
+		return skippedBy(err)
 	} else if state, arguments := describe(mismatches); state != "" {
 		return warning("%s; %s", state, effect).fix("run `sysctl -w %s`, and add the setting to a file in /etc/sysctl.d", arguments)
 	}
@@ -128,7 +128,7 @@ func checkSwap(c *checker) findings {
 	case err != nil && forbidden:
 		return unreadable(key, err, "make /proc/swaps readable")
 	case err != nil:
-		return unknown(err)
+		return skippedBy(err)
 	case devices == "":
 		return ok("swap is off")
 	case forbidden:

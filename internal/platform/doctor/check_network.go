@@ -27,7 +27,7 @@ type listener struct {
 func checkPorts(c *checker) findings {
 	listeners, err := readListeners(c.host)
 	if err != nil {
-		return unknown(err)
+		return skippedBy(err)
 	}
 
 	var found findings

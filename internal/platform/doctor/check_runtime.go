@@ -117,7 +117,7 @@ func checkSandboxImage(c *checker) findings {
 	case errors.Is(err, context.DeadlineExceeded):
 		return timedOut("%v", err).fix(fixSlowRuntime)
 	case err != nil:
-		return unknown(err)
+		return skippedBy(err)
 	case image.Present:
 		return ok("the runtime has the sandbox image %s", image.Name)
 	case runtime.SandboxImage != "":

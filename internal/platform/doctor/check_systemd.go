@@ -68,7 +68,7 @@ func checkShutdownDelay(c *checker) findings {
 		return warning("systemd-logind is not available, so pods get no grace period at shutdown").
 			fix("drain the node before a shutdown, or set shutdownGracePeriod to 0s")
 	case err != nil:
-		return unknown(err)
+		return skippedBy(err)
 	case delay >= period:
 		return ok("%s allows the shutdown grace period of %s", source, period)
 	case strings.HasSuffix(path.Dir(source), ".d") && path.Base(source) > kubeletDropIn:

@@ -10,7 +10,7 @@ import (
 func checkMountHelpers(c *checker) findings {
 	needed, err := mounthelper.Needed(c.host.root + c.hostPath(c.RootDir()))
 	if err != nil && !isNotExist(err) {
-		return unknown(err)
+		return skippedBy(err)
 	}
 
 	var found findings

@@ -125,7 +125,7 @@ func (check *Check) runWithTimeout(ctx context.Context, c *checker) findings {
 		go func() {
 			var found findings
 			if err := panicsafe.Run(func() { found = check.run(c) }); err != nil {
-				found = unknown(err)
+				found = skippedBy(err)
 			}
 
 			check.running.Store(false)

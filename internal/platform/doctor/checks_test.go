@@ -194,7 +194,7 @@ func TestFiles(t *testing.T) {
 		"in the image":        {checkCredentialProviders(checkerOf(t, provider, nil)), "warning"},
 		"others on the host":  {checkCredentialProviders(checkerOf(t, provider, files{"/providers/other": "#!"})), "warning"},
 		"hidden by a mount":   {checkCredentialProviders(checkerOf(t, mounted, nil)), "failed: /srv/p does not exist"},
-		"permission denied":   {unknown(fs.ErrPermission), "skipped: .* => run this as root"},
+		"permission denied":   {skippedBy(fs.ErrPermission), "skipped: .* => run this as root"},
 	})
 }
 

@@ -55,8 +55,8 @@ func blocking(key []string, format string, args ...any) findings {
 
 const runAsRoot = "run this as root"
 
-// unknown skips a check whose input could not be read. If the input could be a reason to refuse a change, use unreadable.
-func unknown(err error) findings {
+// skippedBy skips a check whose input could not be read. If the input could be a reason to refuse a change, use unreadable.
+func skippedBy(err error) findings {
 	if errors.Is(err, fs.ErrPermission) {
 		return skipped("%v", err).fix(runAsRoot)
 	}

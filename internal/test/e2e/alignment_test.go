@@ -4,9 +4,11 @@ package e2e_test
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -24,9 +26,12 @@ func TestPreflightNamesThePodsThatCannotBeAligned(t *testing.T) {
 	_, err := fmt.Sscan(n.sh("getconf _NPROCESSORS_ONLN; lscpu -p=core | grep -cx 0"), &cpus, &threads)
 	n.must(err)
 
-	if cpus == threads {
-		t.Skip("the static CPU policy needs two cores")
+	const needsCores = "the static CPU policy needs two cores"
+	if cpus == threads && os.Getenv("CI") == "" {
+		t.Skip(needsCores)
 	}
+
+	require.Greater(t, cpus, threads, needsCores)
 
 	n.hostConfig("probation: 1s")
 	n.patch("cpus", fmt.Sprintf("extraConfig: {cpuManagerPolicy: static, systemReserved: {cpu: %dm}}", (cpus-threads)*1000-500))

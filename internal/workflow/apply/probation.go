@@ -59,13 +59,9 @@ func (a *activator) prepareTrial(ctx context.Context, c *change) error {
 
 	// containerd's own timeouts are fixed, so on such a host it may be unable to remove a canary. The host is
 	// measured before the change, so that a change that overloads it is still tested.
-	if all := c.trial.Checks; clock.SlowdownOf(ctx).Factor() == clock.MaxSlowdown {
+	if clock.SlowdownOf(ctx).Factor() == clock.MaxSlowdown {
 		c.notes = append(c.notes, fmt.Sprintf("node check %s: no canary pod was started, because the host is at least %d times slower than usual", nodecheck.NewPod, clock.MaxSlowdown))
-		c.trial.Checks = func() ([]nodecheck.Check, error) {
-			checks, err := all()
-
-			return probation.WithoutCanary(checks), err
-		}
+		c.trial.EditChecks(probation.WithoutCanary)
 	}
 
 	checks, err := c.trial.Checks()
@@ -123,13 +119,10 @@ func (a *activator) canaryFailsWithout(ctx context.Context, c *change) bool {
 	a.evictRejectedPods(ctx, c)
 
 	trial := a.newTrial(good, good, a.observeNode(ctx, c), true)
-	all := trial.Checks
 	trial.Length, trial.MustReport, trial.Baseline = 0, c.trial.MustReport, probation.Baseline{nodecheck.NewPod: host.CheckOK}
-	trial.Checks = func() ([]nodecheck.Check, error) {
-		checks, err := all()
-
-		return xslices.Filter(checks, nodecheck.Check.IsCanary), err
-	}
+	trial.EditChecks(func(checks []nodecheck.Check) []nodecheck.Check {
+		return xslices.Filter(checks, nodecheck.Check.IsCanary)
+	})
 
 	if a.publishConfig(ctx, good, *c.revision.Before) != nil {
 		return false

@@ -124,7 +124,6 @@ func (a *activator) secondTrial(ctx context.Context, r, fallback *store.Revision
 	before.Node.Ready = before.Condition("Ready").Status == "True"
 
 	trial := a.newTrial(r, fallback, before, false)
-	all := trial.Checks
 	trial.MustReport, trial.Baseline = true, probation.Baseline{}
 
 	for name, passed := range r.Provisional.Checks {
@@ -133,14 +132,13 @@ func (a *activator) secondTrial(ctx context.Context, r, fallback *store.Revision
 		}
 	}
 
-	trial.Checks = func() ([]nodecheck.Check, error) {
-		checks, err := all()
+	trial.EditChecks(func(checks []nodecheck.Check) []nodecheck.Check {
 		if i := slices.IndexFunc(checks, nodecheck.Check.IsCanary); i >= 0 {
 			checks[i].Grace = canaryGrace
 		}
 
-		return slices.DeleteFunc(checks, func(check nodecheck.Check) bool { return !trial.Baseline.Passed(check.Name) }), err
-	}
+		return slices.DeleteFunc(checks, func(check nodecheck.Check) bool { return !trial.Baseline.Passed(check.Name) })
+	})
 
 	return trial
 }

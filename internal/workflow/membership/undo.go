@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
+	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/systemd"
@@ -186,9 +187,9 @@ func (u *undoer) nodeFault(ctx context.Context, client bootstrap.Client, since t
 		return nil
 	}
 
-	var lease struct{ Spec struct{ RenewTime time.Time } }
+	var lease apiclient.Lease
 
-	if err := client.Find(ctx, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/"+u.Nodename, &lease); err != nil {
+	if err := client.Find(ctx, apiclient.LeasePath(u.Nodename), &lease); err != nil {
 		return fmt.Errorf("read the Node's Lease: %w", err)
 	} else if lease.Spec.RenewTime.Before(since) {
 		return errors.New(systemd.Kubelet + " has not renewed the Node's Lease")

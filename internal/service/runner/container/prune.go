@@ -81,7 +81,7 @@ func (c *client) imagesInUse(ctx context.Context) ([]string, error) {
 	var used []string
 
 	for _, container := range all {
-		if isLeftover(container.ID, time.Since(container.CreatedAt), c.isRunning(ctx, container.ID)) {
+		if isLeftover(container.ID, time.Since(container.CreatedAt), container.ID == kubeletID && c.isRunning(ctx, kubeletID)) {
 			if _, err := c.remove(ctx, container.ID); err == nil {
 				continue
 			}

@@ -52,6 +52,16 @@ func WithoutCanary(checks []nodecheck.Check) []nodecheck.Check {
 	return slices.DeleteFunc(checks, nodecheck.Check.IsCanary)
 }
 
+// EditChecks passes the trial's checks through edit whenever they are listed.
+func (t *Trial) EditChecks(edit func([]nodecheck.Check) []nodecheck.Check) {
+	all := t.Checks
+	t.Checks = func() ([]nodecheck.Check, error) {
+		checks, err := all()
+
+		return edit(checks), err
+	}
+}
+
 // CheckError is a node check that passed before a change, and fails after it.
 type CheckError struct {
 	Name string

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/kubelet/config/v1beta1"
 
 	"github.com/keelson-project/keelson/internal/base/flags"
+	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -37,7 +37,7 @@ func (n Node) inEffect() Settings {
 	s.Flags = without(s.Flags)
 
 	// Until 1.29 this flag kept the image from garbage collection.
-	if v, err := version.ParseGeneric(n.Version); err == nil && v.Minor() >= 29 {
+	if launch.MinorVersion(n.Version) >= 29 {
 		delete(s.Flags, "pod-infra-container-image")
 	}
 

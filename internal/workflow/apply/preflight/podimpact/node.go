@@ -55,7 +55,7 @@ func (n Node) capacity() admission.Resources {
 
 // kubeletOf takes a kubelet of an unknown version for a new one.
 func kubeletOf(l *launch.Launch) admission.Kubelet {
-	return admission.Kubelet{KubeletConfiguration: l.Settings, Flags: flags.Parse(l.Spec.Args), Minor: cmp.Or(minor(l.Spec.Version), math.MaxInt)}
+	return admission.Kubelet{KubeletConfiguration: l.Settings, Flags: flags.Parse(l.Spec.Args), Minor: cmp.Or(launch.MinorVersion(l.Spec.Version), math.MaxInt)}
 }
 
 // side is the node as it is under one of the two launches.

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/siderolabs/gen/xslices"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/internal/base/certs"
@@ -144,7 +143,7 @@ func (c change) manifestsDirectory() kubelet.Findings {
 func (c change) containerHash() kubelet.Findings {
 	const newHash = 31
 
-	from, to := minor(c.from.Spec.Version), minor(c.to.Spec.Version)
+	from, to := launch.MinorVersion(c.from.Spec.Version), launch.MinorVersion(c.to.Spec.Version)
 	if from == 0 || to == 0 || (from < newHash) == (to < newHash) {
 		return nil
 	}
@@ -158,7 +157,7 @@ func (c change) containerHash() kubelet.Findings {
 func VersionSkew(from, to, server string) kubelet.Findings {
 	const maxBehind = 3
 
-	before, after, target := minor(from), minor(to), minor(server)
+	before, after, target := launch.MinorVersion(from), launch.MinorVersion(to), launch.MinorVersion(server)
 	inRange := after >= target-maxBehind && after <= target
 	closer := before != 0 && after >= min(before, target) && after <= max(before, target)
 
@@ -176,13 +175,4 @@ func VersionSkew(from, to, server string) kubelet.Findings {
 	}
 
 	return kubelet.Findings{finding}
-}
-
-// minor returns the 34 of 1.34.3, or 0 if the version is unknown.
-func minor(text string) int {
-	if parsed, err := version.ParseGeneric(text); err == nil {
-		return int(parsed.Minor())
-	}
-
-	return 0
 }
