@@ -105,7 +105,8 @@ func (c *client) removeImages(ctx context.Context, kept []string) error {
 	}
 
 	for _, name := range unwanted(all, kept) {
-		if err := c.ImageService().Delete(ctx, name); ignoreNotFound(err) != nil {
+		// Unpacking reuses a layer without holding it, so garbage collection must end before the next image is unpacked.
+		if err := c.ImageService().Delete(ctx, name, images.SynchronousDelete()); ignoreNotFound(err) != nil {
 			return err
 		}
 	}
