@@ -79,7 +79,7 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 
 	// Every built-in controller is registered here.
 	controllers := slices.Concat(
-		pipeline.All(configs, machine.AddressesInUse()),
+		pipeline.All(configs, machine.AddressesInUse(), pipeline.WarnOnly),
 		host.Controllers(machine, configs),
 		node.Controllers(cluster, supervisor),
 		[]controller.Controller{

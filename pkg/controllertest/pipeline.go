@@ -49,7 +49,7 @@ func StartPipeline(tb testing.TB, facts Facts, more ...Controller) *Pipeline {
 	source, configs := &fakeHost{facts: facts}, &pipeline.ConfigReader{}
 	all := slices.Clone(more)
 
-	for _, c := range append(pipeline.All(configs, nil), hostcontrollers.Controllers(source, configs)...) {
+	for _, c := range append(pipeline.All(configs, nil, pipeline.Enforce), hostcontrollers.Controllers(source, configs)...) {
 		all = append(all, c)
 	}
 
@@ -180,7 +180,7 @@ func NodeIPController() Controller { return pipeline.NodeIP(nil) }
 
 // KubeletSpecController returns Keelson's controller from KubeletConfig, Nodename, NodeIP and
 // HostProfile to KubeletSpec.
-func KubeletSpecController() Controller { return pipeline.KubeletSpec() }
+func KubeletSpecController() Controller { return pipeline.KubeletSpec(pipeline.Enforce) }
 
 // NodeMetadataController returns Keelson's controller from MachineConfig and KubeletSpec to NodeMetadata.
 func NodeMetadataController() Controller {

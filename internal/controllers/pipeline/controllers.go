@@ -17,8 +17,8 @@ import (
 )
 
 // All returns the pipeline's controllers. inUse holds the addresses that the node had before this start.
-func All(configs *ConfigReader, inUse []netip.Addr) []controller.Controller {
-	return []controller.Controller{KubeletConfig(configs), Nodename(configs), NodeIPConfig(configs), NodeIP(inUse), KubeletSecrets(configs), KubeletSpec(), NodeMetadata(configs)}
+func All(configs *ConfigReader, inUse []netip.Addr, validation Validation) []controller.Controller {
+	return []controller.Controller{KubeletConfig(configs), Nodename(configs), NodeIPConfig(configs), NodeIP(inUse), KubeletSecrets(configs), KubeletSpec(validation), NodeMetadata(configs)}
 }
 
 // ConfigReader parses the MachineConfig once for all controllers that share it. They must not

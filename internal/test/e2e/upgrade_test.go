@@ -13,8 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/kubelet/config/v1beta1"
 
+	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/test/e2e/rig"
 	"github.com/keelson-project/keelson/internal/test/sandbox"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 )
 
 // releaseCommit is the released build that every later build must be able to take over from.
@@ -68,6 +71,40 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 			newNode(t, sandbox.HostOptions{Name: "snapshot", Dirs: []string{release}}).keepsTheReleasesSnapshot(release)
 		})
 	})
+}
+
+func TestANewRuleDoesNotStopTheLastGoodRevision(t *testing.T) {
+	t.Parallel()
+
+	n := newNode(t, sandbox.HostOptions{Name: "new-rule"})
+	n.hostConfig("probation: 1s")
+	n.patch("taint", "extraConfig: {registerWithTaints: [{key: a, effect: PreferNoSchedule}]}")
+	n.join()
+	n.sh("systemctl stop %s", rig.Unit)
+
+	t.Log("The stored revision gets a taint without an effect, which the kubelet accepts and Keelson refuses")
+	n.sh("sed -i 's/, effect: PreferNoSchedule//' /etc/keelson/patches/taint.yaml")
+
+	revisions := store.New(n.Path("/var/lib/keelson"), configdir.Dir{Path: n.Path("/etc/keelson"), Disk: fsutil.Private{}})
+	n.must(revisions.Load(func(store.Revision) {}))
+
+	layers, problems := revisions.Dir.Read()
+	n.must(problems.Err())
+
+	good := *revisions.Good()
+	good.Layers = layers
+	n.must(revisions.Record(good))
+
+	n.must(n.Reboot(n.ctx()))
+	n.start()
+	n.healthy()
+	n.ready(n.Name)
+	n.prints("keelson status", "this revision still runs, but the next change must correct it")
+	assert.Contains(t, n.fails("keelson patch --name pods -p 'machine: {kubelet: {extraConfig: {maxPods: 9}}}'"), "error[bad-taint]")
+
+	n.sh("rm /etc/keelson/patches/taint.yaml")
+	n.apply()
+	assert.NotContains(t, n.sh("keelson status"), "must correct it")
 }
 
 func TestARolledBackUpgradeIsNotRepeated(t *testing.T) {

@@ -97,7 +97,7 @@ func (n *node) start() {
 	n.newSupervisor()
 
 	configs, all := &pipeline.ConfigReader{}, []kit.Controller{kubelet.Controller(n.supervisor)}
-	for _, c := range append(pipeline.All(configs, n.AddressesInUse()), host.Controllers(n.machine, configs)...) {
+	for _, c := range append(pipeline.All(configs, n.AddressesInUse(), pipeline.WarnOnly), host.Controllers(n.machine, configs)...) {
 		all = append(all, c)
 	}
 

@@ -35,7 +35,7 @@ func BenchmarkEditToSpec(b *testing.B) {
 
 	n.newSupervisor()
 
-	for _, c := range append(pipeline.All(configs, nil), host.Controllers(n.machine, configs)...) {
+	for _, c := range append(pipeline.All(configs, nil, pipeline.WarnOnly), host.Controllers(n.machine, configs)...) {
 		require.NoError(b, runtime.RegisterController(c))
 	}
 

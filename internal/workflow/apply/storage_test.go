@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	kit "github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -106,5 +108,33 @@ func TestAStartRemovesTheKubeletsThatNoRevisionUses(t *testing.T) {
 		n.do(func() { n.kept = nil })
 		n.restart()
 		n.do(func() { assert.NotEmpty(t, n.kept) })
+	})
+}
+
+func TestANewRuleDoesNotStopTheLastGoodRevision(t *testing.T) {
+	started(t, func(t *testing.T, n *node) {
+		// This is what a release without the rule would have stored.
+		text := standalone("extraConfig: {maxPods: 100, imageGCHighThresholdPercent: 101}")
+		revisions := store.New(n.stateDir, configdir.Dir{Path: n.configDir, Disk: n.machine})
+		n.stop()
+
+		good, err := revisions.Read(1)
+		require.NoError(t, err)
+
+		good.Layers[0].Data = []byte(text)
+		require.NoError(t, revisions.Record(good))
+		n.write("config.yaml", text)
+
+		n.reboot()
+		n.runs(1, 100)
+
+		warnings := kit.Get[*runtime.ControllerStatus](n.Runtime, "k8s.KubeletSpecController").TypedSpec().Warnings
+		require.Len(t, warnings, 1)
+		assert.Regexp(t, "imageGCHighThresholdPercent: .* the next change must correct it", warnings[0])
+
+		n.expect(patch("a", maxPods(2)), apply.Refused, 1, "imageGCHighThresholdPercent")
+		n.expect(replace(maxPods(dies)), apply.RolledBack, 1, "unlucky")
+		n.runs(1, 100)
+		n.expect(replace(maxPods(2)), apply.Applied, 3, "")
 	})
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
-	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/resources/k8s"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -21,10 +20,10 @@ import (
 // Snapshot is the node at one moment. A resource that does not exist is left zero.
 type Snapshot struct {
 	Service runtime.ServiceSpec
-	// Spec and Supervisor are those controllers' statuses.
-	Spec, Supervisor runtime.ControllerStatusSpec
-	Node             k8s.NodeStatusSpec
-	Pods             map[string]k8s.PodStatusSpec
+	// Supervisor is the status of the controller that runs the kubelet.
+	Supervisor runtime.ControllerStatusSpec
+	Node       k8s.NodeStatusSpec
+	Pods       map[string]k8s.PodStatusSpec
 }
 
 // Condition returns a condition of the Node.
@@ -66,7 +65,6 @@ func specOf[S typed.DeepCopyable[S], E typed.Extension](ctx context.Context, st 
 // Read reads the node from the agent's state.
 func Read(ctx context.Context, st state.State) (s Snapshot) {
 	// A status is published after its Service. Reading it first ensures that the Service is at least as new.
-	s.Spec = specOf(ctx, st, runtime.NewControllerStatus(pipeline.KubeletSpecName, s.Spec))
 	s.Supervisor = specOf(ctx, st, runtime.NewControllerStatus(kubelet.ControllerName, s.Supervisor))
 	s.Service = specOf(ctx, st, runtime.NewService(runtime.KubeletServiceID, s.Service))
 	s.Node = specOf(ctx, st, k8s.NewNodeStatus(s.Node))
@@ -98,7 +96,6 @@ func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool,
 	changed := make(chan state.Event, 16)
 
 	for _, watched := range []resource.Resource{
-		runtime.NewControllerStatus(pipeline.KubeletSpecName, runtime.ControllerStatusSpec{}),
 		runtime.NewControllerStatus(kubelet.ControllerName, runtime.ControllerStatusSpec{}),
 		runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{}),
 		k8s.NewNodeStatus(k8s.NodeStatusSpec{}),

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
-	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -19,13 +18,12 @@ import (
 
 func TestUntilSeesEachPartOfASnapshotWithoutDelay(t *testing.T) {
 	changed := func(s nodestate.Snapshot) bool {
-		return s.Service.PID != 0 || s.Node.Ready || s.Spec.Revision != 0 || s.Supervisor.Revision != 0
+		return s.Service.PID != 0 || s.Node.Ready || s.Supervisor.Revision != 0
 	}
 
 	for _, created := range []resource.Resource{
 		runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{PID: 1}),
 		k8s.NewNodeStatus(k8s.NodeStatusSpec{Ready: true}),
-		runtime.NewControllerStatus(pipeline.KubeletSpecName, runtime.ControllerStatusSpec{Revision: 1}),
 		runtime.NewControllerStatus(kubelet.ControllerName, runtime.ControllerStatusSpec{Revision: 1}),
 	} {
 		synctest.Test(t, func(t *testing.T) {

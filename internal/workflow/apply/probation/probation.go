@@ -137,8 +137,6 @@ func (t *Trial) kubeletFailure(s nodestate.Snapshot) error {
 	switch {
 	case exit != nil && exit.Failed && exit.Revision == t.Revision && !exit.Time.Before(t.Began):
 		return errors.New("the kubelet failed: " + exit.Reason)
-	case s.Spec.Revision == t.Revision && s.Spec.State == runtime.ControllerInvalid:
-		return errors.New(s.Spec.Message)
 	case s.Supervisor.Revision == t.Revision && s.Supervisor.State == runtime.ControllerFailed && running && service.Revision != t.Revision:
 		return errors.New("the kubelet could not be replaced: " + s.Supervisor.Message)
 	default:
