@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,8 +15,10 @@ import (
 	"github.com/keelson-project/keelson/internal/test/sandbox"
 )
 
-// stopAtRename applies /root/node, and stops the daemon once it has replaced $1 files. It prints the
-// last of them, or "acknowledged" if the change is complete before then. $2 has more options for strace.
+// stopAtRename applies /root/node, and stops the daemon at the first step that does not match the regular
+// expression $1. It prints a cut. $2 has more options for strace.
+//
+// Steps go by name and not by number, because some changes have no canary pod.
 //
 // strace holds the daemon after each rename, and a stopped strace never lets it go. Syncing another
 // file then commits the rename, as any other program on the host might. That is the worst case for a
@@ -26,16 +29,36 @@ strace -f -qq -b execve -p $daemon -o trace -e signal=none -e trace=renameat,fsy
 tracer=$!
 while grep -qs 'TracerPid:.0$' /proc/$daemon/task/*/status; do kill -0 $tracer; done
 { keelson apply -f /root/node && echo acknowledged >&3 || echo failed >&3; } &> apply.log &
-left=$1
+declare -A writes
+record= committed=false
 while read -r line <&3; do
 	case $line in
-	acknowledged) echo $line; exit ;;
+	acknowledged) echo $line - true; exit ;;
 	failed) cat apply.log; exit 1 ;;
 	*/.probe*) ;;
 	*'renameat('*) file=$(cut -d'"' -f4 <<< "$line") ;;&
-	*DELAYED*) if ((--left == 0)); then kill -STOP $tracer; date > /other; sync /other; echo $file; exit; fi ;;
+	*DELAYED*)
+		[[ $file = "$record" ]] && committed=true
+		[[ $file = */revisions/* ]] && record=$file
+		name=${file//[0-9]/}
+		writes[$name]=$((${writes[$name]:-0} + 1))
+		step=$name:${writes[$name]}
+		[[ $step =~ ^($1)$ ]] && continue
+		kill -STOP $tracer; date > /other; sync /other
+		echo $step $file $committed
+		exit ;;
 	esac
 done`
+
+const acknowledged = "acknowledged"
+
+// cut says where the power was cut.
+type cut struct {
+	// step is acknowledged, or a file's name without digits, and how often the change had replaced that file.
+	step, file string
+	// committed is set once the revision's record was written for the second time.
+	committed bool
+}
 
 // powerCuts changes one number in two files, so that a mixture of two revisions would show.
 type powerCuts struct {
@@ -60,22 +83,24 @@ func (p *powerCuts) writeNumber(dir string, number int) {
 	p.putFile(dir+"/patches/b.yaml", underKubelet(fmt.Sprintf("extraConfig: {podsPerCore: %d}", number)))
 }
 
-// cutAt cuts the power at a step of a change to the next number. It returns where that was, and the
-// files that are damaged or lack an acknowledged change after the boot.
-func (p *powerCuts) cutAt(step, next int, straceOptions string) (where, lost string) {
+// cutAfter cuts the power during a change to the next number, at the first step that does not match skipped.
+// It also returns the files that are damaged or lack an acknowledged change after the boot.
+func (p *powerCuts) cutAfter(skipped string, next int, straceOptions string) (where cut, lost string) {
 	p.writeNumber("/root/node", next)
 
 	// By default, ext4 itself writes a file's data before it replaces another file. Other file systems do not.
 	p.sh("sync; mount -o remount,noauto_da_alloc /")
 
-	out, err := p.Run(p.ctx(), "bash", "-euc", stopAtRename, "bash", fmt.Sprint(step), straceOptions)
+	out, err := p.Run(p.ctx(), "bash", "-euc", stopAtRename, "bash", skipped, straceOptions)
 	require.NoError(p.t, err, out)
 	p.must(p.Reboot(p.ctx()))
 
-	where = strings.TrimSpace(out)
+	_, err = fmt.Sscan(out, &where.step, &where.file, &where.committed)
+	require.NoError(p.t, err, out)
+
 	lost = p.sh("find /etc/keelson /etc/kubernetes /var/lib/keelson -name logs -prune -o -type f -empty ! -name '.*' ! -name lock -print")
 
-	if where == "acknowledged" {
+	if where.step == acknowledged {
 		lost += p.sh("grep -L ': %d' /etc/keelson/patches/[ab].yaml || true", next)
 	}
 
@@ -87,35 +112,31 @@ func TestAPowerCutAtEachStepOfACommit(t *testing.T) {
 
 	p := newPowerCuts(t)
 
-	var (
-		steps []string
-		kept  bool
-	)
+	var steps []string
 
-	for where := ""; where != "acknowledged"; steps = append(steps, where) {
-		var lost string
-
+	for !slices.Contains(steps, acknowledged) {
 		next := 51 + len(steps)
-		where, lost = p.cutAt(len(steps)+1, next, "")
-		require.Empty(t, lost, "after a power cut at %s", where)
+		where, lost := p.cutAfter(strings.Join(steps, "|"), next, "")
+		steps = append(steps, where.step)
+
+		t.Logf("The power was cut at %s; the change was committed: %t", where.step, where.committed)
+		require.Empty(t, lost)
 
 		p.start()
 		p.healthy()
 
-		if p.sh("grep -l ': %d' /etc/keelson/patches/[ab].yaml || true", next) != "" {
-			p.number, kept = next, true
+		if where.committed {
+			p.number = next
 		}
 
-		t.Logf("Step %d, %s: the change was kept: %t", len(steps)+1, where, kept)
-		require.Equal(t, kept, p.number == next, "a change that an earlier step had committed was lost")
-		assert.Equal(t, "2", p.sh("grep -l ': %d' /etc/keelson/patches/[ab].yaml | wc -l", p.number))
+		require.Equal(t, "2", p.sh("grep -l ': %d' /etc/keelson/patches/[ab].yaml | wc -l", p.number))
 		assert.Len(t, p.kubelets(), 1)
 		p.serves(p.Name, func(c *v1beta1.KubeletConfiguration) bool {
 			return int(c.MaxPods) == p.number && int(c.PodsPerCore) == p.number
 		})
 	}
 
-	assert.Subset(t, steps, []string{"/etc/kubernetes/kubelet.yaml", "/etc/keelson/patches/a.yaml", "/etc/keelson/patches/b.yaml"})
+	assert.Subset(t, steps, []string{"/etc/kubernetes/kubelet.yaml:1", "/etc/keelson/patches/a.yaml:1", "/etc/keelson/patches/b.yaml:1"})
 }
 
 // This is the control for the test above: the same check fails if the daemon's fsync calls do nothing.
@@ -124,15 +145,15 @@ func TestAPowerCutLosesFilesWithoutFsync(t *testing.T) {
 
 	p := newPowerCuts(t)
 
-	const noFsync, lastStep = "-e inject=fsync:retval=0", 1000
+	const noFsync, noStep, everyStep = "-e inject=fsync:retval=0", "none", ".*"
 
-	where, lost := p.cutAt(1, 51, noFsync)
-	assert.Contains(t, lost, where)
+	where, lost := p.cutAfter(noStep, 51, noFsync)
+	assert.Contains(t, lost, where.file)
 
-	p.sh("rm %s", where)
+	p.sh("rm %s", where.file)
 	p.start()
 	p.healthy()
 
-	_, lost = p.cutAt(lastStep, 52, noFsync)
+	_, lost = p.cutAfter(everyStep, 52, noFsync)
 	assert.Contains(t, lost, "/etc/keelson/patches/b.yaml")
 }
