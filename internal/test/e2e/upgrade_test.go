@@ -78,12 +78,12 @@ func TestANewRuleDoesNotStopTheLastGoodRevision(t *testing.T) {
 
 	n := newNode(t, sandbox.HostOptions{Name: "new-rule"})
 	n.hostConfig("probation: 1s")
-	n.patch("taint", "extraConfig: {registerWithTaints: [{key: a, effect: PreferNoSchedule}]}")
+	n.patch("pods", "extraConfig: {maxPods: 42}")
 	n.join()
 	n.sh("systemctl stop %s", rig.Unit)
 
-	t.Log("The stored revision gets a taint without an effect, which the kubelet accepts and Keelson refuses")
-	n.sh("sed -i 's/, effect: PreferNoSchedule//' /etc/keelson/patches/taint.yaml")
+	t.Log("The stored revision gets an unknown key, which the kubelet ignores and Keelson refuses")
+	n.sh("sed -i 's/maxPods: 42/&, memorySwap: {behavior: NoSwap}/' /etc/keelson/patches/pods.yaml")
 
 	revisions := store.New(n.Path("/var/lib/keelson"), configdir.Dir{Path: n.Path("/etc/keelson"), Disk: fsutil.Private{}})
 	n.must(revisions.Load(func(store.Revision) {}))
@@ -98,11 +98,12 @@ func TestANewRuleDoesNotStopTheLastGoodRevision(t *testing.T) {
 	n.must(n.Reboot(n.ctx()))
 	n.start()
 	n.healthy()
-	n.ready(n.Name)
+	n.serves(n.Name, func(c *v1beta1.KubeletConfiguration) bool { return c.MaxPods == 42 })
+	n.runPod()
 	n.prints("keelson status", "this revision still runs, but the next change must correct it")
-	assert.Contains(t, n.fails("keelson patch --name pods -p 'machine: {kubelet: {extraConfig: {maxPods: 9}}}'"), "error[bad-taint]")
+	assert.Contains(t, n.fails("keelson patch --name label -p 'machine: {nodeLabels: {example.com/rack: a}}'"), "memorySwap.behavior")
 
-	n.sh("rm /etc/keelson/patches/taint.yaml")
+	n.sh("rm /etc/keelson/patches/pods.yaml")
 	n.apply()
 	assert.NotContains(t, n.sh("keelson status"), "must correct it")
 }
