@@ -179,7 +179,8 @@ func NodeIPConfigController() Controller {
 func NodeIPController() Controller { return pipeline.NodeIP(nil) }
 
 // KubeletSpecController returns Keelson's controller from KubeletConfig, Nodename, NodeIP and
-// HostProfile to KubeletSpec.
+// HostProfile to KubeletSpec. It reports settings that break a rule as invalid. The daemon refuses
+// those in preflight, so there the controller only warns about them.
 func KubeletSpecController() Controller { return pipeline.KubeletSpec(pipeline.Enforce) }
 
 // NodeMetadataController returns Keelson's controller from MachineConfig and KubeletSpec to NodeMetadata.

@@ -100,7 +100,7 @@ func addProtectedFields(b *builder) {
 			v := b.Flag(name)
 			v.Name = field
 
-			if !rejectOverride(b, v, fixed, hints[top]) && !v.Invalid() {
+			if rejectOverride(b, v, fixed, hints[top]) || !v.Invalid() {
 				delete(b.Flags, name)
 			}
 		}

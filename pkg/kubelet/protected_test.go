@@ -42,6 +42,9 @@ func TestProtectedSettings(t *testing.T) {
 			if tc.flag != "" {
 				assert.Equal(t, valid(t), valid(t, arg(tc.flag, strings.Trim(tc.same, `"`))))
 				refused(t, "protected extraArgs."+tc.flag, arg(tc.flag, strings.Trim(tc.other, `"`)))
+
+				spec, _ := kubelet.Build(worker(arg(tc.flag, strings.Trim(tc.other, `"`))))
+				assert.Equal(t, valid(t).Args, spec.Args, "a refused flag must not override the agent's value")
 			}
 		})
 	}

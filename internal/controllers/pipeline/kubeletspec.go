@@ -19,7 +19,7 @@ const (
 	// Enforce keeps the previous spec, and reports the settings as invalid.
 	Enforce Validation = iota
 	// WarnOnly builds the spec anyway. The agent uses it, because each of its revisions has passed preflight. An error
-	// can then only come from a rule of a later release, and that must not stop the last good revision.
+	// then comes from a later release's rule or a changed host fact, and neither may stop the last good revision.
 	WarnOnly
 )
 
