@@ -65,10 +65,12 @@ type powerCuts struct {
 	*node
 
 	number int
+	// a and b are the two patches, as formats for the number.
+	a, b string
 }
 
-func newPowerCuts(t *testing.T) *powerCuts {
-	p := &powerCuts{node: newNode(t, sandbox.HostOptions{Name: "power"}), number: 50}
+func newPowerCuts(t *testing.T, a, b string) *powerCuts {
+	p := &powerCuts{node: newNode(t, sandbox.HostOptions{Name: "power"}), number: 50, a: a, b: b}
 	require.True(t, p.IsGuest(), "only a guest loses unwritten pages")
 
 	p.writeNumber("/etc/keelson", p.number)
@@ -79,8 +81,8 @@ func newPowerCuts(t *testing.T) *powerCuts {
 }
 
 func (p *powerCuts) writeNumber(dir string, number int) {
-	p.putFile(dir+"/patches/a.yaml", underKubelet(fmt.Sprintf("extraConfig: {maxPods: %d}", number)))
-	p.putFile(dir+"/patches/b.yaml", underKubelet(fmt.Sprintf("extraConfig: {podsPerCore: %d}", number)))
+	p.putFile(dir+"/patches/a.yaml", fmt.Sprintf(p.a, number))
+	p.putFile(dir+"/patches/b.yaml", fmt.Sprintf(p.b, number))
 }
 
 // cutAfter cuts the power during a change to the next number, at the first step that does not match skipped.
@@ -110,7 +112,7 @@ func (p *powerCuts) cutAfter(skipped string, next int, straceOptions string) (wh
 func TestAPowerCutAtEachStepOfACommit(t *testing.T) {
 	t.Parallel()
 
-	p := newPowerCuts(t)
+	p := newPowerCuts(t, underKubelet("extraConfig: {maxPods: %d}"), underKubelet("extraConfig: {podsPerCore: %d}"))
 
 	var steps []string
 
@@ -143,7 +145,8 @@ func TestAPowerCutAtEachStepOfACommit(t *testing.T) {
 func TestAPowerCutLosesFilesWithoutFsync(t *testing.T) {
 	t.Parallel()
 
-	p := newPowerCuts(t)
+	// These changes need no canary pod. Unmounting a container's overlay syncs the whole file system.
+	p := newPowerCuts(t, "machine: {nodeAnnotations: {example.com/a: %d}}", "machine: {nodeAnnotations: {example.com/b: %d}}")
 
 	const noFsync, noStep, everyStep = "-e inject=fsync:retval=0", "none", ".*"
 
