@@ -99,8 +99,10 @@ func addProtectedFields(b *builder) {
 		if top, _, _ := strings.Cut(field, "."); hints[top] != "" && !isCacheTTL(name) {
 			v := b.Flag(name)
 			v.Name = field
+			rejectOverride(b, v, fixed, hints[top])
 
-			if rejectOverride(b, v, fixed, hints[top]) || !v.Invalid() {
+			// A value that does not parse stays, so that the rules report it.
+			if !v.Invalid() {
 				delete(b.Flags, name)
 			}
 		}
@@ -123,27 +125,25 @@ func addProtectedFields(b *builder) {
 // has access.
 func isCacheTTL(flag string) bool { return strings.HasSuffix(flag, "-ttl") }
 
-// rejectOverride reports each part of v that differs from the agent's value, and returns true if there is one.
-func rejectOverride(b *builder, v setting.Value, fixed map[string]any, hint string) (rejected bool) {
+// rejectOverride reports each part of v that differs from the agent's value.
+func rejectOverride(b *builder, v setting.Value, fixed map[string]any, hint string) {
 	field := shape.Config().Field(v.Name)
 	if field == nil || !v.Set() {
-		return false
+		return
 	}
 
 	if field.Kind == shape.Section {
 		for _, inner := range v.Entries() {
-			rejected = rejectOverride(b, inner, fixed, hint) || rejected
+			rejectOverride(b, inner, fixed, hint)
 		}
 
-		return rejected
+		return
 	}
 
 	want, set := fixed[v.Name]
 	if set && v.Raw == want || !set && setting.IsZero(v) {
-		return false
+		return
 	}
 
 	b.report.Errorf(report.Protected, v.Path, "Keelson manages this setting, and it cannot be changed here").Hint = hint
-
-	return true
 }
