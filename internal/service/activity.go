@@ -56,3 +56,13 @@ func (k *instance) slowdown(probes Probes, host clock.Slowdown) clock.Slowdown {
 		return k.activity.slowdownSince(before, period, host)
 	}
 }
+
+// answerSlowdown is the host's, unless the kubelet is frozen. A frozen kubelet gets no extra time before its restart,
+// and must be reported as unhealthy before that.
+func (k *instance) answerSlowdown(host clock.Slowdown) clock.Slowdown {
+	if k.activity.Stopped {
+		return nil
+	}
+
+	return host
+}

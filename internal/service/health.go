@@ -43,7 +43,7 @@ func newHealthProber() healthProber {
 
 // probe probes the kubelet if that is due, and returns when to call it again. It blocks for at most
 // answerTimeout, and leaves a slower answer to a later call. A kubelet with no health address counts as healthy.
-func (h *healthProber) probe(ctx context.Context, probes Probes, address string) time.Duration {
+func (h *healthProber) probe(ctx context.Context, probes Probes, address string, slowdown clock.Slowdown) time.Duration {
 	if delay := time.Until(h.nextProbe); delay > 0 {
 		return delay
 	}
@@ -57,7 +57,7 @@ func (h *healthProber) probe(ctx context.Context, probes Probes, address string)
 		interval = healthInterval
 	case answered:
 		h.healthy, h.lastErr, h.answer = false, err, nil
-	case h.answerBy.Passed(time.Now(), clock.SlowdownOf(ctx)):
+	case h.answerBy.Passed(time.Now(), slowdown):
 		h.healthy, h.lastErr = false, fmt.Errorf("%s gave no answer in %s", address, answerTimeout)
 	}
 

@@ -33,6 +33,18 @@ func TestAKubeletThatAnswersLateIsLeftAlone(t *testing.T) {
 	})
 }
 
+func TestAFrozenKubeletOnASlowHostIsReportedBeforeItIsRestarted(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.do(func() { h.healthDelay, h.slowdown, h.activity = time.Minute, 15, service.Activity{Stopped: true} })
+		a.Advance(12 * time.Second)
+		assert.False(t, a.service().Healthy)
+		assert.Empty(t, h.started()[0].signals)
+
+		h.do(func() { h.healthDelay = 0 })
+		a.Advance(2 * time.Minute)
+	})
+}
+
 func TestAnUnhealthyKubeletGetsMoreTimeOnlyWhileItIsHeldBack(t *testing.T) {
 	const ms = time.Millisecond
 
