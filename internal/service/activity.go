@@ -59,10 +59,12 @@ func (k *instance) slowdown(probes Probes, host clock.Slowdown) clock.Slowdown {
 
 // answerSlowdown is the host's, unless the kubelet is frozen. A frozen kubelet gets no extra time before its restart,
 // and must be reported as unhealthy before that.
-func (k *instance) answerSlowdown(host clock.Slowdown) clock.Slowdown {
-	if k.activity.Stopped {
-		return nil
-	}
+func (k *instance) answerSlowdown(probes Probes, host clock.Slowdown) clock.Slowdown {
+	return func() int {
+		if probes.Activity(k.Info().PID).Stopped {
+			return 1
+		}
 
-	return host
+		return int(host.Factor())
+	}
 }

@@ -45,6 +45,26 @@ func TestAFrozenKubeletOnASlowHostIsReportedBeforeItIsRestarted(t *testing.T) {
 	})
 }
 
+func TestAKubeletThatWasFrozenGetsItsTimeToAnswerBack(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.do(func() { h.healthDelay, h.slowdown, h.activity = 12*time.Second, 15, service.Activity{Stopped: true} })
+		a.Advance(10 * time.Second)
+		require.False(t, a.service().Healthy)
+
+		h.do(func() { h.healthDelay = 0 })
+		a.Advance(time.Minute)
+		h.do(func() { h.healthDelay, h.activity = 10*time.Second, service.Activity{} })
+
+		for range 30 {
+			a.Advance(time.Second)
+			require.True(t, a.service().Healthy, "on a slow host, that is not late")
+		}
+
+		h.do(func() { h.healthDelay = 0 })
+		a.Advance(time.Minute)
+	})
+}
+
 func TestAnUnhealthyKubeletGetsMoreTimeOnlyWhileItIsHeldBack(t *testing.T) {
 	const ms = time.Millisecond
 

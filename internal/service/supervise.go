@@ -97,7 +97,7 @@ func (m *lifecycle) checkHealth(ctx context.Context, step *reconcile.Step) error
 	}
 
 	health, uptime := &m.kubelet.health, time.Since(m.kubelet.Info().Started)
-	step.After(health.probe(ctx, m.deps.Probes, m.current.HealthAddress(), m.kubelet.answerSlowdown(clock.SlowdownOf(ctx))))
+	step.After(health.probe(ctx, m.deps.Probes, m.current.HealthAddress(), m.kubelet.answerSlowdown(m.deps.Probes, clock.SlowdownOf(ctx))))
 
 	switch timeout := health.timedOut(m.kubelet.slowdown(m.deps.Probes, clock.SlowdownOf(ctx))); {
 	case timeout != nil && !m.store.Paused():
