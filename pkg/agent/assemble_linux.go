@@ -30,6 +30,7 @@ import (
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	platform "github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/internal/platform/hostprep"
@@ -59,6 +60,8 @@ type daemon struct {
 // assemble connects the daemon's parts, from the lowest layer up. Nothing runs yet.
 func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithRD) (*daemon, error) {
 	st, configs := state.WrapCore(engine.NewState()), &pipeline.ConfigReader{}
+
+	events := eventlog.Open(s.stateDir, secrets.Text)
 
 	cluster := nodeclient.New(st, nodeclient.CertificateFile)
 	cluster.Redact = secrets.Text
@@ -110,7 +113,7 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 
 	api := server.Node{
 		State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: changes, Member: member,
-		Secrets: secrets, Dependencies: runtime.GetDependencyGraph,
+		Secrets: secrets, Timeline: events, Dependencies: runtime.GetDependencyGraph,
 	}
 
 	return &daemon{Node: api, runtime: runtime, startup: append(xslices.Map(controllers, controller.Controller.Name), apply.Name)}, nil

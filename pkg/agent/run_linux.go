@@ -88,6 +88,7 @@ func run(ctx context.Context, s *settings) error {
 		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
 	}
 
+	group.Go(func() error { node.Timeline.Run(ctx); return nil })
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return node.runtime.Run(ctx) })
 	group.Go(func() error { heap.Trim(ctx); return nil })

@@ -26,6 +26,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/platform/pki"
 	"github.com/keelson-project/keelson/internal/service"
@@ -41,6 +42,7 @@ type Node struct {
 	Cluster    *nodeclient.Cluster
 	Member     *membership.Member
 	Log        kubeletlog.File
+	Timeline   *eventlog.Log
 
 	Dependencies func() (*controller.DependencyGraph, error)
 	Secrets      *redact.Redactor
