@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,7 @@ func (k *instance) killIfOverdue(step *reconcile.Step, slowdown clock.Slowdown) 
 		return fmt.Errorf("kill the kubelet: %w", err)
 	}
 
-	return reconcile.Waiting("the kubelet to stop: %w", k.stopCause)
+	return reason.With(cmp.Or(reason.Of(k.stopCause), reason.KubeletStopping), reconcile.Waiting("the kubelet to stop: %w", k.stopCause))
 }
 
 // reap records the kubelet's exit, if it has exited.

@@ -14,6 +14,22 @@ const (
 	KubeletUnhealthy   Code = "KubeletUnhealthy"   // it runs, and fails its health probe
 	KubeletStopped     Code = "KubeletStopped"     // by an operator
 	KubeletStarting    Code = "KubeletStarting"
+	KubeletStopping    Code = "KubeletStopping"
+	KubeletFailed      Code = "KubeletFailed"  // it exited, or could not be started
+	KubeletWaiting     Code = "KubeletWaiting" // for anything that has no code of its own
+	NoNodeAddress      Code = "NoNodeAddress"
+	HostCheckFailed    Code = "HostCheckFailed" // a check that has no code of its own
+)
+
+// The config, and controllers that give no code of their own.
+const (
+	ConfigInvalid     Code = "ConfigInvalid" // it was refused or rolled back
+	ConfigDrift       Code = "ConfigDrift"   // the files differ from the active revision
+	ChangePending     Code = "ChangePending" // a change, or the first config, waits for something
+	ChangeFailed      Code = "ChangeFailed"
+	OnProbation       Code = "OnProbation"
+	ControllerWaiting Code = "ControllerWaiting"
+	ControllerFailed  Code = "ControllerFailed"
 )
 
 // The node and its cluster.
@@ -24,6 +40,7 @@ const (
 	APIServerUnreachable Code = "APIServerUnreachable"
 	NodeNotRegistered    Code = "NodeNotRegistered"
 	NodeNotReporting     Code = "NodeNotReporting" // its Ready condition is Unknown
+	NodeNotReady         Code = "NodeNotReady"     // for a reason that has no code of its own
 	NetworkNotReady      Code = "NetworkNotReady"
 )
 

@@ -54,7 +54,7 @@ const (
 type problem = keelsonv1.Problem
 
 // Diagnose returns the root causes in data flow order, each with its effects. A failed host check
-// is a cause only if it explains another problem. Otherwise it is a warning.
+// is a cause only if it explains another problem. Otherwise it is a warning. Every cause has a reason code.
 func Diagnose(facts Facts) (causes []*keelsonv1.Problem, warnings []string) {
 	nodeProblems, nodeWarnings := facts.nodeProblems()
 	found := slices.Concat(facts.controllerProblems(), facts.hostProblems(), nodeProblems)
@@ -111,7 +111,7 @@ func rank(p *problem) uint {
 func (f Facts) controllerProblems() (found []*problem) {
 	for _, status := range f.Controllers {
 		if spec := status.TypedSpec(); spec.State != runtime.ControllerReady && spec.Input == "" {
-			found = append(found, &problem{Source: status.Metadata().ID(), State: string(spec.State), Reason: spec.Reason, Message: spec.Message})
+			found = append(found, &problem{Source: status.Metadata().ID(), State: string(spec.State), Reason: codeOf(status), Message: spec.Message})
 		}
 	}
 
@@ -128,7 +128,7 @@ func (f Facts) hostProblems() (found []*problem) {
 
 	for _, c := range f.Checks {
 		if spec := c.TypedSpec(); spec.Result == host.CheckFailed {
-			found = append(found, &problem{Source: check + c.Metadata().ID(), State: failed, Message: subjects[c.Metadata().ID()] + spec.Message, Fix: spec.Fix})
+			found = append(found, &problem{Source: check + c.Metadata().ID(), State: failed, Reason: string(reason.HostCheckFailed), Message: subjects[c.Metadata().ID()] + spec.Message, Fix: spec.Fix})
 		}
 	}
 
@@ -147,7 +147,7 @@ func (f Facts) complete(causes []*problem) []*problem {
 	}
 
 	if f.Drift != "" && !slices.ContainsFunc(causes, func(p *problem) bool { return p.GetSource() == applyLoop }) {
-		causes = append(causes, &problem{Source: applyLoop, State: waiting, Message: f.Drift})
+		causes = append(causes, &problem{Source: applyLoop, State: waiting, Reason: string(reason.ConfigDrift), Message: f.Drift})
 	}
 
 	return causes

@@ -92,6 +92,8 @@ func run(t *testing.T, scenarios map[string]scenario) {
 
 		var got []string
 		for _, cause := range causes {
+			assert.Regexp(t, "^[A-Z][A-Za-z]+$", cause.GetReason(), name)
+
 			got = append(got, cause.GetSource()+strings.Repeat("+", len(cause.GetEffects())))
 		}
 
@@ -171,6 +173,16 @@ func TestCausesHaveReasons(t *testing.T) {
 		reason.APIServerUnreachable: stale,
 		reason.NetworkNotReady:      condition("Ready", "False", noCNI),
 		reason.NodeNotReporting:     condition("Ready", "Unknown", "-"),
+		reason.NodeNotReady:         condition("Ready", "False", "-"),
+		reason.KubeletFailed:        fails(kubelet, "", ""),
+		reason.KubeletWaiting:       waits(kubelet, ""),
+		reason.NoNodeAddress:        waits(nodeIP, ""),
+		reason.ConfigInvalid:        controller(loop, runtime.ControllerStatusSpec{State: runtime.ControllerInvalid}),
+		reason.ConfigDrift:          drift,
+		reason.ChangePending:        waits(loop, ""),
+		reason.ChangeFailed:         fails(loop, "", ""),
+		reason.ControllerWaiting:    waits("example.Mine", ""),
+		reason.ControllerFailed:     fails("example.Mine", "not a code", ""),
 		"PIDPressure":               condition("PIDPressure", "True", "-"),
 	} {
 		if causes, _ := diagnosis.Diagnose(factsOf(f)); assert.Len(t, causes, 1, want) {

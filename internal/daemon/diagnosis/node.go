@@ -52,7 +52,7 @@ func (f Facts) nodeProblems() (found []*problem, warnings []string) {
 }
 
 func notReady(ready k8s.NodeCondition, message string) *problem {
-	p := &problem{Source: node, State: failed, Message: "the Node is not Ready: " + message, Fix: "see `keelson doctor` and `keelson logs`"}
+	p := &problem{Source: node, State: failed, Reason: string(reason.NodeNotReady), Message: "the Node is not Ready: " + message, Fix: "see `keelson doctor` and `keelson logs`"}
 
 	switch _, network, isNetwork := strings.Cut(message, "NetworkPluginNotReady message:"); {
 	case isNetwork:

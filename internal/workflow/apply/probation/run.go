@@ -69,13 +69,13 @@ func (w *watcher) report(awaits string, supervisor reason.Code) {
 		return
 	}
 
-	wait := reconcile.Waiting("%s", awaits)
+	code := reason.OnProbation
 	if supervisor == reason.RuntimeUnavailable {
-		wait = reason.With(reason.RuntimeUnavailable, wait)
+		code = supervisor
 	}
 
 	w.awaited = awaits
-	w.progress(wait)
+	w.progress(reason.With(code, reconcile.Waiting("%s", awaits)))
 }
 
 // runChecks keeps watching the kubelet while the checks run. If the agent restarts it meanwhile, they start over.
