@@ -19,6 +19,9 @@ import (
 const (
 	// usualTime is about three times what the work takes on an idle server. The timeouts have that much to spare.
 	usualTime = 30 * time.Millisecond
+	// A result this long may be one stall, as when a virtual machine is paused, so the work is timed again. Shorter
+	// ones are not: under a CPU quota, the faster of two runs would often miss the throttling.
+	confirmAbove = 10 * usualTime
 	// A result is reused for this many times as long as it took, so that measuring adds little to the load.
 	reuse = 20
 	// maxIOSlowdown is lower than the limit for the CPU, because one task, such as a backup, can wait for I/O all the time.
@@ -45,10 +48,12 @@ func (m *meter) slowdown() int {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 
-	if began := time.Now(); !began.Before(m.cpuExpires) {
-		m.work()
+	if !time.Now().Before(m.cpuExpires) {
+		took := m.timeWork()
+		if took >= confirmAbove {
+			took = min(took, m.timeWork())
+		}
 
-		took := time.Since(began)
 		m.cpu, m.cpuExpires = int(took/usualTime), time.Now().Add(reuse*min(took, clock.MaxSlowdown*usualTime))
 	}
 
@@ -60,6 +65,14 @@ func (m *meter) slowdown() int {
 	}
 
 	return max(m.cpu, m.stalls)
+}
+
+func (m *meter) timeWork() time.Duration {
+	began := time.Now()
+
+	m.work()
+
+	return time.Since(began)
 }
 
 // work has the calls and branches of an ordinary program. It lasts longer than a time slice, so it also waits its turn for a CPU.

@@ -25,11 +25,24 @@ func TestTheSlowdownFollowsTheCPU(t *testing.T) {
 
 		time.Sleep(5 * time.Second)
 		assert.EqualValues(t, 10, slowdown.Factor())
-		assert.Equal(t, 2, runs, "a slow host is measured less often")
+		assert.Equal(t, 3, runs, "a slow host is measured less often")
 
 		time.Sleep(time.Second)
 		assert.EqualValues(t, 1, slowdown.Factor())
 	})
+}
+
+func TestOneStallIsNotASlowHost(t *testing.T) {
+	for want, runs := range map[int][]time.Duration{
+		1:                 {time.Second, 10 * time.Millisecond},
+		3:                 {time.Minute, 3 * usualTime},
+		clock.MaxSlowdown: {time.Second, time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			work := func() { time.Sleep(runs[0]); runs = runs[1:] }
+			assert.EqualValues(t, want, clock.Slowdown((&meter{work: work, stalled: func() time.Duration { return 0 }}).slowdown).Factor())
+		})
+	}
 }
 
 func TestTheSlowdownFollowsWaitsForIO(t *testing.T) {
