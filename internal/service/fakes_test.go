@@ -43,6 +43,7 @@ type fakeHost struct {
 	unstartable string
 	reattachErr error
 	activity    service.Activity
+	oomKills int
 	// slowdown is the host's.
 	slowdown int
 	// The delays make a call block, and with it the supervisor.
@@ -190,6 +191,13 @@ func (h *fakeHost) Activity(int) (a service.Activity) {
 	h.do(func() { a = h.activity })
 
 	return a
+}
+
+func (h *fakeHost) WatchOOM(int, string) service.OOMWatch {
+	count := func() (n int) { h.do(func() { n = h.oomKills }); return n }
+	before := count()
+
+	return func() (string, bool) { return "/kubelet", count() > before }
 }
 
 func (k *fakeKubelet) Info() runner.Info { return k.info }

@@ -41,6 +41,8 @@ type instance struct {
 	// activity is the last sample that slowdown has taken.
 	activity   Activity
 	activityAt time.Time
+	// oom starts when the kubelet was last known to be alive, so that it does not count an earlier kill of another process.
+	oom OOMWatch
 }
 
 func (k *instance) runs(l *launch.Launch) bool { return k.Info().Digest == l.Digest }
@@ -75,6 +77,7 @@ func (k *instance) poll(ctx context.Context, wake wakeups) (runner.Exit, bool) {
 func (m *lifecycle) track(ctx context.Context, kubelet runner.Kubelet, logOffset int64) {
 	m.kubelet = &instance{Kubelet: kubelet, logOffset: logOffset, health: newHealthProber()}
 	m.kubelet.watch(ctx, m.wakeups)
+	m.watchOOM()
 	m.starts++
 	m.fire(kubeletStarted)
 }
@@ -121,7 +124,7 @@ func (m *lifecycle) reap(ctx context.Context, step *reconcile.Step) {
 
 	cause, outcome := k.stopCause, kubeletExited
 	if cause == nil {
-		cause = errors.New(describeExit(exit, m.log.Recent(k.logOffset)))
+		cause = cmp.Or(k.oom.explain(exit), errors.New(describeExit(exit, m.log.Recent(k.logOffset))))
 	}
 
 	if k.stopCause == nil || reason.Of(cause) == reason.KubeletUnhealthy {

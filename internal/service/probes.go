@@ -18,6 +18,8 @@ type Probes interface {
 	// Health waits for the answer until ctx ends.
 	Health(ctx context.Context, address string) error
 	Activity(pid int) Activity
+	// WatchOOM takes the cgroup that the process may move itself to, or "".
+	WatchOOM(pid int, laterCgroup string) OOMWatch
 }
 
 // Sockets implements Probes on a real host.

@@ -91,8 +91,9 @@ func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.L
 	}
 
 	step.Logger.Info("started the kubelet", zap.Int("pid", kubelet.Info().PID), zap.String("version", l.Spec.Version))
+	m.current = l
 	m.track(ctx, kubelet, logOffset)
-	m.current, m.kubelet.revision = l, m.desired.revisionOf(l)
+	m.kubelet.revision = m.desired.revisionOf(l)
 
 	return nil
 }

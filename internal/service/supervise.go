@@ -97,7 +97,12 @@ func (m *lifecycle) checkHealth(ctx context.Context, step *reconcile.Step) error
 	}
 
 	health, uptime := &m.kubelet.health, time.Since(m.kubelet.Info().Started)
+	lastHealthy := health.since
 	step.After(health.probe(ctx, m.deps.Probes, m.current.HealthAddress(), m.kubelet.answerSlowdown(m.deps.Probes, clock.SlowdownOf(ctx))))
+
+	if health.since.After(lastHealthy) {
+		m.watchOOM()
+	}
 
 	switch timeout := health.timedOut(m.kubelet.slowdown(m.deps.Probes, clock.SlowdownOf(ctx))); {
 	case timeout != nil && !m.store.Paused():

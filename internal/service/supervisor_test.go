@@ -135,6 +135,26 @@ func TestAnExitBySignalDoesNotQuoteAnUnrelatedLogLine(t *testing.T) {
 	})
 }
 
+func TestAnOOMKillIsToldFromOtherExits(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		ends := func(exit runner.Exit, afterOOMKill time.Duration) string {
+			a.Advance(time.Minute)
+			h.do(func() { h.oomKills++ })
+			a.Advance(afterOOMKill)
+			h.end(exit, "")
+
+			return a.service().LastExit.Reason
+		}
+
+		killed := runner.Exit{Code: -1, Signal: syscall.SIGKILL}
+		assert.Equal(t, "OOM-killed in the cgroup /kubelet", ends(killed, 0))
+		a.expectCode(reason.KubeletOOMKilled)
+		assert.Contains(t, ends(runner.Exit{Code: -1}, 0), "OOM-killed", "a reattached kubelet")
+		assert.Equal(t, "exit code 1", ends(runner.Exit{Code: 1}, 0))
+		assert.Equal(t, "signal 9 (killed)", ends(killed, 6*time.Second), "it was healthy after that OOM kill")
+	})
+}
+
 func TestAFrozenKubeletIsTerminatedThenKilled(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		h.do(func() { h.running().frozen = true })
