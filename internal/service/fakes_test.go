@@ -43,7 +43,7 @@ type fakeHost struct {
 	unstartable string
 	reattachErr error
 	activity    service.Activity
-	oomKills int
+	oomKills    int
 	// slowdown is the host's.
 	slowdown int
 	// The delays make a call block, and with it the supervisor.

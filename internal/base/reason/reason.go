@@ -9,24 +9,24 @@ type Code string
 
 // The host and the kubelet.
 const (
-	RuntimeUnavailable Code = "RuntimeUnavailable" // containerd does not answer
+	RuntimeUnavailable  Code = "RuntimeUnavailable"  // containerd does not answer
 	RuntimeUnresponsive Code = "RuntimeUnresponsive" // containerd accepts connections, and is hung
-	CRINotServed Code = "CRINotServed" // containerd answers, without its CRI plugin
-	DiskFull Code = "DiskFull" // or below an eviction threshold, like the next
-	InodesExhausted Code = "InodesExhausted"
-	DiskReadOnly Code = "DiskReadOnly"
-	SwapEnabled Code = "SwapEnabled"
-	ClockWrong Code = "ClockWrong"
-	PortInUse          Code = "PortInUse"          // another program has one of the kubelet's ports
-	KubeletUnhealthy   Code = "KubeletUnhealthy"   // it runs, and fails its health probe
-	KubeletStopped     Code = "KubeletStopped"     // by an operator
-	KubeletStarting    Code = "KubeletStarting"
-	KubeletStopping    Code = "KubeletStopping"
-	KubeletFailed      Code = "KubeletFailed"  // it exited, or could not be started
-	KubeletOOMKilled Code = "KubeletOOMKilled"
-	KubeletWaiting     Code = "KubeletWaiting" // for anything that has no code of its own
-	NoNodeAddress      Code = "NoNodeAddress"
-	HostCheckFailed    Code = "HostCheckFailed" // a check that has no code of its own
+	CRINotServed        Code = "CRINotServed"        // containerd answers, without its CRI plugin
+	DiskFull            Code = "DiskFull"            // or below an eviction threshold, like the next
+	InodesExhausted     Code = "InodesExhausted"
+	DiskReadOnly        Code = "DiskReadOnly"
+	SwapEnabled         Code = "SwapEnabled"
+	ClockWrong          Code = "ClockWrong"
+	PortInUse           Code = "PortInUse"        // another program has one of the kubelet's ports
+	KubeletUnhealthy    Code = "KubeletUnhealthy" // it runs, and fails its health probe
+	KubeletStopped      Code = "KubeletStopped"   // by an operator
+	KubeletStarting     Code = "KubeletStarting"
+	KubeletStopping     Code = "KubeletStopping"
+	KubeletFailed       Code = "KubeletFailed" // it exited, or could not be started
+	KubeletOOMKilled    Code = "KubeletOOMKilled"
+	KubeletWaiting      Code = "KubeletWaiting" // for anything that has no code of its own
+	NoNodeAddress       Code = "NoNodeAddress"
+	HostCheckFailed     Code = "HostCheckFailed" // a check that has no code of its own
 )
 
 // The config, and controllers that give no code of their own.
@@ -54,10 +54,10 @@ const (
 
 // Why the API server is unreachable, where a host check can tell.
 const (
-	APIServerNameUnresolved Code = "APIServerNameUnresolved"
-	APIServerNoRoute Code = "APIServerNoRoute"
-	APIServerDown Code = "APIServerDown" // it refuses connections, or answers with a server error
-	APIServerUntrusted Code = "APIServerUntrusted" // its certificate is from another CA, or for another name
+	APIServerNameUnresolved     Code = "APIServerNameUnresolved"
+	APIServerNoRoute            Code = "APIServerNoRoute"
+	APIServerDown               Code = "APIServerDown"               // it refuses connections, or answers with a server error
+	APIServerUntrusted          Code = "APIServerUntrusted"          // its certificate is from another CA, or for another name
 	APIServerCertificateExpired Code = "APIServerCertificateExpired" // or not yet valid
 )
 

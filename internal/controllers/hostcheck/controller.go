@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/controllers/pipeline"
@@ -50,8 +52,10 @@ type runFunc func(ctx context.Context, target doctor.Target, checks []*doctor.Ch
 
 func newController(checks []*doctor.Check, run runFunc) controller.Controller {
 	return &reconcile.Controller{
-		ID:   "host.CheckController",
-		In:   []controller.Input{reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), reconcile.Input[*runtime.Service]()},
+		ID: "host.CheckController",
+		In: []controller.Input{
+			reconcile.Input[*k8s.KubeletSpec](), reconcile.Input[*k8s.KubeletSecrets](), reconcile.Input[*runtime.Service](), reconcile.Input[*k8s.NodeStatus](),
+		},
 		Out:  []controller.Output{reconcile.Output[*host.HostCheck]()},
 		Step: (&scheduler{checks: checks, run: run, results: map[string]host.HostCheckSpec{}}).step,
 	}
@@ -63,6 +67,7 @@ type scheduler struct {
 	run    runFunc
 
 	target  *doctor.Target
+	node    k8s.NodeStatusSpec
 	results map[string]host.HostCheckSpec
 	// The next runs of all checks, of the local ones, and of those whose result is not ok.
 	all, local, notOK deadline
@@ -83,6 +88,7 @@ func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
 	}
 
 	s.target = &target
+	s.followNode(pipeline.PeekSpec[*k8s.NodeStatus](ctx, step, k8s.NodeStatusID))
 	s.runDue(ctx, step)
 	s.local.within(resyncInterval)
 
@@ -102,6 +108,22 @@ func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
 	return nil
 }
 
+// followNode looks for the cause as soon as the Node shows a symptom, such as DiskPressure or a lost connection.
+func (s *scheduler) followNode(node k8s.NodeStatusSpec) {
+	// The heartbeats change all the time.
+	same := func(a, b k8s.NodeCondition) bool {
+		return a.Type == b.Type && a.Status == b.Status && a.Message == b.Message
+	}
+
+	if node.Stale && (!s.node.Stale || node.StaleReason != s.node.StaleReason) {
+		s.all.within(changeDelay)
+	} else if !slices.EqualFunc(node.Conditions, s.node.Conditions, same) {
+		s.local.within(changeDelay)
+	}
+
+	s.node = node
+}
+
 func (s *scheduler) runDue(ctx context.Context, step *reconcile.Step) {
 	all, local, notOK := s.all.takeIfDue(), s.local.takeIfDue(), s.notOK.takeIfDue()
 
@@ -115,13 +137,27 @@ func (s *scheduler) runDue(ctx context.Context, step *reconcile.Step) {
 	err := s.run(ctx, *s.target, due, func(o doctor.Outcome) error {
 		s.results[o.Name] = o.HostCheckSpec
 
-		return reconcile.Put(ctx, step, host.NewHostCheck(o.Name, o.HostCheckSpec))
+		return publish(ctx, step, o)
 	})
 	if err != nil {
 		// This is only a warning: being unable to run the checks does not make the node unhealthy.
 		step.Warn(fmt.Sprintf("the host was not checked: %v", err))
 		s.all.within(retryInterval)
 	}
+}
+
+func publish(ctx context.Context, step *reconcile.Step, o doctor.Outcome) error {
+	return safe.WriterModify(ctx, step.Runtime(), host.NewHostCheck(o.Name, o.HostCheckSpec), func(check *host.HostCheck) error {
+		*check.TypedSpec() = o.HostCheckSpec
+
+		if labels := check.Metadata().Labels(); o.Reason == "" {
+			labels.Delete(doctor.ReasonLabel)
+		} else {
+			labels.Set(doctor.ReasonLabel, string(o.Reason))
+		}
+
+		return nil
+	})
 }
 
 // deadline is the time of a scheduled run, or zero if none is scheduled.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/resources/host"
@@ -38,12 +39,12 @@ func (d *fakeDoctor) run(_ context.Context, target doctor.Target, checks []*doct
 		fake := map[string]*fakeCheck{"local": &d.local, "remote": &d.remote}[check.Name]
 		fake.runs.Add(1)
 
-		result := host.HostCheckSpec{Result: host.CheckOK, Message: target.Spec.Version}
+		outcome := doctor.Outcome{Name: check.Name, HostCheckSpec: host.HostCheckSpec{Result: host.CheckOK, Message: target.Spec.Version}}
 		if fake.failing.Load() {
-			result = host.HostCheckSpec{Result: host.CheckFailed, Message: "it broke", Fix: "repair it"}
+			outcome.HostCheckSpec, outcome.Reason = host.HostCheckSpec{Result: host.CheckFailed, Message: "it broke", Fix: "repair it"}, reason.DiskFull
 		}
 
-		err = errors.Join(err, report(doctor.Outcome{Name: check.Name, HostCheckSpec: result}))
+		err = errors.Join(err, report(outcome))
 	}
 
 	return err
@@ -98,6 +99,39 @@ func TestWhenChecksRun(t *testing.T) {
 		d.remote.failing.Store(true)
 		r.Set(k8s.NewKubeletSecrets(k8s.KubeletSecretsSpec{CA: "b"}))
 		assert.Equal(t, [2]int32{1, 3}, runsIn(changeDelay+2*retryInterval), "the API server is unreachable")
+	})
+}
+
+func TestASymptomOnTheNodeRunsTheChecks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var d fakeDoctor
+
+		r := start(t, &d)
+		runsFor := func(node k8s.NodeStatusSpec) [2]int32 {
+			d.local.runs.Store(0)
+			d.remote.runs.Store(0)
+			r.Set(k8s.NewNodeStatus(node))
+			r.Advance(changeDelay)
+
+			return [2]int32{d.local.runs.Load(), d.remote.runs.Load()}
+		}
+		pressure := func() k8s.NodeStatusSpec {
+			return k8s.NodeStatusSpec{Conditions: []k8s.NodeCondition{{Type: "DiskPressure", Status: "True", Heartbeat: time.Now()}}}
+		}
+		labels := func() map[string]string {
+			return controllertest.Get[*host.HostCheck](r, "local").Metadata().Labels().Raw()
+		}
+
+		d.local.failing.Store(true)
+		assert.Equal(t, [2]int32{1, 0}, runsFor(pressure()))
+		assert.Equal(t, map[string]string{doctor.ReasonLabel: "DiskFull"}, labels())
+		assert.Equal(t, [2]int32{0, 0}, runsFor(pressure()), "a heartbeat")
+
+		d.local.failing.Store(false)
+		assert.Equal(t, [2]int32{1, 1}, runsFor(k8s.NodeStatusSpec{Stale: true, StaleReason: "a"}))
+		assert.Equal(t, [2]int32{1, 1}, runsFor(k8s.NodeStatusSpec{Stale: true, StaleReason: "b"}))
+		assert.Equal(t, [2]int32{0, 0}, runsFor(k8s.NodeStatusSpec{}), "connected again")
+		assert.Empty(t, labels())
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
+	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
@@ -37,4 +39,35 @@ func codeOf(status *runtime.ControllerStatus) string {
 	default:
 		return string(ifFailed)
 	}
+}
+
+// codeOfCheck returns the code of a failed host check: that of its finding, or else one for the whole check.
+func codeOfCheck(c *host.HostCheck) string {
+	if code, found := c.Metadata().Labels().Get(doctor.ReasonLabel); found {
+		return code
+	}
+
+	switch c.Metadata().ID() {
+	case "cri":
+		return string(reason.RuntimeUnavailable)
+	case "cni", "cri-network":
+		return string(reason.NetworkNotReady)
+	case "swap":
+		return string(reason.SwapEnabled)
+	default:
+		return string(reason.HostCheckFailed)
+	}
+}
+
+// fixFor has the remedies that controllers' messages do not include.
+func fixFor(code reason.Code) string {
+	return map[reason.Code]string{
+		reason.KubeletFailed:        "correct that error; `keelson logs` has the details, and `keelson service restart` tries again at once",
+		reason.KubeletOOMKilled:     "raise that cgroup's memory limit, or free memory on the host; `journalctl -k` has the kernel's report",
+		reason.KubeletUnhealthy:     "run `keelson service restart`, or wait for the agent to restart it; `keelson logs` may show why it hangs",
+		reason.NoNodeAddress:        "give the host its address back, or change machine.kubelet.nodeIP.validSubnets",
+		reason.CertificateExpired:   "run `keelson join` with a new token; if that date is not in the past, set the clock instead",
+		reason.APIServerUnreachable: "run `keelson doctor` to test the name, route and certificate of the API server; pods keep running",
+		reason.ConfigInvalid:        "correct the config, and run `keelson apply`",
+	}[code]
 }

@@ -6,6 +6,7 @@ package diagnosis
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/cri"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -27,8 +29,9 @@ type Facts struct {
 	Kubelet     runtime.ServiceSpec
 	// Node is nil for a standalone kubelet.
 	Node *k8s.NodeStatusSpec
-	// UnreachableRuntime is the container runtime's endpoint, if nothing listens there.
+	// UnreachableRuntime is the container runtime's endpoint, if it does not work. RuntimeFault says why.
 	UnreachableRuntime string
+	RuntimeFault       reason.Code
 	// Drift describes how the config files differ from the active revision, if they do.
 	Drift string
 }
@@ -58,17 +61,18 @@ type problem = keelsonv1.Problem
 func Diagnose(facts Facts) (causes []*keelsonv1.Problem, warnings []string) {
 	nodeProblems, nodeWarnings := facts.nodeProblems()
 	found := slices.Concat(facts.controllerProblems(), facts.hostProblems(), nodeProblems)
-	slices.SortStableFunc(found, func(a, b *problem) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(found, func(a, b *problem) int { return cmp.Compare(facts.rank(a), facts.rank(b)) })
 
-	linked := map[string]bool{} // by source
+	linked := map[string]bool{ // by source
+		check + "disk": slices.ContainsFunc(found, hasReason(reason.DiskReadOnly)), // no pod can start, and the kubelet does not report it
+		check + "cri":  facts.UnreachableRuntime != "",                             // its timeout needs no warning then
+	}
 
 	for _, effect := range found {
 		if cause := rootCause(effect, found); cause != effect {
 			linked[effect.GetSource()], linked[cause.GetSource()] = true, true
 
-			if !repeatsCause(effect, cause) {
-				cause.Effects = append(cause.Effects, effect.GetMessage())
-			}
+			addEffect(cause, effect)
 		}
 	}
 
@@ -83,13 +87,19 @@ func Diagnose(facts Facts) (causes []*keelsonv1.Problem, warnings []string) {
 
 func isCheck(p *problem) bool { return strings.HasPrefix(p.GetSource(), check) }
 
-// repeatsCause reports whether an effect is only a second report of the cause itself.
-func repeatsCause(effect, cause *problem) bool {
-	return isCheck(effect) || cause.GetSource() == containerd && hasReason(reason.RuntimeUnavailable)(effect)
+// addEffect leaves out an effect that is only a second report of the cause itself.
+func addEffect(cause, effect *problem) {
+	switch {
+	case effect.GetSource() == check+"ports" && cause.GetSource() == kubelet:
+		cause.Fix = effect.GetMessage() + "; " + effect.GetFix() // only the check knows the program
+	case isCheck(effect), cause.GetSource() == containerd && hasReason(reason.RuntimeUnavailable)(effect):
+	default:
+		cause.Effects = append(cause.Effects, effect.GetMessage())
+	}
 }
 
 // rank orders problems by data flow. Those that do not affect the running kubelet rank last.
-func rank(p *problem) uint {
+func (f Facts) rank(p *problem) uint {
 	group, _, _ := strings.Cut(strings.ReplaceAll(p.GetSource(), "/", "."), ".")
 
 	switch p.GetSource() {
@@ -98,13 +108,19 @@ func rank(p *problem) uint {
 	case "k8s.NodeController", "k8s.EventController", "k8s.NodePatchController", "k8s.RegistrationController":
 		group = ""
 	case applyLoop:
-		// These waits can last for hours, and must not hide a real problem.
-		if p.GetState() == waiting && hasReason(reason.Paused, reason.AwaitingConfirm, reason.AwaitingRollout, reason.Queued, reason.Draining)(p) {
+		// While a revision is active, a change that waits, fails or is invalid must not hide what is wrong with the node.
+		if f.hasRevision() || hasReason(reason.Paused, reason.AwaitingConfirm, reason.AwaitingRollout, reason.Queued, reason.Draining)(p) {
 			group = ""
 		}
 	}
 
 	return uint(slices.Index([]string{"config", containerd, "host", "hostcheck", "k8s", "runtime", node}, group)) // -1 becomes the largest
+}
+
+func (f Facts) hasRevision() bool {
+	return slices.ContainsFunc(f.Controllers, func(status *runtime.ControllerStatus) bool {
+		return status.Metadata().ID() == applyLoop && status.TypedSpec().Revision > 0
+	})
 }
 
 // controllerProblems skips controllers that wait for an input: the input's controller reports why.
@@ -120,7 +136,7 @@ func (f Facts) controllerProblems() (found []*problem) {
 
 func (f Facts) hostProblems() (found []*problem) {
 	if f.UnreachableRuntime != "" {
-		found = append(found, waitingFor(containerd, reason.RuntimeUnavailable, "containerd at "+f.UnreachableRuntime+"; start it, or set HostConfig.runtimeEndpoint"))
+		found = append(found, f.runtimeProblem())
 	}
 
 	// These checks' messages omit their subject, because `keelson doctor` prints the check's name beside them.
@@ -128,14 +144,30 @@ func (f Facts) hostProblems() (found []*problem) {
 
 	for _, c := range f.Checks {
 		if spec := c.TypedSpec(); spec.Result == host.CheckFailed {
-			found = append(found, &problem{Source: check + c.Metadata().ID(), State: failed, Reason: string(reason.HostCheckFailed), Message: subjects[c.Metadata().ID()] + spec.Message, Fix: spec.Fix})
+			found = append(found, &problem{Source: check + c.Metadata().ID(), State: failed, Reason: codeOfCheck(c), Message: subjects[c.Metadata().ID()] + spec.Message, Fix: spec.Fix})
 		}
 	}
 
 	return found
 }
 
-// complete adds the problems that no controller reports, and lists a failure before a pending change.
+func (f Facts) runtimeProblem() (p *problem) {
+	switch f.RuntimeFault {
+	case reason.RuntimeUnresponsive:
+		p = &problem{Source: containerd, State: failed, Reason: string(f.RuntimeFault), Message: "containerd at " + f.UnreachableRuntime + " is hung: it does not answer"}
+		p.Fix = "run `systemctl kill --kill-who=main --signal=KILL containerd` and `systemctl restart containerd`; containers keep running"
+	case reason.CRINotServed:
+		p = waitingFor(containerd, f.RuntimeFault, fmt.Sprintf(cri.AwaitServed, f.UnreachableRuntime))
+		p.Fix = "remove cri from disabled_plugins in /etc/containerd/config.toml, or correct the error in `journalctl -u containerd`; then run `systemctl restart containerd`"
+	default:
+		p = waitingFor(containerd, reason.RuntimeUnavailable, "containerd at "+f.UnreachableRuntime+"; start it, or set HostConfig.runtimeEndpoint")
+		p.Fix = "run `systemctl start containerd`; `journalctl -u containerd` shows why it stopped"
+	}
+
+	return p
+}
+
+// complete adds the problems that no controller reports and the missing fixes, and lists a failure before a pending change.
 func (f Facts) complete(causes []*problem) []*problem {
 	switch {
 	case len(causes) == 0 && !f.Kubelet.Healthy:
@@ -148,6 +180,10 @@ func (f Facts) complete(causes []*problem) []*problem {
 
 	if f.Drift != "" && !slices.ContainsFunc(causes, func(p *problem) bool { return p.GetSource() == applyLoop }) {
 		causes = append(causes, &problem{Source: applyLoop, State: waiting, Reason: string(reason.ConfigDrift), Message: f.Drift})
+	}
+
+	for _, p := range causes {
+		p.Fix = cmp.Or(p.GetFix(), fixFor(reason.Code(p.GetReason())))
 	}
 
 	return causes

@@ -51,6 +51,22 @@ func warns(name string, warnings ...string) fact {
 
 func failedCheck(name string) fact { return checkWith(name, host.CheckFailed) }
 
+func checkFinds(name string, code reason.Code) fact {
+	return func(f *diagnosis.Facts) {
+		failedCheck(name)(f)
+		f.Checks[len(f.Checks)-1].Metadata().Labels().Set(doctor.ReasonLabel, string(code))
+	}
+}
+
+func runtimeIs(code reason.Code) fact {
+	return func(f *diagnosis.Facts) { f.UnreachableRuntime, f.RuntimeFault = "unix:///c.sock", code }
+}
+
+// change is the apply loop's status on a node that has an active revision.
+func change(state runtime.ControllerState, code reason.Code) fact {
+	return controller(loop, runtime.ControllerStatusSpec{State: state, Reason: string(code), Message: "-", Revision: 2})
+}
+
 func checkWith(name string, outcome host.CheckResult) fact {
 	return func(f *diagnosis.Facts) {
 		result := host.HostCheckSpec{Result: outcome, Message: "-", Fix: "-"}
@@ -120,8 +136,8 @@ func TestEffectsAreGroupedUnderTheirCause(t *testing.T) {
 		"no CNI, network unavailable":      {"hostcheck/cni+", []fact{failedCheck("cni"), condition("NetworkUnavailable", "True", "-")}},
 		"swap stops the kubelet":           {"hostcheck/swap++", []fact{failedCheck("swap"), fails(kubelet, "", "running with swap on"), notReporting}},
 		"swap is on, but is not the cause": {kubelet + " !", []fact{failedCheck("swap"), fails(kubelet, "", "mkdir: not a directory")}},
-		"full disk":                        {"hostcheck/disk++", []fact{failedCheck("disk"), fails(loop, "", "no space left on device"), condition("DiskPressure", "True", "-")}},
-		"wrong clock":                      {"hostcheck/clock++", []fact{failedCheck("clock"), waits(kubelet, reason.CertificateExpired), fails(apiServer, "", "x509: ")}},
+		"full disk":                        {"hostcheck/disk++", []fact{checkFinds("disk", reason.DiskFull), fails(loop, "", "no space left on device"), condition("DiskPressure", "True", "-")}},
+		"wrong clock":                      {"hostcheck/clock++", []fact{checkFinds("clock", reason.ClockWrong), waits(kubelet, reason.CertificateExpired), fails(apiServer, "", "x509: certificate has expired or is not yet valid")}},
 		"port in use":                      {kubelet, []fact{failedCheck("ports"), waits(kubelet, reason.PortInUse)}},
 		"port in use, unrelated wait":      {kubelet + " !", []fact{failedCheck("ports"), waits(kubelet, reason.KubeletStopped)}},
 		"no address":                       {nodeIP + "+", []fact{stale, unreachable, waits(nodeIP, ""), failedCheck("node-ip")}},
@@ -137,6 +153,40 @@ func TestEffectsAreGroupedUnderTheirCause(t *testing.T) {
 		"kubelet stuck starting":           {"node", []fact{condition("Ready", "False", starting)}},
 		"change waits for stopped kubelet": {kubelet + "+", []fact{waits(loop, reason.KubeletStopped), waits(kubelet, reason.KubeletStopped)}},
 	})
+}
+
+func TestSimilarFaultsAreToldApart(t *testing.T) {
+	unreachable, expired := waits(apiServer, reason.APIServerUnreachable), waits(kubelet, reason.CertificateExpired)
+	wrongClock, pressure := checkFinds("clock", reason.ClockWrong), condition("DiskPressure", "True", "-")
+	probation, readOnly := change(runtime.ControllerWaiting, reason.OnProbation), checkFinds("disk", reason.DiskReadOnly)
+
+	run(t, map[string]scenario{
+		"hung containerd":                  {"containerd+", []fact{runtimeIs(reason.RuntimeUnresponsive), checkWith("cri", host.CheckUnknown), condition("Ready", "False", "PLEG is not healthy")}},
+		"no inodes":                        {"hostcheck/disk+", []fact{checkFinds("disk", reason.InodesExhausted), pressure}},
+		"read-only disk":                   {"hostcheck/disk", []fact{readOnly}},
+		"read-only disk stops the kubelet": {"hostcheck/disk+", []fact{readOnly, fails(kubelet, "", "read-only file system")}},
+		"read-only disk, another is full":  {"hostcheck/disk node", []fact{readOnly, pressure}},
+		"clock far behind":                 {"hostcheck/clock+", []fact{stale, wrongClock, checkFinds("api-server", reason.APIServerCertificateExpired), unreachable}},
+		"expired by both clocks":           {kubelet + " !", []fact{failedCheck("clock"), expired}},
+		"wrong clock, wrong CA":            {"hostcheck/api-server+ !", []fact{stale, wrongClock, checkFinds("api-server", reason.APIServerUntrusted), unreachable}},
+		"a change restarts the kubelet":    {loop + "+", []fact{probation, waits(kubelet, reason.KubeletStarting)}},
+		"an outage during a probation":     {apiServer + " " + loop, []fact{stale, probation, unreachable}},
+		"a hang during a probation":        {"containerd " + loop, []fact{probation, runtimeIs(reason.RuntimeUnresponsive)}},
+		"an outage after a rollback":       {apiServer + " " + loop, []fact{stale, change(runtime.ControllerInvalid, ""), unreachable}},
+	})
+}
+
+func TestCausesHaveAFix(t *testing.T) {
+	for _, f := range []fact{
+		noContainerd, runtimeIs(reason.RuntimeUnresponsive), runtimeIs(reason.CRINotServed), fails(kubelet, "", ""), fails(kubelet, reason.KubeletOOMKilled, ""),
+		fails(kubelet, reason.KubeletUnhealthy, ""), waits(kubelet, reason.CertificateExpired), waits(nodeIP, ""), stale, change(runtime.ControllerInvalid, ""),
+	} {
+		causes, _ := diagnosis.Diagnose(factsOf(f))
+		assert.NotEmpty(t, causes[0].GetFix(), causes[0].GetReason())
+	}
+
+	causes, _ := diagnosis.Diagnose(factsOf(failedCheck("ports"), waits(kubelet, reason.PortInUse)))
+	assert.Equal(t, "-; -", causes[0].GetFix(), "the check's message and fix")
 }
 
 func TestCausesAreOrdered(t *testing.T) {
@@ -183,6 +233,9 @@ func TestCausesHaveReasons(t *testing.T) {
 		reason.ChangeFailed:         fails(loop, "", ""),
 		reason.ControllerWaiting:    waits("example.Mine", ""),
 		reason.ControllerFailed:     fails("example.Mine", "not a code", ""),
+		reason.RuntimeUnresponsive:  runtimeIs(reason.RuntimeUnresponsive),
+		reason.CRINotServed:         runtimeIs(reason.CRINotServed),
+		reason.DiskReadOnly:         checkFinds("disk", reason.DiskReadOnly),
 		"PIDPressure":               condition("PIDPressure", "True", "-"),
 	} {
 		if causes, _ := diagnosis.Diagnose(factsOf(f)); assert.Len(t, causes, 1, want) {

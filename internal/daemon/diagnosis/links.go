@@ -33,8 +33,14 @@ var links = sync.OnceValue(func() (all []link) {
 	add(check+"cri", runtimeError, kubelet, node)
 
 	add(nodeIP, always, check+"node-ip", check+"api-server", apiServer)
+
+	expired := either(hasReason(reason.CertificateExpired, reason.APIServerCertificateExpired), quotes("certificate (has|is) expired|expired certificate"))
+
+	for _, effect := range []string{check + "api-server", kubelet, apiServer} {
+		all = append(all, link{check + "clock", effect, hasReason(reason.ClockWrong), expired})
+	}
+
 	add(check+"api-server", hasReason(reason.CertificatePending, reason.APIServerUnreachable), kubelet, apiServer)
-	add(check+"clock", either(hasReason(reason.CertificateExpired), quotes("x509|expired certificate")), kubelet, apiServer)
 
 	// The host changed after the kubelet passed preflight, and the kubelet now exits with one of these errors.
 	add(check+"swap", failsWith("swap"), kubelet)
@@ -45,7 +51,12 @@ var links = sync.OnceValue(func() (all []link) {
 	add(check+"tls-files", failsWith("cert|key"), kubelet)
 	add(check+"credential-providers", failsWith("plugin|provider"), kubelet)
 	add(check+"subordinate-ids", failsWith("user namespace manager"), kubelet)
-	add(check+"disk", either(hasReason(diskPressure), quotes("no space left")), applyLoop, kubelet, node)
+
+	for _, effect := range []string{applyLoop, kubelet, node} {
+		all = append(all,
+			link{check + "disk", effect, hasReason(reason.DiskFull, reason.InodesExhausted), either(hasReason(diskPressure), quotes("no space left"))},
+			link{check + "disk", effect, hasReason(reason.DiskReadOnly), quotes("read-only file system")})
+	}
 
 	all = append(all, link{kubelet, check + "ports", either(hasReason(reason.PortInUse), failsWith("address already in use")), always})
 
@@ -56,6 +67,9 @@ var links = sync.OnceValue(func() (all []link) {
 	add(check+"cri-network", networkError, node)
 
 	add(kubelet, hasReason(reason.KubeletStopped), applyLoop)
+
+	// A change restarts the kubelet. That it also explains any other problem is for its probation to find out.
+	all = append(all, link{applyLoop, kubelet, hasReason(reason.OnProbation), hasReason(reason.KubeletStopping, reason.KubeletStarting)})
 
 	// Only a working kubelet registers and updates its Node.
 	add(kubelet, hasReason(reason.NodeNotReporting, reason.KubeletStarting, reason.NodeNotRegistered), node, apiServer)

@@ -31,7 +31,7 @@ func (f Facts) nodeProblems() (found []*problem, warnings []string) {
 
 	fixes := map[string]string{
 		"MemoryPressure":   "free memory, or review evictionHard and the reservations",
-		diskPressure:       "free disk space or inodes; `keelson doctor` shows which disk is full",
+		diskPressure:       "free disk space or inodes; `keelson doctor` shows which disk is full. The condition lasts for evictionPressureTransitionPeriod after that, 5 minutes by default",
 		"PIDPressure":      "find the pod that starts too many processes, and set podPidsLimit",
 		networkUnavailable: "check the network plugin's pod on this node, or the cloud provider's routes",
 	}

@@ -110,6 +110,23 @@ func Inspect(ctx context.Context, endpoint string) (Info, error) {
 	return info, nil
 }
 
+// Ping makes the cheapest call of the CRI, and waits until ctx ends. Its errors are those of Inspect.
+func Ping(ctx context.Context, endpoint string) error {
+	conn, err := Dial(endpoint)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+
+	if _, err := runtimeapi.NewRuntimeServiceClient(conn).Version(ctx, &runtimeapi.VersionRequest{}); status.Code(err) == codes.Unimplemented {
+		return ErrNotServed
+	} else if err != nil {
+		return noAnswer(ctx, endpoint, err)
+	}
+
+	return nil
+}
+
 // noAnswer describes a failed call. If that timed out, the error matches context.DeadlineExceeded.
 func noAnswer(ctx context.Context, endpoint string, err error) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) || status.Code(err) == codes.DeadlineExceeded {

@@ -5,15 +5,18 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/environ"
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 )
 
@@ -114,36 +117,59 @@ func getVersion(ctx context.Context, l *launch.Launch, endpoint *url.URL, token 
 func checkAPIServer(c *checker) findings { return evaluateAPIServer(c.apiServer()) }
 
 func evaluateAPIServer(api apiFacts) findings {
-	const checkRoute = "check cluster.controlPlane.endpoint, and the routes and firewalls to it"
-
 	_, wrongCA := errors.AsType[x509.UnknownAuthorityError](api.err)
 	_, wrongName := errors.AsType[x509.HostnameError](api.err)
-	lookup, noAddress := errors.AsType[*net.DNSError](api.err)
-	timeout, _ := errors.AsType[net.Error](api.err)
 
 	switch certificate := expiredCertificate(api.err); {
 	case api.host == "":
 		return skipped("no cluster is configured")
 	case wrongCA:
-		return failed("the certificate of %s is not from the cluster's CA", api.host).fix("check cluster.ca.crt and cluster.controlPlane.endpoint")
+		return failed("the certificate of %s is not from the cluster's CA", api.host).because(reason.APIServerUntrusted).
+			fix("check cluster.ca.crt and cluster.controlPlane.endpoint")
 	case wrongName:
-		return failed("%v", rootCause(api.err)).fix("use one of those names in cluster.controlPlane.endpoint, or add this one to the certificate")
+		return failed("%v", rootCause(api.err)).because(reason.APIServerUntrusted).
+			fix("use one of those names in cluster.controlPlane.endpoint, or add this one to the certificate")
 	case certificate != nil:
 		return failed("by this host's clock, the certificate of %s is expired or not yet valid: it is valid from %s to %s", api.host,
-			certificate.NotBefore.Format(time.RFC3339), certificate.NotAfter.Format(time.RFC3339)).fix("correct the clock, or renew the certificate")
-	case noAddress:
-		return failed("the name %s cannot be resolved", lookup.Name).fix("check cluster.controlPlane.endpoint and the host's DNS")
+			certificate.NotBefore.Format(time.RFC3339), certificate.NotAfter.Format(time.RFC3339)).because(reason.APIServerCertificateExpired).
+			fix("correct the clock, or renew the certificate")
 	case errors.Is(api.err, errNoAnswer):
 		return timedOut("could not tell whether %s works: %v", api.host, api.err).fix("check the load on this host and on the API server, and try again")
-	case timeout != nil && timeout.Timeout():
-		return failed("%s cannot be reached: it accepts no connection", api.host).fix(checkRoute)
 	case api.err != nil:
-		return failed("%s cannot be reached: %v", api.host, rootCause(api.err)).fix(checkRoute)
+		return evaluateConnection(api)
 	case api.status >= http.StatusInternalServerError:
-		return failed("%s answers with status %d", api.host, api.status).fix("check the API server, and any load balancer in front of it")
+		return failed("%s answers with status %d", api.host, api.status).because(reason.APIServerDown).fix("check the API server, and any load balancer in front of it")
 	default:
 		// A 401 or 403 also shows that the server is reachable.
 		return ok("%s answers, with a certificate from the cluster's CA", api.host)
+	}
+}
+
+// evaluateConnection says at which step a connection has failed: the name, the route, or the server.
+func evaluateConnection(api apiFacts) findings {
+	const orEndpoint = ", or correct cluster.controlPlane.endpoint"
+
+	lookup, noAddress := errors.AsType[*net.DNSError](api.err)
+	timeout, _ := errors.AsType[net.Error](api.err)
+	errno, _ := errors.AsType[syscall.Errno](api.err)
+	unreachable := failed("%s cannot be reached: %v", api.host, rootCause(api.err))
+
+	switch {
+	case noAddress:
+		return failed("the name %s cannot be resolved", lookup.Name).because(reason.APIServerNameUnresolved).
+			fix("repair the host's DNS (/etc/resolv.conf), add the name to /etc/hosts" + orEndpoint)
+	case errno == syscall.ENETUNREACH, errno == syscall.EINVAL: // the second is from a blackhole route
+		return failed("%s cannot be reached: this host has no route to it", api.host).because(reason.APIServerNoRoute).
+			fix("restore the route (see `ip route`)" + orEndpoint)
+	case errno == syscall.EHOSTUNREACH:
+		return unreachable.because(reason.APIServerNoRoute).fix("check the routes and firewalls to it, and that its machine is up" + orEndpoint)
+	case errno == syscall.ECONNREFUSED:
+		return unreachable.because(reason.APIServerDown).fix("start the API server or its load balancer, remove any firewall rule that rejects the connection" + orEndpoint)
+	case timeout != nil && timeout.Timeout():
+		return failed("%s cannot be reached: it accepts no connection", api.host).because(reason.APIServerUnreachable).
+			fix("remove any firewall rule that drops the packets, check that its machine is up" + orEndpoint)
+	default:
+		return unreachable.because(reason.APIServerUnreachable).fix("check cluster.controlPlane.endpoint, and the routes and firewalls to it")
 	}
 }
 
@@ -152,7 +178,7 @@ func checkClock(c *checker) findings {
 		warnAbove = 30 * time.Second
 		// A cluster backdates new certificates by this much, so a host that is further behind rejects them.
 		failAbove = 5 * time.Minute
-		fix       = "synchronize the clock with NTP (`timedatectl set-ntp true`), here and on the control plane"
+		fix       = "set the clock, and keep it synchronized with NTP (`timedatectl set-ntp true`), here and on the control plane"
 	)
 
 	api := c.apiServer()
@@ -169,10 +195,27 @@ func checkClock(c *checker) findings {
 
 	switch skew := api.skew.Abs(); {
 	case skew > failAbove:
-		return failed("the clock is about %.0f minutes %s the API server's", skew.Minutes(), side).fix(fix)
+		found := failed("the clock is about %s %s the API server's", roughly(skew), side).fix(fix)
+
+		// The code makes the clock the cause of certificate errors, which it is not if both clocks agree on the expiry.
+		if expires := c.service.ClientCertificateExpires; !expires.IsZero() && time.Since(expires) > max(*api.skew, 0) {
+			return found
+		}
+
+		return found.because(reason.ClockWrong)
 	case skew > warnAbove:
 		return warning("the clock is more than %s %s the API server's", warnAbove, side).fix(fix)
 	default:
 		return ok("the clock is within %s of the API server's", warnAbove)
 	}
+}
+
+func roughly(skew time.Duration) string {
+	const day = 24 * time.Hour
+
+	if skew < 2*day {
+		return fmt.Sprintf("%.0f minutes", skew.Minutes())
+	}
+
+	return fmt.Sprintf("%d days", skew.Round(day)/day)
 }

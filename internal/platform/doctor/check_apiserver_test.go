@@ -12,13 +12,16 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
 
@@ -83,6 +86,42 @@ func TestAPIServerAndClock(t *testing.T) {
 		"far behind":   {clock(farOff), "failed: .*180 minutes behind"},
 		"no time":      {clock(query(goneSecrets, "--kubeconfig=k")), "skipped"},
 	})
+}
+
+func TestEachFaultOfTheConnectionHasItsOwnReason(t *testing.T) {
+	for err, want := range map[error]reason.Code{
+		&net.DNSError{IsTimeout: true}:                 reason.APIServerNameUnresolved,
+		&net.DNSError{UnwrapErr: syscall.ECONNREFUSED}: reason.APIServerNameUnresolved,
+		syscall.ENETUNREACH:                            reason.APIServerNoRoute,
+		syscall.EHOSTUNREACH:                           reason.APIServerNoRoute,
+		syscall.ECONNREFUSED:                           reason.APIServerDown,
+		os.ErrDeadlineExceeded:                         reason.APIServerUnreachable,
+		x509.UnknownAuthorityError{}:                   reason.APIServerUntrusted,
+		x509.CertificateInvalidError{Reason: x509.Expired, Cert: &x509.Certificate{}}: reason.APIServerCertificateExpired,
+		errNoAnswer: "",
+	} {
+		assert.Equal(t, want, evaluateAPIServer(apiFacts{host: "h", err: &net.OpError{Op: "dial", Err: err}}).reason(), "%#v", err)
+	}
+}
+
+func TestAWrongClockDoesNotExplainACertificateThatHasReallyExpired(t *testing.T) {
+	const day = 24 * time.Hour
+
+	for name, test := range map[string]struct {
+		ahead, expiredFor time.Duration
+		want              reason.Code
+	}{
+		"expired by this clock only": {400 * day, 35 * day, reason.ClockWrong},
+		"expired by both":            {time.Hour, day, ""},
+		"behind, and expired":        {-day, time.Hour, ""},
+		"behind, and valid":          {-400 * day, -500 * day, reason.ClockWrong},
+	} {
+		c := &checker{apiServer: func() apiFacts { return apiFacts{host: "h", skew: &test.ahead} }}
+		c.service.ClientCertificateExpires = time.Now().Add(-test.expiredFor)
+
+		assertRows(t, map[string]row{name: {checkClock(c), `failed: the clock is about (400 days|60 minutes|1440 minutes) `}})
+		assert.Equal(t, test.want, checkClock(c).reason(), name)
+	}
 }
 
 func TestAnAPIServerThatIsSlowToAnswerIsUnknownAndRefusesAChange(t *testing.T) {

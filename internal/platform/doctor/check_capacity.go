@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-project/keelson/internal/base/admission"
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
@@ -41,23 +42,32 @@ func checkDisk(c *checker) findings {
 		orOK("free space in %s and %s is above the eviction thresholds", c.RootDir(), runtime.RootDir)
 }
 
-// evaluateVolume returns nil if the volume has enough free space and inodes.
+// evaluateVolume returns nil if the volume is writable, and has enough free space and inodes.
 func evaluateVolume(settings *v1beta1.KubeletConfiguration, role, dir string, disk volume) findings {
+	if disk.readOnly {
+		return failed("%s is on a read-only file system, so no new pod can start", dir).because(reason.DiskReadOnly).
+			fix("look for disk errors in `journalctl -k`, repair the file system, and remount it read-write")
+	}
+
 	var found findings
 
 	for _, r := range []struct {
 		signal, name string
+		code         reason.Code
 		total, free  int64
-	}{{role + ".available", "space", disk.bytes, disk.freeBytes}, {role + ".inodesFree", "inodes", disk.inodes, disk.freeInodes}} {
+	}{
+		{role + ".available", "space", reason.DiskFull, disk.bytes, disk.freeBytes},
+		{role + ".inodesFree", "inodes", reason.InodesExhausted, disk.inodes, disk.freeInodes},
+	} {
 		hard, soft := settings.EvictionHard[r.signal], settings.EvictionSoft[r.signal]
 
 		switch {
 		case r.total == 0:
 		case r.free < admission.Threshold(hard, r.total):
-			found = append(found, failed("%s has less than %s of its %s free, so the kubelet evicts pods", dir, hard, r.name).
+			found = append(found, failed("%s has less than %s of its %s free, so the kubelet evicts pods", dir, hard, r.name).because(r.code).
 				fix("free up %s there, or lower %s in evictionHard", r.name, r.signal)...)
 		case r.free == 0:
-			found = append(found, failed("%s has no %s left", dir, r.name).fix("free up %s there", r.name)...)
+			found = append(found, failed("%s has no %s left", dir, r.name).because(r.code).fix("free up %s there", r.name)...)
 		case r.free < admission.Threshold(soft, r.total):
 			found = append(found, warning("%s has less than %s of its %s free, so the kubelet evicts pods after a grace period", dir, soft, r.name).
 				fix("free up %s there, or lower %s in evictionSoft", r.name, r.signal)...)

@@ -4,8 +4,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/kubelet/config/v1beta1"
 
 	"github.com/keelson-project/keelson/internal/base/admission"
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/cri"
 )
 
@@ -27,5 +29,18 @@ func TestTheUsageOfThePodsCgroup(t *testing.T) {
 		usage := measureUsage(hostOf(t, c.cgroups), "/var/lib/kubelet", cri.Info{RootDir: "/var/lib/containerd"})
 		assert.Equal(t, c.availableKiB<<10, usage[admission.AllocatableMemory].Available, name)
 		assert.Positive(t, usage["containerfs.available"].Capacity, name)
+	}
+}
+
+func TestADiskFaultHasItsOwnReason(t *testing.T) {
+	settings := &v1beta1.KubeletConfiguration{EvictionHard: map[string]string{"nodefs.available": "10%"}, EvictionSoft: map[string]string{"nodefs.available": "50%"}}
+
+	for want, disk := range map[reason.Code]volume{
+		"":                     {bytes: 100, freeBytes: 20},
+		reason.DiskFull:        {bytes: 100, freeBytes: 5, inodes: 100, freeInodes: 50},
+		reason.InodesExhausted: {bytes: 100, freeBytes: 20, inodes: 100},
+		reason.DiskReadOnly:    {bytes: 100, readOnly: true},
+	} {
+		assert.Equal(t, want, evaluateVolume(settings, "nodefs", "/d", disk).reason())
 	}
 }

@@ -153,7 +153,7 @@ func TestKernel(t *testing.T) {
 func TestDisk(t *testing.T) {
 	standard := checkerOf(t, specOf(`"evictionSoft":{"nodefs.available":"200"}`), nil).Settings
 	off := checkerOf(t, specOf("", "--eviction-hard=nodefs.available<100%"), nil).Settings
-	free := func(bytes, inodes int64) volume { return volume{1000, bytes, 100, inodes} }
+	free := func(bytes, inodes int64) volume { return volume{1000, bytes, 100, inodes, false} }
 
 	assertRows(t, map[string]row{
 		"enough":             {evaluateVolume(standard, "nodefs", "/d", free(200, 5)).orOK(""), "ok"},
@@ -161,7 +161,7 @@ func TestDisk(t *testing.T) {
 		"hard":               {evaluateVolume(standard, "nodefs", "/d", free(99, 5)), "failed: /d has less than 10% of its space"},
 		"images":             {evaluateVolume(standard, "imagefs", "/d", free(149, 5)), "failed: .*15%.*imagefs.available"},
 		"inodes":             {evaluateVolume(standard, "nodefs", "/d", free(200, 4)), "failed: .*5% of its inodes"},
-		"no inodes":          {evaluateVolume(standard, "nodefs", "/d", volume{1000, 500, 0, 0}).orOK(""), "ok"},
+		"no inodes":          {evaluateVolume(standard, "nodefs", "/d", volume{bytes: 1000, freeBytes: 500}).orOK(""), "ok"},
 		"disabled":           {evaluateVolume(off, "nodefs", "/d", free(1, 1)).orOK(""), "ok"},
 		"disabled, but full": {evaluateVolume(off, "nodefs", "/d", free(0, 1)), "failed: /d has no space left"},
 	})

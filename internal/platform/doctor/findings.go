@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/resources/host"
 )
 
@@ -18,13 +19,15 @@ type finding struct {
 
 	// key is set for a blocking finding. It is the path of the machine config setting at fault.
 	key []string
+	// reason tells a check's kinds of failure apart, for `keelson status`.
+	reason reason.Code
 }
 
 // findings is what a check returns. Combine them with append.
 type findings []finding
 
 func newFinding(result host.CheckResult, key []string, format string, args ...any) findings {
-	return findings{{host.HostCheckSpec{Result: result, Message: fmt.Sprintf(format, args...)}, key}}
+	return findings{{HostCheckSpec: host.HostCheckSpec{Result: result, Message: fmt.Sprintf(format, args...)}, key: key}}
 }
 
 func ok(format string, args ...any) findings { return newFinding(host.CheckOK, nil, format, args...) }
@@ -84,6 +87,24 @@ func (found findings) fix(format string, args ...any) findings {
 	found[len(found)-1].Fix = fmt.Sprintf(format, args...)
 
 	return found
+}
+
+// because sets the reason code of the last finding.
+func (found findings) because(code reason.Code) findings {
+	found[len(found)-1].reason = code
+
+	return found
+}
+
+// reason returns the first code of a failure, or "".
+func (found findings) reason() reason.Code {
+	for _, f := range found {
+		if f.Result == host.CheckFailed && f.reason != "" {
+			return f.reason
+		}
+	}
+
+	return ""
 }
 
 // orOK returns an ok finding if there is no other.

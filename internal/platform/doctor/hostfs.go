@@ -92,7 +92,10 @@ func isNotExist(err error) bool {
 }
 
 // volume is a file system's size and free space. One without a fixed number of inodes reports 0.
-type volume struct{ bytes, freeBytes, inodes, freeInodes int64 }
+type volume struct {
+	bytes, freeBytes, inodes, freeInodes int64
+	readOnly                             bool
+}
 
 // volume measures the file system that holds dir, or that will hold it once it is created.
 func (h hostFS) volume(dir string) (volume, error) {

@@ -43,7 +43,7 @@ func TestOutagesOfTheAPIServer(t *testing.T) {
 	t.Log("While the API server is down, that is the only problem, and the last known state is kept")
 	n.must(n.rig.Cluster.StopAPIServer())
 	n.staleIs(true)
-	n.firstLine("waiting for the API server at " + n.rig.Cluster.Endpoint + ": dial tcp 198.51.100.1:6443: connect: connection refused")
+	n.firstLine("the API server: 198.51.100.1:6443 cannot be reached: connection refused")
 
 	status, err := n.status()
 	require.NoError(t, err)
