@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"net"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
@@ -25,6 +22,7 @@ import (
 	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
@@ -66,6 +64,14 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 
 	setIdentity(response, *read(ctx, n.State, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{})).TypedSpec())
 
+	// The warnings below may ask containerd, and must not wait for one that is hung.
+	if facts.UnreachableRuntime != "" {
+		var cancel context.CancelFunc
+
+		ctx, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
+
 	files, kubelet := n.Changes.Drift(ctx)
 	facts.Drift = files
 
@@ -105,20 +111,13 @@ func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
 	}
 
 	// No controller probes the runtime while the kubelet runs, and the Node takes half a minute to report it.
-	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" && isUnreachable(ctx, endpoint) {
-		facts.UnreachableRuntime = endpoint
+	if endpoint := read(ctx, n.State, host.NewHostProfile(host.HostProfileSpec{})).TypedSpec().RuntimeEndpoint; endpoint != "" {
+		if facts.RuntimeFault = doctor.ProbeRuntime(ctx, endpoint); facts.RuntimeFault != "" {
+			facts.UnreachableRuntime = endpoint
+		}
 	}
 
 	return facts, errors.Join(controllersErr, checksErr)
-}
-
-func isUnreachable(ctx context.Context, endpoint string) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(endpoint, "unix://"))
-	if err == nil {
-		_ = conn.Close()
-	}
-
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // certificateWarning checks the API's own certificate, which is not renewed automatically.
