@@ -3,9 +3,11 @@ package service
 import (
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/statedir"
 	"github.com/keelson-project/keelson/internal/service/files"
@@ -45,6 +47,9 @@ func (v verification) holds() bool {
 type fileSyncer struct {
 	tree     files.Tree
 	repairs  statedir.Repairs
+	timeline *eventlog.Log
+	// synced is the launch whose files were last written.
+	synced   *launch.Launch
 	verified verification
 	// cached is valid for verified.launch.
 	cached files.Credentials
@@ -87,6 +92,12 @@ func (f *fileSyncer) sync(step *reconcile.Step, l *launch.Launch) (restart strin
 		f.verified = verification{}
 	}
 
+	// With the same launch, no change of the config accounts for a write.
+	if f.synced == l && len(changes.Done) > 0 && err == nil {
+		f.timeline.Record(eventlog.Event{Reason: eventlog.FileRewritten, Message: "the kubelet's files were edited, missing or out of date: " + strings.Join(changes.Done, "; ")})
+	}
+
+	f.synced = l
 	f.report(step, changes)
 
 	return changes.Restart, err
@@ -108,6 +119,7 @@ func (f *fileSyncer) report(step *reconcile.Step, changes files.Changes) {
 	for _, repair := range changes.Repairs {
 		if err := f.repairs.Record(repair.File, repair.Message); err != nil {
 			step.Logger.Warn(repair.Message)
+			f.timeline.Record(eventlog.Event{Severity: eventlog.Warning, Reason: eventlog.FileRepaired, Message: repair.Message})
 		}
 	}
 }

@@ -135,7 +135,7 @@ func (m *lifecycle) reap(ctx context.Context, step *reconcile.Step) {
 	}
 
 	m.kubelet = nil
-	m.lastExit = &runtime.Exit{Time: time.Now(), Code: exit.Code, Reason: cause.Error(), Failed: outcome == kubeletFailed, Revision: k.revision}
+	m.recordExit(&runtime.Exit{Time: time.Now(), Code: exit.Code, Reason: cause.Error(), Failed: outcome == kubeletFailed, Revision: k.revision})
 	m.fire(outcome)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
@@ -120,6 +121,9 @@ func (m *lifecycle) reattach(ctx context.Context, step *reconcile.Step) error {
 	if kubelet != nil {
 		step.Logger.Info("reattached to the running kubelet", zap.Int("pid", kubelet.Info().PID))
 		m.track(ctx, kubelet, m.log.Size())
+		m.recordRunning(eventlog.KubeletReattached, "found the kubelet running")
+	} else {
+		m.recordMissedExit()
 	}
 
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/pkg/reconcile"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -83,7 +84,7 @@ func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.L
 
 	kubelet, err := m.deps.Runner.Start(ctx, &started)
 	if err != nil {
-		m.lastExit = failedStart(err, m.desired.revisionOf(l))
+		m.recordExit(failedStart(err, m.desired.revisionOf(l)))
 		m.backoff.record(err)
 		m.fire(kubeletFailed)
 
@@ -94,6 +95,7 @@ func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.L
 	m.current = l
 	m.track(ctx, kubelet, logOffset)
 	m.kubelet.revision = m.desired.revisionOf(l)
+	m.recordRunning(eventlog.KubeletStarted, "started kubelet "+l.Spec.Version)
 
 	return nil
 }

@@ -36,8 +36,8 @@ type stateStore struct {
 	launchSaved verification
 
 	repairs statedir.Repairs
-	// unrecorded has the warning for a repair that could not be recorded.
-	unrecorded []string
+	// unrecorded has a repair that could not be recorded. reported has those that are known to be in the timeline.
+	unrecorded, reported []statedir.Repair
 }
 
 func openStore(dir, root string) *stateStore {
@@ -50,7 +50,7 @@ func openStore(dir, root string) *stateStore {
 		s.overrides = overrides{}
 
 		if s.repairs.SetAside(s.overridesFile, lost) != nil {
-			s.unrecorded = []string{s.overridesFile + " was damaged; " + lost}
+			s.unrecorded = []statedir.Repair{{Time: time.Now(), Message: s.overridesFile + " was damaged; " + lost}}
 		}
 	}
 
@@ -62,14 +62,6 @@ func openStore(dir, root string) *stateStore {
 	s.paused.Store(s.overrides.Paused)
 
 	return s
-}
-
-// warnOfRepairs reports the recent repairs of every part of the agent.
-func (s *stateStore) warnOfRepairs(step *reconcile.Step) {
-	if warnings := append(s.repairs.Warnings(), s.unrecorded...); len(warnings) > 0 {
-		step.Warn(warnings...)
-		step.After(time.Minute) // to notice that one has expired
-	}
 }
 
 // Paused reports whether an operator has paused the node.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -23,6 +24,7 @@ type Deps struct {
 	Probes   Probes
 	Files    files.Tree
 	StateDir string
+	Timeline *eventlog.Log
 }
 
 // Supervisor starts, probes, restarts and stops the kubelet. Only its controller may call Sync
@@ -45,7 +47,7 @@ func New(deps Deps) (*Supervisor, error) {
 		commandQueue: commandQueue{lock: semaphore.NewWeighted(1), pending: make(chan *request, 1), wakeups: wake},
 		lifecycle: lifecycle{
 			Prerequisites: admission, wakeups: wake, state: waiting,
-			files: fileSyncer{tree: deps.Files, repairs: store.repairs}, log: kubeletlog.In(deps.StateDir),
+			files: fileSyncer{tree: deps.Files, repairs: store.repairs, timeline: deps.Timeline}, log: kubeletlog.In(deps.StateDir),
 		},
 	}, nil
 }
@@ -68,7 +70,7 @@ func (s *Supervisor) Sync(ctx context.Context, step *reconcile.Step, read Launch
 
 	l, inputErr := read(ctx, step)
 	err := cmp.Or(s.lifecycle.sync(ctx, step, request, target{l, step.Revision()}), inputErr)
-	s.warnOfRepairs(step)
+	s.reportRepairs(step, s.deps.Timeline)
 
 	service := runtime.NewService(runtime.KubeletServiceID, s.lifecycle.describe(err))
 

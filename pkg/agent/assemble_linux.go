@@ -68,7 +68,7 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 
 	backends := runner.Dispatcher{Process: &process.Backend{StateDir: s.stateDir}, Container: &container.Backend{StateDir: s.stateDir, ActiveSettings: configs.HostSettings(st)}}
 
-	supervisor, err := service.New(service.Deps{Runner: backends, Probes: service.Sockets{}, StateDir: s.stateDir})
+	supervisor, err := service.New(service.Deps{Runner: backends, Probes: service.Sockets{}, StateDir: s.stateDir, Timeline: events})
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +84,8 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 		Disk: fsutil.Private{}, State: st, Host: machine, HostChecker: doctor.HostChecker{}, Kubelets: backends,
 		Supervisor: supervisor, Cluster: cluster, Redact: secrets.Text, Logger: s.logger.With(logging.Controller(apply.Name)),
 	})
+
+	changes.RecordTo(events)
 
 	// Every built-in controller is registered here.
 	controllers := slices.Concat(

@@ -20,6 +20,8 @@ type Event struct {
 	Author string `json:"author,omitempty"`
 	// Revision is the revision that it is about, if any.
 	Revision uint64 `json:"revision,omitempty"`
+	// Boot is the host's boot ID, in the events from which a later agent learns of a reboot.
+	Boot string `json:"boot,omitempty"`
 }
 
 // Severity has the values of a Kubernetes Event's type.
@@ -29,17 +31,6 @@ type Severity string
 const (
 	Normal  Severity = "Normal"
 	Warning Severity = "Warning"
-)
-
-// Reason is for programs to match, so a released one never changes. Each has a row in docs/events.md.
-type Reason string
-
-// The agent and the node.
-const (
-	AgentStarted  Reason = "AgentStarted"
-	AgentStopped  Reason = "AgentStopped"
-	NodeHealthy   Reason = "NodeHealthy"
-	NodeUnhealthy Reason = "NodeUnhealthy"
 )
 
 // line returns the event as it is stored.

@@ -54,7 +54,7 @@ func (l *Log) Record(e Event) {
 	defer l.mutex.Unlock()
 
 	l.last++
-	e.Sequence, e.Time, e.Severity = l.last, cmp.Or(e.Time, time.Now()).UTC().Truncate(time.Millisecond), cmp.Or(e.Severity, Normal)
+	e.Sequence, e.Time, e.Severity = l.last, cmp.Or(e.Time, time.Now()).UTC(), cmp.Or(e.Severity, Normal)
 
 	if l.queue = append(l.queue, e); len(l.queue) > maxQueued {
 		l.queue = trim(l.queue, trimmedQueue)
@@ -161,4 +161,28 @@ func (l *Log) Read(ctx context.Context, query Query, emit func(Event) error) err
 		case <-recorded:
 		}
 	}
+}
+
+// Last returns the newest event with one of the reasons, or the zero Event. It reads the whole file.
+func (l *Log) Last(reasons ...Reason) (last Event) {
+	for _, e := range l.All(reasons...) {
+		last = e
+	}
+
+	return last
+}
+
+// All returns the events with one of the reasons, as far as they can be read.
+func (l *Log) All(reasons ...Reason) (found []Event) {
+	if l != nil {
+		_ = l.Read(context.Background(), Query{}, func(e Event) error {
+			if slices.Contains(reasons, e.Reason) {
+				found = append(found, e)
+			}
+
+			return nil
+		})
+	}
+
+	return found
 }

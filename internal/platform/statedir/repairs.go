@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
+
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
@@ -27,14 +29,15 @@ type Repairs string
 // RepairsIn returns the Repairs of a state directory.
 func RepairsIn(stateDir string) Repairs { return Repairs(filepath.Join(stateDir, "repairs")) }
 
-type repair struct {
+// Repair is the record of one repair.
+type Repair struct {
 	Time    time.Time `json:"time"`
 	Message string    `json:"message"`
 }
 
 // Record notes the repair of a file. It replaces the last record for a file of the same base name.
 func (r Repairs) Record(name, message string) error {
-	data, _ := json.Marshal(repair{time.Now(), message}) // plain values always encode
+	data, _ := json.Marshal(Repair{time.Now(), message}) // plain values always encode
 
 	return fsutil.Private{}.Write(filepath.Join(string(r), filepath.Base(name)), data)
 }
@@ -53,8 +56,16 @@ func Damaged(name, consequence string) string {
 	return fmt.Sprintf("%s was damaged, and is kept as %s; %s", name, filepath.Base(name)+AsideSuffix, consequence)
 }
 
-// Warnings describes the recent repairs, and removes the records of older ones.
-func (r Repairs) Warnings() (warnings []string) {
+// Warning is the repair as `keelson status` shows it.
+func (r Repair) Warning() string {
+	return fmt.Sprintf("repaired on %s UTC: %s", r.Time.UTC().Format(time.DateTime), r.Message)
+}
+
+// Warnings describes the recent repairs.
+func (r Repairs) Warnings() []string { return xslices.Map(r.Recent(), Repair.Warning) }
+
+// Recent returns the recent repairs, and removes the records of older ones.
+func (r Repairs) Recent() (recent []Repair) {
 	entries, _ := os.ReadDir(string(r))
 
 	for _, entry := range entries {
@@ -62,7 +73,7 @@ func (r Repairs) Warnings() (warnings []string) {
 			continue // it is still being written
 		}
 
-		var stored repair
+		var stored Repair
 
 		name := filepath.Join(string(r), entry.Name())
 
@@ -71,9 +82,9 @@ func (r Repairs) Warnings() (warnings []string) {
 		case json.Unmarshal(data, &stored) != nil || time.Since(stored.Time) > repairsShownFor:
 			_ = os.Remove(name)
 		default:
-			warnings = append(warnings, fmt.Sprintf("repaired on %s UTC: %s", stored.Time.UTC().Format(time.DateTime), stored.Message))
+			recent = append(recent, stored)
 		}
 	}
 
-	return warnings
+	return recent
 }

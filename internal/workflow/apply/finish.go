@@ -75,6 +75,11 @@ func (r *changeRunner) postpone(ctx context.Context, c *change, cause error) {
 		r.dropPending(ctx)
 	}
 
+	// A start that waits for the host with the files unchanged is not a change.
+	if !c.isPostponed() && len(c.revision.Changed) > 0 {
+		r.report.recordRequest(c, Pending, cause.Error())
+	}
+
 	c.backoff = min(max(2*c.backoff, 250*time.Millisecond), maxBackoff)
 	r.pending, c.retryAt, c.revision.Unwritten = c, time.Now().Add(c.backoff), nil
 	r.fire(postponed)

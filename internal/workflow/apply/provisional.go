@@ -11,6 +11,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/plan"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
@@ -70,10 +71,10 @@ func (a *activator) judgeProvisional(ctx context.Context) {
 	case errors.Is(err, context.Canceled) || ctx.Err() != nil:
 		return
 	case err == nil:
-		a.Cluster.Announce(false, "ConfigVerified", fmt.Sprintf("revision %d works with the API server, and is no longer provisional", good.Number))
+		a.report.announce(eventlog.Normal, eventlog.ConfigVerified, good, fmt.Sprintf("revision %d works with the API server, and is no longer provisional", good.Number))
 	case errors.Is(err, errNoFallback):
 		message := fmt.Sprintf("the provisional revision %d could not be verified: %v", good.Number, err)
-		a.Cluster.Announce(true, "ConfigUnverified", message)
+		a.report.announce(eventlog.Warning, eventlog.ConfigUnverified, good, message)
 		a.Logger.Warn(message)
 	default:
 		a.rollBackProvisional(ctx, fallback, err)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/engine"
-	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 	"github.com/keelson-project/keelson/pkg/reconcile"
@@ -23,11 +23,12 @@ import (
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
-// reporter writes the loop's resources, log lines, metrics and Kubernetes Events.
+// reporter writes the loop's resources, log lines, metrics, Kubernetes Events and timeline.
 type reporter struct {
 	*Deps
 
-	store *store.Store
+	store    *store.Store
+	timeline *eventlog.Log
 	// lastErr is why the config directory could not be applied. It stays until the directory is what runs.
 	lastErr error
 	// warnings are about the config that was last applied or read.
@@ -107,6 +108,7 @@ func (r *reporter) result(c *change, outcome Outcome, err error) string {
 		r.Logger.Warn("a change was refused: " + message)
 	}
 
+	r.recordRequest(c, outcome, message)
 	r.outcome(outcome, message)
 
 	return message
@@ -119,13 +121,13 @@ func (r *reporter) outcome(outcome Outcome, message string) {
 	}
 
 	active := r.store.Active()
-	origin := fmt.Sprintf("revision %d (%s%s%s)", active.Number, active.Cause, prefixed(" by ", active.Author), prefixed(": ", configdir.BaseNames(active.Changed)))
 
 	switch outcome {
 	case Applied:
-		r.Cluster.Announce(false, "ConfigApplied", origin+" is active")
+		r.Cluster.Announce(false, "ConfigApplied", describe(active)+" is active")
+		r.recordKept(active)
 	case Unconfirmed:
-		r.Cluster.Announce(false, "ConfigUnconfirmed", origin+" is waiting for confirmation until "+active.ConfirmBy.UTC().Format(time.RFC3339))
+		r.announce(eventlog.Normal, eventlog.ConfigUnconfirmed, active, describe(active)+" is waiting for confirmation until "+active.ConfirmBy.UTC().Format(time.RFC3339))
 	case Staged:
 		r.Cluster.Announce(false, "ConfigStaged", "a change is staged for the next apply or boot")
 	case Refused:
@@ -160,6 +162,8 @@ func (r *reporter) activated(ctx context.Context, rev *store.Revision) {
 	state, format := config.RevisionActive, "revision %d is active"
 	if rev.Phase == store.OnProbation {
 		state, format = config.RevisionProbation, "revision %d is on probation"
+
+		r.record(eventlog.Normal, eventlog.ConfigOnProbation, rev, describe(rev)+" is on probation")
 	}
 
 	fields := []zap.Field{zap.String("cause", rev.Cause)}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/workflow/apply/probation"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 	"github.com/keelson-project/keelson/internal/workflow/nodestate"
@@ -18,6 +19,10 @@ import (
 // startRollback records the failure, and activates the last good revision. Nothing can refuse that.
 // c is the request that waits for it, or nil.
 func (a *activator) startRollback(ctx context.Context, c *change, failed store.Revision, why string, t trigger) {
+	if failed.Phase != store.RolledBack { // else the last agent has recorded it
+		a.report.record(eventlog.Warning, eventlog.ConfigRolledBack, &failed, fmt.Sprintf("%s is rolled back to revision %d: %s", describe(&failed), a.store.Good().Number, why))
+	}
+
 	failed.Phase, failed.Reason, failed.ConfirmBy, failed.Unwritten = store.RolledBack, a.Redact(why), time.Time{}, nil
 	a.failed = failed
 
@@ -58,7 +63,7 @@ func (a *activator) evictRejectedPods(ctx context.Context, c *change) {
 		c.progress("drain", note)
 	}
 
-	a.Cluster.Announce(true, "EvictingForRollback", note)
+	a.report.announce(eventlog.Warning, eventlog.EvictingForRollback, &a.failed, note)
 	a.report.publish(ctx, reason.With(reason.Draining, reconcile.Waiting("the rollback, which is %s", note)))
 	a.report.logError("evict those pods", a.Cluster.DrainHeld(ctx, timeout, func(string) {}, pods...))
 }
