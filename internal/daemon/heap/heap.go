@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package heap returns memory to the operating system after a burst of work. Otherwise an idle Go
 // program collects no garbage for two minutes, and releases the pages even later.
 package heap
@@ -29,28 +31,34 @@ func Trim(ctx context.Context) {
 	for clock.Sleep(ctx, interval) {
 		metrics.Read(sample)
 
-		if work.ended(sample[0].Value.Uint64()) {
+		ended, trim := work.observe(sample[0].Value.Uint64())
+		if trim {
 			runtime.GC() // pooled buffers survive one collection
 			debug.FreeOSMemory()
+		}
+
+		if ended {
+			releaseProgram()
 		}
 	}
 }
 
-type bursts struct{ allocated, untrimmed uint64 }
+type bursts struct {
+	allocated, untrimmed uint64
+	busy                 bool
+}
 
-// ended reports whether a burst has just ended. Call it after each interval with the total bytes allocated.
-func (b *bursts) ended(allocated uint64) bool {
-	recent := allocated - b.allocated
-	b.allocated = allocated
+// observe reports whether a burst has just ended, and whether the heap is worth trimming then.
+// Call it after each interval with the total bytes allocated.
+func (b *bursts) observe(allocated uint64) (ended, trim bool) {
+	recent, wasBusy := allocated-b.allocated, b.busy
+	b.allocated, b.busy = allocated, recent >= quiet
 
-	switch {
-	case recent >= quiet:
+	if b.busy {
 		b.untrimmed += recent
-	case b.untrimmed >= minToTrim:
+	} else if trim = b.untrimmed >= minToTrim; trim {
 		b.untrimmed = 0
-
-		return true
 	}
 
-	return false
+	return wasBusy && !b.busy, trim
 }
