@@ -55,7 +55,13 @@ func (p *Process) Signal(signal syscall.Signal) error {
 
 	if conn, err := p.pidfd.SyscallConn(); err == nil {
 		// Control fails only after Close.
-		_ = conn.Control(func(fd uintptr) { sent = unix.PidfdSendSignal(int(fd), signal, nil, 0) })
+		_ = conn.Control(func(fd uintptr) {
+			if signal == syscall.SIGTERM {
+				holdInotifyFiles(p.info.PID, int(fd))
+			}
+
+			sent = unix.PidfdSendSignal(int(fd), signal, nil, 0)
+		})
 	}
 
 	if errors.Is(sent, unix.ESRCH) {

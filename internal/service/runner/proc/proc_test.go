@@ -4,11 +4,13 @@ package proc_test
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -71,4 +73,32 @@ func TestFindMatchesOnlyTheOwnersKubelet(t *testing.T) {
 	require.NoError(t, err)
 	require.NotNil(t, found)
 	assert.Equal(t, runner.Info{PID: pid, Digest: "digest", Started: started}, found.Info())
+}
+
+func TestTheInotifyFilesOfATerminatedProcessAreClosedInTheEnd(t *testing.T) {
+	fd, err := syscall.InotifyInit1(syscall.IN_CLOEXEC)
+	require.NoError(t, err)
+
+	file := os.NewFile(uintptr(fd), "inotify")
+	cmd := exec.CommandContext(t.Context(), "sleep", "600")
+	cmd.ExtraFiles = []*os.File{file}
+
+	require.NoError(t, cmd.Start())
+	require.NoError(t, file.Close())
+
+	process, err := proc.Open(runner.Info{PID: cmd.Process.Pid})
+	require.NoError(t, err)
+	require.NoError(t, process.Signal(syscall.SIGTERM))
+
+	_, err = process.Wait(t.Context())
+	require.NoError(t, err)
+
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+		self, err := procfs.Self()
+		require.NoError(t, err)
+
+		open, err := self.FileDescriptorTargets()
+		require.NoError(t, err)
+		assert.NotContains(t, open, "anon_inode:inotify")
+	}, time.Minute, 5*time.Millisecond)
 }
