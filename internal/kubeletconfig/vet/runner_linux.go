@@ -81,8 +81,7 @@ func command(ctx context.Context, args []string, attr syscall.SysProcAttr) *exec
 	cmd := exec.CommandContext(ctx, fdBinary, args...)
 	cmd.Args[0] = "kubelet"
 	// Without PATH the kubelet cannot run umount, and without NOTIFY_SOCKET it cannot notify systemd.
-	// It exits within a tenth of a second, a fifth of which would be garbage collection.
-	cmd.Env = []string{"TMPDIR=" + fdDir, "GOGC=off", "GOMEMLIMIT=128MiB"}
+	cmd.Env = append(withoutGC(), "TMPDIR="+fdDir)
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &attr
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

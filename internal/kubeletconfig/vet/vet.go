@@ -37,6 +37,9 @@ const (
 // MaxAge is longer than any check runs, even on the slowest host. What a check made that long ago was left by a crash.
 const MaxAge = 2 * clock.MaxSlowdown * timeout
 
+// withoutGC is the environment of a kubelet that exits within a tenth of a second, a fifth of which would be garbage collection.
+func withoutGC() []string { return []string{"GOGC=off", "GOMEMLIMIT=128MiB"} }
+
 // Runner runs a kubelet with the files in dir, and returns its exit status.
 type Runner func(ctx context.Context, args []string, dir string, output io.Writer) (int, error)
 
@@ -118,7 +121,7 @@ func (t *tail) Write(p []byte) (int, error) {
 func Version(ctx context.Context, binary string) (string, error) {
 	return versionOf(ctx, binary, func(ctx context.Context, args []string, _ string, output io.Writer) (int, error) {
 		cmd := exec.CommandContext(ctx, binary, args...)
-		cmd.Env, cmd.Stdout, cmd.WaitDelay = []string{}, output, time.Second
+		cmd.Env, cmd.Stdout, cmd.WaitDelay = withoutGC(), output, time.Second
 
 		return 0, cmd.Run()
 	})

@@ -50,7 +50,7 @@ func (b *Backend) Pin(ctx context.Context, c *machineconfig.Config, current conf
 		return config.Pin{}, reconcile.Waiting("the kubelet binary %s to be an executable file", source)
 	}
 
-	binary, created, err := b.storeCopy(source)
+	binary, created, err := b.storeCopy(ctx, source)
 	if err != nil {
 		return config.Pin{}, err
 	}
@@ -82,7 +82,7 @@ func (b *Backend) versionOf(ctx context.Context, binary string) (string, error) 
 	return version, err
 }
 
-func (b *Backend) storeCopy(source string) (binary string, created bool, err error) {
+func (b *Backend) storeCopy(ctx context.Context, source string) (binary string, created bool, err error) {
 	sum, err := b.sums.of(source)
 	if err != nil {
 		return "", false, err
@@ -92,6 +92,16 @@ func (b *Backend) storeCopy(source string) (binary string, created bool, err err
 	if _, err := os.Stat(binary); err == nil || b.readRecord(binary).Source != "" {
 		return binary, false, b.ensureIntact(binary, source)
 	}
+
+	// The copy mostly waits for the disk, so the source is asked for its version meanwhile. If that fails, versionOf reports why.
+	var asking sync.WaitGroup
+	defer asking.Wait()
+
+	asking.Go(func() {
+		if version, err := vet.Version(ctx, source); err == nil && b.isCopyOf(source, binary) {
+			b.versions.Store(binary, version)
+		}
+	})
 
 	if err := b.copyFrom(source, binary); err != nil {
 		return "", false, errors.Join(err, b.removeCopy(binary))
@@ -118,11 +128,18 @@ func (b *Backend) copyFrom(source, binary string) error {
 	// The policy knows a kubelet by its label, which the state directory does not give it.
 	fsutil.CopyLabel(source, binary)
 
-	if after, err := b.sums.of(source); err != nil || after != sumIn(binary) {
+	if !b.isCopyOf(source, binary) {
 		return errors.Join(reconcile.Waiting("%s to be completely written", source), fsutil.Remove(binary))
 	}
 
 	return nil
+}
+
+// isCopyOf reports whether the source now has the content that a copy is named after.
+func (b *Backend) isCopyOf(source, binary string) bool {
+	sum, err := b.sums.of(source)
+
+	return err == nil && sum == sumIn(binary)
 }
 
 // Superseded implements runner.Pinner.

@@ -115,7 +115,7 @@ func (b *Backend) verify(binary, source string) error {
 }
 
 func (b *Backend) restore(binary, source, message string) error {
-	if sum, err := b.sums.of(source); err != nil || sum != sumIn(binary) {
+	if !b.isCopyOf(source, binary) {
 		return reconcile.Waiting("the kubelet's pinned copy %s, which is missing or damaged, and cannot be restored because %s no longer has that kubelet; "+
 			"install it again, or run `keelson apply --upgrade-kubelet` to pin the one that is installed now", binary, cmp.Or(source, "its source"))
 	}
