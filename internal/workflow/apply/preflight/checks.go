@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/reconcile"
@@ -85,6 +86,11 @@ func checkWithKubeletBinary(ctx context.Context, c *change) error {
 
 	if spec := c.plan.Spec; !reflect.DeepEqual(c.validated, spec) {
 		c.Progress("validating the settings with kubelet " + spec.Version)
+
+		// The probation begins by asking for the host's speed. Measured during this wait, it does not delay the change.
+		if c.last != nil {
+			go clock.SlowdownOf(ctx).Factor()
+		}
 
 		findings, err := c.Kubelets.Vet(ctx, c.plan.Inputs, spec)
 		if err != nil {

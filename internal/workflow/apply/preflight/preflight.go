@@ -254,13 +254,15 @@ func (c *change) compareWithRunning(ctx context.Context) (err error) {
 func (c *change) awaitStartup(ctx context.Context, good *store.Revision) {
 	const timeout = 10 * time.Second
 
-	slowdown := clock.SlowdownOf(ctx)
-	if age := time.Since(c.AgentStarted); !slowdown.Exceeds(age, timeout) {
-		nodestate.Until(ctx, c.State, timeout-age/slowdown.Factor(), func(s nodestate.Snapshot) bool {
-			nodeKnown := good.Config.Node.SkipRegistration || s.Node.Nodename != "" && (!s.Node.Stale || s.Node.StaleReason != "")
+	started := func(s nodestate.Snapshot) bool {
+		nodeKnown := good.Config.Node.SkipRegistration || s.Node.Nodename != "" && (!s.Node.Stale || s.Node.StaleReason != "")
 
-			return nodeKnown && (s.Runs(good.Number) || s.Service.Failures > 0 || s.Stopped())
-		})
+		return nodeKnown && (s.Runs(good.Number) || s.Service.Failures > 0 || s.Stopped())
+	}
+
+	// Measuring the slowdown takes time, so that comes last.
+	if age, slowdown := time.Since(c.AgentStarted), clock.SlowdownOf(ctx); !started(nodestate.Read(ctx, c.State)) && !slowdown.Exceeds(age, timeout) {
+		nodestate.Until(ctx, c.State, timeout-age/slowdown.Factor(), started)
 	}
 }
 
