@@ -129,6 +129,7 @@ func (m *lifecycle) reap(ctx context.Context, step *reconcile.Step) {
 
 	if k.stopCause == nil || reason.Of(cause) == reason.KubeletUnhealthy {
 		step.Logger.Warn("the kubelet exited", zap.Int("pid", k.Info().PID), zap.String("reason", cause.Error()))
+		m.failures++
 		m.backoff.record(cause)
 
 		outcome = kubeletFailed

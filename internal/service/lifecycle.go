@@ -57,6 +57,7 @@ type history struct {
 	// current is the launch that was started last, or nil.
 	current  *launch.Launch
 	starts   int
+	failures int
 	lastExit *runtime.Exit
 	backoff  restartBackoff
 	fallback fallback
@@ -180,7 +181,7 @@ func (m *lifecycle) advance(ctx context.Context, step *reconcile.Step) (err erro
 
 func (m *lifecycle) describe(err error) runtime.ServiceSpec {
 	service := runtime.ServiceSpec{
-		State: m.state, Restarts: max(m.starts-1, 0), LastExit: m.lastExit, Paused: m.store.Paused(), Failures: m.backoff.failures,
+		State: m.state, Restarts: max(m.starts-1, 0), LastExit: m.lastExit, Paused: m.store.Paused(), Failures: m.backoff.failures, TotalFailures: m.failures,
 	}
 
 	if err != nil {

@@ -84,6 +84,7 @@ func (m *lifecycle) start(ctx context.Context, step *reconcile.Step, l *launch.L
 
 	kubelet, err := m.deps.Runner.Start(ctx, &started)
 	if err != nil {
+		m.failures++
 		m.recordExit(failedStart(err, m.desired.revisionOf(l)))
 		m.backoff.record(err)
 		m.fire(kubeletFailed)

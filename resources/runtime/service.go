@@ -37,6 +37,8 @@ type ServiceSpec struct {
 	Revision uint64 `yaml:"revision,omitempty" protobuf:"11"`
 	// Failures counts consecutive failures since the last stable run or new spec.
 	Failures int `yaml:"failures,omitempty" protobuf:"12"`
+	// TotalFailures counts the failures since the agent started.
+	TotalFailures int `yaml:"totalFailures,omitempty" protobuf:"13"`
 }
 
 // KubeletServiceID is the ID of the kubelet's Service.
