@@ -53,5 +53,6 @@ func TestReadyOnceEveryControllerHasTakenAStep(t *testing.T) {
 	d.serves(t, "/metrics", `keelson_controller_errors_total\{controller="example.Slow"\} [1-9]`)
 	d.serves(t, "/metrics", `keelson_controller_state\{controller="example.Slow",state="failed"\} 1\n`)
 	d.serves(t, "/metrics", "keelson_kubelet_healthy 0\n")
+	d.serves(t, "/metrics", `keelson_node_healthy 0\n(#.*\n)*keelson_node_problem\{reason="\w+"\} 1\n`)
 	d.serves(t, "/debug/vars", "^404 ")
 }

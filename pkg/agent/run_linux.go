@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/keelson-project/keelson/internal/base/version"
+	"github.com/keelson-project/keelson/internal/daemon/health"
 	"github.com/keelson-project/keelson/internal/daemon/heap"
 	"github.com/keelson-project/keelson/internal/daemon/metrics"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
@@ -78,11 +79,12 @@ func run(ctx context.Context, s *settings) error {
 	defer s.logger.Info("stopped; the kubelet keeps running")
 
 	api := server.New(node.Node, types, s.logger)
+	monitor := &health.Monitor{State: node.State, Facts: node.Facts, SetCondition: node.Cluster.SetCondition, Record: node.Timeline.Record}
 	group, ctx := errgroup.WithContext(ctx)
 
 	if listeners.metrics != nil {
 		counts := metrics.New()
-		sources := metrics.Sources{State: node.State, Controllers: node.startup, OpenCalls: api.OpenCalls, TLS: node.TLS}
+		sources := metrics.Sources{State: node.State, Controllers: node.startup, OpenCalls: api.OpenCalls, Health: monitor.Health, TLS: node.TLS}
 		ctx, node.Changes.Observe = engine.WithObserver(ctx, counts.Reconciled), counts.Changed
 
 		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
@@ -91,6 +93,7 @@ func run(ctx context.Context, s *settings) error {
 	group.Go(func() error { node.Timeline.Run(ctx); return nil })
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return node.runtime.Run(ctx) })
+	group.Go(func() error { return monitor.Run(ctx) })
 	group.Go(func() error { heap.Trim(ctx); return nil })
 	group.Go(func() error { return node.Changes.Run(ctx) })
 	group.Go(func() error { return node.Member.Run(ctx) })

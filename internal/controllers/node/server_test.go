@@ -27,6 +27,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
@@ -198,6 +199,11 @@ func (s *server) answer(request, selector string, body []byte) any {
 		return s.node
 	case request == "PATCH nodes/a":
 		return s.patch(body)
+	case request == "PATCH nodes/a/status":
+		patched := ensure.Value(strategicpatch.StrategicMergePatch(ensure.Value(json.Marshal(s.node)), body, s.node))
+		s.node.Status = corev1.NodeStatus{}
+		ensure.NoError(json.Unmarshal(patched, &s.node))
+		s.record("nodes", watch.Modified, &s.node)
 	case request == "POST namespaces/default/events":
 		s.events = append(s.events, corev1.Event{})
 		ensure.NoError(json.Unmarshal(body, &s.events[len(s.events)-1]))

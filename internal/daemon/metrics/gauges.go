@@ -25,6 +25,15 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	to.gauge("build_info", "The agent's version.", 1, prometheus.Labels{"version": version.String()})
 	to.gauge("api_open_calls", "Number of API calls in progress, including watches.", float64(g.OpenCalls()), nil)
 
+	if health := g.Health(); health.Reason != "" {
+		to.gauge("node_healthy", "Whether the node is healthy, as in its condition KeelsonHealthy.", number(health.Healthy()), nil)
+
+		// The reason has its own series, so that a new cause does not interrupt that of node_healthy.
+		if !health.Healthy() {
+			to.gauge("node_problem", "1 for the root cause of an unhealthy node.", 1, prometheus.Labels{"reason": health.Reason})
+		}
+	}
+
 	if g.TLS != nil {
 		expires, _ := g.TLS.Check()
 		to.expiry("api", expires)
@@ -39,6 +48,7 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 		to.gauge("kubelet_healthy", "Whether the kubelet is running and passed its last health probe.", number(spec.Healthy), nil)
 		to.gauge("paused", "Whether the node is paused.", number(spec.Paused), nil)
 		to.add(prometheus.CounterValue, "kubelet_restarts_total", "Restarts of the kubelet, for any reason.", float64(spec.Restarts), nil)
+		to.add(prometheus.CounterValue, "kubelet_failures_total", "Crashes, failed starts and restarts for failed health probes of the kubelet.", float64(spec.TotalFailures), nil)
 		to.expiry("kubelet-client", spec.ClientCertificateExpires)
 		to.expiry("kubelet-serving", spec.ServingCertificateExpires)
 	}

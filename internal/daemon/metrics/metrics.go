@@ -21,6 +21,7 @@ import (
 	"golang.org/x/net/netutil"
 	clientmetrics "k8s.io/client-go/tools/metrics"
 
+	"github.com/keelson-project/keelson/internal/daemon/health"
 	"github.com/keelson-project/keelson/internal/platform/pki"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -31,6 +32,7 @@ type Sources struct {
 	// Controllers are the names of the controllers that /readyz waits for.
 	Controllers []string
 	OpenCalls   func() int
+	Health      func() health.Health
 	// TLS is nil unless the API is served on TCP.
 	TLS *pki.Server
 }
@@ -111,7 +113,7 @@ func (h kubernetesHooks) Observe(_ context.Context, method string, _ url.URL, to
 	h.durations.WithLabelValues(method).Observe(took.Seconds())
 }
 
-// Serve runs until ctx ends. It has no authentication, so it exposes only numbers and controller names.
+// Serve runs until ctx ends. It has no authentication, so it exposes only numbers, controller names and reason codes.
 func (m *Metrics) Serve(ctx context.Context, listener net.Listener, sources Sources) error {
 	const (
 		maxConnections = 64

@@ -21,6 +21,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
 	"github.com/keelson-project/keelson/internal/engine"
+	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
@@ -51,7 +52,7 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 
 	defer release()
 
-	facts, err := n.facts(ctx)
+	facts, err := n.Facts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +98,8 @@ func setIdentity(response *keelsonv1.StatusResponse, spec k8s.KubeletSpecSpec) {
 	}
 }
 
-func (n *nodeService) facts(ctx context.Context) (diagnosis.Facts, error) {
+// Facts gathers what the diagnosis needs, for Status and for the health monitor. The monitor calls it on an idle node, so it must be cheap.
+func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 	controllers, controllersErr := safe.StateListAll[*runtime.ControllerStatus](ctx, n.State)
 	checks, checksErr := safe.StateListAll[*host.HostCheck](ctx, n.State)
 
@@ -149,7 +151,10 @@ func nodeOf(status *k8s.NodeStatusSpec) *keelsonv1.Node {
 	}
 
 	for _, c := range status.Conditions {
-		node.Conditions = append(node.Conditions, &keelsonv1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: timestamp(c.Since)})
+		// The agent's own condition only repeats the status, and a client would show it as a pressure condition.
+		if c.Type != nodeclient.ConditionType {
+			node.Conditions = append(node.Conditions, &keelsonv1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: timestamp(c.Since)})
+		}
 	}
 
 	return node

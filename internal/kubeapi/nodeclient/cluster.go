@@ -29,7 +29,7 @@ const CertificateFile = kubelet.CertDir + "/kubelet-client-current.pem"
 
 // Cluster is this node's connection to its cluster. It is safe for concurrent use, and works only while a Session runs.
 type Cluster struct {
-	// Redact, if set, removes secrets from an Event's message.
+	// Redact, if set, removes secrets from the message of an Event or of the condition.
 	Redact func(string) string
 	// Dial opens connections to the API server. Tests replace it.
 	Dial connrotation.DialFunc
@@ -44,6 +44,8 @@ type Cluster struct {
 	// cordonMutex makes reading holds and then patching the cordon one atomic step.
 	cordonMutex sync.Mutex
 	holds       atomic.Int32
+	// conditionMutex keeps a write of the condition from overtaking its removal.
+	conditionMutex sync.Mutex
 }
 
 // Snapshot is what is known of the cluster at one moment. The data that it points to must not be modified.
@@ -64,6 +66,9 @@ type Snapshot struct {
 
 	// client is nil while there is no credential.
 	client *client
+
+	condition        Condition
+	conditionRemoved bool
 }
 
 // Observed is what the API server last reported. Node is nil if it is not registered.
@@ -173,13 +178,7 @@ type Event struct {
 // Announce queues an Event, and never blocks. While the API server is unreachable, the newest
 // Events are kept in memory. The reason is one word in CamelCase.
 func (c *Cluster) Announce(warning bool, reason, message string) {
-	if c.Redact != nil {
-		message = c.Redact(message)
-	}
-
-	if len(message) > maxMessageLength {
-		message = message[:maxMessageLength] + "…"
-	}
+	message = c.publicText(message)
 
 	c.update(func(s *Snapshot) {
 		// The time is part of the Event's name, so it must be unique.
@@ -188,8 +187,21 @@ func (c *Cluster) Announce(warning bool, reason, message string) {
 			now = s.Events[n-1].time.Add(time.Nanosecond)
 		}
 
-		s.Events = slices.Concat(s.Events[max(len(s.Events)+1-maxQueuedEvents, 0):], []*Event{{warning, reason, strings.ToValidUTF8(message, ""), now}})
+		s.Events = slices.Concat(s.Events[max(len(s.Events)+1-maxQueuedEvents, 0):], []*Event{{warning, reason, message, now}})
 	})
+}
+
+// publicText masks and shortens a message for the cluster.
+func (c *Cluster) publicText(message string) string {
+	if c.Redact != nil {
+		message = c.Redact(message)
+	}
+
+	if len(message) > maxMessageLength {
+		message = message[:maxMessageLength] + "…"
+	}
+
+	return strings.ToValidUTF8(message, "")
 }
 
 // DropEvent removes an Event from the queue.
