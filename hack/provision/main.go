@@ -30,7 +30,9 @@ func install(ctx context.Context) error {
 		}
 	}
 
-	for _, ensure := range []func(context.Context, io.Writer) (string, error){provision.Kubeadm, provision.Grpcurl, provision.Talosctl} {
+	for _, ensure := range []func(context.Context, io.Writer) (string, error){
+		provision.Kubeadm, provision.Grpcurl, provision.Talosctl, provision.Prometheus, provision.Promtool,
+	} {
 		if _, err := ensure(ctx, os.Stdout); err != nil {
 			return err
 		}

@@ -109,7 +109,8 @@ func (p *provisioner) apt(ctx context.Context, packages []string, scratch string
 		p.logf("Continuing with the existing package lists: %v", err)
 	}
 	if slices.Contains(packages, busyboxPackage) {
-		if err := p.unpackBusybox(ctx, scratch); err != nil {
+		// Installing it would remove the dynamically linked busybox, which the initramfs may be built from.
+		if err := p.unpack(ctx, scratch, busyboxPackage, "busybox"); err != nil {
 			return fmt.Errorf("unpack %s: %w", busyboxPackage, err)
 		}
 	}
@@ -136,25 +137,24 @@ func (p *provisioner) install(ctx context.Context, packages []string) error {
 	return nil
 }
 
-// unpackBusybox extracts the program from its package. Installing the package would
-// remove the dynamically linked busybox, which the initramfs may be built from.
-func (p *provisioner) unpackBusybox(ctx context.Context, scratch string) error {
-	download := p.packageCommand(ctx, "apt-get", "download", busyboxPackage)
+// unpack extracts a program from a package into the cache, without installing it.
+func (p *provisioner) unpack(ctx context.Context, scratch, pkg, name string) error {
+	download := p.packageCommand(ctx, "apt-get", "download", pkg)
 	download.Dir = scratch
 	if err := run(download); err != nil {
 		return err
 	}
-	debs, _ := filepath.Glob(filepath.Join(scratch, "*.deb")) // without any, busybox is not found below
+	debs, _ := filepath.Glob(filepath.Join(scratch, "*.deb")) // without any, the program is not found below
 	for _, deb := range debs {
 		if err := run(p.packageCommand(ctx, "dpkg-deb", "--extract", deb, scratch)); err != nil {
 			return err
 		}
 	}
-	program := findIn(under(scratch, "usr/bin", "bin"), "busybox")
+	program := findIn(under(scratch, "usr/bin", "bin"), name)
 	if program == "" {
-		return fmt.Errorf("find busybox in it: %w", os.ErrNotExist)
+		return fmt.Errorf("find %s in it: %w", name, os.ErrNotExist)
 	}
-	return publish(program, filepath.Join(p.cache, "busybox"))
+	return publish(program, filepath.Join(p.cache, name))
 }
 
 // packageCommand runs a package tool without prompts and without starting services.

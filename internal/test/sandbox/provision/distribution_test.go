@@ -99,3 +99,18 @@ func TestMissingPackagesAreNamed(t *testing.T) {
 	_, err = p.distribution(t.Context())
 	require.ErrorContains(t, err, "sudo apt-get install runc iproute2")
 }
+
+func TestPromtoolIsUnpackedAndNeverInstalled(t *testing.T) {
+	for _, pkg := range []string{"prometheus", "promtool"} {
+		p := machineWithout(t)
+		_, err := p.prometheus(t.Context(), "promtool")
+		require.ErrorContains(t, err, "Put one on PATH")
+
+		addScript(t, p, "bin/apt-get", `[ "$*" = "download `+pkg+`" ]; cp "$ROOT/bin/ip" any.deb`)
+		addScript(t, p, "bin/dpkg-deb", `mkdir "$3/bin"; cp "$2" "$3/bin/promtool"`)
+		path, err := p.prometheus(t.Context(), "promtool")
+		require.NoError(t, err)
+		assert.Equal(t, p.cache+"/promtool", path)
+		assert.Equal(t, []string{"promtool"}, cachedFiles(t, p))
+	}
+}
