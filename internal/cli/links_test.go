@@ -41,3 +41,17 @@ func TestTheManualHasNoBrokenLinks(t *testing.T) {
 		}
 	}
 }
+
+func TestEachAlertLinksToItsRunbook(t *testing.T) {
+	rules, err := os.ReadFile("../../examples/monitoring/alerts.yaml")
+	require.NoError(t, err)
+
+	alerts := strings.Split(string(rules), "- alert: ")[1:]
+	require.NotEmpty(t, alerts)
+
+	for _, alert := range alerts {
+		link := regexp.MustCompile(`runbook_url: \S+/(docs/\S+)#(\S+)`).FindStringSubmatch(alert)
+		require.NotNil(t, link, alert)
+		assert.Contains(t, anchorsOf("../../"+link[1]), link[2])
+	}
+}

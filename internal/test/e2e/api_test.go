@@ -24,14 +24,16 @@ import (
 // member is a user in the socket's group.
 const member = "setpriv --reuid=65534 --regid=4242 --clear-groups "
 
-// listeningNode serves the API on TCP and metrics. It has talosctl, grpcurl, and a client config for each role in /tmp.
+// listeningNode serves the API on TCP and metrics. It has talosctl, grpcurl, prometheus, and a client config for each role in /tmp.
 func listeningNode(t *testing.T) *node {
 	talosctl, err := provision.Talosctl(t.Context(), os.Stderr)
 	require.NoError(t, err)
 	grpcurl, err := provision.Grpcurl(t.Context(), os.Stderr)
 	require.NoError(t, err)
+	prometheus, err := provision.Prometheus(t.Context(), os.Stderr)
+	require.NoError(t, err)
 
-	n := newNode(t, sandbox.HostOptions{Name: "api", Programs: []string{talosctl, grpcurl}})
+	n := newNode(t, sandbox.HostOptions{Name: "api", Programs: []string{talosctl, grpcurl, prometheus}})
 	n.sh(`echo keelson:x:4242: >> /etc/group
 keelson pki init --dir /tmp/ca --host %s --out /etc/keelson/pki
 for role in reader operator admin; do keelson pki client --dir /tmp/ca --role $role --name $role-1 --node %[1]s > /tmp/$role.yaml; done
@@ -42,10 +44,13 @@ for part in ca crt key; do awk -v key=$part: '$1 == key {print $2}' /tmp/reader.
 	return n
 }
 
-func (n *node) scrape(path string) string {
+func (n *node) scrape(path string) string { return n.get("http://127.0.0.1:9100" + path) }
+
+// get makes a request from inside the host.
+func (n *node) get(url string) string {
 	transport := &http.Transport{DialContext: n.Dial, DisableKeepAlives: true}
 
-	request, err := http.NewRequestWithContext(n.ctx(), http.MethodGet, "http://127.0.0.1:9100"+path, nil)
+	request, err := http.NewRequestWithContext(n.ctx(), http.MethodGet, url, nil)
 	n.must(err)
 	response, err := transport.RoundTrip(request)
 	n.must(err)
@@ -77,6 +82,7 @@ func TestANodeIsInspectedSafely(t *testing.T) {
 	useRoles(t, n)
 	findNoSecrets(t, n)
 	readMetrics(t, n)
+	raiseAlerts(t, n)
 
 	t.Log("A restarted daemon masks the secrets in the old log from the first request")
 	assert.NotContains(t, n.sh("systemctl restart %s; until keelson logs --client-config /tmp/operator.yaml; do :; done", rig.Unit), "planted-")

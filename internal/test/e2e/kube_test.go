@@ -179,6 +179,7 @@ func TestTheNodesLabels(t *testing.T) {
 
 	pid = n.replaced(pid)
 	n.labelled("example.com/rack=b,example.com/max-pods=unset")
+	n.reports("Healthy")
 	assert.Equal(t, containers, n.containers(n.Name))
 	assert.Equal(t, "false its Node was deleted", n.sh("keelson get service kubelet -o 'jsonpath={.spec.lastExit.failed} {.spec.lastExit.reason}'"))
 	n.announced("Warning NodeDeleted: The Node was deleted")

@@ -23,6 +23,7 @@ func BenchmarkIdleRequests(b *testing.B) {
 	n.write("patches/labels.yaml", "machine: {nodeLabels: {rack: a}, nodeAnnotations: {note: b}}")
 	n.join()
 	n.runPod()
+	n.reports("Healthy")
 
 	before := len(n.requests())
 
