@@ -2,6 +2,7 @@
 # Joins a new Debian or Ubuntu machine as a worker. Replace the package's address and checksum, and the three
 # values from `keelson cluster token` or `kubeadm token create --print-join-command`.
 # With no kubelet on the host, Keelson pulls an image of the cluster's version.
+# Add --prepare-host to the join command, unless the machine's image already sets up the kernel and containerd.
 #
 # Anything that can reach the machine's metadata service can read user data, so use a token that expires soon.
 

@@ -1,4 +1,4 @@
-# Remove unused images sooner, and any that has been unused for a week.
+# Remove unused images sooner, and any that has been unused for a week. This needs kubelet 1.30 or later.
 machine:
   kubelet:
     extraConfig:
