@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, fleet, sweep, vm]
+  build-tags: [e2e, faults, fleet, sweep, vm]
 
 linters:
   default: standard

@@ -13,7 +13,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 # Released binaries need -trimpath. Using it everywhere lets all targets share one build cache.
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -trimpath
 
-.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench fleet-test vm-test simulate soak sweep false-alarms fuzz clean
+.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench fault-test fleet-test vm-test simulate soak sweep false-alarms fuzz clean
 
 # gRPC's debug pages use text/template, which makes the linker keep every exported method: 7 MB of the daemon.
 build:
@@ -54,6 +54,10 @@ unit:
 e2e: $(TOOLS)/nfpm
 	CGO_ENABLED=0 go run ./hack/provision
 	CGO_ENABLED=0 go test -tags e2e -count 1 -p 1 -parallel 8 -timeout 30m $$(dirname $$(grep -rl '^//go:build.* e2e' internal) | sort -u | sed 's|^|./|')
+
+# `make e2e` plants only some of these faults, and `make vm-test` the wrong clock.
+fault-test:
+	CGO_ENABLED=0 go test -tags e2e,faults -count 1 -v -parallel 4 -timeout 30m -run '^TestTheStatusNamesEveryFault$$' ./internal/test/e2e
 
 # These need eight more nodes. Beside the other end-to-end tests, they would overload two cores.
 fleet-test:

@@ -107,7 +107,7 @@ func describeNode(node *keelsonv1.Node) string {
 
 	switch state := strings.Join(parts, ", "); {
 	case node.GetStale() && node.GetRegistered():
-		return "API server unreachable; last known state: " + state
+		return "not connected; last known state: " + state
 	case node.GetStale():
 		return "not connected yet"
 	case !node.GetRegistered():

@@ -66,7 +66,7 @@ func fixFor(code reason.Code) string {
 		reason.KubeletOOMKilled:     "raise that cgroup's memory limit, or free memory on the host; `journalctl -k` has the kernel's report",
 		reason.KubeletUnhealthy:     "run `keelson service restart`, or wait for the agent to restart it; `keelson logs` may show why it hangs",
 		reason.NoNodeAddress:        "give the host its address back, or change machine.kubelet.nodeIP.validSubnets",
-		reason.CertificateExpired:   "run `keelson join` with a new token; if that date is not in the past, set the clock instead",
+		reason.CertificateExpired:   "run `keelson join` with a new token, or put one in cluster.token and run `keelson apply`; if that date is not in the past, set the clock instead",
 		reason.APIServerUnreachable: "run `keelson doctor` to test the name, route and certificate of the API server; pods keep running",
 		reason.ConfigInvalid:        "correct the config, and run `keelson apply`",
 	}[code]
