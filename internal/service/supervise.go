@@ -109,7 +109,7 @@ func (m *lifecycle) checkHealth(ctx context.Context, step *reconcile.Step) error
 		m.stop(step, restartNeeded, timeout)
 
 		return nil
-	case m.backoff.failures > 1 && uptime < healthInterval:
+	case m.backoff.failures > 1 && (uptime < healthInterval || !health.everHealthy):
 		return m.backoff.err() // a kubelet answers the probe before it runs the startup checks that make it crash
 	case !health.healthy && health.everHealthy:
 		return reason.With(reason.KubeletUnhealthy, fmt.Errorf("the kubelet is unhealthy: %w", health.lastErr))

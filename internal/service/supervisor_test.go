@@ -155,6 +155,23 @@ func TestAnOOMKillIsToldFromOtherExits(t *testing.T) {
 	})
 }
 
+func TestACrashLoopKeepsItsCauseWhileTheKubeletIsSlowToStart(t *testing.T) {
+	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+		h.do(func() { h.healthDelay = time.Minute })
+
+		for range 2 {
+			h.end(runner.Exit{Code: 1}, "")
+			a.Advance(15 * time.Second)
+		}
+
+		a.expect(running, 3, "failed 2 times in a row")
+		a.Advance(time.Minute)
+		a.expect(running, 3, "")
+		h.do(func() { h.healthDelay = 0 })
+		a.Advance(time.Minute) // ends the probe that is under way
+	})
+}
+
 func TestAFrozenKubeletIsTerminatedThenKilled(t *testing.T) {
 	started(t, func(t *testing.T, h *fakeHost, a *agent) {
 		h.do(func() { h.running().frozen = true })
