@@ -3,10 +3,13 @@
 package e2e_test
 
 import (
+	"errors"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
@@ -74,9 +77,9 @@ func diskFaults() []nodeFault {
 		follow: does("mount -o remount,bind,rw /var/lib/kubelet"),
 	}, {
 		name: "broken config file", inCI: true,
-		plant:  shell("echo 'machine: {kubelet: {extraConfig: {maxPod: 5}}}' > /etc/keelson/patches/typo.yaml; ! keelson apply"),
-		reason: reason.ConfigInvalid, says: "/etc/keelson/patches/typo.yaml:1:.*maxPod", remedy: "(?s)maxPods.*fix: correct the config, and run `keelson apply`",
-		follow: does("sed -i 's/maxPod: 5/maxPods: 55/' /etc/keelson/patches/typo.yaml; keelson apply; rm /etc/keelson/patches/typo.yaml; keelson apply"),
+		plant:  shell("echo 'machine: {kubelet: {extraConfig: {podPerCore: 50}}}' > /etc/keelson/patches/typo.yaml; ! keelson apply"),
+		reason: reason.ConfigInvalid, says: "/etc/keelson/patches/typo.yaml:1:.*podPerCore", remedy: "(?s)podsPerCore.*fix: correct the config, and run `keelson apply`",
+		follow: does("sed -i s/podPerCore/podsPerCore/ /etc/keelson/patches/typo.yaml; keelson apply"),
 	}}
 }
 
@@ -128,7 +131,7 @@ func kubeletFaults() []nodeFault {
 		name: "taken port", inCI: true,
 		plant: func(n *node) {
 			n.sh("keelson service stop; systemd-run --unit=squatter --property=DefaultDependencies=no keelsond --state-dir /tmp/s --config-dir /tmp/none --socket /tmp/sock --metrics-listen :10250")
-			n.prints("cat /proc/net/tcp*", ":280A ") // 10250
+			n.prints("ss -Hltn", ":10250 ")
 			n.fails("keelson service start")
 			n.prints("keelson status", "is in use by")
 		},
@@ -224,6 +227,19 @@ func identityFaults() []nodeFault {
 	}, {
 		name: "deleted Node", inCI: true,
 		plant: func(n *node) {
+			// A kubelet that is still starting would register the Node again.
+			n.until(func() error {
+				status, err := n.status()
+				node, nodeErr := n.rig.ReadyNode(n.ctx(), n.Name)
+
+				if err == nil && nodeErr == nil && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+					return c.Type == corev1.NodeReady && !c.LastHeartbeatTime.Time.Before(status.GetKubelet().GetStarted().AsTime().Truncate(time.Second))
+				}) {
+					return errors.New("this kubelet has not reported yet")
+				}
+
+				return errors.Join(err, nodeErr)
+			})
 			n.administer(`{"spec": {"unschedulable": true}}`)
 			n.must(n.rig.Cluster.Core().Nodes().Delete(n.ctx(), n.Name, metav1.DeleteOptions{}))
 		},
