@@ -21,12 +21,12 @@ const year = 365 * 24 * time.Hour
 
 func certificates(t *term.Term, c *Connection) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "pki init|client",
-		Short: "Create the certificates for keelsond --listen and its clients",
+		Use:   "pki init|client|revoke",
+		Short: "Create and revoke the certificates for keelsond --listen and its clients",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return term.Usagef("pki takes init or client") },
+		RunE:  func(*cobra.Command, []string) error { return term.Usagef("pki takes init, client or revoke") },
 	}
-	command.AddCommand(initPKI(t), clientPKI(t, c))
+	command.AddCommand(initPKI(t), clientPKI(t, c), revokePKI(t))
 
 	return command
 }
@@ -42,7 +42,7 @@ func initPKI(t *term.Term) *cobra.Command {
 	}
 	dir := command.Flags().String("dir", "", "the CA's `directory`")
 	hosts := command.Flags().StringSlice("host", nil, "a `name` or address that clients use to reach the node; can be repeated")
-	out := command.Flags().String("out", "", "the `directory` for the daemon's three files (default: --dir)")
+	out := command.Flags().String("out", "", "the `directory` for the daemon's files (default: --dir)")
 	ttl := command.Flags().Duration("ttl", year, "how long the node's certificate is valid")
 
 	command.RunE = func(*cobra.Command, []string) error {
@@ -111,7 +111,7 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 	dir := command.Flags().String("dir", "", "the CA's `directory`")
 	roleName := command.Flags().String("role", "", "reader, operator or admin")
 	name := command.Flags().String("name", "", "the caller's name in the nodes' logs (default: your user name)")
-	ttl := command.Flags().Duration("ttl", year, "how long the certificate is valid; it cannot be revoked")
+	ttl := command.Flags().Duration("ttl", year, "how long the certificate is valid")
 	format := term.AddFormat(command, term.YAML, term.JSON)
 	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"reader", "operator", "admin"}, cobra.ShellCompDirectiveNoFileComp))
 
@@ -144,7 +144,8 @@ func clientPKI(t *term.Term, c *Connection) *cobra.Command {
 			nodes = []string{host}
 		}
 
-		t.Notef("This config grants the role %s to %q until %s. It contains a private key.", role, *name, pair.Expires.Format(time.DateOnly))
+		t.Notef("This config grants the role %s to %q until %s. It contains a private key. Its serial number is %s.",
+			role, *name, pair.Expires.Format(time.DateOnly), pki.FormatSerial(pair.Serial))
 
 		return t.Value(format.Name, clientConfig(nodes, authority.Bundle, pair))
 	}

@@ -92,8 +92,9 @@ type caller struct {
 	role pki.Role
 	// from is a process ID or a network address.
 	from string
-	// expires is when the client certificate expires. It is zero on the Unix socket.
-	expires time.Time
+	// certificate, and the time when it expires, are unset on the Unix socket.
+	certificate *x509.Certificate
+	expires     time.Time
 }
 
 func (c caller) Network() string { return "keelson" }
@@ -111,7 +112,7 @@ func callerOf(ctx context.Context) caller {
 func remoteCaller(certificate *x509.Certificate, from net.Addr) caller {
 	return caller{
 		name: fmt.Sprintf("%.64s", cmp.Or(certificate.Subject.CommonName, "serial "+certificate.SerialNumber.Text(16))),
-		role: pki.RoleOf(certificate), from: from.String(), expires: certificate.NotAfter,
+		role: pki.RoleOf(certificate), from: from.String(), certificate: certificate, expires: certificate.NotAfter,
 	}
 }
 

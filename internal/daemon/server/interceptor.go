@@ -49,6 +49,7 @@ func (s *Server) intercept(service any, stream grpc.ServerStream, info *grpc.Str
 	c := &call{
 		ServerStream: stream, server: s, who: callerOf(stream.Context()), rule: rules()[info.FullMethod],
 		service: path.Dir(info.FullMethod)[1:], method: path.Base(info.FullMethod),
+		ctx: clock.WithSlowdown(stream.Context(), s.slowdown),
 	}
 
 	err := panicsafe.RunErr(func() error { return c.run(func() error { return handler(service, c) }) })
@@ -78,6 +79,7 @@ func (s *Server) intercept(service any, stream grpc.ServerStream, info *grpc.Str
 type call struct {
 	grpc.ServerStream
 
+	ctx             context.Context
 	server          *Server
 	who             caller
 	rule            rule
@@ -85,11 +87,15 @@ type call struct {
 	showSecrets     bool
 }
 
-func (c *call) Context() context.Context {
-	return clock.WithSlowdown(c.ServerStream.Context(), c.server.slowdown)
-}
+func (c *call) Context() context.Context { return c.ctx }
 
 func (c *call) run(handle func() error) error {
+	if err := c.checkRevocation(0); err != nil {
+		return err
+	}
+
+	c.logFirstCall()
+
 	if err := c.rule.authorize(c.who, c.method); err != nil {
 		return err
 	}
@@ -107,11 +113,16 @@ func (c *call) run(handle func() error) error {
 
 	defer release()
 
-	return handle()
+	return c.untilRevoked(handle)
 }
 
 func (c *call) RecvMsg(request any) error {
 	if err := c.ServerStream.RecvMsg(request); err != nil {
+		return err
+	}
+
+	// A client can open a call, and send its request much later.
+	if err := c.checkRevocation(0); err != nil {
 		return err
 	}
 
@@ -131,6 +142,11 @@ func (c *call) RecvMsg(request any) error {
 }
 
 func (c *call) SendMsg(response any) error {
+	// Not every handler that sends looks at its context.
+	if err := context.Cause(c.ctx); status.Code(err) == codes.PermissionDenied {
+		return err
+	}
+
 	if message, ok := response.(proto.Message); ok && c.isNodeService() {
 		response = c.server.node.Secrets.Message(message, c.showSecrets)
 	}
@@ -153,7 +169,12 @@ func (c *call) redactError(code codes.Code, message string) string {
 }
 
 func (c *call) fields(more zap.Field) []zap.Field {
-	return []zap.Field{zap.String("method", c.method), zap.String("caller", c.who.name), zap.Stringer("role", c.who.role), zap.String("from", c.who.from), more}
+	fields := []zap.Field{zap.String("method", c.method), zap.String("caller", c.who.name), zap.Stringer("role", c.who.role), zap.String("from", c.who.from)}
+	if c.who.certificate != nil {
+		fields = append(fields, zap.String("serial", pki.FormatSerial(c.who.certificate.SerialNumber)))
+	}
+
+	return append(fields, more)
 }
 
 // optionsOf lists the fields that a request sets. It includes only enum values, since others could be secrets.

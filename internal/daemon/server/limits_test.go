@@ -125,7 +125,7 @@ func TestOpenCallsAreLimitedButNeverLockAnAdminOut(t *testing.T) {
 		require.Error(t, f.ping(first))
 	}
 
-	assert.Equal(t, 60, f.log.Len(), "a flood of refusals does not fill the log")
+	assert.Equal(t, 60, f.log.FilterMessage("refused a call").Len(), "a flood of refusals does not fill the log")
 
 	cancel()
 	f.openCalls(0)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/big"
 	"net"
 	"os"
 	"path/filepath"
@@ -23,6 +24,7 @@ import (
 const (
 	CAFile        = "ca.crt"
 	CAKeyFile     = "ca.key"
+	CRLFile       = "ca.crl" // exists once a certificate has been revoked
 	ServerFile    = "server.crt"
 	ServerKeyFile = "server.key"
 )
@@ -37,6 +39,7 @@ const (
 type Pair struct {
 	Certificate, Key []byte
 	Expires          time.Time
+	Serial           *big.Int
 }
 
 // Authority signs certificates.
@@ -44,6 +47,7 @@ type Authority struct {
 	// Bundle is the content of the CA's file. Its first certificate signs, and all of them are trusted.
 	Bundle []byte
 
+	dir    string
 	signer tls.Certificate
 }
 
@@ -71,7 +75,7 @@ func OpenAuthority(dir string) (*Authority, error) {
 		return nil, fmt.Errorf("%s has expired or is not a CA; start over in an empty directory", filepath.Join(dir, CAFile))
 	}
 
-	return &Authority{Bundle: bundle, signer: signer}, nil
+	return &Authority{Bundle: bundle, dir: dir, signer: signer}, nil
 }
 
 // CreateAuthority creates a CA in a directory for which OpenAuthority returned ErrNoAuthority.
@@ -79,7 +83,7 @@ func CreateAuthority(dir string) (*Authority, error) {
 	// A unique name lets a verification error distinguish a different CA from a bad signature.
 	pair, err := issue(nil, caLifetime, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "Keelson API CA " + rand.Text()[:8]},
-		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	})
 	if err != nil {
 		return nil, err
@@ -92,7 +96,7 @@ func CreateAuthority(dir string) (*Authority, error) {
 	return OpenAuthority(dir)
 }
 
-// WriteServer writes a daemon's files to a directory: the CA's certificate, and a new pair for these names and addresses.
+// WriteServer writes a daemon's files to a directory: the CA's certificate and revocation list, and a new pair for these names and addresses.
 func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Duration) (Pair, error) {
 	template := &x509.Certificate{
 		Subject:  pkix.Name{CommonName: hosts[0]},
@@ -112,6 +116,11 @@ func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Durati
 		return Pair{}, fmt.Errorf("%s holds another CA; choose another directory", dir)
 	}
 
+	revoked, err := a.revocations()
+	if err != nil {
+		return Pair{}, err
+	}
+
 	pair, err := issue(&a.signer, lifetime, template)
 	if err == nil {
 		err = pair.write(dir, ServerFile, ServerKeyFile)
@@ -119,6 +128,10 @@ func (a *Authority) WriteServer(dir string, hosts []string, lifetime time.Durati
 
 	if err == nil {
 		_, err = fsutil.WriteFile(filepath.Join(dir, CAFile), a.Bundle, 0o644)
+	}
+
+	if err == nil && revoked != nil {
+		err = revoked.write(dir)
 	}
 
 	return pair, err
@@ -152,8 +165,11 @@ func issue(signer *tls.Certificate, lifetime time.Duration, template *x509.Certi
 	}
 
 	certificate, key, err := certs.Issue(template, signer)
+	if err != nil {
+		return Pair{}, err
+	}
 
-	return Pair{certificate, key, template.NotAfter}, err
+	return Pair{certificate, key, template.NotAfter, certs.Parse(certificate)[0].SerialNumber}, nil
 }
 
 func (p Pair) write(dir, certificateFile, keyFile string) error {
