@@ -16,12 +16,16 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/service"
+	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/pkg/client"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
 
 // maxStepTime is several times the sum of the supervisor's own timeouts.
 const maxStepTime = 5 * time.Minute
+
+// maxApplyStepTime follows systemd's watchdog timeout, and is 5 minutes with the unit's.
+func maxApplyStepTime(watchdog time.Duration) time.Duration { return watchdog * 5 / 2 }
 
 // notifier implements sd_notify(3). It notifies systemd only after a health check, so that a stuck daemon is restarted.
 type notifier struct {
@@ -33,7 +37,7 @@ type notifier struct {
 }
 
 // notifySystemd runs until ctx ends, or returns at once if systemd is not listening.
-func (s *settings) notifySystemd(ctx context.Context, supervisor *service.Supervisor) error {
+func (s *settings) notifySystemd(ctx context.Context, supervisor *service.Supervisor, changes *apply.Loop) error {
 	address := os.Getenv("NOTIFY_SOCKET")
 	if address == "" {
 		return nil
@@ -47,12 +51,18 @@ func (s *settings) notifySystemd(ctx context.Context, supervisor *service.Superv
 
 	defer func() { _ = self.Close() }()
 
+	watchdog := watchdogOf(os.Getenv, os.Getpid())
+
 	notifier{
-		watchdog: watchdogOf(os.Getenv, os.Getpid()), logger: s.logger,
+		watchdog: watchdog, logger: s.logger,
 		send: func(message string) error { return sendTo("unixgram", address, message) },
 		check: func(ctx context.Context) error {
 			if busy := supervisor.Busy(); clock.SlowdownOf(ctx).Exceeds(busy, maxStepTime) {
 				return fmt.Errorf("the kubelet's supervisor has been stuck for %s", busy.Round(time.Second))
+			}
+
+			if busy := changes.Busy(); watchdog > 0 && clock.SlowdownOf(ctx).Exceeds(busy, maxApplyStepTime(watchdog)) {
+				return fmt.Errorf("the apply loop has been stuck for %s", busy.Round(time.Second))
 			}
 
 			return errors.Join(sendTo("unix", s.socket, ""), checkAPI(ctx, self))

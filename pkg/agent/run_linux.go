@@ -98,7 +98,7 @@ func run(ctx context.Context, s *settings) error {
 	group.Go(func() error { return node.Changes.Run(ctx) })
 	group.Go(func() error { return node.Member.Run(ctx) })
 	group.Go(func() error { api.Serve(ctx, listeners.api...); return nil })
-	group.Go(func() error { return s.notifySystemd(ctx, node.Supervisor) })
+	group.Go(func() error { return s.notifySystemd(ctx, node.Supervisor, node.Changes) })
 	group.Go(func() error {
 		for {
 			select {

@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeapi/apiclient"
 )
 
@@ -48,6 +49,8 @@ func (c *Cluster) DrainHeld(ctx context.Context, timeout time.Duration, progress
 }
 
 func (c *Cluster) drain(ctx context.Context, owner cordonOwner, timeout time.Duration, d *drainer) error {
+	defer clock.Untimed(ctx)()
+
 	name, err := c.cordon(ctx, owner, d.progress)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -70,9 +71,13 @@ func TestADrainReportsRefusedEvictions(t *testing.T) {
 			}
 		})
 
-		var blocked []string
+		var (
+			blocked []string
+			steps   clock.StepTimer
+		)
 
-		err := c.DrainForChange(t.Context(), time.Minute, func(string) {}, func(by string) { blocked = append(blocked, by) })
+		err := c.DrainForChange(steps.Start(t.Context()), time.Minute, func(string) {}, func(by string) { blocked = append(blocked, by) })
+		assert.Zero(t, steps.Elapsed(), "a drain does not trip the watchdog")
 		require.ErrorContains(t, err, "ns/b: "+budget)
 		assert.Empty(t, reason.Of(err))
 		assert.Equal(t, []string{"pod ns/a and 1 more cannot be evicted: " + budget, "pod ns/b cannot be evicted: " + budget, ""}, blocked)

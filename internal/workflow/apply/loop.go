@@ -8,6 +8,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -84,6 +85,7 @@ type Loop struct {
 
 	activator *activator
 	runner    *changeRunner
+	steps     clock.StepTimer
 }
 
 // shared is what the loop, the changeRunner and the activator share.
@@ -115,11 +117,13 @@ func New(deps Deps) *Loop {
 	s.report = &reporter{Deps: &s.Deps, store: revisions}
 	activator := &activator{shared: s}
 
-	return &Loop{s, activator, &changeRunner{shared: s, activator: activator}}
+	return &Loop{shared: s, activator: activator, runner: &changeRunner{shared: s, activator: activator}}
 }
 
 // Run activates the last good revision, applies the config directory, and serves requests until ctx ends.
 func (l *Loop) Run(ctx context.Context) error {
+	ctx = l.steps.Start(ctx)
+
 	l.report.logError("remove the canary pod", l.NodeChecker.RemoveCanary())
 
 	if err := l.activator.restore(ctx); err != nil {
@@ -143,6 +147,10 @@ func (l *Loop) Run(ctx context.Context) error {
 
 	return nil
 }
+
+// Busy returns how long the loop has been in a step that should be short, or 0 while it waits for
+// something: a request, an image, a drain, the kubelet or the node checks.
+func (l *Loop) Busy() time.Duration { return l.steps.Elapsed() }
 
 // step serves one job, or does the work of the current state.
 func (l *Loop) step(ctx context.Context) {
@@ -217,9 +225,16 @@ func (l *Loop) Clear(ctx context.Context, backupDir string, before, then func() 
 }
 
 func (l *Loop) clear(ctx context.Context, backupDir string, before, then func() error) error {
+	// The caller's steps drain the node and remove its pods, with their own timeouts.
+	untimed := func(step func() error) error {
+		defer clock.Untimed(ctx)()
+
+		return step()
+	}
+
 	if err := ctx.Err(); err != nil {
 		return err
-	} else if err := before(); err != nil {
+	} else if err := untimed(before); err != nil {
 		return err
 	}
 
@@ -239,7 +254,7 @@ func (l *Loop) clear(ctx context.Context, backupDir string, before, then func() 
 
 	l.report.destroy(ctx, config.NewMachineConfig(config.MachineConfigSpec{}))
 
-	if err := then(); err != nil {
+	if err := untimed(then); err != nil {
 		return err
 	}
 

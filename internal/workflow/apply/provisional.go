@@ -89,7 +89,13 @@ func (a *activator) judgeProvisional(ctx context.Context) {
 // secondProbation waits until the provisional revision can be judged, and judges it. A failure that
 // is due to the host or to another outage is no verdict.
 func (a *activator) secondProbation(ctx context.Context, r, fallback *store.Revision) error {
-	for ; ctx.Err() == nil; clock.Sleep(ctx, 2*time.Second) {
+	pause := func() {
+		defer clock.Untimed(ctx)()
+
+		clock.Sleep(ctx, 2*time.Second)
+	}
+
+	for ; ctx.Err() == nil; pause() {
 		if ready, _ := a.canJudge(ctx, r, fallback); !ready {
 			continue
 		}

@@ -3,6 +3,8 @@ package apply
 import (
 	"context"
 	"time"
+
+	"github.com/keelson-project/keelson/internal/base/clock"
 )
 
 // job is the work of one request. It runs on the loop's goroutine. Every job that is received
@@ -28,6 +30,13 @@ func (q *queue) submit(ctx context.Context, j job) error {
 
 // wait waits for a job, and returns true only if the timer fires first. A nil timer never fires.
 func (q *queue) wait(ctx context.Context, timer <-chan time.Time) (fired bool) {
+	defer clock.Untimed(ctx)()
+
+	return q.receive(ctx, timer)
+}
+
+// receive is wait with the step timer running.
+func (q *queue) receive(ctx context.Context, timer <-chan time.Time) (fired bool) {
 	if q.next == nil {
 		select {
 		case q.next = <-q.jobs:
@@ -56,7 +65,7 @@ func (q *queue) run(ctx context.Context, interruptible bool, work func(context.C
 		result <- work(ctx)
 	}()
 
-	q.wait(ctx, nil)
+	q.receive(ctx, nil)
 	cancel()
 
 	return <-result

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
@@ -23,6 +24,10 @@ func hasWantedVersion(pin config.Pin, c *machineconfig.Config) bool {
 // fetch pins the first of these that has the wanted version: current, the installed kubelet, and one from an earlier revision.
 func (r *changeRunner) fetch(ctx context.Context, c *change, current config.Pin) (config.Pin, error) {
 	wanted, progress := *c.revision.Config, func(text string) { r.report.pinning(ctx, c, text) }
+
+	if plan.RunsImage(&wanted) {
+		defer clock.Untimed(ctx)() // a pull takes as long as data keeps arriving
+	}
 
 	// An image's version does not change unless its name does, or someone asks for a moved tag.
 	if !hasWantedVersion(current, &wanted) && !plan.RunsImage(&wanted) {

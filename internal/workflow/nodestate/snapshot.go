@@ -141,11 +141,16 @@ func Watch(ctx context.Context, st state.State, check func(Snapshot) (done bool,
 			wait = min(wait, time.Until(due))
 		}
 
+		endWait := clock.Untimed(ctx)
+
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
 		case <-changed:
 		case <-time.After(wait):
+		}
+
+		if endWait(); ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/state"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -83,6 +84,8 @@ func pending(format string, args ...any) Result {
 
 // RunAll runs checks concurrently, and returns their results in the same order.
 func RunAll(ctx context.Context, checks []Check) []Result {
+	defer clock.Untimed(ctx)() // the operator chooses the timeouts of some checks
+
 	var running sync.WaitGroup
 
 	results := make([]Result, len(checks))
