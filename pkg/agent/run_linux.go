@@ -91,6 +91,7 @@ func run(ctx context.Context, s *settings) error {
 	}
 
 	group.Go(func() error { node.Timeline.Run(ctx); return nil })
+	group.Go(s.prepareJournal(ctx, node))
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return node.runtime.Run(ctx) })
 	group.Go(func() error { return monitor.Run(ctx) })

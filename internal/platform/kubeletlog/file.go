@@ -59,8 +59,7 @@ func (f File) Size() int64 {
 // Rotate keeps the log near MaxSize. The kubelet cannot reopen its log, so the file is copied and
 // truncated, and a line written between those two steps is lost. On a full disk it is only truncated.
 func (f File) Rotate() error {
-	size := f.Size()
-	if size < MaxSize {
+	if f.Size() < MaxSize {
 		return nil
 	}
 
@@ -69,6 +68,14 @@ func (f File) Rotate() error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+
+	lock(file)
+
+	// The script that rotates while no daemon runs may just have done so.
+	size := f.Size()
+	if size < MaxSize {
+		return nil
+	}
 
 	if _, err := file.Seek(max(size-2*MaxSize, 0), io.SeekStart); err != nil {
 		return err

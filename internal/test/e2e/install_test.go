@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-project/keelson/internal/test/e2e/rig"
@@ -105,6 +106,8 @@ func (n *node) survivesUninstall(prefix, remove, install string) {
 	assert.Equal(n.t, "not-found inactive", n.unit("LoadState")+" "+n.unit("ActiveState"))
 	assert.Empty(n.t, n.sh("find %s/{bin,lib/{systemd,sysusers.d},share/{man,doc,zsh,fish,bash-completion}} -iname '*keelson*' 2>/dev/null || true", prefix))
 	assert.Equal(n.t, before, n.sh(kept))
+	n.sh("head -c 17M /dev/zero >> " + kubeletLog)
+	n.logIsRotated(kubeletLog)
 
 	n.undisturbed("%s", install)
 }
@@ -292,20 +295,38 @@ func TestTheWatchdogRestartsOnlyAHungDaemon(t *testing.T) {
 	t.Parallel()
 
 	n := newNode(t, sandbox.HostOptions{Name: "watchdog"})
-	n.putFile("/etc/systemd/system/"+rig.Unit+".d/watchdog.conf", "[Service]\nWatchdogSec=8\nRestart=always\n")
+	n.putFile("/etc/systemd/system/"+rig.Unit+".d/watchdog.conf", "[Service]\nWatchdogSec=5\nRestart=always\n")
 	n.putFile("/etc/default/keelson", `KEELSOND_FLAGS="--log-format json"`+"\n")
 	n.join()
 	n.runPod()
 	assert.Contains(t, n.AgentLog(n.ctx()), `"msg":"started"`)
 
-	// A change that takes longer than WatchdogSec does not count as a hang.
-	n.hostConfig("probation: 10s")
-	n.patch("pods", "extraConfig: {maxPods: 50}")
-	n.apply()
-	assert.Equal(t, "0", n.unit("NRestarts"))
-
 	for restarts, hang := range []string{"systemctl kill --kill-who=main --signal=STOP " + rig.Unit, "rm /run/keelson/keelson.sock"} {
 		n.undisturbed("%s; until [[ $(systemctl show --value -p NRestarts %s) == %d ]]; do sleep 0.2; done; systemctl start %[2]s", hang, rig.Unit, restarts+1)
 		assert.Equal(t, restarts+1, strings.Count(n.AgentLog(n.ctx()), "Failed with result 'watchdog'"))
 	}
+
+	t.Log("A probation that outlasts the limit for a step is no hang, but reading a FIFO in place of the patch's file is")
+
+	n.putFile("/tmp/pods.yaml", "machine: {kubelet: {extraConfig: {maxPods: 50}}}\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, probation: 15s}\n")
+	n.sh("systemd-run keelson patch --name pods -p @/tmp/pods.yaml")
+	n.prints("keelson status", "to stay healthy")
+	n.sh("mkdir -p /etc/keelson/patches; mkfifo /etc/keelson/patches/pods.yaml")
+	n.prints("keelson history | grep '^2 '", "active")
+	assert.NotContains(t, n.AgentLog(n.ctx()), "has been stuck")
+
+	kubelets := n.kubelets()
+	n.sh("until [[ $(systemctl show --value -p NRestarts %s) == 3 ]]; do sleep 0.2; done; systemctl start %[1]s", rig.Unit)
+	n.prints("keelson get service -o 'jsonpath={.spec.revision} {.spec.healthy}'", "2 true")
+	assert.Equal(t, kubelets, n.kubelets())
+	t.Log(n.sh("timeout 10 keelson status 2>&1 || true")) // ZZ
+	assert.Contains(t, n.AgentLog(n.ctx()), "the apply loop has been stuck")
+	assert.Contains(t, n.AgentLog(n.ctx()), "configdir.Dir.write", "the stack trace")
+
+	t.Log("A daemon that gets stuck at each start still runs the last good revision")
+
+	n.sh("systemctl stop --no-block %s; systemctl kill --signal=KILL %[1]s; systemctl start %[1]s", rig.Unit)
+	n.prints("keelson get service -o 'jsonpath={.spec.revision} {.spec.healthy}'", "2 true")
+	assert.NotEqual(t, kubelets, n.kubelets())
+	n.serves(n.Name, func(settings *v1beta1.KubeletConfiguration) bool { return settings.MaxPods == 50 })
 }

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package kubeletlog
+
+import "os"
+
+func lock(*os.File) {}

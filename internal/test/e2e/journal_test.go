@@ -1,0 +1,106 @@
+//go:build linux && e2e
+
+package e2e_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/keelson-project/keelson/internal/daemon/journal"
+	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
+	"github.com/keelson-project/keelson/internal/test/e2e/rig"
+	"github.com/keelson-project/keelson/internal/test/sandbox"
+)
+
+const kubeletLog = "/var/lib/keelson/logs/kubelet.log"
+
+// logIsRotated waits until a log is within its cap, and has a rotated file.
+func (n *node) logIsRotated(log string) {
+	n.t.Helper()
+	n.sh("until [[ -s %s.1 && $(stat -c %%s %[1]s) -lt %d ]]; do sleep 0.2; done", log, kubeletlog.MaxSize)
+}
+
+func TestTheKubeletsLogReachesTheJournal(t *testing.T) {
+	t.Parallel()
+
+	const (
+		stateDir = "/srv/100% $tate"
+		log      = "'" + stateDir + "/logs/kubelet.log'"
+		entries  = "journalctl --quiet --all -o cat "
+	)
+
+	n := newNode(t, sandbox.HostOptions{Name: "journal"})
+	n.putFile("/etc/default/keelson", `KEELSOND_FLAGS='--state-dir "`+stateDir+`"'`+"\n")
+
+	// With this verbosity, the kubelet logs the path of each request, so the test can make it log any text.
+	n.patch("log", "extraConfig: {readOnlyPort: 10255, staticPodURLHeader: {X-Key: [planted-header]}, logging: {verbosity: 3}}")
+	n.putFile("/usr/local/bin/say", `#!/bin/bash
+exec 3<> /dev/tcp/127.0.0.1/10255; printf 'GET /%s HTTP/1.0\r\n\r\n' "$(cat)" >&3; cat <&3 > /dev/null`)
+	n.sh("chmod +x /usr/local/bin/say")
+	n.join()
+
+	says := func(marker string) { n.sh("echo %s-planted-header | say", marker) }
+	arrivesOnce := func(marker string) {
+		t.Helper()
+		n.prints(entries+"-u kubelet | grep -o '/"+marker+"-...'", marker+"-***")
+		assert.Equal(t, "1", n.sh(entries+"-t kubelet | grep -c /%s-", marker))
+	}
+	// Each line is mostly a hidden header, so that the journal stays small.
+	passTheCap := func() {
+		n.sh("rm -f %s.1; until [[ -e %[1]s.1 || $(stat -c %%s %[1]s) -gt %d ]]; do "+
+			"{ printf header=; head -c 500000 /dev/zero | tr '\\0' x; } | say; done", log, kubeletlog.MaxSize)
+		n.logIsRotated(log)
+	}
+
+	says("first")
+	arrivesOnce("first")
+	assert.Contains(t, n.sh(entries+"-u kubelet | head -5"), n.sh("head -1 %s", log), "the journal starts where the log does")
+	assert.NotContains(t, n.AgentLog(n.ctx()), "/first-")
+	assert.Empty(t, n.sh(entries+`-u kubelet -p err | grep '"v":[0-9]' || true`))
+	assert.NotEmpty(t, n.sh(entries+"-u kubelet -p err"))
+
+	for i, stop := range []func(){func() { n.sh("systemctl stop " + rig.Unit) }, n.killAgent} {
+		before, after := fmt.Sprint("before", i), fmt.Sprint("after", i)
+
+		if i == 1 {
+			t.Log("The same with a kubelet in a container, and a killed daemon")
+			useImage(n, currentVersion())
+			n.apply()
+		}
+
+		says("last" + before)
+		n.prints(entries+"-u kubelet | grep -o /last"+before, before)
+
+		stop()
+		says(before)
+		passTheCap()
+		says(after)
+		n.start()
+		arrivesOnce(before)
+		arrivesOnce(after)
+		arrivesOnce("last" + before)
+	}
+
+	t.Log("The kubelet and the daemon work while journald is frozen, and no line is lost when it restarts")
+	n.sh("systemctl kill --signal=STOP systemd-journald")
+	n.sh("for i in {1..20}; do head -c 30000 /dev/zero | tr '\\0' x | say; done")
+	says("frozen")
+	n.healthy()
+	n.sh("systemctl kill --signal=CONT systemd-journald; systemctl restart systemd-journald")
+	arrivesOnce("frozen")
+
+	t.Log("Lines arrive again after journald was stopped")
+	n.sh("systemctl stop systemd-journald{.service,.socket,-dev-log.socket}")
+	says("lost")
+	n.sh("until [[ $(systemctl show --value -p NRestarts %s) != 0 ]]; do sleep 0.2; done; sleep 1.5; systemctl start systemd-journald", journal.Unit) // ZZ
+	n.sh("until journalctl -u kubelet | grep -q /again; do echo again | say; sleep 1; done")                                                          // ZZ
+
+	assert.Equal(t, "0", n.sh("journalctl --all | grep -c planted-header || true"))
+	assert.NotContains(t, n.AgentLog(n.ctx()), "does not reach the journal")
+
+	t.Log("The unit ends when neither the daemon nor the kubelet runs")
+	n.sh("keelson service stop; systemctl stop " + rig.Unit)
+	n.prints("systemctl show --value -p LoadState "+journal.Unit, "not-found")
+}
