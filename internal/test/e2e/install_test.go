@@ -319,7 +319,6 @@ func TestTheWatchdogRestartsOnlyAHungDaemon(t *testing.T) {
 	n.sh("until [[ $(systemctl show --value -p NRestarts %s) == 3 ]]; do sleep 0.2; done; systemctl start %[1]s", rig.Unit)
 	n.prints("keelson get service -o 'jsonpath={.spec.revision} {.spec.healthy}'", "2 true")
 	assert.Equal(t, kubelets, n.kubelets())
-	t.Log(n.sh("timeout 10 keelson status 2>&1 || true")) // ZZ
 	assert.Contains(t, n.AgentLog(n.ctx()), "the apply loop has been stuck")
 	assert.Contains(t, n.AgentLog(n.ctx()), "configdir.Dir.write", "the stack trace")
 

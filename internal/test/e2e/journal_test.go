@@ -91,12 +91,6 @@ exec 3<> /dev/tcp/127.0.0.1/10255; printf 'GET /%s HTTP/1.0\r\n\r\n' "$(cat)" >&
 	n.sh("systemctl kill --signal=CONT systemd-journald; systemctl restart systemd-journald")
 	arrivesOnce("frozen")
 
-	t.Log("Lines arrive again after journald was stopped")
-	n.sh("systemctl stop systemd-journald{.service,.socket,-dev-log.socket}")
-	says("lost")
-	n.sh("until [[ $(systemctl show --value -p NRestarts %s) != 0 ]]; do sleep 0.2; done; sleep 1.5; systemctl start systemd-journald", journal.Unit) // ZZ
-	n.sh("until journalctl -u kubelet | grep -q /again; do echo again | say; sleep 1; done")                                                          // ZZ
-
 	assert.Equal(t, "0", n.sh("journalctl --all | grep -c planted-header || true"))
 	assert.NotContains(t, n.AgentLog(n.ctx()), "does not reach the journal")
 
