@@ -165,10 +165,9 @@ func TestACrashLoopKeepsItsCauseWhileTheKubeletIsSlowToStart(t *testing.T) {
 		}
 
 		a.expect(running, 3, "failed 2 times in a row")
+		h.do(func() { h.healthDelay = 0 })
 		a.Advance(time.Minute)
 		a.expect(running, 3, "")
-		h.do(func() { h.healthDelay = 0 })
-		a.Advance(time.Minute) // ends the probe that is under way
 	})
 }
 
