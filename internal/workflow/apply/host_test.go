@@ -353,6 +353,10 @@ func (m *machine) Health(context.Context, string) error {
 
 func (*machine) Activity(int) service.Activity { return service.Activity{} }
 
+func (*machine) WatchOOM(int, string) service.OOMWatch {
+	return func() (string, bool) { return "", false }
+}
+
 func (k *fakeKubelet) Info() runner.Info { return k.info }
 
 func (k *fakeKubelet) end(code int) {
