@@ -176,7 +176,7 @@ func describeKubelet(kubelet *keelsonv1.Kubelet, now time.Time) string {
 }
 
 func age(since *timestamppb.Timestamp, now time.Time) string {
-	return duration.HumanDuration(now.Sub(since.AsTime()))
+	return duration.HumanDuration(max(now.Sub(since.AsTime()), 0)) // the clock may have been set back
 }
 
 func showVersion(t *term.Term, c *Connection) *cobra.Command {

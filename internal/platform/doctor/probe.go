@@ -5,12 +5,12 @@ import (
 	"errors"
 	"io/fs"
 	"net"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
@@ -42,22 +42,26 @@ func ProbeRuntime(ctx context.Context, endpoint string) reason.Code {
 	switch err := cri.Ping(limited, endpoint); {
 	case errors.Is(err, cri.ErrNotServed):
 		return reason.CRINotServed
-	case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
-		return ""
-	case isBusy(pid) && clock.SlowdownOf(ctx).Factor() > 1:
-		return "" // it may only be as slow as its host
-	default:
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && isHung(threadStates(pid), clock.SlowdownOf(ctx)):
 		return reason.RuntimeUnresponsive
+	default:
+		return ""
 	}
 }
 
-// isBusy reports whether a process has a thread that runs, or waits for a CPU or for I/O. It is true if that is not known.
-func isBusy(pid int) bool {
-	threads, err := procfs.AllThreads(pid)
+// isHung judges a process that has not answered in time. One that runs, or waits for a CPU or for I/O, may only be late.
+// On a slow host an idle one may be fine too, because the agent itself may not have sent the request in time.
+func isHung(threadStates string, host clock.Slowdown) bool {
+	return strings.Contains(threadStates, "T") || !strings.ContainsAny(threadStates, "RD") && host.Factor() == 1
+}
 
-	return err != nil || slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
+// threadStates has a letter for each of a process's threads, as in `ps`.
+func threadStates(pid int) string {
+	threads, _ := procfs.AllThreads(pid)
+
+	return strings.Join(xslices.Map(threads, func(thread procfs.Proc) string {
 		stat, _ := thread.Stat()
 
-		return stat.State == "R" || stat.State == "D"
-	})
+		return stat.State
+	}), "")
 }
