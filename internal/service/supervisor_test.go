@@ -156,7 +156,7 @@ func TestAnOOMKillIsToldFromOtherExits(t *testing.T) {
 }
 
 func TestACrashLoopKeepsItsCauseWhileTheKubeletIsSlowToStart(t *testing.T) {
-	started(t, func(t *testing.T, h *fakeHost, a *agent) {
+	started(t, func(_ *testing.T, h *fakeHost, a *agent) {
 		h.do(func() { h.healthDelay = time.Minute })
 
 		for range 2 {

@@ -151,7 +151,7 @@ func (f nodeFault) test(n *node) {
 	assert.NotContains(n.t, n.sh("keelson get revisions"), "rolled", "no change was taken for the cause")
 }
 
-// awaitCause waits until the fault is the only cause. Until then, the status may name a symptom, but never a change or another check.
+// awaitCause waits until the fault is the only cause. Until then, the status may name a symptom, but never a change, another check or containerd.
 func (f nodeFault) awaitCause(n *node) (cause *keelsonv1.Problem) {
 	n.until(func() error {
 		status, err := n.status()
@@ -166,7 +166,7 @@ func (f nodeFault) awaitCause(n *node) (cause *keelsonv1.Problem) {
 
 		for _, p := range problems {
 			if p.GetReason() != string(f.reason) {
-				require.NotRegexp(n.t, `^(config\.|hostcheck/)`, p.GetSource(), "%v", status)
+				require.NotRegexp(n.t, `^(config\.|hostcheck/|containerd)`, p.GetSource(), "%v", status)
 			}
 		}
 
