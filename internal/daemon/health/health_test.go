@@ -128,7 +128,7 @@ func TestMonitor(t *testing.T) {
 		diagnoses = 0
 
 		pass(10 * time.Minute)
-		assert.Equal(t, 20, diagnoses, "while idle")
+		assert.Equal(t, 10, diagnoses, "while idle")
 
 		facts, diagnoses = factsOf(false, status(supervisor, runtime.ControllerFailed, "Crash")), 0
 

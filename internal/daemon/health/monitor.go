@@ -25,7 +25,7 @@ const (
 	// minInterval merges the many updates of a change into one diagnosis.
 	minInterval = time.Second
 	// resyncInterval is for the facts that change without an event, such as containerd's socket.
-	resyncInterval = 30 * time.Second
+	resyncInterval = time.Minute
 )
 
 // Monitor diagnoses the node whenever its state changes.
