@@ -36,6 +36,7 @@ import (
 	"github.com/keelson-project/keelson/internal/platform/hostprep"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	imageregistry "github.com/keelson-project/keelson/internal/platform/registry"
+	"github.com/keelson-project/keelson/internal/platform/sanitize"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -46,6 +47,7 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply/nodecheck"
 	"github.com/keelson-project/keelson/internal/workflow/membership"
 	"github.com/keelson-project/keelson/pkg/reconcile"
+	"github.com/keelson-project/keelson/resources/k8s"
 )
 
 // daemon is the assembled parts.
@@ -61,7 +63,7 @@ type daemon struct {
 func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithRD) (*daemon, error) {
 	st, configs := state.WrapCore(engine.NewState()), &pipeline.ConfigReader{}
 
-	events := eventlog.Open(s.stateDir, secrets.Text)
+	events := eventlog.Open(s.stateDir, func(message string) string { return sanitize.CutDumps(secrets.Text(message)) })
 
 	cluster := nodeclient.New(st, nodeclient.CertificateFile)
 	cluster.Redact = secrets.Text
@@ -71,6 +73,12 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 	supervisor, err := service.New(service.Deps{Runner: backends, Probes: service.Sockets{}, StateDir: s.stateDir, Timeline: events})
 	if err != nil {
 		return nil, err
+	}
+
+	// The last kubelet's exit is recorded before any config is loaded, and may quote that kubelet's secrets.
+	if last, _ := supervisor.LastLaunch(); last != nil {
+		secrets.Learn(k8s.NewKubeletSpec(last.Spec))
+		secrets.Learn(k8s.NewKubeletSecrets(last.Secrets))
 	}
 
 	machine := &platform.Machine{StateDir: s.stateDir, JoinedName: files.Tree{}.JoinedName, BootID: supervisor.BootID}

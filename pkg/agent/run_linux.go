@@ -21,6 +21,7 @@ import (
 	"github.com/keelson-project/keelson/internal/daemon/metrics"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/daemon/server"
+	"github.com/keelson-project/keelson/internal/daemon/timeline"
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/platform/hostspeed"
 	"github.com/keelson-project/keelson/internal/platform/pki"
@@ -78,6 +79,8 @@ func run(ctx context.Context, s *settings) error {
 	s.logger.Info("started", append(listeners.fields, zap.String("version", version.String()))...)
 	defer s.logger.Info("stopped; the kubelet keeps running")
 
+	defer timeline.Start(node.Timeline, node.Supervisor.BootID())()
+
 	api := server.New(node.Node, types, s.logger)
 	monitor := &health.Monitor{State: node.State, Facts: node.Facts, SetCondition: node.Cluster.SetCondition, Record: node.Timeline.Record}
 	group, ctx := errgroup.WithContext(ctx)
@@ -90,8 +93,9 @@ func run(ctx context.Context, s *settings) error {
 		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
 	}
 
-	group.Go(func() error { node.Timeline.Run(ctx); return nil })
 	group.Go(s.prepareJournal(ctx, node))
+	group.Go(func() error { return timeline.WatchAPIServer(ctx, node.Timeline, node.Cluster) })
+	group.Go(func() error { return timeline.WatchRuntime(ctx, node.Timeline, node.State) })
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return node.runtime.Run(ctx) })
 	group.Go(func() error { return monitor.Run(ctx) })

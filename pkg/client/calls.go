@@ -41,6 +41,11 @@ func (c *Client) Logs(ctx context.Context, request *keelsonv1.LogsRequest) iter.
 	return receive(ctx, request, c.node.Logs)
 }
 
+// Events yields the node's timeline, oldest first. An error is the last item.
+func (c *Client) Events(ctx context.Context, request *keelsonv1.EventsRequest) iter.Seq2[*keelsonv1.EventsResponse, error] {
+	return receive(ctx, request, c.node.Events)
+}
+
 // ControlService starts, stops or restarts the kubelet, and returns once that has happened.
 func (c *Client) ControlService(ctx context.Context, action keelsonv1.ServiceAction) (*keelsonv1.ControlServiceResponse, error) {
 	return c.node.ControlService(ctx, &keelsonv1.ControlServiceRequest{Action: action})

@@ -1285,7 +1285,10 @@ type LogsRequest struct {
 	// Only lines from this time on.
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	// For admins only.
-	ShowSecrets   bool `protobuf:"varint,4,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	ShowSecrets bool `protobuf:"varint,4,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	// Mask as `keelson support` does: also the secrets of all stored revisions, and whatever may hold unknown ones.
+	// It cannot be combined with follow.
+	Sanitize      bool `protobuf:"varint,5,opt,name=sanitize,proto3" json:"sanitize,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1348,10 +1351,19 @@ func (x *LogsRequest) GetShowSecrets() bool {
 	return false
 }
 
+func (x *LogsRequest) GetSanitize() bool {
+	if x != nil {
+		return x.Sanitize
+	}
+	return false
+}
+
 type LogsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One line as the kubelet wrote it, with secrets masked, without its newline, and truncated at 64 KiB.
-	Line          string `protobuf:"bytes,1,opt,name=line,proto3" json:"line,omitempty"`
+	Line string `protobuf:"bytes,1,opt,name=line,proto3" json:"line,omitempty"`
+	// Set if the request's sanitize was applied. An older agent ignores that field.
+	Sanitized     bool `protobuf:"varint,2,opt,name=sanitized,proto3" json:"sanitized,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1391,6 +1403,13 @@ func (x *LogsResponse) GetLine() string {
 		return x.Line
 	}
 	return ""
+}
+
+func (x *LogsResponse) GetSanitized() bool {
+	if x != nil {
+		return x.Sanitized
+	}
+	return false
 }
 
 type ControlServiceRequest struct {
@@ -1630,7 +1649,7 @@ var File_keelson_v1_node_proto protoreflect.FileDescriptor
 const file_keelson_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15keelson/v1/node.proto\x12\n" +
-	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\x1a\x17keelson/v1/member.proto\"\x10\n" +
+	"keelson.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17keelson/v1/change.proto\x1a\x16keelson/v1/drain.proto\x1a\x16keelson/v1/event.proto\x1a\x17keelson/v1/member.proto\"\x10\n" +
 	"\x0eVersionRequest\"W\n" +
 	"\x0fVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
@@ -1719,15 +1738,17 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x05field\x18\x03 \x01(\tR\x05field\x12\x12\n" +
 	"\x04file\x18\x04 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x05 \x01(\rR\x04line\x12\x16\n" +
-	"\x06column\x18\x06 \x01(\rR\x06column\"\x9c\x01\n" +
+	"\x06column\x18\x06 \x01(\rR\x06column\"\xb8\x01\n" +
 	"\vLogsRequest\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\bR\x06follow\x12\x17\n" +
 	"\x04tail\x18\x02 \x01(\rH\x00R\x04tail\x88\x01\x01\x120\n" +
 	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12!\n" +
-	"\fshow_secrets\x18\x04 \x01(\bR\vshowSecretsB\a\n" +
-	"\x05_tail\"\"\n" +
+	"\fshow_secrets\x18\x04 \x01(\bR\vshowSecrets\x12\x1a\n" +
+	"\bsanitize\x18\x05 \x01(\bR\bsanitizeB\a\n" +
+	"\x05_tail\"@\n" +
 	"\fLogsResponse\x12\x12\n" +
-	"\x04line\x18\x01 \x01(\tR\x04line\"J\n" +
+	"\x04line\x18\x01 \x01(\tR\x04line\x12\x1c\n" +
+	"\tsanitized\x18\x02 \x01(\bR\tsanitized\"J\n" +
 	"\x15ControlServiceRequest\x121\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x19.keelson.v1.ServiceActionR\x06action\"G\n" +
 	"\x16ControlServiceResponse\x12-\n" +
@@ -1740,7 +1761,7 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x1aSERVICE_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SERVICE_ACTION_START\x10\x01\x12\x17\n" +
 	"\x13SERVICE_ACTION_STOP\x10\x02\x12\x1a\n" +
-	"\x16SERVICE_ACTION_RESTART\x10\x032\x8f\n" +
+	"\x16SERVICE_ACTION_RESTART\x10\x032\xd2\n" +
 	"\n" +
 	"\vNodeService\x12B\n" +
 	"\aVersion\x12\x1a.keelson.v1.VersionRequest\x1a\x1b.keelson.v1.VersionResponse\x12<\n" +
@@ -1748,7 +1769,8 @@ const file_keelson_v1_node_proto_rawDesc = "" +
 	"\x06Status\x12\x19.keelson.v1.StatusRequest\x1a\x1a.keelson.v1.StatusResponse\x12H\n" +
 	"\tCheckNode\x12\x1c.keelson.v1.CheckNodeRequest\x1a\x1d.keelson.v1.CheckNodeResponse\x12B\n" +
 	"\aExplain\x12\x1a.keelson.v1.ExplainRequest\x1a\x1b.keelson.v1.ExplainResponse\x12;\n" +
-	"\x04Logs\x12\x17.keelson.v1.LogsRequest\x1a\x18.keelson.v1.LogsResponse0\x01\x12>\n" +
+	"\x04Logs\x12\x17.keelson.v1.LogsRequest\x1a\x18.keelson.v1.LogsResponse0\x01\x12A\n" +
+	"\x06Events\x12\x19.keelson.v1.EventsRequest\x1a\x1a.keelson.v1.EventsResponse0\x01\x12>\n" +
 	"\x05Apply\x12\x18.keelson.v1.ApplyRequest\x1a\x19.keelson.v1.ApplyResponse0\x01\x12B\n" +
 	"\aConfirm\x12\x1a.keelson.v1.ConfirmRequest\x1a\x1b.keelson.v1.ConfirmResponse\x12B\n" +
 	"\aHistory\x12\x1a.keelson.v1.HistoryRequest\x1a\x1b.keelson.v1.HistoryResponse\x129\n" +
@@ -1806,26 +1828,28 @@ var file_keelson_v1_node_proto_goTypes = []any{
 	(*ResumeRequest)(nil),          // 25: keelson.v1.ResumeRequest
 	(*ResumeResponse)(nil),         // 26: keelson.v1.ResumeResponse
 	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
-	(*ApplyRequest)(nil),           // 28: keelson.v1.ApplyRequest
-	(*ConfirmRequest)(nil),         // 29: keelson.v1.ConfirmRequest
-	(*HistoryRequest)(nil),         // 30: keelson.v1.HistoryRequest
-	(*DiffRequest)(nil),            // 31: keelson.v1.DiffRequest
-	(*DrainRequest)(nil),           // 32: keelson.v1.DrainRequest
-	(*UncordonRequest)(nil),        // 33: keelson.v1.UncordonRequest
-	(*JoinRequest)(nil),            // 34: keelson.v1.JoinRequest
-	(*AdoptRequest)(nil),           // 35: keelson.v1.AdoptRequest
-	(*UndoAdoptionRequest)(nil),    // 36: keelson.v1.UndoAdoptionRequest
-	(*ResetRequest)(nil),           // 37: keelson.v1.ResetRequest
-	(*ApplyResponse)(nil),          // 38: keelson.v1.ApplyResponse
-	(*ConfirmResponse)(nil),        // 39: keelson.v1.ConfirmResponse
-	(*HistoryResponse)(nil),        // 40: keelson.v1.HistoryResponse
-	(*DiffResponse)(nil),           // 41: keelson.v1.DiffResponse
-	(*DrainResponse)(nil),          // 42: keelson.v1.DrainResponse
-	(*UncordonResponse)(nil),       // 43: keelson.v1.UncordonResponse
-	(*JoinResponse)(nil),           // 44: keelson.v1.JoinResponse
-	(*AdoptResponse)(nil),          // 45: keelson.v1.AdoptResponse
-	(*UndoAdoptionResponse)(nil),   // 46: keelson.v1.UndoAdoptionResponse
-	(*ResetResponse)(nil),          // 47: keelson.v1.ResetResponse
+	(*EventsRequest)(nil),          // 28: keelson.v1.EventsRequest
+	(*ApplyRequest)(nil),           // 29: keelson.v1.ApplyRequest
+	(*ConfirmRequest)(nil),         // 30: keelson.v1.ConfirmRequest
+	(*HistoryRequest)(nil),         // 31: keelson.v1.HistoryRequest
+	(*DiffRequest)(nil),            // 32: keelson.v1.DiffRequest
+	(*DrainRequest)(nil),           // 33: keelson.v1.DrainRequest
+	(*UncordonRequest)(nil),        // 34: keelson.v1.UncordonRequest
+	(*JoinRequest)(nil),            // 35: keelson.v1.JoinRequest
+	(*AdoptRequest)(nil),           // 36: keelson.v1.AdoptRequest
+	(*UndoAdoptionRequest)(nil),    // 37: keelson.v1.UndoAdoptionRequest
+	(*ResetRequest)(nil),           // 38: keelson.v1.ResetRequest
+	(*EventsResponse)(nil),         // 39: keelson.v1.EventsResponse
+	(*ApplyResponse)(nil),          // 40: keelson.v1.ApplyResponse
+	(*ConfirmResponse)(nil),        // 41: keelson.v1.ConfirmResponse
+	(*HistoryResponse)(nil),        // 42: keelson.v1.HistoryResponse
+	(*DiffResponse)(nil),           // 43: keelson.v1.DiffResponse
+	(*DrainResponse)(nil),          // 44: keelson.v1.DrainResponse
+	(*UncordonResponse)(nil),       // 45: keelson.v1.UncordonResponse
+	(*JoinResponse)(nil),           // 46: keelson.v1.JoinResponse
+	(*AdoptResponse)(nil),          // 47: keelson.v1.AdoptResponse
+	(*UndoAdoptionResponse)(nil),   // 48: keelson.v1.UndoAdoptionResponse
+	(*ResetResponse)(nil),          // 49: keelson.v1.ResetResponse
 }
 var file_keelson_v1_node_proto_depIdxs = []int32{
 	5,  // 0: keelson.v1.GraphResponse.controllers:type_name -> keelson.v1.Controller
@@ -1850,40 +1874,42 @@ var file_keelson_v1_node_proto_depIdxs = []int32{
 	13, // 19: keelson.v1.NodeService.CheckNode:input_type -> keelson.v1.CheckNodeRequest
 	16, // 20: keelson.v1.NodeService.Explain:input_type -> keelson.v1.ExplainRequest
 	19, // 21: keelson.v1.NodeService.Logs:input_type -> keelson.v1.LogsRequest
-	28, // 22: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
-	29, // 23: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
-	30, // 24: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
-	31, // 25: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
-	32, // 26: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
-	33, // 27: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
-	21, // 28: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
-	23, // 29: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
-	25, // 30: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
-	34, // 31: keelson.v1.NodeService.Join:input_type -> keelson.v1.JoinRequest
-	35, // 32: keelson.v1.NodeService.Adopt:input_type -> keelson.v1.AdoptRequest
-	36, // 33: keelson.v1.NodeService.UndoAdoption:input_type -> keelson.v1.UndoAdoptionRequest
-	37, // 34: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
-	2,  // 35: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
-	4,  // 36: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
-	7,  // 37: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
-	14, // 38: keelson.v1.NodeService.CheckNode:output_type -> keelson.v1.CheckNodeResponse
-	17, // 39: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
-	20, // 40: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
-	38, // 41: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
-	39, // 42: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
-	40, // 43: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
-	41, // 44: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
-	42, // 45: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
-	43, // 46: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
-	22, // 47: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
-	24, // 48: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
-	26, // 49: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
-	44, // 50: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
-	45, // 51: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
-	46, // 52: keelson.v1.NodeService.UndoAdoption:output_type -> keelson.v1.UndoAdoptionResponse
-	47, // 53: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
-	35, // [35:54] is the sub-list for method output_type
-	16, // [16:35] is the sub-list for method input_type
+	28, // 22: keelson.v1.NodeService.Events:input_type -> keelson.v1.EventsRequest
+	29, // 23: keelson.v1.NodeService.Apply:input_type -> keelson.v1.ApplyRequest
+	30, // 24: keelson.v1.NodeService.Confirm:input_type -> keelson.v1.ConfirmRequest
+	31, // 25: keelson.v1.NodeService.History:input_type -> keelson.v1.HistoryRequest
+	32, // 26: keelson.v1.NodeService.Diff:input_type -> keelson.v1.DiffRequest
+	33, // 27: keelson.v1.NodeService.Drain:input_type -> keelson.v1.DrainRequest
+	34, // 28: keelson.v1.NodeService.Uncordon:input_type -> keelson.v1.UncordonRequest
+	21, // 29: keelson.v1.NodeService.ControlService:input_type -> keelson.v1.ControlServiceRequest
+	23, // 30: keelson.v1.NodeService.Pause:input_type -> keelson.v1.PauseRequest
+	25, // 31: keelson.v1.NodeService.Resume:input_type -> keelson.v1.ResumeRequest
+	35, // 32: keelson.v1.NodeService.Join:input_type -> keelson.v1.JoinRequest
+	36, // 33: keelson.v1.NodeService.Adopt:input_type -> keelson.v1.AdoptRequest
+	37, // 34: keelson.v1.NodeService.UndoAdoption:input_type -> keelson.v1.UndoAdoptionRequest
+	38, // 35: keelson.v1.NodeService.Reset:input_type -> keelson.v1.ResetRequest
+	2,  // 36: keelson.v1.NodeService.Version:output_type -> keelson.v1.VersionResponse
+	4,  // 37: keelson.v1.NodeService.Graph:output_type -> keelson.v1.GraphResponse
+	7,  // 38: keelson.v1.NodeService.Status:output_type -> keelson.v1.StatusResponse
+	14, // 39: keelson.v1.NodeService.CheckNode:output_type -> keelson.v1.CheckNodeResponse
+	17, // 40: keelson.v1.NodeService.Explain:output_type -> keelson.v1.ExplainResponse
+	20, // 41: keelson.v1.NodeService.Logs:output_type -> keelson.v1.LogsResponse
+	39, // 42: keelson.v1.NodeService.Events:output_type -> keelson.v1.EventsResponse
+	40, // 43: keelson.v1.NodeService.Apply:output_type -> keelson.v1.ApplyResponse
+	41, // 44: keelson.v1.NodeService.Confirm:output_type -> keelson.v1.ConfirmResponse
+	42, // 45: keelson.v1.NodeService.History:output_type -> keelson.v1.HistoryResponse
+	43, // 46: keelson.v1.NodeService.Diff:output_type -> keelson.v1.DiffResponse
+	44, // 47: keelson.v1.NodeService.Drain:output_type -> keelson.v1.DrainResponse
+	45, // 48: keelson.v1.NodeService.Uncordon:output_type -> keelson.v1.UncordonResponse
+	22, // 49: keelson.v1.NodeService.ControlService:output_type -> keelson.v1.ControlServiceResponse
+	24, // 50: keelson.v1.NodeService.Pause:output_type -> keelson.v1.PauseResponse
+	26, // 51: keelson.v1.NodeService.Resume:output_type -> keelson.v1.ResumeResponse
+	46, // 52: keelson.v1.NodeService.Join:output_type -> keelson.v1.JoinResponse
+	47, // 53: keelson.v1.NodeService.Adopt:output_type -> keelson.v1.AdoptResponse
+	48, // 54: keelson.v1.NodeService.UndoAdoption:output_type -> keelson.v1.UndoAdoptionResponse
+	49, // 55: keelson.v1.NodeService.Reset:output_type -> keelson.v1.ResetResponse
+	36, // [36:56] is the sub-list for method output_type
+	16, // [16:36] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
 	16, // [16:16] is the sub-list for extension extendee
 	0,  // [0:16] is the sub-list for field type_name
@@ -1896,6 +1922,7 @@ func file_keelson_v1_node_proto_init() {
 	}
 	file_keelson_v1_change_proto_init()
 	file_keelson_v1_drain_proto_init()
+	file_keelson_v1_event_proto_init()
 	file_keelson_v1_member_proto_init()
 	file_keelson_v1_node_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}

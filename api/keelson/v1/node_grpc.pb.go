@@ -27,6 +27,7 @@ const (
 	NodeService_CheckNode_FullMethodName      = "/keelson.v1.NodeService/CheckNode"
 	NodeService_Explain_FullMethodName        = "/keelson.v1.NodeService/Explain"
 	NodeService_Logs_FullMethodName           = "/keelson.v1.NodeService/Logs"
+	NodeService_Events_FullMethodName         = "/keelson.v1.NodeService/Events"
 	NodeService_Apply_FullMethodName          = "/keelson.v1.NodeService/Apply"
 	NodeService_Confirm_FullMethodName        = "/keelson.v1.NodeService/Confirm"
 	NodeService_History_FullMethodName        = "/keelson.v1.NodeService/History"
@@ -62,6 +63,8 @@ type NodeServiceClient interface {
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogsResponse], error)
+	// Events streams the node's timeline, oldest first.
+	Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventsResponse], error)
 	// Apply changes the config, as one revision. The last message has the outcome, and those before
 	// it the progress. A client that disconnects early does not affect the outcome.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ApplyResponse], error)
@@ -169,9 +172,28 @@ func (c *nodeServiceClient) Logs(ctx context.Context, in *LogsRequest, opts ...g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type NodeService_LogsClient = grpc.ServerStreamingClient[LogsResponse]
 
+func (c *nodeServiceClient) Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[1], NodeService_Events_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[EventsRequest, EventsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_EventsClient = grpc.ServerStreamingClient[EventsResponse]
+
 func (c *nodeServiceClient) Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ApplyResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[1], NodeService_Apply_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[2], NodeService_Apply_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -220,7 +242,7 @@ func (c *nodeServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...g
 
 func (c *nodeServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[2], NodeService_Drain_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[3], NodeService_Drain_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -279,7 +301,7 @@ func (c *nodeServiceClient) Resume(ctx context.Context, in *ResumeRequest, opts 
 
 func (c *nodeServiceClient) Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JoinResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[3], NodeService_Join_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[4], NodeService_Join_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -298,7 +320,7 @@ type NodeService_JoinClient = grpc.ServerStreamingClient[JoinResponse]
 
 func (c *nodeServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AdoptResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[4], NodeService_Adopt_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[5], NodeService_Adopt_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -317,7 +339,7 @@ type NodeService_AdoptClient = grpc.ServerStreamingClient[AdoptResponse]
 
 func (c *nodeServiceClient) UndoAdoption(ctx context.Context, in *UndoAdoptionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndoAdoptionResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[5], NodeService_UndoAdoption_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[6], NodeService_UndoAdoption_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -336,7 +358,7 @@ type NodeService_UndoAdoptionClient = grpc.ServerStreamingClient[UndoAdoptionRes
 
 func (c *nodeServiceClient) Reset(ctx context.Context, in *ResetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResetResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[6], NodeService_Reset_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[7], NodeService_Reset_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -373,6 +395,8 @@ type NodeServiceServer interface {
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Logs streams the kubelet's output.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[LogsResponse]) error
+	// Events streams the node's timeline, oldest first.
+	Events(*EventsRequest, grpc.ServerStreamingServer[EventsResponse]) error
 	// Apply changes the config, as one revision. The last message has the outcome, and those before
 	// it the progress. A client that disconnects early does not affect the outcome.
 	Apply(*ApplyRequest, grpc.ServerStreamingServer[ApplyResponse]) error
@@ -428,6 +452,9 @@ func (UnimplementedNodeServiceServer) Explain(context.Context, *ExplainRequest) 
 }
 func (UnimplementedNodeServiceServer) Logs(*LogsRequest, grpc.ServerStreamingServer[LogsResponse]) error {
 	return status.Error(codes.Unimplemented, "method Logs not implemented")
+}
+func (UnimplementedNodeServiceServer) Events(*EventsRequest, grpc.ServerStreamingServer[EventsResponse]) error {
+	return status.Error(codes.Unimplemented, "method Events not implemented")
 }
 func (UnimplementedNodeServiceServer) Apply(*ApplyRequest, grpc.ServerStreamingServer[ApplyResponse]) error {
 	return status.Error(codes.Unimplemented, "method Apply not implemented")
@@ -589,6 +616,17 @@ func _NodeService_Logs_Handler(srv interface{}, stream grpc.ServerStream) error 
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type NodeService_LogsServer = grpc.ServerStreamingServer[LogsResponse]
+
+func _NodeService_Events_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(EventsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).Events(m, &grpc.GenericServerStream[EventsRequest, EventsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_EventsServer = grpc.ServerStreamingServer[EventsResponse]
 
 func _NodeService_Apply_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ApplyRequest)
@@ -842,6 +880,11 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Logs",
 			Handler:       _NodeService_Logs_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Events",
+			Handler:       _NodeService_Events_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -1,4 +1,4 @@
-// Package mask hides the secrets that can be recognized by their form alone.
+// Package mask hides secrets in free text: those that can be recognized by their form alone, and known values.
 package mask
 
 import (

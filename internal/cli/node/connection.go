@@ -29,7 +29,7 @@ func (c *Connection) AddFlags(flags *pflag.FlagSet) {
 	c.flags = flags
 
 	flags.StringVar(&c.socket, "socket", client.DefaultSocket, "the agent's Unix socket, for the commands on a node")
-	flags.StringSliceVar(&c.nodes, "node", nil, "connect to the agent at this `HOST[:PORT]` instead; get, status and version accept several")
+	flags.StringSliceVar(&c.nodes, "node", nil, "connect to the agent at this `HOST[:PORT]` instead; events, get, status and version accept several")
 	flags.StringVar(&c.configFile, "client-config", "",
 		"the `FILE` from keelson pki client; without --node, connect to the nodes that it lists (default for --node: $"+configVariable+", else ~/.config/keelson/client.yaml on Linux)")
 }

@@ -48,7 +48,7 @@ func checkHost(t *term.Term, c *Connection) *cobra.Command {
 			return errors.New("doctor checks the local host, which must be Linux; run it on the node, or give --node")
 		}
 
-		outcomes, err := hostOutcomes(command.Context(), t, c, *file)
+		outcomes, err := hostOutcomes(command.Context(), t, c, *file, configDir)
 		if err != nil {
 			return err
 		}
@@ -67,9 +67,9 @@ func checkHost(t *term.Term, c *Connection) *cobra.Command {
 	return command
 }
 
-func hostOutcomes(ctx context.Context, t *term.Term, c *Connection, file string) (outcomes []doctor.Outcome, _ error) {
+func hostOutcomes(ctx context.Context, t *term.Term, c *Connection, file, configDir string) (outcomes []doctor.Outcome, _ error) {
 	if !c.remote() {
-		target, err := chooseTarget(ctx, t, c, file)
+		target, err := chooseTarget(ctx, t, c, file, configDir)
 		if err != nil {
 			return nil, err
 		}
@@ -150,8 +150,8 @@ func printOutcomes(t *term.Term, format string, outcomes []doctor.Outcome) error
 
 // chooseTarget picks what to check the host against: the given config, else the agent's KubeletSpec,
 // else the config directory, else the defaults. It prints its choice, and why it fell back.
-func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file string) (doctor.Target, error) {
-	const configFile = configDir + "/config.yaml"
+func chooseTarget(ctx context.Context, t *term.Term, c *Connection, file, configDir string) (doctor.Target, error) {
+	configFile := configDir + "/config.yaml"
 
 	if file != "" {
 		target, err := planFile(ctx, t, file)

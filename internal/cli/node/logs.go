@@ -34,13 +34,11 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 	stateDir := command.Flags().String("state-dir", statedir.Default, "where to find the log if keelsond is not running")
 	format, showSecrets := term.AddFormat(command, term.Text, "raw"), term.AddShowSecrets(command)
 
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		query.ShowSecrets = *showSecrets
 
-		if *since < 0 {
-			return term.Usagef("--since counts back from now, so it cannot be negative")
-		} else if *since > 0 {
-			query.Since = time.Now().Add(-*since)
+		if query.Since, err = timeAgo(*since); err != nil {
+			return err
 		}
 
 		printed := false
@@ -55,7 +53,7 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 		}
 
 		ctx, file := command.Context(), kubeletlog.In(*stateDir)
-		err := c.with(ctx, func(agent *client.Client) error { return streamLog(ctx, agent, query, printLine) })
+		err = c.with(ctx, func(agent *client.Client) error { return streamLog(ctx, agent, query, printLine) })
 
 		if _, missing := os.Stat(string(file)); !errors.Is(err, errNotRunning) || missing != nil {
 			return err
@@ -71,6 +69,17 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 	}
 
 	return command
+}
+
+// timeAgo converts the value of --since. Zero means no limit.
+func timeAgo(age time.Duration) (since time.Time, _ error) {
+	if age < 0 {
+		return since, term.Usagef("--since counts back from now, so it cannot be negative")
+	} else if age > 0 {
+		since = time.Now().Add(-age)
+	}
+
+	return since, nil
 }
 
 func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query, printLine func(string) error) error {

@@ -29,6 +29,8 @@ func Commands(t *term.Term, c *Connection) []*cobra.Command {
 		get(t, c),
 		graph(t, c),
 		logs(t, c),
+		events(t, c),
+		support(t, c),
 		apply(t, c),
 		patch(t, c),
 		confirm(t, c),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
@@ -68,42 +67,11 @@ func (r *Redactor) Learn(source resource.Resource) {
 
 		plainText, hiddenText := hideSetting(value, path)
 		if plainText != hiddenText && plainText.Decode(&plain) == nil && hiddenText.Decode(&hidden) == nil {
-			secrets = append(secrets, hiddenIn(plain, hidden)...)
+			secrets = append(secrets, mask.HiddenIn(plain, hidden)...)
 		}
 
 		return ""
 	})
 
 	r.remember(secrets)
-}
-
-// hiddenIn returns the values that were masked, by comparing a document with its masked copy.
-func hiddenIn(plain, hidden any) (secrets []string) {
-	switch plain := plain.(type) {
-	case map[string]any:
-		others, _ := hidden.(map[string]any)
-
-		for key, item := range plain {
-			// An environment variable's name is masked in settings, but error messages need to show it.
-			if key != "name" {
-				secrets = append(secrets, hiddenIn(item, others[key])...)
-			}
-		}
-	case []any:
-		others, _ := hidden.([]any)
-
-		for i, item := range plain[:min(len(plain), len(others))] {
-			secrets = append(secrets, hiddenIn(item, others[i])...)
-		}
-	case string:
-		shown, _ := hidden.(string)
-		if kept := strings.Split(shown, mask.Hidden); shown != plain && len(kept) > 1 {
-			secret := strings.TrimSuffix(strings.TrimPrefix(plain, kept[0]), kept[len(kept)-1])
-
-			// A message may quote only the part after "Bearer ", "--password=" or "user:".
-			return []string{secret, secret[strings.LastIndexAny(strings.TrimRight(secret, "="), " =:")+1:]}
-		}
-	}
-
-	return secrets
 }

@@ -5,11 +5,8 @@
 package redact
 
 import (
-	"cmp"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -20,18 +17,12 @@ import (
 	"github.com/keelson-project/keelson/internal/base/mask"
 )
 
-const (
-	// minLength keeps a value such as "default" from being masked in every message.
-	minLength = 8
-	// maxValues bounds memory. Secrets of earlier revisions are kept, because logs and exit reasons still quote them.
-	maxValues = 512
-)
+// maxValues bounds memory. Secrets of earlier revisions are kept, because logs and exit reasons still quote them.
+const maxValues = 512
 
 // Redactor is safe for concurrent use. The zero value is ready to use.
 type Redactor struct {
-	mutex      sync.Mutex
-	values     []string // oldest first
-	replacer   atomic.Pointer[strings.Replacer]
+	known      mask.Known
 	generation atomic.Uint64
 }
 
@@ -39,44 +30,12 @@ type Redactor struct {
 func (r *Redactor) Generation() uint64 { return r.generation.Load() }
 
 func (r *Redactor) remember(secrets []string) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-
-	for _, secret := range secrets {
-		if len(secret) >= minLength {
-			r.values = append(slices.DeleteFunc(r.values, func(known string) bool { return known == secret }), secret)
-		}
-	}
-
-	r.values = slices.Delete(r.values, 0, max(len(r.values)-maxValues, 0))
-
-	var pairs []string
-
-	// Longest first, so that no secret is masked only in part. Logs escape a value once, and JSON logs twice.
-	for _, secret := range slices.SortedFunc(slices.Values(r.values), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-		for _, spelling := range slices.Compact([]string{quoted(quoted(secret)), quoted(secret), secret}) {
-			pairs = append(pairs, spelling, mask.Hidden)
-		}
-	}
-
-	r.replacer.Store(strings.NewReplacer(pairs...))
+	r.known.Add(secrets, maxValues)
 	r.generation.Add(1)
 }
 
-func quoted(text string) string {
-	text = strconv.Quote(text)
-
-	return text[1 : len(text)-1]
-}
-
 // Text masks the secrets in free text.
-func (r *Redactor) Text(text string) string {
-	if replacer := r.replacer.Load(); replacer != nil {
-		text = replacer.Replace(text)
-	}
-
-	return ByPattern(text)
-}
+func (r *Redactor) Text(text string) string { return ByPattern(r.known.Hide(text)) }
 
 // ByPattern masks only URL credentials and bootstrap tokens. Use it for text that may echo a
 // caller's input, where Text would confirm a guessed secret.

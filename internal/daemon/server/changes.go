@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/plan/planpb"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight/podimpact"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -152,6 +154,11 @@ func (n *nodeService) Confirm(ctx context.Context, _ *keelsonv1.ConfirmRequest) 
 	if last.Outcome != apply.Applied {
 		return nil, status.Error(codes.Aborted, last.Message)
 	}
+
+	author := callerOf(ctx).name
+	n.Timeline.Record(eventlog.Event{
+		Reason: eventlog.ConfigConfirmed, Author: author, Revision: last.Revision, Message: fmt.Sprintf("%s confirmed revision %d", author, last.Revision),
+	})
 
 	return &keelsonv1.ConfirmResponse{Revision: uint32(last.Revision)}, nil
 }

@@ -13,6 +13,7 @@ import (
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeapi/bootstrap"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/workflow/membership"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
@@ -61,7 +62,9 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 		JoinArgs: invitation, Author: callerOf(ctx).name, NodeName: name, Patches: layersOf(request.GetPatches()),
 		WaitReady: request.GetWaitReady(), PrepareHost: request.GetPrepareHost(),
 	}
+	order := n.recordOrder(ctx, eventlog.JoinRequested, "join")
 	joined := n.Member.Join(ctx, join, func(step, message string) { _ = stream.Send(&keelsonv1.JoinResponse{Step: step, Message: message}) })
+	order.finishWith(joined.Result)
 
 	return stream.Send(&keelsonv1.JoinResponse{
 		Outcome: outcomeOf(joined.Outcome), Message: joined.Message, Warnings: joined.Warnings, Nodename: joined.Nodename,
@@ -70,8 +73,14 @@ func (n *nodeService) Join(request *keelsonv1.JoinRequest, stream grpc.ServerStr
 }
 
 func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerStreamingServer[keelsonv1.AdoptResponse]) error {
+	var order order
+	if !request.GetDryRun() {
+		order = n.recordOrder(stream.Context(), eventlog.AdoptRequested, "adopt")
+	}
+
 	adopt := membership.AdoptRequest{Author: callerOf(stream.Context()).name, DryRun: request.GetDryRun(), PrepareHost: request.GetPrepareHost()}
 	adopted := n.Member.Adopt(stream.Context(), adopt, func(step, message string) { _ = stream.Send(&keelsonv1.AdoptResponse{Step: step, Message: message}) })
+	order.finishWith(adopted.Result)
 
 	response := &keelsonv1.AdoptResponse{
 		Outcome: outcomeOf(adopted.Outcome), Message: adopted.Message, Warnings: adopted.Warnings, Nodename: adopted.Nodename,
@@ -93,10 +102,16 @@ func (n *nodeService) Adopt(request *keelsonv1.AdoptRequest, stream grpc.ServerS
 }
 
 func (n *nodeService) UndoAdoption(request *keelsonv1.UndoAdoptionRequest, stream grpc.ServerStreamingServer[keelsonv1.UndoAdoptionResponse]) error {
+	var order order
+	if !request.GetDryRun() {
+		order = n.recordOrder(stream.Context(), eventlog.UndoAdoptionRequested, "adopt --undo")
+	}
+
 	result := n.Member.Undo(stream.Context(), request.GetDryRun(),
 		func(step, message string) {
 			_ = stream.Send(&keelsonv1.UndoAdoptionResponse{Step: step, Message: message})
 		})
+	order.finishWith(result.Result)
 
 	return stream.Send(&keelsonv1.UndoAdoptionResponse{
 		Outcome: outcomeOf(result.Outcome), Message: result.Message, Warnings: result.Warnings, Nodename: result.Nodename,
@@ -110,8 +125,10 @@ func (n *nodeService) Reset(request *keelsonv1.ResetRequest, stream grpc.ServerS
 		return err
 	}
 
+	order := n.recordOrder(stream.Context(), eventlog.ResetRequested, map[bool]string{false: "reset", true: "reset --force"}[request.GetForce()])
 	result := n.Member.Reset(stream.Context(), membership.ResetRequest{Force: request.GetForce(), DrainTimeout: timeout},
 		func(step, message string) { _ = stream.Send(&keelsonv1.ResetResponse{Step: step, Message: message}) })
+	order.finishWith(result.Result)
 
 	return stream.Send(&keelsonv1.ResetResponse{
 		Outcome: outcomeOf(result.Outcome), Message: result.Message, Warnings: result.Warnings, Nodename: result.Nodename,

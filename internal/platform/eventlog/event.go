@@ -5,6 +5,10 @@ package eventlog
 import (
 	"encoding/json"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
 )
 
 // Event is one entry of the timeline.
@@ -32,6 +36,14 @@ const (
 	Normal  Severity = "Normal"
 	Warning Severity = "Warning"
 )
+
+// Proto returns the event as the API serves it.
+func (e Event) Proto() *keelsonv1.EventsResponse {
+	return &keelsonv1.EventsResponse{
+		Sequence: uint32(e.Sequence), Time: timestamppb.New(e.Time), Severity: string(e.Severity), Reason: string(e.Reason),
+		Message: e.Message, Author: e.Author, Revision: uint32(e.Revision),
+	}
+}
 
 // line returns the event as it is stored.
 func (e Event) line() []byte {

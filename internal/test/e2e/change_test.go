@@ -47,7 +47,7 @@ func (n *node) wrapper(name, instead string) string {
 }
 
 func (n *node) checksums(dirs string) string {
-	return n.sh("find %s -type f ! -path '*/logs/*' | sort | xargs sha256sum", dirs)
+	return n.sh("find %s -type f ! -path '*/logs/*' ! -name events.jsonl | sort | xargs sha256sum", dirs)
 }
 
 // busyPods runs a pod that requests half a CPU and one that selects on rack=a, and returns a

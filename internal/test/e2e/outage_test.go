@@ -57,6 +57,7 @@ func TestOutagesOfTheAPIServer(t *testing.T) {
 	n.staleIs(false)
 	n.repairs()
 	n.announced("KubeletRestarted")
+	assert.Regexp(t, `(?s)APIServerUnreachable[^\n]*198.51.100.1:6443.*APIServerReachable`, n.sh("keelson events"))
 
 	t.Log("It follows the kubelet through a rotation of its certificate, and closes the old connection")
 

@@ -110,7 +110,7 @@ func (p *powerCuts) cutAfter(skipped string, next int, straceOptions string) (wh
 	_, err = fmt.Sscan(out, &where.step, &where.file, &where.committed)
 	require.NoError(p.t, err, out)
 
-	lost = p.sh("find /etc/keelson /etc/kubernetes /var/lib/keelson -name logs -prune -o -type f -empty ! -name '.*' ! -name lock -print")
+	lost = p.sh("find /etc/keelson /etc/kubernetes /var/lib/keelson -name logs -prune -o -type f -empty ! -name '.*' ! -name lock ! -name events.jsonl -print")
 
 	if where.step == acknowledged {
 		lost += p.sh("grep -L ': %d' /etc/keelson/patches/[ab].yaml || true", next)

@@ -27,6 +27,7 @@ import (
 	"github.com/keelson-project/keelson/internal/controllers/kubelet"
 	"github.com/keelson-project/keelson/internal/controllers/pipeline"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/hostprep"
 	"github.com/keelson-project/keelson/internal/service"
 	"github.com/keelson-project/keelson/internal/service/files"
@@ -48,6 +49,8 @@ type node struct {
 	settings   *hostprep.Host
 	loop       *apply.Loop
 	supervisor *service.Supervisor
+	// timeline outlasts the agents, and is never written to the disk.
+	timeline *eventlog.Log
 	// kill stops the loop at once; the cleanups stop the rest.
 	kill     func()
 	dead     func() bool
@@ -63,7 +66,7 @@ type cleaner struct {
 func (c cleaner) Cleanup(f func()) { c.n.cleanups = append(c.n.cleanups, f) }
 
 func newNode(tb testing.TB) *node {
-	n := &node{machine: newMachine(tb), root: tb.TempDir(), system: fakehost.New(tb)}
+	n := &node{machine: newMachine(tb), root: tb.TempDir(), system: fakehost.New(tb), timeline: eventlog.Open(tb.TempDir(), strings.Clone)}
 	tb.Cleanup(n.stop)
 
 	return n
@@ -80,7 +83,7 @@ func (n *node) stop() {
 func (n *node) newSupervisor() {
 	var err error
 
-	n.supervisor, err = service.New(service.Deps{Runner: n.machine, Probes: n.machine, Files: files.Tree{Root: n.root}, StateDir: n.stateDir})
+	n.supervisor, err = service.New(service.Deps{Runner: n.machine, Probes: n.machine, Files: files.Tree{Root: n.root}, StateDir: n.stateDir, Timeline: n.timeline})
 	require.NoError(n.tb, err)
 
 	n.settings = n.system.Agent(n.stateDir)
@@ -93,6 +96,7 @@ func (n *node) runLoop(st state.State) {
 		Disk: n.machine, Host: n.machine, HostChecker: n.machine, NodeChecker: n.machine, Kubelets: n.machine, Cluster: n.machine, ProbeRegistry: n.probeRegistry,
 		HostSettings: n.settings, Redact: strings.NewReplacer("hunter2", "***").Replace,
 	})
+	loop.RecordTo(n.timeline)
 	n.loop, n.kill, n.dead = loop, cancel, func() bool { return ctx.Err() != nil }
 
 	var running sync.WaitGroup
