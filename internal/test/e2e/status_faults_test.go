@@ -66,7 +66,7 @@ func diskFaults() []nodeFault {
 		reason: reason.DiskFull, says: "/var/lib/kubelet has less than 10% of its space free", remedy: "fix: free up space there",
 		follow: does("rm /var/lib/kubelet/filler"),
 	}, {
-		name: "no inodes", inCI: true, when: afterAChange,
+		name: "no inodes", when: afterAChange,
 		plant:  shell("mkdir /var/lib/kubelet/many; touch /var/lib/kubelet/many/{1..2000} 2> /dev/null || true"),
 		reason: reason.InodesExhausted, says: "/var/lib/kubelet has less than 5% of its inodes free", remedy: "fix: free up inodes there",
 		follow: does("rm -r /var/lib/kubelet/many"),
