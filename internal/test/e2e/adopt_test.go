@@ -149,7 +149,9 @@ func undoAndAdoptAgain(n *node, name string) {
 
 	// The test is the cloud provider, and gives the Node only an external address.
 	n.sh("sed -i s/--node-ip=198.51.100.200/--cloud-provider=external/ /etc/default/kubelet")
+	n.prints("kubectl --kubeconfig /etc/kubernetes/kubelet.conf get -o yaml node "+name, "type: KeelsonHealthy")
 	assert.Contains(t, n.sh("keelson adopt --undo"), "kubelet.service runs the Node "+name)
+	assert.NotContains(t, show(".status.conditions[*].type"), "KeelsonHealthy")
 	n.onlyKubeadmsKubeletRuns()
 	assert.Equal(t, "enabled", n.sh("systemctl is-enabled kubelet"))
 	assert.Equal(t, "kubelet.conf\nmanifests\npki", n.sh("ls /etc/kubernetes"))

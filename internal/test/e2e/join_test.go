@@ -104,10 +104,12 @@ func resetAndJoinAgain(t *testing.T, n *node, line string) {
 	assert.Contains(t, n.sh("keelson reset 2>&1 || echo exit $?"), "give --yes")
 	assert.Contains(t, n.fails("echo n | script -qec 'keelson reset' /dev/null"), "not confirmed")
 	require.Len(t, n.kubelets(), 1)
+	n.reports("Healthy")
 
 	out := n.sh("echo y | script -qec 'keelson reset' /dev/null")
 	assert.Contains(t, out, "This removes joiner from its cluster")
 	assert.Contains(t, out, "kubectl delete node joiner")
+	assert.Zero(t, n.condition())
 
 	_, err := n.rig.Cluster.Core().Pods("default").Get(n.ctx(), n.Name, metav1.GetOptions{})
 	require.ErrorContains(t, err, "not found", "the drain has evicted it")

@@ -69,6 +69,8 @@ type testNode struct {
 	// reply, if set, is the apply loop's only event. Nothing is applied.
 	reply *apply.Event
 
+	conditionRemoved bool
+
 	active      *machineconfig.Config
 	last        *launch.Launch
 	lastErr     error
@@ -222,6 +224,14 @@ func (n *testNode) Send(_ context.Context, command service.Command) error {
 func (n *testNode) Drain(ctx context.Context, _ time.Duration, _ func(string)) error {
 	return cmp.Or(ctx.Err(), n.call("drain"))
 }
+
+func (n *testNode) RemoveCondition(context.Context) error {
+	n.conditionRemoved = true
+
+	return nil
+}
+
+func (n *testNode) RestoreCondition() { n.conditionRemoved = false }
 
 func (n *testNode) systemctl(_ context.Context, args ...string) (string, error) {
 	if args[0] == "show" {

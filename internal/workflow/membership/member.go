@@ -152,7 +152,7 @@ type Deps struct {
 	HostSettings HostSettings
 	Changes      ApplyLoop
 	Supervisor   Supervisor
-	Cluster      Drainer
+	Cluster      Cluster
 	Logger       *zap.Logger
 	// ClearOnReset lists the resource kinds that a reset deletes, inputs before the outputs made from them.
 	ClearOnReset []resource.Kind
@@ -181,9 +181,11 @@ type Supervisor interface {
 	Send(context.Context, service.Command) error
 }
 
-// Drainer is implemented by nodeclient.Cluster.
-type Drainer interface {
+// Cluster is implemented by nodeclient.Cluster.
+type Cluster interface {
 	Drain(ctx context.Context, timeout time.Duration, progress func(string)) error
+	RemoveCondition(context.Context) error
+	RestoreCondition()
 }
 
 // readConfig reads the config directory. The base config, if there is one, is the first file.

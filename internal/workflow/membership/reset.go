@@ -217,6 +217,8 @@ func (s *shared) backupsNamed(backup string) (found []string) {
 // an interrupted clear can be detected and repeated.
 func (s *shared) clear(ctx context.Context, result *Result, backup, patches string, before, whileStopped func() error) error {
 	return s.Changes.Clear(ctx, filepath.Join(s.StateDir, backup), before, func() error {
+		s.removeCondition(ctx, result)
+
 		// The base goes first: after a crash, the agent would run it without its patches.
 		if err := fsutil.MoveToBackup(filepath.Join(s.ConfigDir, backup), s.dir.Base(), patches); err != nil {
 			return err
@@ -233,6 +235,13 @@ func (s *shared) clear(ctx context.Context, result *Result, backup, patches stri
 
 		return s.Supervisor.Send(ctx, service.Forget)
 	})
+}
+
+// removeCondition only warns: a node must be able to leave a cluster that it cannot reach.
+func (s *shared) removeCondition(ctx context.Context, result *Result) {
+	if err := s.Cluster.RemoveCondition(ctx); err != nil {
+		result.warn(err.Error())
+	}
 }
 
 func (s *shared) stopKubelet(ctx context.Context) error {

@@ -34,6 +34,7 @@ func (n *testNode) assertReset(result ResetResult) {
 	assert.Equal(n.t, apply.Applied, result.Outcome, result.Message)
 	assert.Empty(n.t, n.configFiles())
 	assert.False(n.t, n.hasIdentity())
+	assert.True(n.t, n.conditionRemoved)
 	assert.Empty(n.t, ensure.Value(n.State.List(n.t.Context(), n.ClearOnReset[0])).Items)
 }
 

@@ -107,6 +107,9 @@ func (u *undoer) try(ctx context.Context) error {
 
 	u.Outcome = apply.Pending
 
+	// The condition would report the stopped kubelet, and an agent that resumes the undo may have no connection to remove it.
+	u.removeCondition(ctx, &u.Result)
+
 	failure := u.switchToUnit(ctx)
 	if failure == nil {
 		return nil
@@ -206,6 +209,7 @@ func (u *undoer) nodeFault(ctx context.Context, client bootstrap.Client, since t
 // takeBack may be repeated after any step.
 func (u *undoer) takeBack(ctx context.Context) error {
 	u.progress("rollback", "masking "+systemd.Kubelet+" and starting Keelson's kubelet again")
+	u.Cluster.RestoreCondition()
 
 	if err := u.Unit.StopAndMask(ctx); err != nil {
 		return err

@@ -55,6 +55,7 @@ func (n *testNode) undo(dryRun bool) UndoResult {
 func (n *testNode) assertOwner(keelson bool) {
 	n.t.Helper()
 	assert.Equal(n.t, !keelson, n.unitRunning)
+	assert.Equal(n.t, !keelson, n.conditionRemoved)
 	assert.Equal(n.t, keelson, n.Unit.Masked())
 	assert.Equal(n.t, keelson, nodestate.Read(n.t.Context(), n.State).Service.PID != 0)
 	assert.Equal(n.t, keelson, len(n.configFiles()) > 0)
