@@ -37,7 +37,7 @@ func costsOf(t transition) []Cost {
 		{"new-node", t.newNode()},
 		{"registration", t.registration()},
 		{"pods-restart", t.podsRestart()},
-		{"version", choose(t.from.Release != t.to.Release, "changes the kubelet's version, which recreates static pods", "")},
+		{"version", choose(t.from.Release != t.to.Release, "switches to another kubelet version, which recreates static pods", "")},
 		{"cpu-manager-state", t.cpuState()},
 		{"cpus-stay-pinned", choose(t.from.Get("cpuManagerPolicy").Text() == "static" && t.differs("cpuManagerPolicy"),
 			"leaves running containers pinned to their CPUs until they are recreated", "")},
