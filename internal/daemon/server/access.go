@@ -40,6 +40,7 @@ var rules = sync.OnceValue(func() map[string]rule {
 		keelsonv1.NodeService_Graph_FullMethodName:   reads(pki.Reader),
 		keelsonv1.NodeService_Explain_FullMethodName: reads(pki.Reader),
 		keelsonv1.NodeService_History_FullMethodName: reads(pki.Reader),
+		keelsonv1.NodeService_Events_FullMethodName:  reads(pki.Reader),
 
 		keelsonv1.NodeService_Logs_FullMethodName:           reads(pki.Operator),
 		keelsonv1.NodeService_CheckNode_FullMethodName:      mutates(pki.Operator),

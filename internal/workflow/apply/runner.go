@@ -37,6 +37,7 @@ func (r *changeRunner) start(ctx context.Context, c *change) {
 
 	if err := r.admit(c); err != nil {
 		r.Logger.Warn("a change was refused: " + err.Error())
+		r.report.recordRequest(c, Refused, err.Error())
 		r.activator.activateDeferred(ctx, false)
 		r.report.status(ctx)
 		c.respond(Event{Outcome: Refused, Message: err.Error(), Busy: true}, r.store.Active())
@@ -279,6 +280,7 @@ func (r *changeRunner) confirmOrCancel(ctx context.Context, c *change) {
 		r.Logger.Warn("skipped a reload of the config directory: " + event.Message)
 	}
 
+	r.report.recordRequest(c, event.Outcome, event.Message)
 	r.report.status(ctx)
 	c.respond(event, r.store.Active())
 }
