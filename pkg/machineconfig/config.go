@@ -3,7 +3,7 @@
 //
 // Load works in four steps:
 //
-//  1. Parse each layer into a tree (text.go, parse.go, limits.go).
+//  1. Parse each layer into a tree (text.go, parse.go, limits.go), a large one in pieces (pieces.go).
 //  2. Merge the trees in order (merge.go, jsonpatch.go, kubeletconfiguration.go).
 //  3. Check keys and types (check.go) against the list of settings (settings.go).
 //  4. Decode the values into a Config (decode.go, values.go).
@@ -15,8 +15,6 @@ package machineconfig
 
 import (
 	"net/netip"
-
-	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/resources/k8s"
 )
@@ -33,7 +31,7 @@ type Config struct {
 	// HostSettings are empty unless Host.PrepareHost is set.
 	HostSettings HostSettings
 
-	view view
+	tree *tree
 }
 
 // Kubelet holds the settings for the kubelet itself.
@@ -95,41 +93,72 @@ type StaticPod struct {
 // config is nil if a layer could not be applied. After any other error, the config lacks the invalid settings, and must
 // be used only to find more problems.
 func Load(base Layer, patches ...Layer) (*Config, Problems) {
-	r := &reporter{}
-	if !checkPatchCount(r, len(patches), base.Name) {
+	if r := new(reporter); !checkPatchCount(r, len(patches), base.Name) {
 		return nil, r.problems
 	}
 
-	s := patcher{reporter: r, parser: parser{reporter: r}, documents: &node{kind: kindMap}, fields: map[Position]path{}}
-	s.apply(base, true)
+	layers := append([]Layer{base}, patches...)
 
-	for _, patch := range patches {
-		if s.parser.total.exceededLimit() == "" {
-			s.apply(patch, false)
+	config, problems := load(func(p *patcher) {
+		for i, layer := range layers {
+			if p.parser.total.exceededLimit() == "" {
+				p.apply(layer, i == 0)
+			}
 		}
-	}
+	})
+	problems.Sort(layers)
 
+	return config, problems
+}
+
+// LoadMerged loads what Config.YAML has returned. Unlike a file, that may be larger than 4 MiB.
+func LoadMerged(text string) (*Config, Problems) {
+	config, problems := load(func(p *patcher) {
+		if documents, ok := p.parser.parseText("machineconfig", text); ok {
+			p.applyDocuments(documents, true)
+		}
+	})
+	problems.Sort(nil)
+
+	return config, problems
+}
+
+func load(applyLayers func(*patcher)) (*Config, Problems) {
 	var config *Config
 
-	if r.errors == 0 {
-		(&checker{reporter: r}).checkDocuments(s.documents)
-		config = decoder{r, newView(r, s.documents)}.config()
+	p, merged := mergeAndCheck(applyLayers)
+	if merged != nil {
+		config = decoder{p.reporter, *merged}.config()
+		config.tree = newTree(merged, p.parser.total.nodes, applyLayers)
 	}
 
-	for _, file := range s.foreign {
-		if r.reportForeign(file) {
+	for _, file := range p.foreign {
+		if p.reportForeign(file) {
 			config = nil
 		}
 	}
 
-	s.renameFields()
-	r.dropRedundant()
-	r.problems.Sort(append([]Layer{base}, patches...))
+	p.renameFields()
+	p.dropRedundant()
 
-	return config, r.problems
+	return config, p.problems
+}
+
+// mergeAndCheck returns no view if a layer could not be applied.
+func mergeAndCheck(applyLayers func(*patcher)) (*patcher, *view) {
+	r := &reporter{}
+	p := &patcher{reporter: r, parser: parser{reporter: r}, documents: &node{kind: kindMap}, fields: map[Position]path{}}
+
+	if applyLayers(p); r.errors > 0 {
+		return p, nil
+	}
+
+	(&checker{reporter: r}).checkDocuments(p.documents)
+
+	return p, new(newView(r, p.documents))
 }
 
 // YAML returns the merged config, including its secrets. Loading it gives the same settings.
 func (c *Config) YAML() ([]byte, error) {
-	return emit(xslices.Filter(c.view.documents.children, func(document *node) bool { return document.kind != kindNull }))
+	return emit(c.tree.get().documents.present())
 }

@@ -25,7 +25,7 @@ func (l Layer) Documents() ([]k8s.Document, Problems) {
 	documents := make([]k8s.Document, len(roots))
 	for i, root := range roots {
 		omitNulls(root)
-		documents[i] = toDocument(root.plainData())
+		documents[i] = root.json()
 	}
 
 	return documents, p.problems
@@ -34,7 +34,7 @@ func (l Layer) Documents() ([]k8s.Document, Problems) {
 func omitNulls(n *node) {
 	n.invalid = n.kind == kindNull
 
-	for _, child := range n.children {
+	for _, child := range n.children() {
 		omitNulls(child)
 	}
 }

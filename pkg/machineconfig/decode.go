@@ -19,7 +19,7 @@ type decoder struct {
 }
 
 func (d decoder) config() *Config {
-	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: decodeHost(d), StaticPods: d.staticPods(), Checks: d.checks(), view: d.view}
+	config := &Config{Kubelet: d.kubelet(), Node: d.node(), Cluster: d.cluster(), Host: decodeHost(d), StaticPods: d.staticPods(), Checks: d.checks()}
 	config.HostSettings = d.hostSettings()
 
 	if image := d.at("machine.kubelet.image"); config.Host.KubeletBinary != "" && config.Kubelet.Image != "" {
@@ -33,7 +33,7 @@ func (d decoder) kubelet() Kubelet {
 	k := Kubelet{
 		Image:                               parseValue(d, d.at("machine.kubelet.image"), parseImage),
 		ClusterDNS:                          xslices.Map(parseValues(d, d.at("machine.kubelet.clusterDNS").items(), parseAddress), netip.Addr.String),
-		ExtraArgs:                           xslices.ToMap(d.at("machine.kubelet.extraArgs").items(), decodeArg),
+		ExtraArgs:                           mapOfEntries(d.at("machine.kubelet.extraArgs"), decodeArg),
 		ExtraConfig:                         d.at("machine.kubelet.extraConfig").document(),
 		ExtraMounts:                         xslices.Map(d.at("machine.kubelet.extraMounts").items(), d.mount),
 		CredentialProviderConfig:            d.at("machine.kubelet.credentialProviderConfig").document(),
@@ -49,12 +49,12 @@ func (d decoder) kubelet() Kubelet {
 	return k
 }
 
-func decodeArg(arg setting) (name string, values []string) {
+func decodeArg(arg setting) []string {
 	if arg.isScalar() {
-		return arg.key, []string{arg.text}
+		return []string{arg.text}
 	}
 
-	return arg.key, arg.texts()
+	return arg.texts()
 }
 
 func (d decoder) mount(mount setting) k8s.Mount {
@@ -77,7 +77,7 @@ func decodeIDMapping(item setting) (m k8s.IDMapping) {
 }
 
 func (d decoder) node() Node {
-	keyAndText := func(s setting) (string, string) { return s.key, s.text }
+	textOf := func(s setting) string { return s.text }
 	n := Node{
 		ControlPlane:     slices.Contains([]string{"controlplane", "init"}, d.at("machine.type").value()),
 		Hostname:         d.at("machine.network.hostname").value(),
@@ -85,17 +85,17 @@ func (d decoder) node() Node {
 		SkipRegistration: d.isOn("machine.kubelet.skipNodeRegistration"),
 		ValidSubnets:     parseValues(d, d.at("machine.kubelet.nodeIP.validSubnets").items(), parseSubnetFilter),
 		VIPs:             d.vips(),
-		Labels:           xslices.ToMap(d.at("machine.nodeLabels").items(), keyAndText),
-		Annotations:      xslices.ToMap(d.at("machine.nodeAnnotations").items(), keyAndText),
+		Labels:           mapOfEntries(d.at("machine.nodeLabels"), textOf),
+		Annotations:      mapOfEntries(d.at("machine.nodeAnnotations"), textOf),
 	}
 
-	for _, annotation := range d.at("machine.nodeAnnotations").items() {
+	for annotation := range d.at("machine.nodeAnnotations").each {
 		if len(validation.IsQualifiedName(strings.ToLower(annotation.key))) > 0 {
 			d.fail(codeBadValue, annotation.keyAt.position(), annotation.keyPath, "this is not a valid annotation key", "write a name such as example.com/rack")
 		}
 	}
 
-	for _, taint := range d.at("machine.nodeTaints").items() {
+	for taint := range d.at("machine.nodeTaints").each {
 		value, effect, both := strings.Cut(taint.value(), ":")
 		if !both {
 			value, effect = "", value
@@ -243,5 +243,5 @@ func (s setting) document() k8s.Document {
 		return ""
 	}
 
-	return toDocument(s.plainData())
+	return s.json()
 }

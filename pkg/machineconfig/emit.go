@@ -1,80 +1,104 @@
 package machineconfig
 
 import (
-	"encoding/json"
-	"math"
-	"strconv"
+	"bytes"
 	"strings"
 
-	"github.com/siderolabs/gen/xslices"
 	"go.yaml.in/yaml/v4"
-
-	"github.com/keelson-project/keelson/resources/k8s"
 )
 
-// plainData returns the value as maps, slices and scalars, without invalid entries.
-func (n *node) plainData() any {
-	switch n.kind {
-	case kindMap:
-		entries := map[string]any{}
+// batchNodes is how many values the YAML library is given at once. It needs about 2 KiB for each until it is done.
+const batchNodes = 500
 
-		for _, child := range n.all() {
-			if !child.invalid {
-				entries[child.key] = child.plainData()
-			}
+func emit(documents []*node) ([]byte, error) { return emitInBatches(documents, batchNodes) }
+
+// emitInBatches returns the same text for any size of batch.
+func emitInBatches(documents []*node, size int) ([]byte, error) {
+	e := emitter{size: size}
+
+	for i, document := range documents {
+		if i > 0 {
+			e.text = append(e.text, "---\n"...)
 		}
 
-		return entries
-	case kindList:
-		items := []any{}
-		for _, child := range n.all() {
-			items = append(items, child.plainData())
+		if e.isLarge(document) {
+			e.collection(document, "")
+		} else {
+			e.write(e.dump(toYAML(document)), "")
 		}
-
-		return items
-	case kindBool:
-		value, _ := n.boolean()
-
-		return value
-	case kindNumber:
-		return jsonNumber(n.text)
-	default:
-		return n.text
 	}
+
+	return e.text, e.err
 }
 
-// jsonNumber keeps a number as written if that is valid JSON. A number that JSON cannot represent stays a string.
-func jsonNumber(text string) any {
-	if _, err := json.Marshal(json.Number(text)); err == nil && text != "" {
-		return json.Number(text)
+type emitter struct {
+	size int
+	text []byte
+	err  error
+}
+
+func (e *emitter) isLarge(n *node) bool { return !n.isEmpty() && sizeOf(n).nodes > e.size }
+
+// collection writes a list or map whose first entry goes where the text ends.
+func (e *emitter) collection(n *node, indent string) {
+	var (
+		batch []*node
+		nodes int
+	)
+
+	flush := func() {
+		if len(batch) > 0 {
+			e.write(e.dump(toYAML(n.with(batch...))), indent)
+		}
+
+		batch, nodes = nil, 0
 	}
 
-	digits := strings.ReplaceAll(text, "_", "")
+	for _, child := range n.all() {
+		if !e.isLarge(child) {
+			if batch, nodes = append(batch, child), nodes+sizeOf(child).nodes; nodes >= e.size {
+				flush()
+			}
 
-	if integer, err := strconv.ParseInt(digits, 0, 64); err == nil {
-		return integer
+			continue
+		}
+
+		flush()
+
+		// The library shows what goes before the child's first entry, and so how far its entries are indented.
+		sample := child.with(&node{kind: kindText, key: "x", text: "x"})
+		head := bytes.TrimSuffix(e.dump(toYAML(n.with(sample))), e.dump(toYAML(sample)))
+
+		e.write(head, indent)
+		e.collection(child, indent+strings.Repeat(" ", len(head)-bytes.LastIndexByte(head, '\n')-1))
 	}
 
-	if decimal, err := strconv.ParseFloat(digits, 64); err == nil && !math.IsInf(decimal, 0) && !math.IsNaN(decimal) {
-		return decimal
+	flush()
+}
+
+// with returns a list or map like n, with other children.
+func (n *node) with(children ...*node) *node {
+	return &node{kind: n.kind, key: n.key, optional: &links{children: children}}
+}
+
+func (e *emitter) dump(y *yaml.Node) []byte {
+	text, err := yaml.Dump(y, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+	if err != nil {
+		e.err = err
 	}
 
 	return text
 }
 
-func toDocument(data any) k8s.Document {
-	document, _ := k8s.NewDocument(data) // plainData is always valid JSON
+// write indents each line that it starts, unless that is empty.
+func (e *emitter) write(text []byte, indent string) {
+	for line := range bytes.Lines(text) {
+		if line[0] != '\n' && bytes.HasSuffix(e.text, []byte("\n")) {
+			e.text = append(e.text, indent...)
+		}
 
-	return document
-}
-
-func emit(documents []*node) ([]byte, error) {
-	if len(documents) == 0 {
-		return nil, nil
+		e.text = append(e.text, line...)
 	}
-
-	return yaml.Dump(xslices.Map(documents, toYAML),
-		yaml.WithAllDocuments(), yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 
 func toYAML(n *node) *yaml.Node {

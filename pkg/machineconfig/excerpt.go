@@ -134,7 +134,7 @@ func spansOf(documents []*node, suspect suspects) []span {
 			spans = append(spans, span{n.at, unknown && mayBeSecret(n) || maskedText(n, at) != n.text})
 		}
 
-		for _, child := range n.children {
+		for _, child := range n.children() {
 			visit(child, at.with(child.key), unknown)
 		}
 	}
@@ -146,7 +146,7 @@ func spansOf(documents []*node, suspect suspects) []span {
 			continue
 		}
 
-		for _, operation := range document.children {
+		for _, operation := range document.children() {
 			visitOperation(operation, suspect, visit)
 		}
 	}
@@ -164,7 +164,7 @@ func spansOf(documents []*node, suspect suspects) []span {
 func visitOperation(operation *node, suspect suspects, visit func(n *node, at path, unknown bool)) {
 	pointer := operation.get("path")
 
-	for _, member := range operation.children {
+	for _, member := range operation.children() {
 		switch {
 		case member.key == "value" && pointer != nil:
 			visit(member, strings.Split(pointer.value(), "/"), suspect.includes(pointer))

@@ -54,7 +54,7 @@ func decodeEach[T any](d decoder, entries []setting, decode func(setting) T) (va
 }
 
 func (n *node) hasInvalid() bool {
-	return n.invalid || slices.ContainsFunc(n.children, (*node).hasInvalid)
+	return n.invalid || slices.ContainsFunc(n.children(), (*node).hasInvalid)
 }
 
 func (s HostSetting) name() string    { return s.Name }

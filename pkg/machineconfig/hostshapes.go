@@ -87,7 +87,7 @@ func (c *checker) skip(n *node, at path) {
 func (n *node) placesWithValues() (places []Position) {
 	heads := map[*string]Position{}
 
-	for version := n; version != nil; version = version.merged {
+	for version := n; version != nil; version = version.links().merged {
 		if version.keyAt.file != nil {
 			heads[version.at.file] = version.keyAt.position()
 		} else {
@@ -97,11 +97,13 @@ func (n *node) placesWithValues() (places []Position) {
 
 	seen := map[*string]bool{}
 
-	for _, value := range n.values() {
+	n.values(func(value *node) bool {
 		if file := value.at.file; !seen[file] {
 			seen[file], places = true, append(places, cmp.Or(heads[file], value.position()))
 		}
-	}
+
+		return true
+	})
 
 	return places
 }
@@ -118,19 +120,20 @@ func unsupportedRemedy(name string) string {
 	}
 }
 
-// values returns the non-empty scalars at any depth, other than a document's apiVersion and kind.
-func (n *node) values() (values []*node) {
+// values yields the non-empty scalars at any depth, other than a document's apiVersion and kind. It returns false once
+// yield has.
+func (n *node) values(yield func(*node) bool) bool {
 	if n.isScalar() && n.text != "" {
-		return []*node{n}
+		return yield(n)
 	}
 
 	for _, child := range n.all() {
-		if child.key != "apiVersion" && child.key != "kind" {
-			values = append(values, child.values()...)
+		if child.key != "apiVersion" && child.key != "kind" && !child.values(yield) {
+			return false
 		}
 	}
 
-	return values
+	return true
 }
 
-func (n *node) hasValue() bool { return len(n.values()) > 0 }
+func (n *node) hasValue() bool { return !n.values(func(*node) bool { return false }) }

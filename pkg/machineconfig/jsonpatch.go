@@ -53,7 +53,7 @@ func (p *patcher) applyOperation(operation *node) *patchFailure {
 		target.remove()
 	case value == nil:
 		return &patchFailure{name + ` needs a "value"`, "add one"}
-	case name == "test" && toDocument(target.value().plainData()) != toDocument(value.plainData()):
+	case name == "test" && target.value().json() != value.json():
 		return &patchFailure{fmt.Sprintf("the test of %s failed", target), "the config has another value there"}
 	case name != "test":
 		return p.place(value, target, name == "replace")
@@ -72,7 +72,7 @@ func (p *patcher) transfer(operation *node, target pointer, move bool) *patchFai
 		return source.absent()
 	}
 
-	value := new(*source.value()) // the removal below changes the node in place
+	value := source.value()
 
 	if move {
 		if len(target.keys) > len(source.keys) && slices.Equal(target.keys[:len(source.keys)], source.keys) {
@@ -105,11 +105,11 @@ func (p *patcher) place(value *node, target pointer, replace bool) *patchFailure
 	}
 
 	// Unlike a merge, the operation creates the value even if it holds only nulls.
-	value = cmp.Or(p.resolve(value, nil, target.keys), value.emptyCopy())
+	value = cmp.Or((&patcher{reporter: p.reporter, copies: true}).resolve(value, nil, target.keys), value.emptyCopy())
 
 	if replace {
 		value.key, value.keyAt = target.value().key, target.value().keyAt
-		target.value().replaceWith(value)
+		target.parent.replace(target.parent.find(target.key()), value)
 
 		return nil
 	}
@@ -135,11 +135,11 @@ func (p *patcher) locate(operation *node, member string) (pointer, *patchFailure
 		keys[i] = strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~")
 	}
 
-	ptr := pointer{keys: keys[:1], parent: p.documents.get(mainDocument), at: text.at}
+	ptr := pointer{keys: keys[:1], parent: p.documents.own(mainDocument), at: text.at}
 
-	for ; ; ptr.parent, ptr.keys = ptr.value(), keys[:len(ptr.keys)+1] {
+	for ; ; ptr.parent, ptr.keys = ptr.parent.own(ptr.key()), keys[:len(ptr.keys)+1] {
 		if ptr.parent.is(kindList) {
-			ptr.parent.index = nil // its items' fingerprints are about to change
+			ptr.parent.edit().fingerprints = nil // its items' fingerprints are about to change
 		}
 
 		if len(ptr.keys) == len(keys) {
@@ -174,9 +174,9 @@ func (p pointer) absent() *patchFailure {
 
 func (p pointer) remove() {
 	if index, _ := strconv.Atoi(p.key()); p.parent.kind == kindList {
-		p.parent.children = slices.Delete(p.parent.children, index, index+1)
+		p.parent.edit().children = slices.Delete(p.parent.children(), index, index+1)
 	} else {
-		p.value().remove()
+		p.parent.remove(p.key())
 	}
 }
 
@@ -194,15 +194,15 @@ func (p pointer) insert(value *node) *patchFailure {
 
 	index, err := strconv.Atoi(p.key())
 	if p.key() == "-" {
-		index, err = len(p.parent.children), nil
+		index, err = len(p.parent.children()), nil
 	}
 
-	if err != nil || index < 0 || index > len(p.parent.children) {
-		return &patchFailure{fmt.Sprintf("%s is not a valid index in a list of length %d", p, len(p.parent.children)), `end the pointer in "-" to append`}
+	if err != nil || index < 0 || index > len(p.parent.children()) {
+		return &patchFailure{fmt.Sprintf("%s is not a valid index in a list of length %d", p, len(p.parent.children())), `end the pointer in "-" to append`}
 	}
 
 	value.key, value.keyAt = "", mark{}
-	p.parent.children = slices.Insert(p.parent.children, index, value)
+	p.parent.edit().children = slices.Insert(p.parent.children(), index, value)
 
 	return nil
 }

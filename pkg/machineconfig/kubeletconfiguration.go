@@ -51,7 +51,7 @@ func (p *patcher) applyKubeletConfiguration(document *node) {
 	// This is the one such zero whose meaning for the kubelet differs from Keelson's default.
 	period := document.get("shutdownGracePeriod")
 	if removeUnset(document, kubeletshape.Config()); period.isScalar() && document.get("shutdownGracePeriod") == nil {
-		p.add(SeverityNote, codeNoEffect, period.position(), *period.written, "kubeadm writes a zero for an unset field, so this changes nothing",
+		p.add(SeverityNote, codeNoEffect, period.position(), *period.links().written, "kubeadm writes a zero for an unset field, so this changes nothing",
 			"to turn graceful shutdown off, set it to 0s under machine.kubelet.extraConfig")
 	}
 
@@ -59,7 +59,7 @@ func (p *patcher) applyKubeletConfiguration(document *node) {
 		return field.key == "kind" || field.key == "apiVersion" || p.leaveToHost(field) || p.mergeOwnSetting(field)
 	})
 
-	if len(document.children) > 0 {
+	if len(document.children()) > 0 {
 		p.mergeSetting(extraConfig, document)
 	}
 }
@@ -81,11 +81,11 @@ func (p *patcher) checkKubeletHeader(document *node) bool {
 
 // recordFields notes the key path that each value has in its own file.
 func (p *patcher) recordFields(n *node, at path) {
-	n.written = &at
+	n.edit().written = &at
 	p.fields[n.position()], p.fields[n.keyAt.position()] = at, at
 	delete(p.fields, Position{})
 
-	for i, child := range n.children {
+	for i, child := range n.children() {
 		p.recordFields(child, at.child(n, i))
 	}
 }
@@ -112,7 +112,7 @@ func removeUnset(section *node, s *kubeletshape.Shape) {
 		case kubeletshape.Section:
 			removeUnset(n, field)
 
-			return n.kind == kindMap && len(n.children) == 0
+			return n.kind == kindMap && len(n.children()) == 0
 		case kubeletshape.Duration, kubeletshape.Interval, kubeletshape.Quantity:
 			duration, err := time.ParseDuration(n.value())
 
@@ -129,10 +129,10 @@ func (p *patcher) leaveToHost(field *node) bool {
 
 	switch on, isBool := field.boolean(); {
 	case field.key == "resolvConf" && (isFile("/etc/resolv.conf") || isFile("/run/systemd/resolve/resolv.conf")):
-		p.add(SeverityNote, codeNoEffect, field.position(), *field.written,
+		p.add(SeverityNote, codeNoEffect, field.position(), *field.links().written,
 			"Keelson chooses between /etc/resolv.conf and systemd-resolved's file on each host", "to always use this one, set resolvConf in HostConfig")
 	case field.key == "protectKernelDefaults" && isBool && !on:
-		p.add(SeverityNote, codeNoEffect, field.position(), *field.written,
+		p.add(SeverityNote, codeNoEffect, field.position(), *field.links().written,
 			"Keelson sets the kernel's tunables itself, unless the host is a container", `to leave them to the kubelet, set "mode: container" in HostConfig`)
 	default:
 		return false
@@ -227,7 +227,7 @@ func (p *patcher) section(kind string, keys path) *node {
 			n.put(&node{kind: kindMap, key: key})
 		}
 
-		n = n.get(key)
+		n = n.own(key)
 	}
 
 	if document := p.documents.get(idOf(kind)); kind != "" && document.get("kind") == nil {
@@ -247,15 +247,16 @@ func (p *patcher) moveSettingsTo(document *node, kind string) {
 			continue
 		}
 
-		if value := p.documents.get(mainDocument).get(parsePath(field.alias)...); value.onlyFromKubeletConfigurations() {
-			moved := *value
+		keys := parsePath(field.alias)
+		if value := p.documents.get(mainDocument).get(keys...); value.onlyFromKubeletConfigurations() {
+			moved := value.shallowCopy()
 			moved.key = field.key
-			value.remove()
-			p.section(kind, nil).put(&moved)
+			p.section("", keys[:len(keys)-1]).remove(value.key)
+			p.section(kind, nil).put(moved)
 		}
 	}
 }
 
 func (n *node) onlyFromKubeletConfigurations() bool {
-	return n != nil && n.written != nil && (n.merged == nil || n.merged.onlyFromKubeletConfigurations())
+	return n != nil && n.links().written != nil && (n.links().merged == nil || n.links().merged.onlyFromKubeletConfigurations())
 }

@@ -115,7 +115,7 @@ func (r *reporter) checkEmptyKey(key *node, at path, isSet bool) {
 
 // checkEmptyItems reports the items with no value, in a list that Keelson reads.
 func (r *reporter) checkEmptyItems(list *node, at path) {
-	for i, item := range list.children {
+	for i, item := range list.children() {
 		if item.kind == kindNull && isRead(at) {
 			r.warnEmptyItem(item, at.at(i))
 		}

@@ -1,10 +1,6 @@
 package machineconfig
 
-import (
-	"strings"
-
-	"go.yaml.in/yaml/v4"
-)
+import "go.yaml.in/yaml/v4"
 
 // The limits on input.
 const (
@@ -100,95 +96,4 @@ func (p *parser) checkNodeEstimate(name, text string) bool {
 	p.fail(codeLimit, Position{File: name}, nil, tooManyNodes, "make the config smaller")
 
 	return false
-}
-
-// estimator counts the nodes that YAML's punctuation implies, skipping strings and comments.
-type estimator struct {
-	nodes int
-	// flow holds the brackets that are open.
-	flow  []byte
-	quote byte
-	// inWord is set inside an unquoted scalar, where most punctuation has no meaning.
-	inWord bool
-}
-
-func estimateNodes(text string) int {
-	var e estimator
-
-	blockIndent := -1 // of the line that began a block scalar
-
-	for line := range strings.Lines(text) {
-		content := strings.TrimLeft(line, " ")
-		if indent := len(line) - len(content); blockIndent < 0 || indent <= blockIndent && content != "\n" {
-			if blockIndent = -1; e.line(content + "\n") {
-				blockIndent = indent
-			}
-		}
-	}
-
-	return e.nodes
-}
-
-func isOneOf(c byte, set string) bool { return strings.IndexByte(set, c) >= 0 }
-
-// line scans one line, and reports whether a block scalar follows.
-func (e *estimator) line(text string) bool {
-	e.inWord = false
-
-	for i := 0; i < len(text)-1; i++ {
-		switch c := text[i]; {
-		case e.quote == '"' && c == '\\':
-			i++
-		case e.quote == c:
-			e.quote = 0
-		case e.quote != 0, c <= ' ':
-		case c == '#' && (i == 0 || text[i-1] <= ' '):
-			return false
-		case isOneOf(c, "|>") && !e.inWord:
-			return true
-		case e.bracket(c):
-			e.inWord = false
-		default:
-			e.inWord = !e.indicator(c, text[i+1] <= ' ')
-		}
-	}
-
-	return false
-}
-
-// bracket reports whether c opens, separates or closes a flow collection.
-func (e *estimator) bracket(c byte) bool {
-	switch inFlow := len(e.flow) > 0; {
-	case isOneOf(c, "[{") && !e.inWord:
-		e.flow = append(e.flow, c)
-	case isOneOf(c, "]}") && inFlow:
-		e.flow = e.flow[:len(e.flow)-1]
-
-		return true
-	case c != ',' || !inFlow:
-		return false
-	}
-
-	// A new entry begins. In a map, it has two nodes: the key and the value.
-	if e.nodes++; e.flow[len(e.flow)-1] == '{' {
-		e.nodes++
-	}
-
-	return true
-}
-
-// indicator reports whether c is any other punctuation, rather than part of a word.
-func (e *estimator) indicator(c byte, spaced bool) bool {
-	switch {
-	case c == ':' && spaced && (len(e.flow) == 0 || e.flow[len(e.flow)-1] == '['), c == '?' && spaced && !e.inWord:
-		e.nodes += 2
-	case c == '-' && spaced && !e.inWord:
-		e.nodes++
-	case isOneOf(c, `"'`) && !e.inWord:
-		e.quote = c
-	default:
-		return c == ':' && (spaced || !e.inWord)
-	}
-
-	return true
 }

@@ -29,7 +29,7 @@ func MaskValue(value k8s.Document, keys ...string) k8s.Document {
 	case err != nil || isSecret(keys):
 		return toDocument(mask.Hidden)
 	default:
-		return toDocument(documents[0].plainData())
+		return documents[0].json()
 	}
 }
 

@@ -19,6 +19,8 @@ type patcher struct {
 	fields map[Position]path
 	// foreign lists the layers that belong to other tools.
 	foreign []foreignFile
+	// copies keeps resolve from sharing nodes with its input, which may then be a part of the config itself.
+	copies bool
 }
 
 // mainDocument is the identity of the document that has no kind.
@@ -105,7 +107,7 @@ func (n *node) hasDirective(d directive) bool {
 }
 
 func withoutDirective(n *node) []*node {
-	return slices.DeleteFunc(slices.Clone(n.children), func(child *node) bool { return isDirectiveKey(child.key) })
+	return slices.DeleteFunc(slices.Clone(n.children()), func(child *node) bool { return isDirectiveKey(child.key) })
 }
 
 // mergeChild applies one entry of a patch to a map.
@@ -115,10 +117,11 @@ func (p *patcher) mergeChild(parent, patch *node, s *shape, at path) {
 	switch {
 	case patch.kind == kindNull:
 	case patch.hasDirective(directiveDelete):
-		p.deleteKey(target, patch, at)
+		p.deleteKey(parent, patch, at)
 	case target.is(patch.kind) && !patch.isScalar() && !replaces(patch, s):
+		target = parent.own(patch.key)
 		p.mergeInto(target, patch, s, at)
-		patch.merged, target.merged = target.merged, patch
+		patch.edit().merged, target.edit().merged = target.links().merged, patch
 	default:
 		if fresh := p.resolve(patch, s, at); fresh != nil {
 			parent.put(fresh)
@@ -128,7 +131,7 @@ func (p *patcher) mergeChild(parent, patch *node, s *shape, at path) {
 
 func replaces(patch *node, s *shape) bool {
 	if patch.kind == kindList {
-		return s != nil && (s.replaced || s.listsReplaced) && !slices.ContainsFunc(patch.children, isDeletion) || isReplaceMarker(patch.get("0"))
+		return s != nil && (s.replaced || s.listsReplaced) && !slices.ContainsFunc(patch.children(), isDeletion) || isReplaceMarker(patch.get("0"))
 	}
 
 	return s != nil && s.replaced || patch.hasDirective(directiveReplace)
@@ -137,24 +140,28 @@ func replaces(patch *node, s *shape) bool {
 func isDeletion(item *node) bool { return item.hasDirective(directiveDelete) }
 
 func isReplaceMarker(item *node) bool {
-	return item.hasDirective(directiveReplace) && len(item.children) == 1
+	return item.hasDirective(directiveReplace) && len(item.children()) == 1
 }
 
 // resolve returns a patch's data without nulls and directives. It returns nil if nothing else is there, because {} and
-// [] are meaningful values and must not appear by accident.
+// [] are meaningful values and must not appear by accident. Values that need no change are shared with the patch.
 func (p *patcher) resolve(patch *node, s *shape, at path) *node {
+	if patch.isScalar() && !p.copies {
+		return patch
+	}
+
 	fresh := patch.emptyCopy()
-	if patch.isScalar() {
+
+	switch p.mergeInto(fresh, patch, s, at); {
+	case !p.copies && slices.Equal(fresh.children(), patch.children()):
+		patch.shared = true
+
+		return patch
+	case len(fresh.children()) == 0 && len(patch.children()) > 0 && !replaces(patch, nil):
+		return nil
+	default:
 		return fresh
 	}
-
-	p.mergeInto(fresh, patch, s, at)
-
-	if len(fresh.children) == 0 && len(patch.children) > 0 && !replaces(patch, nil) {
-		return nil
-	}
-
-	return fresh
 }
 
 func (p *patcher) mergeInto(target, patch *node, s *shape, at path) {
@@ -164,7 +171,7 @@ func (p *patcher) mergeInto(target, patch *node, s *shape, at path) {
 		return
 	}
 
-	for _, child := range patch.children {
+	for _, child := range patch.children() {
 		switch {
 		case isDirectiveKey(child.key):
 			p.checkDirective(child, at)
@@ -228,8 +235,8 @@ func (p *patcher) deleteItems(list *node, deletions, added []*node, at path) {
 		matched[match.key+match.fingerprint()] = false
 	}
 
-	list.index = nil
-	list.children = slices.DeleteFunc(list.children, func(item *node) bool {
+	list.edit().fingerprints = nil
+	list.edit().children = slices.DeleteFunc(list.children(), func(item *node) bool {
 		selected := false
 
 		for _, entry := range item.all() {
@@ -239,7 +246,7 @@ func (p *patcher) deleteItems(list *node, deletions, added []*node, at path) {
 			}
 		}
 
-		return selected && kept[item.fingerprint()] == nil
+		return selected && !kept[item.fingerprint()]
 	})
 
 	for _, match := range deletions {
@@ -252,25 +259,26 @@ func (p *patcher) deleteItems(list *node, deletions, added []*node, at path) {
 // appendNew skips items that the list already has. It keeps repeats within one patch, because they matter in a command
 // line.
 func appendNew(list *node, items []*node) {
-	if len(list.children) == 0 {
-		list.children, list.index = items, nil
+	l := list.edit()
+	if len(l.children) == 0 {
+		l.children, l.fingerprints = items, nil
 
 		return
 	}
 
-	if list.index == nil {
-		list.index = fingerprints(list.children)
+	if l.fingerprints == nil {
+		l.fingerprints = fingerprints(l.children)
 	}
 
-	items = slices.DeleteFunc(items, func(item *node) bool { return list.index[item.fingerprint()] != nil })
+	items = slices.DeleteFunc(items, func(item *node) bool { return l.fingerprints[item.fingerprint()] })
 	for _, item := range items {
-		list.children = append(list.children, item)
-		list.index[item.fingerprint()] = item
+		l.children = append(l.children, item)
+		l.fingerprints[item.fingerprint()] = true
 	}
 }
 
-func fingerprints(items []*node) map[string]*node {
-	return xslices.ToMap(items, func(item *node) (string, *node) { return item.fingerprint(), item })
+func fingerprints(items []*node) map[string]bool {
+	return xslices.ToMap(items, func(item *node) (string, bool) { return item.fingerprint(), true })
 }
 
 func (p *patcher) checkDirective(n *node, at path) {
@@ -279,14 +287,14 @@ func (p *patcher) checkDirective(n *node, at path) {
 	}
 }
 
-func (p *patcher) deleteKey(target, patch *node, at path) {
+func (p *patcher) deleteKey(parent, patch *node, at path) {
 	switch rest := withoutDirective(patch); {
 	case len(rest) > 0:
 		p.fail(codeDirective, rest[0].keyAt.position(), at, "$patch: delete removes the whole key, so "+quote(rest[0].key)+" beside it would be lost",
 			"put {$patch: delete} under the key to remove, or use $patch: replace")
-	case target == nil:
+	case parent.get(patch.key) == nil:
 		p.add(SeverityNote, codeNoEffect, patch.position(), at, "there is nothing here to delete", "")
 	default:
-		target.remove()
+		parent.remove(patch.key)
 	}
 }

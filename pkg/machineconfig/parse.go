@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
@@ -14,15 +15,22 @@ type parser struct {
 	*reporter
 
 	// total is the size of all layers so far. Its bytes count only the text that aliases and copies repeat.
-	total    treeSize
-	file     *string
-	lines    []string
+	total treeSize
+	file  *string
+	// lines splits the text at the first call, because most files never need it.
+	lines    func() []string
 	bareTags map[mark]bool
 	// decoded caches the characters of one line, because a line may be as long as the whole file.
 	decoded     []rune
 	decodedLine int
 	// anchored caches the size of each anchored value, so that measuring never expands an alias.
 	anchored map[*yaml.Node]treeSize
+	// pieces holds the parts of a large file that are still to be parsed, by the position of their placeholders.
+	pieces map[mark]piece
+	// expanded holds the placeholders whose pieces have been parsed.
+	expanded map[*yaml.Node]bool
+	// badPiece is set if a piece cannot be parsed on its own.
+	badPiece bool
 }
 
 // parse returns a layer's non-empty documents, and false if it reported an error.
@@ -46,10 +54,22 @@ func (p *parser) parseText(name, text string) ([]*node, bool) {
 		return nil, false
 	}
 
-	p.file, p.lines, p.anchored = &name, strings.Split(text, "\n"), map[*yaml.Node]treeSize{}
-	p.bareTags, p.decodedLine = p.findBareTags(), 0
-	errorsBefore := p.errors
-	decoder := yaml.NewDecoder(strings.NewReader(adaptForParser(text)))
+	p.file, p.lines = &name, sync.OnceValue(func() []string { return strings.Split(text, "\n") })
+	p.bareTags, p.decodedLine = p.findBareTags(text), 0
+	errorsBefore, adapted := p.errors, adaptForParser(text)
+
+	documents, ok := p.parseInPieces(adapted, pieceSize)
+	if !ok {
+		documents, _ = p.parseStream(adapted)
+	}
+
+	return documents, p.errors == errorsBefore
+}
+
+// parseStream returns false if it did not reach the end of the text.
+func (p *parser) parseStream(text string) ([]*node, bool) {
+	p.anchored = map[*yaml.Node]treeSize{}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 
 	var documents []*node
 
@@ -57,7 +77,7 @@ func (p *parser) parseText(name, text string) ([]*node, bool) {
 		var document yaml.Node
 
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, p.errors == errorsBefore
+			return documents, true
 		} else if err != nil {
 			p.syntaxError(err)
 
@@ -97,9 +117,9 @@ func (p *parser) convert(y *yaml.Node) *node {
 		n.kind = kindMap
 		p.convertEntries(y, n)
 	case y.Kind == yaml.SequenceNode:
-		n.kind, n.children = kindList, make([]*node, len(y.Content))
-		for i, item := range y.Content {
-			n.children[i] = p.convert(item)
+		n.kind = kindList
+		for item := range p.entries(y) {
+			n.edit().children = append(n.children(), p.convert(item[0]))
 		}
 	default:
 		n.kind, n.text, n.plain = scalarKind(y), y.Value, y.Style == 0
@@ -133,10 +153,14 @@ func (p *parser) hasUnsupportedTag(y *yaml.Node) bool {
 }
 
 // findBareTags searches the source text, because the parser drops a lone "!".
-func (p *parser) findBareTags() map[mark]bool {
+func (p *parser) findBareTags(text string) map[mark]bool {
+	if !strings.Contains(text, "!") {
+		return nil
+	}
+
 	found := map[mark]bool{}
 
-	for i, line := range p.lines {
+	for i, line := range p.lines() {
 		column := 1
 
 		for part := range strings.SplitAfterSeq(strings.ReplaceAll(line, "\t", " ")+" ", "! ") {
@@ -158,18 +182,18 @@ func isBareTemplate(y *yaml.Node) bool {
 func (p *parser) convertEntries(y *yaml.Node, n *node) {
 	var merged []*node
 
-	for i := 0; i < len(y.Content); i += 2 {
-		key, value := dealias(y.Content[i]), p.convert(y.Content[i+1])
-		value.key, value.keyAt = key.Value, p.mark(y.Content[i])
+	for entry := range p.entries(y) {
+		key, value := dealias(entry[0]), p.convert(entry[1])
+		value.key, value.keyAt = key.Value, p.mark(entry[0])
 
 		switch first := n.entry(value.key); {
 		case key.Kind != yaml.ScalarNode:
 			p.fail(codeSyntax, value.keyAt.position(), nil, "a key must be text", "if this is a template, render it first")
 		case key.ShortTag() == "!!merge" && value.kind == kindList:
-			merged = append(merged, value.children...)
+			merged = append(merged, value.children()...)
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, value)
-		case value.kind == kindNull && value.text == "" && !p.followsColon(y.Content[i+1]):
+		case value.kind == kindNull && value.text == "" && !p.followsColon(entry[1]):
 			// YAML reads {maxPods:50}, and the 1 of {cpus: 0,1}, as keys with no value, which would change nothing.
 			p.fail(codeSyntax, value.keyAt.position(), nil, "this is read as one key with no value", `write "key: value", with a space after the colon, and quote a value that holds a comma`)
 		case first != nil:
@@ -184,12 +208,12 @@ func (p *parser) convertEntries(y *yaml.Node, n *node) {
 
 // followsColon distinguishes {a: } from {a}. The parser puts the empty value of the first at its colon.
 func (p *parser) followsColon(y *yaml.Node) bool {
-	if y.Kind != yaml.ScalarNode || y.Anchor != "" || y.Style != 0 || y.Line < 1 || y.Line > len(p.lines) {
+	if y.Kind != yaml.ScalarNode || y.Anchor != "" || y.Style != 0 || y.Line < 1 || y.Line > len(p.lines()) {
 		return true
 	}
 
 	if p.decodedLine != y.Line {
-		p.decodedLine, p.decoded = y.Line, []rune(p.lines[y.Line-1])
+		p.decodedLine, p.decoded = y.Line, []rune(p.lines()[y.Line-1])
 	}
 
 	before := p.decoded[:min(y.Column, len(p.decoded))]
@@ -209,7 +233,7 @@ func (p *parser) applyMergeKeys(sources []*node, n *node) {
 			continue
 		}
 
-		for _, child := range source.children {
+		for _, child := range source.children() {
 			if n.entry(child.key) == nil {
 				n.put(child)
 			}

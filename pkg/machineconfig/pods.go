@@ -64,16 +64,16 @@ func (d decoder) staticPod(given setting, defaultName string) (StaticPod, bool) 
 		return pod, false
 	}
 
-	manifest, _ := given.plainData().(map[string]any)
-	manifest["apiVersion"], manifest["kind"] = "v1", "Pod"
-
-	fields, ok := manifest["metadata"].(map[string]any)
-	if !ok {
-		fields = map[string]any{}
+	manifest, fields := given.shallowCopy(), &node{kind: kindMap, key: "metadata"}
+	if metadata.is(kindMap) && !metadata.invalid {
+		fields = metadata.shallowCopy()
 	}
 
-	fields["name"], manifest["metadata"] = pod.Name, fields
-	pod.Manifest = toDocument(manifest)
+	fields.put(&node{kind: kindText, key: "name", text: pod.Name})
+	manifest.put(fields)
+	manifest.put(&node{kind: kindText, key: "apiVersion", text: "v1"})
+	manifest.put(&node{kind: kindText, key: "kind", text: "Pod"})
+	pod.Manifest = manifest.json()
 
 	return pod, d.checkPod(given, []byte(pod.Manifest))
 }

@@ -160,7 +160,7 @@ func (p path) child(parent *node, index int) path {
 		return p.at(index)
 	}
 
-	return p.with(parent.children[index].key)
+	return p.with(parent.children()[index].key)
 }
 
 // String formats the path as a.b[0]["c.d"].

@@ -20,13 +20,13 @@ func (p *parser) syntaxError(err error) {
 	}
 
 	message, at := cause.Message, Position{*p.file, cause.Mark.Line, cause.Mark.Column}
-	if at.Line > len(p.lines) {
-		at.Line, at.Column = len(p.lines), len([]rune(p.lines[len(p.lines)-1]))+1
+	if at.Line > len(p.lines()) {
+		at.Line, at.Column = len(p.lines()), len([]rune(p.lines()[len(p.lines())-1]))+1
 	}
 
 	if match := unknownAnchor.FindStringSubmatch(message); match != nil {
 		// The message omits the name, which may be a password that starts with "*".
-		at, _ = p.find("*"+match[1], 1, len(p.lines))
+		at, _ = p.find("*"+match[1], 1, len(p.lines()))
 		p.fail(codeSyntax, at, nil, "this alias has no anchor before it in this file", `define the anchor, or put a value that starts with "*" in quotes`)
 
 		return
@@ -56,7 +56,7 @@ func (p *parser) reportCommonMistake(at Position, from int, message string) {
 		for _, line := range []int{at.Line, at.Line - 1, at.Line - 2, from} {
 			found, ok := p.find(mistake.text, line, line)
 			// A tab or "//" is a mistake only at the start of a line.
-			if ok && (mistake.text != "\t" && mistake.text != "//" || strings.TrimLeft(string([]rune(p.lines[line-1])[:found.Column-1]), " \t-") == "") {
+			if ok && (mistake.text != "\t" && mistake.text != "//" || strings.TrimLeft(string([]rune(p.lines()[line-1])[:found.Column-1]), " \t-") == "") {
 				p.fail(mistake.code, found, nil, mistake.message, mistake.hint)
 
 				return
@@ -74,8 +74,8 @@ func (p *parser) reportCommonMistake(at Position, from int, message string) {
 
 // find returns the first position of text in the given lines.
 func (p *parser) find(text string, from, to int) (Position, bool) {
-	for line := max(from, 1); line <= min(to, len(p.lines)); line++ {
-		if before, _, ok := strings.Cut(p.lines[line-1], text); ok {
+	for line := max(from, 1); line <= min(to, len(p.lines())); line++ {
+		if before, _, ok := strings.Cut(p.lines()[line-1], text); ok {
 			return Position{File: *p.file, Line: line, Column: len([]rune(before)) + 1}, true
 		}
 	}

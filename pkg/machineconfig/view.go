@@ -49,21 +49,28 @@ func (s setting) spelled(main, separate string) string {
 	return separate
 }
 
-// items returns a valid list's items, or a valid map's entries.
-func (s setting) items() []setting {
-	var items []setting
-
+// each yields a valid list's items, or a valid map's entries.
+func (s setting) each(yield func(setting) bool) {
 	for i, child := range s.all() {
-		switch {
-		case s.invalid || child.invalid:
-		case s.kind == kindList:
-			items = append(items, setting{child, s.keyPath.at(i), s.documentID})
-		default:
-			items = append(items, setting{child, s.keyPath.with(child.key), s.documentID})
+		if !s.invalid && !child.invalid && !yield(setting{child, s.keyPath.child(s.node, i), s.documentID}) {
+			return
 		}
 	}
+}
 
-	return items
+func (s setting) items() []setting { return slices.Collect(s.each) }
+
+// mapOfEntries decodes a valid map's entries. It returns nil if there are none.
+func mapOfEntries[V any](s setting, decode func(setting) V) (entries map[string]V) {
+	for entry := range s.each {
+		if entries == nil {
+			entries = make(map[string]V, len(s.children()))
+		}
+
+		entries[entry.key] = decode(entry)
+	}
+
+	return entries
 }
 
 func newView(r *reporter, documents *node) view {
@@ -160,7 +167,7 @@ type Origin struct {
 // returns nil if the key is not set. The key path is that of the main document, or starts with "HostConfig" or with a
 // document's "Kind/name". List indexes are decimal.
 func (c *Config) Origins(keys ...string) []Origin {
-	root, rest := c.view.root(keys)
+	root, rest := c.tree.get().root(keys)
 	if root.get(rest...) == nil {
 		return nil
 	}
@@ -171,12 +178,12 @@ func (c *Config) Origins(keys ...string) []Origin {
 	}
 
 	originOf := func(n *node) Origin {
-		return Origin{Position: n.position(), Field: n.pathOr(slices.Concat(root.keyPath, rest)).String(), Value: toDocument(n.plainData())}
+		return Origin{Position: n.position(), Field: n.pathOr(slices.Concat(root.keyPath, rest)).String(), Value: n.json()}
 	}
 
 	return xslices.Map(versions, func(version *node) Origin {
 		origin := originOf(version)
-		for patch := version.merged; patch != nil; patch = patch.merged {
+		for patch := version.links().merged; patch != nil; patch = patch.links().merged {
 			origin.Merged = append(origin.Merged, originOf(patch))
 		}
 
@@ -186,8 +193,8 @@ func (c *Config) Origins(keys ...string) []Origin {
 
 // pathOr returns the key path that a value has in its KubeletConfiguration, or else the given one.
 func (n *node) pathOr(merged path) path {
-	if n.written != nil {
-		return *n.written
+	if written := n.links().written; written != nil {
+		return *written
 	}
 
 	return merged
@@ -197,7 +204,7 @@ func history(nodes []*node) []*node {
 	var versions []*node
 
 	for _, n := range nodes {
-		for ; n != nil; n = n.previous {
+		for ; n != nil; n = n.links().previous {
 			if n.kind != kindNull {
 				versions = append(versions, n)
 			}
@@ -210,7 +217,7 @@ func history(nodes []*node) []*node {
 // Locate fills in a problem's Position and Field from a key path, which is given as for Origins. The Field is spelled
 // as the user wrote it. If the key is not set, the Position is that of its nearest parent.
 func (c *Config) Locate(problem Problem, keys ...string) Problem {
-	root, rest := c.view.root(keys)
+	root, rest := c.tree.get().root(keys)
 	problem.Field, problem.Message, problem.Hint = slices.Concat(root.keyPath, rest).String(), maskText(problem.Message), maskText(problem.Hint)
 
 	for n := len(rest); n >= 0 && len(keys) > 0; n-- {
@@ -223,8 +230,8 @@ func (c *Config) Locate(problem Problem, keys ...string) Problem {
 			}
 
 			// A host setting is one entry or document, which a patch may have changed in part.
-			if found.merged != nil && (problem.Code == "host-setting" || problem.Code == "host-registry") {
-				problem.Position = found.merged.position()
+			if found.links().merged != nil && (problem.Code == "host-setting" || problem.Code == "host-registry") {
+				problem.Position = found.links().merged.position()
 			}
 
 			break
