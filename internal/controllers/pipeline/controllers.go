@@ -59,11 +59,12 @@ func (r *ConfigReader) parse(active *config.MachineConfig) (Config, error) {
 	defer r.mutex.Unlock()
 
 	if text := active.TypedSpec().YAML; r.loaded == nil || text != r.text {
-		loaded, problems := machineconfig.Load(machineconfig.Layer{Name: "machineconfig", Data: []byte(text)})
+		loaded, problems := machineconfig.LoadMerged(text)
 		if err := problems.Err(); err != nil {
 			return Config{}, reconcile.Invalid(err)
 		}
 
+		loaded.Release()
 		r.text, r.loaded = text, loaded
 	}
 

@@ -51,15 +51,27 @@ func (l *Loop) Compare(ctx context.Context, from, to uint64) (*Difference, uint6
 	}
 
 	before, err := l.store.Read(from)
-	if err == nil {
-		err = errors.Join(before.Merge(), after.Merge())
-	}
-
 	if err != nil {
 		return nil, 0, err
 	}
 
-	return &Difference{From: l.checker.Side(ctx, &before), To: l.checker.Side(ctx, &after), Files: before.Diff(&after).Names()}, from, nil
+	fromSide, fromErr := l.side(ctx, &before)
+	toSide, toErr := l.side(ctx, &after)
+
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return nil, 0, err
+	}
+
+	return &Difference{From: fromSide, To: toSide, Files: before.Diff(&after).Names()}, from, nil
+}
+
+// side plans a revision right after merging it, while its released config has most likely not been collected.
+func (l *Loop) side(ctx context.Context, r *store.Revision) (plan.Side, error) {
+	if err := r.Merge(); err != nil {
+		return plan.Side{}, err
+	}
+
+	return l.checker.Side(ctx, r), nil
 }
 
 // Drift describes how the config directory and the installed kubelet differ from what runs, if they do.

@@ -99,6 +99,7 @@ func (r *Revision) Diff(other *Revision) configdir.Edits {
 // Merge sets Config from the layers.
 func (r *Revision) Merge() (err error) {
 	r.Config, err = r.AllLayers().Load()
+	r.Config.Release()
 
 	return err
 }
@@ -210,15 +211,12 @@ type stored interface {
 
 func writeFile[T stored](disk fsutil.Disk, name string, record *T) error {
 	data, err := json.Marshal(record)
-	if err == nil {
-		data, err = json.Marshal(envelope{checksum(data), data})
-	}
-
 	if err != nil {
 		return err
 	}
 
-	return disk.Write(name, data)
+	// Encoding an envelope would scan the record again, and copy it several times.
+	return disk.Write(name, slices.Concat([]byte(`{"sha256":"`+checksum(data)+`","record":`), data, []byte("}")))
 }
 
 func readFile[T stored](name string, record *T) error {

@@ -58,6 +58,8 @@ func (s *Store) Active() *Revision { return cmp.Or(s.uncommitted.Load(), s.Good(
 
 // SetActive notes, in memory only, which revision runs.
 func (s *Store) SetActive(r Revision) {
+	r.Config.Release() // the next candidate needs the room
+
 	if r.Number == s.Good().Number {
 		s.uncommitted.Store(nil)
 	} else {
