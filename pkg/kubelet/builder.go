@@ -44,8 +44,11 @@ const (
 	reasonDefault = "Keelson's default"
 )
 
+// maxFindingsPerCode bounds the memory for a generated config in which every key is wrong.
+const maxFindingsPerCode = 5000
+
 func newBuilder(in Inputs) *builder {
-	b := &builder{in: in, origins: setting.Origins{}}
+	b := &builder{in: in, origins: setting.Origins{}, report: report.Report{Limit: maxFindingsPerCode}}
 	b.Release = release.Of(in.Profile.KubeletVersion, in.Config.Image)
 	b.config = shape.Config().Load(in.Config.ExtraConfig, report.Kubelet("extraConfig"), &b.report)
 	b.Config = setting.Root(b.config, report.Kubelet("extraConfig"), b.origins)

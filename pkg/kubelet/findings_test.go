@@ -155,3 +155,14 @@ func FuzzBuild(f *testing.F) {
 		}
 	})
 }
+
+func TestFindingsAreLimitedForEachCode(t *testing.T) {
+	many := map[string]string{}
+	for i := range 6000 {
+		many[fmt.Sprint("bad key ", i)] = "a"
+	}
+
+	_, findings := kubelet.Build(worker(labels(many), config(`{"maxPodz":1}`)))
+	assert.Len(t, findings, 5001)
+	assert.ErrorContains(t, findings.Err(), "maxPodz")
+}

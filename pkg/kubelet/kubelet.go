@@ -48,8 +48,8 @@ type Inputs struct {
 	Profile host.HostProfileSpec
 }
 
-// Build returns the spec and all findings, ordered by path. If the findings include errors, the spec must not
-// replace one that works. It still has the agent's values for all protected settings.
+// Build returns the spec and the findings, ordered by path, up to 5,000 for each code. If they include errors, the spec
+// must not replace one that works. It still has the agent's values for all protected settings.
 //
 // It applies the rules for Profile.KubeletVersion. If that is empty, it uses the image's tag, and then the newest
 // release that Keelson knows.

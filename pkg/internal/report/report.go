@@ -27,20 +27,36 @@ type Finding struct {
 // Report is a list of findings. The zero value is ready for use.
 type Report struct {
 	Findings []*Finding
+	// Limit, if set, is how many errors and how many warnings of each code are kept.
+	Limit int
+
+	counts map[category]int
+}
+
+type category struct {
+	warning bool
+	code    string
 }
 
 // Errorf adds an error.
 func (r *Report) Errorf(code string, path []string, format string, args ...any) *Finding {
-	finding := &Finding{Code: code, Path: slices.Clone(path), Message: fmt.Sprintf(format, args...)}
-	r.Findings = append(r.Findings, finding)
-
-	return finding
+	return r.add(category{false, code}, path, fmt.Sprintf(format, args...))
 }
 
 // Warnf adds a warning.
 func (r *Report) Warnf(code string, path []string, format string, args ...any) *Finding {
-	finding := r.Errorf(code, path, format, args...)
-	finding.Warning = true
+	return r.add(category{true, code}, path, fmt.Sprintf(format, args...))
+}
+
+func (r *Report) add(c category, path []string, message string) *Finding {
+	if r.counts == nil {
+		r.counts = map[category]int{}
+	}
+
+	finding := &Finding{Warning: c.warning, Code: c.code, Path: slices.Clone(path), Message: message}
+	if r.counts[c]++; r.Limit == 0 || r.counts[c] <= r.Limit {
+		r.Findings = append(r.Findings, finding)
+	}
 
 	return finding
 }
