@@ -7,21 +7,10 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/state"
-	"github.com/cosi-project/runtime/pkg/state/impl/inmem"
-	"github.com/cosi-project/runtime/pkg/state/impl/namespaced"
 	"github.com/siderolabs/gen/channel"
 
 	"github.com/keelson-project/keelson/resources/config"
 )
-
-// NewState makes the in-memory state that controllers work on. Each type's history is a ring buffer
-// that keeps old resources in memory, and a watcher that overflows it is dropped. Its size trades
-// memory for the largest burst of writes.
-func NewState() state.CoreState {
-	return namespaced.NewState(func(namespace resource.Namespace) state.CoreState {
-		return inmem.NewStateWithOptions(inmem.WithHistoryInitialCapacity(8), inmem.WithHistoryMaxCapacity(256), inmem.WithHistoryGap(4))(namespace)
-	})
-}
 
 // Resyncing wraps the state for a controller runtime without a cache. COSI stops when one of its
 // watches overflows the event history, and a node's pods can change fast enough for that. Here
