@@ -22,8 +22,10 @@ const (
 	minToTrim = 2 << 20
 )
 
-// Trim runs until ctx ends.
+// Trim runs until ctx ends. It also limits the garbage of a large heap.
 func Trim(ctx context.Context) {
+	limit(ctx)
+
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 
 	var work bursts
