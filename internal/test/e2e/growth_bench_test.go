@@ -20,14 +20,22 @@ import (
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
-// BenchmarkResourceGrowth measures an agent before, halfway through and after 1,000 changes and 10,000
-// address events. A hundred changes come first, to fill the history and run all the code once.
-// The agent is keelsond with pprof added, which reports the goroutines and the live heap.
+// BenchmarkResourceGrowth measures an agent after 20 changes and after 500, each with ten address events. The run
+// "keelsond" also reports the kubelet's memory. The run "profiled" adds pprof to the daemon, which reports the goroutines
+// and the live heap.
 func BenchmarkResourceGrowth(b *testing.B) {
-	daemon := filepath.Join(b.TempDir(), "keelsond")
-	require.NoError(b, rig.Build(b.Context(), ".", daemon, "./testdata/profiled"))
+	b.Run("keelsond", func(b *testing.B) { measureGrowth(b, sandbox.HostOptions{Name: "growth"}, (*node).idleResources) })
 
-	n := newNode(b, sandbox.HostOptions{Name: "growth", Programs: []string{daemon}})
+	b.Run("profiled", func(b *testing.B) {
+		daemon := filepath.Join(b.TempDir(), "keelsond")
+		require.NoError(b, rig.Build(b.Context(), ".", daemon, "./testdata/profiled"))
+
+		measureGrowth(b, sandbox.HostOptions{Name: "growth", Programs: []string{daemon}}, (*node).profiledResources)
+	})
+}
+
+func measureGrowth(b *testing.B, options sandbox.HostOptions, measure func(*node) map[string]float64) {
+	n := newNode(b, options)
 	n.hostConfig("probation: 100ms")
 	n.join()
 	n.runPod()
@@ -38,19 +46,19 @@ func BenchmarkResourceGrowth(b *testing.B) {
 	n.must(err)
 	n.must(ip.Start())
 
-	agent, pid, image, made, metrics := n.agent(), n.agentPID(), pushImage(n, "growth", currentVersion()), 0, map[string]float64{}
+	agent, image, made, metrics := n.agent(), pushImage(n, "growth", currentVersion()), 0, map[string]float64{}
 
-	for _, stage := range []struct {
-		name  string
-		until int
-	}{{"start", 100}, {"half", 600}, {"end", 1100}} {
-		for ; made < stage.until; made++ {
+	for _, changes := range []int{20, 500} {
+		for ; made < changes; made++ {
 			n.must(replaceAddresses(addresses, made))
 			n.applyNumberedChange(agent, image, made)
 		}
 
-		for name, value := range n.idleResources(pid) {
-			metrics[name+"-"+stage.name] = value
+		n.healthy()
+		time.Sleep(20 * time.Second) // the agent returns memory to the OS after two idle intervals
+
+		for name, value := range measure(n) {
+			metrics[fmt.Sprint(name, "-after-", changes)] = value
 		}
 	}
 
@@ -78,16 +86,17 @@ func replaceAddresses(ip io.Writer, number int) error {
 }
 
 // applyNumberedChange makes one change. Of every hundred, 3 restart the kubelet, 2 are rolled back and 10 are refused; the rest
-// set a label. The kubelet runs in a container for about half of them, and its image is pulled again each time.
+// set a label. The kubelet runs in a container for most of them, and its image is pulled again each time.
+// The first twenty include every kind, so that what grows afterwards is not code that runs for the first time.
 func (n *node) applyNumberedChange(agent *client.Client, image string, number int) {
 	request, want := patchRequest("label", fmt.Sprintf("machine: {nodeLabels: {change: '%d'}}", number)), keelsonv1.Outcome_OUTCOME_APPLIED
 
 	switch step := number % 100; {
 	case step == 10:
 		request = patchRequest("pods", underKubelet("image: "+image))
-	case step == 60 || step == 90:
+	case step == 2 || step == 90:
 		request = patchRequest("pods", underKubelet(fmt.Sprintf("extraConfig: {maxPods: %d}", 100+number)))
-	case step%50 == 20:
+	case step%50 == 12:
 		request, want = patchRequest("bad", underKubelet(diesAtStart)), keelsonv1.Outcome_OUTCOME_ROLLED_BACK
 	case step%20 == 5:
 		request, want = patchRequest("bad", underKubelet(fmt.Sprintf("extraConfig: {typo%d: 1}", number))), keelsonv1.Outcome_OUTCOME_REFUSED
@@ -106,33 +115,39 @@ func (n *node) applyNumberedChange(agent *client.Client, image string, number in
 	require.Equal(n.t, want, last.GetOutcome(), "change %d: %s", number, last.GetMessage())
 }
 
-// idleResources measures an idle agent. The kubelet's log is reported separately, because it grows until it is rotated.
-func (n *node) idleResources(pid int) map[string]float64 {
-	n.healthy()
-	time.Sleep(15 * time.Second) // the agent returns memory to the OS after two idle intervals
+// idleResources measures an idle node. The kubelet's log is reported separately, because it grows until it is rotated.
+func (n *node) idleResources() map[string]float64 {
+	pid := n.agentPID()
+	agent, kubelet := n.usageOf(pid), n.usageOf(n.healthy())
 
-	number := func(text string) float64 {
-		value, err := strconv.ParseFloat(text, 64)
-		n.must(err)
-
-		return value
+	return map[string]float64{
+		"resident-MiB":          agent.residentMiB,
+		"anonymous-MiB":         agent.anonymousMiB,
+		"kubelet-resident-MiB":  kubelet.residentMiB,
+		"kubelet-anonymous-MiB": kubelet.anonymousMiB,
+		"open-files":            n.number(n.sh("ls /proc/%d/fd | wc -l", pid)),
+		"state-KiB":             n.number(n.sh("du -sk --exclude logs --exclude kubelets /var/lib/keelson | cut -f1")),
+		"log-KiB":               n.number(n.sh("du -sk /var/lib/keelson/logs | cut -f1")),
 	}
+}
+
+func (n *node) profiledResources() map[string]float64 {
 	profiled := func(profile, pattern string) float64 {
 		found := regexp.MustCompile(pattern).FindStringSubmatch(n.scrape("/debug/pprof/" + profile))
 		require.NotNil(n.t, found, profile)
 
-		return number(found[1])
+		return n.number(found[1])
 	}
-	used := n.usageOf(pid)
 
 	return map[string]float64{
-		"resident-MiB":  used.residentMiB,
-		"anonymous-MiB": used.anonymousMiB,
-		"open-files":    number(n.sh("ls /proc/%d/fd | wc -l", pid)),
-		"state-files":   number(n.sh("find /var/lib/keelson -type f | wc -l")),
-		"state-KiB":     number(n.sh("du -sk --exclude logs --exclude kubelets /var/lib/keelson | cut -f1")),
-		"log-KiB":       number(n.sh("du -sk /var/lib/keelson/logs | cut -f1")),
 		"goroutines":    profiled("goroutine?debug=1", `total (\d+)`),
 		"live-heap-KiB": profiled("heap?debug=1&gc=1", `# HeapAlloc = (\d+)`) / 1024,
 	}
+}
+
+func (n *node) number(text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	n.must(err)
+
+	return value
 }
