@@ -48,6 +48,11 @@ func (r *Report) Warnf(code string, path []string, format string, args ...any) *
 	return r.add(category{true, code}, path, fmt.Sprintf(format, args...))
 }
 
+// Full reports whether further errors with a code are dropped, so that a caller can skip the search for their hints.
+func (r *Report) Full(code string) bool {
+	return r.Limit > 0 && r.counts[category{false, code}] >= r.Limit
+}
+
 func (r *Report) add(c category, path []string, message string) *Finding {
 	if r.counts == nil {
 		r.counts = map[category]int{}

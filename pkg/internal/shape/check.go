@@ -84,13 +84,11 @@ func (s *Shape) checkEntries(entries map[string]any, path []string, r *report.Re
 			inner = s.Fields[key]
 		}
 
-		if inner == nil {
+		if inner != nil {
+			entries[key] = inner.check(value, report.Join(path, key), r)
+		} else if !r.Full(report.UnknownKey) {
 			r.Errorf(report.UnknownKey, report.Join(path, key), "the kubelet has no such field").Suggest(key, s.Names())
-
-			continue
 		}
-
-		entries[key] = inner.check(value, report.Join(path, key), r)
 	}
 }
 

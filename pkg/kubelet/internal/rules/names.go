@@ -29,7 +29,7 @@ func checkFlags(c checker) {
 }
 
 func reportAbsentFlag(c checker, name string, path []string) {
-	if reportOtherRelease(c, release.Flag, name, "this flag", path) != nil {
+	if reportOtherRelease(c, release.Flag, name, "this flag", path) != nil || c.Full(report.UnknownKey) {
 		return
 	}
 
