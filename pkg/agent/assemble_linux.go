@@ -75,7 +75,7 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 		return nil, err
 	}
 
-	// The last kubelet's exit is recorded before any config is loaded, and may quote that kubelet's secrets.
+	// The last kubelet's exit and its last log lines are recorded before any config is loaded, and may quote its secrets.
 	if last, _ := supervisor.LastLaunch(); last != nil {
 		secrets.Learn(k8s.NewKubeletSpec(last.Spec))
 		secrets.Learn(k8s.NewKubeletSecrets(last.Secrets))
@@ -90,10 +90,8 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 	changes := apply.New(apply.Deps{
 		ConfigDir: s.configDir, StateDir: s.stateDir, NodeChecker: nodeChecker, ProbeRegistry: imageregistry.Probe, HostSettings: hostSettings,
 		Disk: fsutil.Private{}, State: st, Host: machine, HostChecker: doctor.HostChecker{}, Kubelets: backends,
-		Supervisor: supervisor, Cluster: cluster, Redact: secrets.Text, Logger: s.logger.With(logging.Controller(apply.Name)),
+		Supervisor: supervisor, Cluster: cluster, Timeline: events, Redact: secrets.Text, Logger: s.logger.With(logging.Controller(apply.Name)),
 	})
-
-	changes.RecordTo(events)
 
 	// Every built-in controller is registered here.
 	controllers := slices.Concat(

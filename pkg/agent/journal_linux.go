@@ -17,13 +17,8 @@ func (s *settings) prepareJournal(ctx context.Context, node *daemon) func() erro
 		return func() error { return nil }
 	}
 
-	// The lines that have not been copied yet come from this launch, whose revision may never be loaded again.
+	// Without a last launch, no secret is known until the first spec exists.
 	last, _ := node.Supervisor.LastLaunch()
-	if last != nil {
-		node.Secrets.Learn(k8s.NewKubeletSpec(last.Spec))
-		node.Secrets.Learn(k8s.NewKubeletSecrets(last.Secrets))
-	}
-
 	forwarder, known := journal.New(s.stateDir, node.Secrets.Text, s.logger), last != nil
 
 	return func() error {

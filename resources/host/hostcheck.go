@@ -19,6 +19,8 @@ type HostCheckSpec struct {
 	Message string      `yaml:"message" protobuf:"2"`
 	// Fix says what to do about it.
 	Fix string `yaml:"fix,omitempty" protobuf:"3"`
+	// Reason is a code that tells the check's failures apart. Not every check has one.
+	Reason string `yaml:"reason,omitempty" protobuf:"4"`
 }
 
 // CheckResult is the outcome of a check.

@@ -35,6 +35,7 @@ const (
 	ConfigDrift       Code = "ConfigDrift"   // the files differ from the active revision
 	ChangePending     Code = "ChangePending" // a change, or the first config, waits for something
 	ChangeFailed      Code = "ChangeFailed"
+	ApplyLoopStuck    Code = "ApplyLoopStuck" // a step that should be short has not returned
 	OnProbation       Code = "OnProbation"
 	ControllerWaiting Code = "ControllerWaiting"
 	ControllerFailed  Code = "ControllerFailed"

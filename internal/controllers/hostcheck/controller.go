@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/controller"
-	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/siderolabs/gen/xslices"
 
 	"github.com/keelson-project/keelson/internal/controllers/pipeline"
@@ -137,27 +136,13 @@ func (s *scheduler) runDue(ctx context.Context, step *reconcile.Step) {
 	err := s.run(ctx, *s.target, due, func(o doctor.Outcome) error {
 		s.results[o.Name] = o.HostCheckSpec
 
-		return publish(ctx, step, o)
+		return reconcile.Put(ctx, step, host.NewHostCheck(o.Name, o.HostCheckSpec))
 	})
 	if err != nil {
 		// This is only a warning: being unable to run the checks does not make the node unhealthy.
 		step.Warn(fmt.Sprintf("the host was not checked: %v", err))
 		s.all.within(retryInterval)
 	}
-}
-
-func publish(ctx context.Context, step *reconcile.Step, o doctor.Outcome) error {
-	return safe.WriterModify(ctx, step.Runtime(), host.NewHostCheck(o.Name, o.HostCheckSpec), func(check *host.HostCheck) error {
-		*check.TypedSpec() = o.HostCheckSpec
-
-		if labels := check.Metadata().Labels(); o.Reason == "" {
-			labels.Delete(doctor.ReasonLabel)
-		} else {
-			labels.Set(doctor.ReasonLabel, string(o.Reason))
-		}
-
-		return nil
-	})
 }
 
 // deadline is the time of a scheduled run, or zero if none is scheduled.

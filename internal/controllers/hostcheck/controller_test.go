@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/pkg/controllertest"
 	"github.com/keelson-project/keelson/resources/host"
@@ -41,7 +40,7 @@ func (d *fakeDoctor) run(_ context.Context, target doctor.Target, checks []*doct
 
 		outcome := doctor.Outcome{Name: check.Name, HostCheckSpec: host.HostCheckSpec{Result: host.CheckOK, Message: target.Spec.Version}}
 		if fake.failing.Load() {
-			outcome.HostCheckSpec, outcome.Reason = host.HostCheckSpec{Result: host.CheckFailed, Message: "it broke", Fix: "repair it"}, reason.DiskFull
+			outcome.HostCheckSpec = host.HostCheckSpec{Result: host.CheckFailed, Message: "it broke", Fix: "repair it"}
 		}
 
 		err = errors.Join(err, report(outcome))
@@ -118,20 +117,15 @@ func TestASymptomOnTheNodeRunsTheChecks(t *testing.T) {
 		pressure := func() k8s.NodeStatusSpec {
 			return k8s.NodeStatusSpec{Conditions: []k8s.NodeCondition{{Type: "DiskPressure", Status: "True", Heartbeat: time.Now()}}}
 		}
-		labels := func() map[string]string {
-			return controllertest.Get[*host.HostCheck](r, "local").Metadata().Labels().Raw()
-		}
 
 		d.local.failing.Store(true)
 		assert.Equal(t, [2]int32{1, 0}, runsFor(pressure()))
-		assert.Equal(t, map[string]string{doctor.ReasonLabel: "DiskFull"}, labels())
 		assert.Equal(t, [2]int32{0, 0}, runsFor(pressure()), "a heartbeat")
 
 		d.local.failing.Store(false)
 		assert.Equal(t, [2]int32{1, 1}, runsFor(k8s.NodeStatusSpec{Stale: true, StaleReason: "a"}))
 		assert.Equal(t, [2]int32{1, 1}, runsFor(k8s.NodeStatusSpec{Stale: true, StaleReason: "b"}))
 		assert.Equal(t, [2]int32{0, 0}, runsFor(k8s.NodeStatusSpec{}), "connected again")
-		assert.Empty(t, labels())
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/keelson-project/keelson/internal/base/reason"
-	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/runtime"
 )
@@ -43,7 +42,7 @@ func codeOf(status *runtime.ControllerStatus) string {
 
 // codeOfCheck returns the code of a failed host check: that of its finding, or else one for the whole check.
 func codeOfCheck(c *host.HostCheck) string {
-	if code, found := c.Metadata().Labels().Get(doctor.ReasonLabel); found {
+	if code := c.TypedSpec().Reason; code != "" {
 		return code
 	}
 
@@ -68,6 +67,7 @@ func fixFor(code reason.Code) string {
 		reason.NoNodeAddress:        "give the host its address back, or change machine.kubelet.nodeIP.validSubnets",
 		reason.CertificateExpired:   "run `keelson join` with a new token, or put one in cluster.token and run `keelson apply`; if that date is not in the past, set the clock instead",
 		reason.APIServerUnreachable: "run `keelson doctor` to test the name, route and certificate of the API server; pods keep running",
+		reason.ApplyLoopStuck:       "look for a hung mount under the config directory, the state directory or the kubelet binary; then run `systemctl restart keelson`, or wait for the watchdog",
 		reason.ConfigInvalid:        "correct the config, and run `keelson apply`",
 	}[code]
 }

@@ -34,6 +34,8 @@ type Facts struct {
 	RuntimeFault       reason.Code
 	// Drift describes how the config files differ from the active revision, if they do.
 	Drift string
+	// ApplyLoopStuck makes the loop's own status out of date.
+	ApplyLoopStuck bool
 }
 
 // Values of Problem.source.
@@ -125,8 +127,14 @@ func (f Facts) hasRevision() bool {
 
 // controllerProblems skips controllers that wait for an input: the input's controller reports why.
 func (f Facts) controllerProblems() (found []*problem) {
+	if f.ApplyLoopStuck {
+		found = append(found, &problem{Source: applyLoop, State: failed, Reason: string(reason.ApplyLoopStuck), Message: "the agent's apply loop is stuck, so no change can be made or rolled back"})
+	}
+
 	for _, status := range f.Controllers {
-		if spec := status.TypedSpec(); spec.State != runtime.ControllerReady && spec.Input == "" {
+		outdated := f.ApplyLoopStuck && status.Metadata().ID() == applyLoop
+
+		if spec := status.TypedSpec(); spec.State != runtime.ControllerReady && spec.Input == "" && !outdated {
 			found = append(found, &problem{Source: status.Metadata().ID(), State: string(spec.State), Reason: codeOf(status), Message: spec.Message})
 		}
 	}

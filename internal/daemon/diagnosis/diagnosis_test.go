@@ -54,7 +54,7 @@ func failedCheck(name string) fact { return checkWith(name, host.CheckFailed) }
 func checkFinds(name string, code reason.Code) fact {
 	return func(f *diagnosis.Facts) {
 		failedCheck(name)(f)
-		f.Checks[len(f.Checks)-1].Metadata().Labels().Set(doctor.ReasonLabel, string(code))
+		f.Checks[len(f.Checks)-1].TypedSpec().Reason = string(code)
 	}
 }
 
@@ -174,6 +174,17 @@ func TestSimilarFaultsAreToldApart(t *testing.T) {
 		"a hang during a probation":        {"containerd " + loop, []fact{probation, runtimeIs(reason.RuntimeUnresponsive)}},
 		"an outage after a rollback":       {apiServer + " " + loop, []fact{stale, change(runtime.ControllerInvalid, ""), unreachable}},
 	})
+}
+
+func TestAStuckApplyLoopReplacesItsOwnStatusAndTheDrift(t *testing.T) {
+	facts := factsOf(change(runtime.ControllerWaiting, reason.OnProbation))
+	facts.ApplyLoopStuck, facts.Drift = true, "a file has changed"
+
+	causes, _ := diagnosis.Diagnose(facts)
+	if assert.Len(t, causes, 1) {
+		assert.EqualValues(t, reason.ApplyLoopStuck, causes[0].GetReason())
+		assert.Contains(t, causes[0].GetFix(), "systemctl restart keelson")
+	}
 }
 
 func TestCausesHaveAFix(t *testing.T) {

@@ -65,7 +65,12 @@ func (s *Server) admit(ctx context.Context, raw net.Conn) error {
 
 	// A watch must not outlive the certificate that it was opened with.
 	if !who.expires.IsZero() {
-		expiry := time.AfterFunc(time.Until(who.expires), func() { _ = raw.Close() })
+		lifetime := time.Until(who.expires)
+		if s.node.TLS.CheckRevocation(who.certificate, 0) != nil {
+			lifetime = handshakeTimeout // long enough to be told why, without using up the connections of that name
+		}
+
+		expiry := time.AfterFunc(lifetime, func() { _ = raw.Close() })
 		admitted.release = func() { expiry.Stop(); release() }
 	}
 

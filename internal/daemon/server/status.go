@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	keelsonv1 "github.com/keelson-project/keelson/api/keelson/v1"
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/flags"
 	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
@@ -98,6 +99,9 @@ func setIdentity(response *keelsonv1.StatusResponse, spec k8s.KubeletSpecSpec) {
 	}
 }
 
+// stuckAfter is far longer than any short step of the apply loop takes, and shorter than the watchdog's limit.
+const stuckAfter = time.Minute
+
 // Facts gathers what the diagnosis needs, for Status and for the health monitor. The monitor calls it on an idle node, so it must be cheap.
 func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 	controllers, controllersErr := safe.StateListAll[*runtime.ControllerStatus](ctx, n.State)
@@ -105,7 +109,8 @@ func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 
 	facts := diagnosis.Facts{
 		Now: time.Now(), Controllers: slices.Collect(controllers.All()), Checks: slices.Collect(checks.All()),
-		Kubelet: *read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{})).TypedSpec(),
+		Kubelet:        *read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{})).TypedSpec(),
+		ApplyLoopStuck: clock.SlowdownOf(ctx).Exceeds(n.Changes.Busy(), stuckAfter),
 	}
 
 	if node, err := safe.StateGetByID[*k8s.NodeStatus](ctx, n.State, k8s.NodeStatusID); err == nil {
@@ -128,6 +133,8 @@ func (n *nodeService) certificateWarning(now time.Time) string {
 
 	if n.TLS == nil {
 		return ""
+	} else if err := n.TLS.CheckCRL(); err != nil {
+		return err.Error()
 	}
 
 	switch expires, err := n.TLS.Check(); {

@@ -15,7 +15,6 @@ import (
 	"github.com/siderolabs/gen/panicsafe"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
-	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/resources/host"
 )
 
@@ -80,13 +79,7 @@ const checkTimeout = 4 * time.Second
 type Outcome struct {
 	Name string
 	host.HostCheckSpec
-
-	// Reason is set for some failures.
-	Reason reason.Code
 }
-
-// ReasonLabel is the label of a HostCheck that has its Outcome's Reason.
-const ReasonLabel = "keelson.dev/reason"
 
 // Run runs all checks, and returns their outcomes in the order of Checks.
 func Run(ctx context.Context, target Target) ([]Outcome, error) {
@@ -112,7 +105,10 @@ func Stream(ctx context.Context, target Target, checks []*Check, report func(Out
 	for _, check := range checks {
 		go func() {
 			found := check.runWithTimeout(ctx, c)
-			outcomes <- Outcome{check.Name, found.summary(), found.reason()}
+			spec := found.summary()
+			spec.Reason = string(found.reason())
+
+			outcomes <- Outcome{check.Name, spec}
 		}()
 	}
 

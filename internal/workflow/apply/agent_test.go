@@ -94,9 +94,8 @@ func (n *node) runLoop(st state.State) {
 	loop := apply.New(apply.Deps{
 		ConfigDir: n.configDir, StateDir: n.stateDir, State: st, Logger: zap.NewNop().WithOptions(zap.Development()), Supervisor: n.supervisor,
 		Disk: n.machine, Host: n.machine, HostChecker: n.machine, NodeChecker: n.machine, Kubelets: n.machine, Cluster: n.machine, ProbeRegistry: n.probeRegistry,
-		HostSettings: n.settings, Redact: strings.NewReplacer("hunter2", "***").Replace,
+		HostSettings: n.settings, Timeline: n.timeline, Redact: strings.NewReplacer("hunter2", "***").Replace,
 	})
-	loop.RecordTo(n.timeline)
 	n.loop, n.kill, n.dead = loop, cancel, func() bool { return ctx.Err() != nil }
 
 	var running sync.WaitGroup

@@ -11,6 +11,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
+	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 	"github.com/keelson-project/keelson/internal/platform/host"
 	"github.com/keelson-project/keelson/internal/service/runner"
@@ -70,6 +71,7 @@ type Deps struct {
 	Supervisor   Supervisor
 	Cluster      Cluster
 	Logger       *zap.Logger
+	Timeline     *eventlog.Log
 	// ProbeRegistry is called only for a config with mirrors or registry settings.
 	ProbeRegistry preflight.RegistryProbe
 	// Redact masks secrets in a rollback's reason before it is stored: the next agent will not know

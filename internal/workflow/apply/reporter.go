@@ -27,8 +27,7 @@ import (
 type reporter struct {
 	*Deps
 
-	store    *store.Store
-	timeline *eventlog.Log
+	store *store.Store
 	// lastErr is why the config directory could not be applied. It stays until the directory is what runs.
 	lastErr error
 	// warnings are about the config that was last applied or read.

@@ -8,9 +8,6 @@ import (
 	"github.com/keelson-project/keelson/internal/workflow/apply/store"
 )
 
-// RecordTo makes the loop add its changes to a timeline. Call it before Run.
-func (l *Loop) RecordTo(timeline *eventlog.Log) { l.report.timeline = timeline }
-
 // describe returns, for example, "revision 7 (patch by alice: pods.yaml)".
 func describe(rev *store.Revision) string {
 	return fmt.Sprintf("revision %d %s", rev.Number, origin(rev.Cause, rev.Author, rev.Changed))
@@ -22,7 +19,7 @@ func origin(cause, author string, changed []string) string {
 
 // record adds an event about a revision to the timeline.
 func (r *reporter) record(severity eventlog.Severity, why eventlog.Reason, rev *store.Revision, message string) {
-	r.timeline.Record(eventlog.Event{Severity: severity, Reason: why, Message: message, Author: rev.Author, Revision: rev.Number})
+	r.Timeline.Record(eventlog.Event{Severity: severity, Reason: why, Message: message, Author: rev.Author, Revision: rev.Number})
 }
 
 // announce is record with a Kubernetes Event.
@@ -56,5 +53,5 @@ func (r *reporter) recordRequest(c *change, outcome Outcome, message string) {
 		return
 	}
 
-	r.timeline.Record(e)
+	r.Timeline.Record(e)
 }
