@@ -5,6 +5,7 @@ package e2e_test
 import (
 	"flag"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -78,7 +79,9 @@ func BenchmarkPeakMemory(b *testing.B) {
 			n.hostConfig("probation: 100ms")
 			n.join()
 
-			peaks := peakMemory{node: n, MiB: map[string]float64{}}
+			// Some builds of busybox treat the kernel's KiB as pages, so calibrate the unit with a buffer of known size.
+			known := n.number(n.sh("busybox time -f %%M -o /tmp/peak dd if=/dev/zero of=/dev/null bs=64M count=1; cat /tmp/peak"))
+			peaks := peakMemory{node: n, MiB: map[string]float64{}, unitsPerKiB: math.Round(known / (64 << 10))}
 
 			if config.refusal == "" {
 				peaks.changeAndRead(config)
@@ -100,6 +103,8 @@ type peakMemory struct {
 	*node
 
 	MiB map[string]float64
+	// unitsPerKiB is the scale of what busybox reports.
+	unitsPerKiB float64
 }
 
 func (p peakMemory) changeAndRead(config largeConfig) {
@@ -145,16 +150,16 @@ func (p peakMemory) keelson(stage, command string, want int) string {
 
 	const highWaterMark = `awk '/^VmHWM/ {print $2}' /proc/%v/status`
 
-	p.note("cli-"+strings.Fields(command)[0], p.sh("tail -1 /tmp/peak"))
-	p.note("agent-"+stage, p.sh(highWaterMark, p.agentPID()))
+	p.note("cli-"+strings.Fields(command)[0], p.number(p.sh("tail -1 /tmp/peak"))/p.unitsPerKiB)
+	p.note("agent-"+stage, p.number(p.sh(highWaterMark, p.agentPID())))
 
 	for _, pid := range p.kubelets() {
-		p.note("kubelet", p.sh(highWaterMark, pid))
+		p.note("kubelet", p.number(p.sh(highWaterMark, pid)))
 	}
 
 	return out
 }
 
-func (p peakMemory) note(name, kibibytes string) {
-	p.MiB[name] = max(p.MiB[name], p.number(kibibytes)/1024)
+func (p peakMemory) note(name string, kibibytes float64) {
+	p.MiB[name] = max(p.MiB[name], kibibytes/1024)
 }
