@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/plan/hostplan"
 	"github.com/keelson-project/keelson/pkg/kubelet"
 	"github.com/keelson-project/keelson/pkg/machineconfig"
@@ -40,8 +41,13 @@ type preview struct {
 
 // Preview checks the settings that differ between two configs. from is nil for a node's first. It changes nothing on the host.
 func (h *Host) Preview(ctx context.Context, from, to *machineconfig.Config) Preview {
+	// The lock is held during a restart of containerd, for which systemd allows minutes.
+	endWait := clock.Untimed(ctx)
+
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
+
+	endWait()
 
 	var facts hostplan.Facts
 

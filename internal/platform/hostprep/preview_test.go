@@ -3,14 +3,18 @@
 package hostprep_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/test/fakehost"
 )
 
@@ -70,6 +74,30 @@ func TestTheSwitchCannotTurnTheCRIOffAgain(t *testing.T) {
 	n.apply("")
 
 	assert.Contains(t, fmt.Sprint(n.agent.Preview(t.Context(), n.config, load(t, off)).Findings), "CRI would be off")
+}
+
+func TestWaitingForContainerdsRestartIsNoHang(t *testing.T) {
+	var (
+		steps   clock.StepTimer
+		preview sync.WaitGroup
+	)
+
+	n, ctx, next := newNode(t), steps.Start(t.Context()), load(t, "")
+	run := n.agent.Run
+
+	n.agent.Run = func(running context.Context, program string, args ...string) (string, error) {
+		if args[0] == "restart" {
+			preview.Go(func() { n.agent.Preview(ctx, nil, next) })
+			assert.Eventually(t, func() bool { return steps.Elapsed() == 0 }, time.Minute, time.Millisecond)
+		}
+
+		return run(running, program, args...)
+	}
+
+	n.apply("env: {A: b}")
+	preview.Wait()
+	assert.Equal(t, 1, n.Restarts())
+	assert.Positive(t, steps.Elapsed())
 }
 
 func TestAnOldFailureDoesNotBlockAChange(t *testing.T) {
