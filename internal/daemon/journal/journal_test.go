@@ -5,6 +5,7 @@ package journal
 import (
 	"bufio"
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -90,4 +91,26 @@ func TestTheRelayPassesLinesOnAndThenRotates(t *testing.T) {
 
 	assert.Zero(t, log.Size())
 	assert.EqualValues(t, 2*kubeletlog.MaxSize, (log + ".1").Size())
+}
+
+func TestTheRelayGoesOnAfterAFailedRotation(t *testing.T) {
+	// Here mv always fails, and sleep fills the log the first time, and ends the loop the second time.
+	const stubs = `mv() { false; }; sleep() { mkdir "$LOG.slept" && truncate -s "$MAX_SIZE" "$LOG"; }` + "\n"
+
+	for _, runner := range []string{"process", "container"} {
+		stateDir := t.TempDir()
+		log := kubeletlog.In(stateDir)
+
+		kubelet, err := log.Open()
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(kubelet.Truncate(kubeletlog.MaxSize), kubelet.Close()))
+
+		// With this variable, the script takes itself for the kubelet.
+		relay := exec.CommandContext(t.Context(), "/bin/sh", "-c", stubs+relayScript)
+		relay.Env = append(relayEnvironment(os.DevNull, stateDir), "PATH="+os.Getenv("PATH"), "KEELSON_OWNER="+runner+":"+stateDir)
+		require.NoError(t, relay.Run())
+
+		assert.DirExists(t, string(log)+".slept", runner)
+		assert.Zero(t, log.Size(), runner)
+	}
 }

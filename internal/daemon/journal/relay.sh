@@ -31,7 +31,8 @@ kubelet_runs() {
 # The shell runs a trap only between commands, so this lets a rotation finish.
 trap stopping=yes TERM
 
-while rotate && [ -z "$stopping" ]; do
+# A rotation that fails, as on a full disk, does not end the loop.
+while rotate; [ -z "$stopping" ]; do
 	sleep 2 &
 	wait $! && kubelet_runs || break
 done
