@@ -12,26 +12,25 @@ import (
 
 // prepareJournal returns the work of copying the kubelet's log to the journal, which only a daemon in a
 // systemd unit does. Call it before the controllers run.
-func (s *settings) prepareJournal(ctx context.Context, node *daemon) func() error {
+func (s *settings) prepareJournal(ctx context.Context, node *daemon) func() {
 	if os.Getenv("NOTIFY_SOCKET") == "" {
-		return func() error { return nil }
+		return func() {}
 	}
 
-	// Without a last launch, no secret is known until the first spec exists.
 	last, _ := node.Supervisor.LastLaunch()
-	forwarder, known := journal.New(s.stateDir, node.Secrets.Text, s.logger), last != nil
+	forwarder, launched := journal.New(s.stateDir, node.Secrets.Text, s.logger), last != nil
 
-	return func() error {
-		forwarder.Run(ctx, func() {
-			if known {
+	return func() {
+		// Until the first spec exists, there is no log to copy, and no secret is known.
+		if !launched {
+			spec, err := node.State.WatchFor(ctx, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{}).Metadata(), state.WithEventTypes(state.Created))
+			if err != nil {
 				return
 			}
 
-			if spec, err := node.State.WatchFor(ctx, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{}).Metadata(), state.WithEventTypes(state.Created)); err == nil {
-				node.Secrets.Learn(spec)
-			}
-		})
+			node.Secrets.Learn(spec)
+		}
 
-		return nil
+		forwarder.Run(ctx)
 	}
 }

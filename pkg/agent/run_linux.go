@@ -93,7 +93,9 @@ func run(ctx context.Context, s *settings) error {
 		group.Go(func() error { return counts.Serve(ctx, listeners.metrics, sources) })
 	}
 
-	group.Go(s.prepareJournal(ctx, node))
+	copyLog := s.prepareJournal(ctx, node)
+
+	group.Go(func() error { copyLog(); return nil })
 	group.Go(func() error { return timeline.WatchAPIServer(ctx, node.Timeline, node.Cluster) })
 	group.Go(func() error { return timeline.WatchRuntime(ctx, node.Timeline, node.State) })
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })

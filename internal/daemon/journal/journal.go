@@ -46,10 +46,10 @@ func New(stateDir string, redact func(string) string, logger *zap.Logger) *Forwa
 
 func (f *Forwarder) logDir() string { return filepath.Dir(string(kubeletlog.In(f.stateDir))) }
 
-// Run starts the unit, calls awaitSecrets, and then copies lines until ctx ends. It logs its errors, and retries.
-func (f *Forwarder) Run(ctx context.Context, awaitSecrets func()) {
+// Run starts the unit, and then copies lines until ctx ends. It logs its errors, and retries.
+func (f *Forwarder) Run(ctx context.Context) {
 	for delay := time.Second; ; delay = min(2*delay, 10*time.Minute) {
-		err := f.run(ctx, awaitSecrets)
+		err := f.run(ctx)
 		if ctx.Err() == nil {
 			f.logger.Warn("the kubelet's log does not reach the journal; `keelson logs` still shows it", zap.Error(err))
 		}
@@ -60,7 +60,7 @@ func (f *Forwarder) Run(ctx context.Context, awaitSecrets func()) {
 	}
 }
 
-func (f *Forwarder) run(ctx context.Context, awaitSecrets func()) error {
+func (f *Forwarder) run(ctx context.Context) error {
 	fifo, err := openFIFO(fifoPath)
 	if err != nil {
 		return err
@@ -70,8 +70,6 @@ func (f *Forwarder) run(ctx context.Context, awaitSecrets func()) error {
 	if err := startUnit(ctx, f.stateDir); err != nil {
 		return err
 	}
-
-	awaitSecrets()
 
 	return f.follow(ctx, fifo)
 }

@@ -69,10 +69,11 @@ func unitArguments(stateDir string) []string {
 	return append(args, "/bin/sh", scriptPath)
 }
 
-// startUnit replaces the unit that an earlier daemon left. One process does both steps, and outlives this
-// daemon, so that a daemon that crashes at each start does not leave the log without rotation.
+// startUnit replaces the unit that an earlier daemon left, after a delay that leaves the CPU to a kubelet that
+// is starting. One process does all three steps, and outlives this daemon, so that a daemon that crashes at
+// each start does not leave the log without rotation.
 func startUnit(ctx context.Context, stateDir string) error {
-	const script = `systemctl stop "$0" 2>/dev/null; exec systemd-run "$@"`
+	const script = `sleep 2; systemctl stop "$0" 2>/dev/null; exec systemd-run "$@"`
 
 	if _, err := fsutil.WriteFile(scriptPath, []byte(relayScript), 0o600); err != nil {
 		return err
@@ -92,7 +93,7 @@ func startUnit(ctx context.Context, stateDir string) error {
 		done <- err
 	}()
 
-	// If the daemon is being stopped, systemd holds the command up until it has.
+	// systemd delays the command while the daemon is being stopped, so the daemon must not wait for it then.
 	select {
 	case err := <-done:
 		return err

@@ -106,8 +106,7 @@ func (n *node) survivesUninstall(prefix, remove, install string) {
 	assert.Equal(n.t, "not-found inactive", n.unit("LoadState")+" "+n.unit("ActiveState"))
 	assert.Empty(n.t, n.sh("find %s/{bin,lib/{systemd,sysusers.d},share/{man,doc,zsh,fish,bash-completion}} -iname '*keelson*' 2>/dev/null || true", prefix))
 	assert.Equal(n.t, before, n.sh(kept))
-	n.sh("head -c 17M /dev/zero >> " + kubeletLog)
-	n.logIsRotated(kubeletLog)
+	n.rotates(kubeletLog)
 
 	n.undisturbed("%s", install)
 }

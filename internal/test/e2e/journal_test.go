@@ -16,12 +16,13 @@ import (
 
 const kubeletLog = "/var/lib/keelson/logs/kubelet.log"
 
-// logIsRotated waits until a log is within its cap, and has a rotated file.
-func (n *node) logIsRotated(log string) {
+// rotates extends a log past its cap, with a hole that costs no writes, and waits until it has been rotated.
+func (n *node) rotates(log string) {
 	n.t.Helper()
-	n.sh("until [[ -s %s.1 && $(stat -c %%s %[1]s) -lt %d ]]; do sleep 0.2; done", log, kubeletlog.MaxSize)
+	n.sh("rm -f %s.1; truncate -s +%d %[1]s; echo >> %[1]s; until [[ -s %[1]s.1 && $(stat -c %%s %[1]s) -lt %[2]d ]]; do sleep 0.2; done", log, kubeletlog.MaxSize)
 }
 
+// TestTheKubeletStaysUp covers a kubelet in a container.
 func TestTheKubeletsLogReachesTheJournal(t *testing.T) {
 	t.Parallel()
 
@@ -39,7 +40,18 @@ func TestTheKubeletsLogReachesTheJournal(t *testing.T) {
 	n.putFile("/usr/local/bin/say", `#!/bin/bash
 exec 3<> /dev/tcp/127.0.0.1/10255; printf 'GET /%s HTTP/1.0\r\n\r\n' "$(cat)" >&3; cat <&3 > /dev/null`)
 	n.sh("chmod +x /usr/local/bin/say")
-	n.join()
+
+	t.Log("A node with no config gets no unit")
+	n.sh("mv /etc/keelson/config.yaml /tmp")
+	n.start()
+	assert.NotContains(t, n.sh("keelson version; ls /run/keelson"), "log-relay")
+
+	t.Log("A daemon that crashes as the kubelet starts leaves the log with rotation, and loses no line")
+	n.sh("mv /tmp/config.yaml /etc/keelson; systemctl reload %s; until [[ -s %s ]]; do sleep 0.1; done", rig.Unit, log)
+	n.killAgent()
+	n.rotates(log)
+	n.start()
+	n.healthy()
 
 	says := func(marker string) { n.sh("echo %s-planted-header | say", marker) }
 	arrivesOnce := func(marker string) {
@@ -47,16 +59,10 @@ exec 3<> /dev/tcp/127.0.0.1/10255; printf 'GET /%s HTTP/1.0\r\n\r\n' "$(cat)" >&
 		n.prints(entries+"-u kubelet | grep -o '/"+marker+"-...'", marker+"-***")
 		assert.Equal(t, "1", n.sh(entries+"-t kubelet | grep -c /%s-", marker))
 	}
-	// Each line is mostly a hidden header, so that the journal stays small.
-	passTheCap := func() {
-		n.sh("rm -f %s.1; until [[ -e %[1]s.1 || $(stat -c %%s %[1]s) -gt %d ]]; do "+
-			"{ printf header=; head -c 500000 /dev/zero | tr '\\0' x; } | say; done", log, kubeletlog.MaxSize)
-		n.logIsRotated(log)
-	}
 
 	says("first")
 	arrivesOnce("first")
-	assert.Contains(t, n.sh(entries+"-u kubelet | head -5"), n.sh("head -1 %s", log), "the journal starts where the log does")
+	assert.Contains(t, n.sh(entries+"-u kubelet | head -5"), n.sh("head -1 %s.1", log), "the journal starts where the log does")
 	assert.NotContains(t, n.AgentLog(n.ctx()), "/first-")
 	assert.Empty(t, n.sh(entries+`-u kubelet -p err | grep '"v":[0-9]' || true`))
 	assert.NotEmpty(t, n.sh(entries+"-u kubelet -p err"))
@@ -64,18 +70,12 @@ exec 3<> /dev/tcp/127.0.0.1/10255; printf 'GET /%s HTTP/1.0\r\n\r\n' "$(cat)" >&
 	for i, stop := range []func(){func() { n.sh("systemctl stop " + rig.Unit) }, n.killAgent} {
 		before, after := fmt.Sprint("before", i), fmt.Sprint("after", i)
 
-		if i == 1 {
-			t.Log("The same with a kubelet in a container, and a killed daemon")
-			useImage(n, currentVersion())
-			n.apply()
-		}
-
 		says("last" + before)
 		n.prints(entries+"-u kubelet | grep -o /last"+before, before)
 
 		stop()
 		says(before)
-		passTheCap()
+		n.rotates(log)
 		says(after)
 		n.start()
 		arrivesOnce(before)

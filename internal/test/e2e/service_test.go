@@ -65,9 +65,12 @@ func TestTheKubeletStaysUp(t *testing.T) {
 		n.runPod()
 		containers := n.containers(n.Name)
 
-		t.Log("The kubelet keeps running without the agent and containerd")
+		n.prints("journalctl -u kubelet", "Started kubelet")
+
+		t.Log("The kubelet keeps running without the agent and containerd, and its log is rotated")
 		n.killAgent()
 		n.must(n.StopContainerd(n.ctx()))
+		n.rotates(kubeletLog)
 		n.start()
 		n.firstLine("waiting for containerd")
 		n.must(n.StartContainerd(n.ctx()))
