@@ -7,7 +7,7 @@ groups:
         expr: |
           keelson_node_problem
           and ignoring (reason) max_over_time(keelson_node_healthy[5m]) == 0
-          and ignoring (reason) keelson_node_healthy offset 5m
+          and ignoring (reason) keelson_node_healthy offset 5m == 0
         labels:
           severity: critical
         annotations:

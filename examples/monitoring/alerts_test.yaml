@@ -1,5 +1,6 @@
 # Run with: promtool test rules alerts_test.yaml
 rule_files: [alerts.yaml]
+evaluation_interval: 30s
 tests:
   - interval: 1m
     input_series:
@@ -10,13 +11,16 @@ tests:
       # Unhealthy for three minutes.
       - {series: 'keelson_node_healthy{instance="brief"}', values: 1x11 0x2 1x25}
       - {series: 'keelson_node_problem{instance="brief", reason="KubeletFailed"}', values: _x12 1x2 stale}
+      # A node that reboots for three minutes, and then needs three more to become healthy.
+      - {series: 'keelson_node_healthy{instance="rebooted"}', values: 1x10 stale _x2 0x2 1x25}
+      - {series: 'keelson_node_problem{instance="rebooted", reason="KubeletStarting"}', values: _x14 1x2 stale}
       # A new node that waits three minutes for its network plugin.
       - {series: 'keelson_node_healthy{instance="new"}', values: _x12 0x2 1x25}
       - {series: 'keelson_node_problem{instance="new", reason="NetworkNotReady"}', values: _x12 1x2 stale}
     alert_rule_test:
       - {alertname: KeelsonNodeUnhealthy, eval_time: 13m, exp_alerts: []}
       - alertname: KeelsonNodeUnhealthy
-        eval_time: 15m
+        eval_time: 15m30s
         exp_alerts:
           - exp_labels: {instance: broken, reason: DiskPressure, severity: critical}
             exp_annotations:
