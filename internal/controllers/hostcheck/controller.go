@@ -26,6 +26,8 @@ const (
 	changeDelay    = 500 * time.Millisecond
 	retryInterval  = 3 * time.Second
 	resyncInterval = 5 * time.Minute
+	// outageInterval replaces retryInterval for the remote checks when the node has lost its API server, as a whole fleet does at once.
+	outageInterval = 30 * time.Second
 )
 
 // Controller publishes the HostChecks, which no other controller reads. Without a KubeletSpec, it checks for the default config.
@@ -68,8 +70,8 @@ type scheduler struct {
 	target  *doctor.Target
 	node    k8s.NodeStatusSpec
 	results map[string]host.HostCheckSpec
-	// The next runs of all checks, of the local ones, and of those whose result is not ok.
-	all, local, notOK deadline
+	// The next runs of all checks, of the local ones, of those whose result is not ok, and of those that wait out an outage.
+	all, local, notOK, outage deadline
 }
 
 func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
@@ -94,11 +96,16 @@ func (s *scheduler) step(ctx context.Context, step *reconcile.Step) error {
 	for _, check := range s.checks {
 		if result := s.results[check.Name]; result.Result == host.CheckFailed || result.Result == host.CheckUnknown {
 			step.Warn(doctor.Warning(check.Name, result))
-			s.notOK.within(retryInterval)
+
+			if s.inOutage(check) {
+				s.outage.within(outageInterval)
+			} else {
+				s.notOK.within(retryInterval)
+			}
 		}
 	}
 
-	for _, next := range []deadline{s.all, s.local, s.notOK} {
+	for _, next := range []deadline{s.all, s.local, s.notOK, s.outage} {
 		if !next.IsZero() {
 			step.After(time.Until(next.Time))
 		}
@@ -123,11 +130,17 @@ func (s *scheduler) followNode(node k8s.NodeStatusSpec) {
 	s.node = node
 }
 
+func (s *scheduler) inOutage(check *doctor.Check) bool {
+	return check.Kind == doctor.Remote && s.node.Stale && s.node.UID != ""
+}
+
 func (s *scheduler) runDue(ctx context.Context, step *reconcile.Step) {
-	all, local, notOK := s.all.takeIfDue(), s.local.takeIfDue(), s.notOK.takeIfDue()
+	all, local, notOK, outage := s.all.takeIfDue(), s.local.takeIfDue(), s.notOK.takeIfDue(), s.outage.takeIfDue()
 
 	due := xslices.Filter(s.checks, func(check *doctor.Check) bool {
-		return all || local && check.Kind != doctor.Remote || notOK && s.results[check.Name].Result != host.CheckOK
+		retry := outage || notOK && !s.inOutage(check)
+
+		return all || local && check.Kind != doctor.Remote || retry && s.results[check.Name].Result != host.CheckOK
 	})
 	if len(due) == 0 {
 		return

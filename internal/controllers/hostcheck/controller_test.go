@@ -129,6 +129,27 @@ func TestASymptomOnTheNodeRunsTheChecks(t *testing.T) {
 	})
 }
 
+func TestAnAPIServerThatIsDownIsRarelyChecked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var d fakeDoctor
+
+		r := start(t, &d)
+		d.local.failing.Store(true)
+		d.remote.failing.Store(true)
+		r.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{UID: "a", Stale: true}))
+		r.Advance(changeDelay)
+		d.remote.runs.Store(0)
+		r.Advance(10 * outageInterval)
+		assert.EqualValues(t, 10, d.remote.runs.Load())
+
+		d.local.failing.Store(false)
+		d.remote.failing.Store(false)
+		r.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{UID: "a"}))
+		r.Advance(retryInterval)
+		assert.Empty(t, warnings(r), "connected again")
+	})
+}
+
 func TestARunThatFailsIsAWarningAndIsRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var d fakeDoctor
