@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -155,6 +156,9 @@ func evaluateConnection(api apiFacts) findings {
 	unreachable := failed("%s cannot be reached: %v", api.host, rootCause(api.err))
 
 	switch {
+	case noAddress && strings.HasSuffix(lookup.Err, syscall.ENETUNREACH.Error()): // a DNSError keeps only the text of its cause
+		return failed("the name %s cannot be resolved: this host has no route to its DNS server", lookup.Name).because(reason.APIServerNameUnresolved).
+			fix("restore the route (see `ip route`), correct /etc/resolv.conf, or add the name to /etc/hosts")
 	case noAddress:
 		return failed("the name %s cannot be resolved", lookup.Name).because(reason.APIServerNameUnresolved).
 			fix("repair the host's DNS (/etc/resolv.conf), add the name to /etc/hosts" + orEndpoint)

@@ -104,6 +104,15 @@ func TestEachFaultOfTheConnectionHasItsOwnReason(t *testing.T) {
 	}
 }
 
+func TestALookupWithoutARouteIsNotBlamedOnTheDNSServer(t *testing.T) {
+	resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		return nil, &net.OpError{Op: "dial", Err: os.NewSyscallError("connect", syscall.ENETUNREACH)}
+	}}
+
+	_, err := resolver.LookupTXT(t.Context(), "api.invalid.")
+	assert.Contains(t, evaluateAPIServer(apiFacts{host: "h", err: err}).summary().Fix, "restore the route")
+}
+
 func TestAWrongClockDoesNotExplainACertificateThatHasReallyExpired(t *testing.T) {
 	const day = 24 * time.Hour
 
