@@ -22,6 +22,8 @@ const (
 	conditionBurst    = 10
 	// reconnectDelay lets the diagnosis see that an outage has ended, so that a whole fleet does not report it afterwards.
 	reconnectDelay = 5 * time.Second
+	// maxRefusalDelay limits the backoff after refusals. A policy that forbids the condition does so for every node, and for good.
+	maxRefusalDelay = 15 * time.Minute
 )
 
 // conditionController writes the Node's condition KeelsonHealthy. It never fails or waits, because its own
@@ -33,8 +35,9 @@ type conditionController struct {
 
 	liveSince, writtenAt, retryAt time.Time
 	// patched is the last version of the Node that was patched. The snapshot has it until the watch delivers the result.
-	patched string
-	refusal error
+	patched      string
+	refusal      error
+	refusalDelay time.Duration
 }
 
 func (c *conditionController) step(ctx context.Context, step *reconcile.Step) error {
@@ -82,9 +85,10 @@ func (c *conditionController) write(ctx context.Context, logger *zap.Logger, s n
 	switch err := c.cluster.WriteCondition(ctx, s, next); {
 	case err == nil:
 		c.writes.Allow()
-		c.writtenAt, c.patched, c.backoff.Failures = time.Now(), s.Node.ResourceVersion, 0
+		c.writtenAt, c.patched, c.backoff.Failures, c.refusalDelay = time.Now(), s.Node.ResourceVersion, 0, 0
 	case apiclient.IsRefused(err):
-		c.refusal, c.retryAt = err, time.Now().Add(refusalRetryDelay)
+		c.refusalDelay = min(max(2*c.refusalDelay, refusalRetryDelay), maxRefusalDelay)
+		c.refusal, c.retryAt = err, time.Now().Add(c.refusalDelay)
 	default:
 		logger.Debug("the Node's condition was not written, and will be retried", zap.Error(err))
 		c.retryAt = time.Now().Add(c.backoff.Next(err))

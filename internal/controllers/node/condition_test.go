@@ -51,6 +51,7 @@ func TestTheConditionIsWrittenWhenItChanges(t *testing.T) {
 		a.Advance(time.Hour)
 		assert.Equal(t, []string{"KeelsonHealthy=True Healthy: fine"}, a.conditions())
 		assert.Equal(t, 1, a.requests()[statusWrite])
+		assert.Empty(t, a.status().Conditions, "the diagnosis does not read its own result")
 
 		failed := a.report("DiskFull", "full")
 		a.report("Crash", "0")
@@ -105,15 +106,18 @@ func TestARefusedOrRevertedConditionCausesFewRequests(t *testing.T) {
 		})
 		a.report("Healthy", "fine")
 		a.Advance(5 * time.Minute)
-		assert.Equal(t, 6, a.requests()[statusWrite])
+		assert.Equal(t, 3, a.requests()[statusWrite])
+		a.Advance(time.Hour)
+		assert.Equal(t, 5, a.requests()[statusWrite], "after 7, 15, 30, 45 and 60 minutes")
 
 		status := kit.Get[*runtime.ControllerStatus](a.Runtime, "k8s.NodeConditionController").TypedSpec()
 		assert.Equal(t, runtime.ControllerReady, status.State)
 		assert.Regexp(t, "a policy", status.Warnings)
 
 		a.fault(nil)
-		a.Advance(refusalRetryDelay)
+		a.Advance(maxRefusalDelay)
 		require.Len(t, a.conditions(), 1)
+		assert.Equal(t, 1, a.requests()[statusWrite])
 
 		for range 50 {
 			a.editNode(func(node *corev1.Node) { node.Status.Conditions = nil })

@@ -39,6 +39,11 @@ func (s Snapshot) NodeStatus() k8s.NodeStatusSpec {
 	spec.Capacity, spec.Allocatable = quantities(node.Status.Capacity), quantities(node.Status.Allocatable)
 
 	for _, c := range node.Status.Conditions {
+		// The agent's own condition is computed from this resource, and a reader would take its True for a fault.
+		if c.Type == ConditionType {
+			continue
+		}
+
 		spec.Ready = spec.Ready || c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		spec.Conditions = append(spec.Conditions, k8s.NodeCondition{
 			Type: string(c.Type), Status: string(c.Status), Reason: c.Reason, Message: c.Message,
