@@ -104,10 +104,7 @@ func (p *provisioner) apt(ctx context.Context, packages []string, scratch string
 		return fmt.Errorf("installing packages needs root: run this as root, or run: sudo apt-get install %s", list)
 	}
 	p.logf("Installing with apt-get: %s", list)
-	if err := run(p.packageCommand(ctx, "apt-get", "update")); err != nil {
-		// One unreachable third-party source fails the update, but the install may still work.
-		p.logf("Continuing with the existing package lists: %v", err)
-	}
+	p.updateLists(ctx)
 	if slices.Contains(packages, busyboxPackage) {
 		// Installing it would remove the dynamically linked busybox, which the initramfs may be built from.
 		if err := p.unpack(ctx, scratch, busyboxPackage, "busybox"); err != nil {
@@ -115,6 +112,13 @@ func (p *provisioner) apt(ctx context.Context, packages []string, scratch string
 		}
 	}
 	return p.install(ctx, slices.DeleteFunc(packages, func(pkg string) bool { return pkg == busyboxPackage }))
+}
+
+// updateLists only logs a failure: it needs root and every third-party source, and the existing lists may do.
+func (p *provisioner) updateLists(ctx context.Context) {
+	if err := run(p.packageCommand(ctx, "apt-get", "update")); err != nil {
+		p.logf("Continuing with the existing package lists: %v", err)
+	}
 }
 
 func (p *provisioner) install(ctx context.Context, packages []string) error {

@@ -35,7 +35,7 @@ func (p *provisioner) prometheus(ctx context.Context, name string) (string, erro
 		if p.find("apt-get") == "" {
 			return errors.New("only Debian and Ubuntu are set up automatically")
 		}
-		_ = run(p.packageCommand(ctx, "apt-get", "update")) // it needs root, and the existing lists may do
+		p.updateLists(ctx)
 
 		// promtool has a package of its own only in newer distributions.
 		if name == "promtool" && p.unpack(ctx, scratch, name, name) == nil {
