@@ -22,7 +22,6 @@ import (
 	"github.com/keelson-project/keelson/internal/base/version"
 	"github.com/keelson-project/keelson/internal/daemon/diagnosis"
 	"github.com/keelson-project/keelson/internal/engine"
-	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
@@ -124,6 +123,10 @@ func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 		}
 	}
 
+	if spec, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, n.State, k8s.KubeletSpecID); err == nil {
+		facts.Checks = doctor.ProbeDisk(ctx, (&launch.Launch{Spec: *spec.TypedSpec()}).RootDir(), facts.Checks)
+	}
+
 	return facts, errors.Join(controllersErr, checksErr)
 }
 
@@ -158,10 +161,7 @@ func nodeOf(status *k8s.NodeStatusSpec) *keelsonv1.Node {
 	}
 
 	for _, c := range status.Conditions {
-		// The agent's own condition only repeats the status, and a client would show it as a pressure condition.
-		if c.Type != nodeclient.ConditionType {
-			node.Conditions = append(node.Conditions, &keelsonv1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: timestamp(c.Since)})
-		}
+		node.Conditions = append(node.Conditions, &keelsonv1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: timestamp(c.Since)})
 	}
 
 	return node

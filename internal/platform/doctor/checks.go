@@ -103,13 +103,7 @@ func Stream(ctx context.Context, target Target, checks []*Check, report func(Out
 	outcomes := make(chan Outcome, len(checks))
 
 	for _, check := range checks {
-		go func() {
-			found := check.runWithTimeout(ctx, c)
-			spec := found.summary()
-			spec.Reason = string(found.reason())
-
-			outcomes <- Outcome{check.Name, spec}
-		}()
+		go func() { outcomes <- Outcome{check.Name, check.runWithTimeout(ctx, c).summary()} }()
 	}
 
 	for range checks {

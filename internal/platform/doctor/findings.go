@@ -134,5 +134,5 @@ func (found findings) summary() host.HostCheckSpec {
 		}
 	}
 
-	return host.HostCheckSpec{Result: worst, Message: strings.Join(messages, "; "), Fix: strings.Join(fixes, "; ")}
+	return host.HostCheckSpec{Result: worst, Message: strings.Join(messages, "; "), Fix: strings.Join(fixes, "; "), Reason: string(found.reason())}
 }

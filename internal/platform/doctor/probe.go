@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/cri"
+	"github.com/keelson-project/keelson/resources/host"
 )
 
 // probeTimeout does not follow the host's speed, because `keelson status` waits for it.
@@ -51,8 +53,8 @@ func ProbeRuntime(ctx context.Context, endpoint string) reason.Code {
 
 // isHung judges a process that has not answered in time. One that runs, or waits for a CPU or for I/O, may only be late.
 // On a slow host an idle one may be fine too, because the agent itself may not have sent the request in time.
-func isHung(threadStates string, host clock.Slowdown) bool {
-	return strings.Contains(threadStates, "T") || !strings.ContainsAny(threadStates, "RD") && host.Factor() == 1
+func isHung(threadStates string, slowdown clock.Slowdown) bool {
+	return strings.Contains(threadStates, "T") || !strings.ContainsAny(threadStates, "RD") && slowdown.Factor() == 1
 }
 
 // threadStates has a letter for each of a process's threads, as in `ps`.
@@ -64,4 +66,32 @@ func threadStates(pid int) string {
 
 		return stat.State
 	}), "")
+}
+
+// ProbeDisk adds a failure to the checks' last results if dir is read-only now. Nothing else shows that under a running kubelet.
+func ProbeDisk(ctx context.Context, dir string, results []*host.HostCheck) []*host.HostCheck {
+	return probeDisk(ctx, dir, results, hostFS{}.volume)
+}
+
+func probeDisk(ctx context.Context, dir string, results []*host.HostCheck, measure func(string) (volume, error)) []*host.HostCheck {
+	// The check is being repeated already, or the disk hangs and would block one more thread.
+	if slices.ContainsFunc(results, func(c *host.HostCheck) bool {
+		return c.Metadata().ID() == "disk" && (c.TypedSpec().Result == host.CheckFailed || c.TypedSpec().Result == host.CheckUnknown)
+	}) {
+		return results
+	}
+
+	probe := Check{run: func(*checker) findings {
+		if disk, _ := measure(dir); disk.readOnly {
+			return readOnly(dir)
+		}
+
+		return nil
+	}}
+
+	if result := probe.runWithTimeout(ctx, nil).summary(); result.Result == host.CheckFailed {
+		return append(results, host.NewHostCheck("disk", result))
+	}
+
+	return results
 }

@@ -71,8 +71,11 @@ func diskFaults() []nodeFault {
 		reason: reason.InodesExhausted, says: "/var/lib/kubelet has less than 5% of its inodes free", remedy: "fix: free up inodes there",
 		follow: does("rm -r /var/lib/kubelet/many"),
 	}, {
-		name:   "read-only disk",
-		plant:  shell("keelson service stop; mount -o remount,bind,ro /var/lib/kubelet; keelson service start || true"),
+		name: "read-only disk",
+		plant: func(n *node) {
+			// The remount fails while the kubelet has a file open for writing.
+			n.prints("mount -o remount,bind,ro /var/lib/kubelet && echo remounted", "remounted")
+		},
 		reason: reason.DiskReadOnly, says: "/var/lib/kubelet is on a read-only file system", remedy: "fix: .*remount it read-write",
 		follow: does("mount -o remount,bind,rw /var/lib/kubelet"),
 	}, {
