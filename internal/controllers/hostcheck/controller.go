@@ -70,7 +70,7 @@ type scheduler struct {
 	target  *doctor.Target
 	node    k8s.NodeStatusSpec
 	results map[string]host.HostCheckSpec
-	// The next runs of all checks, of the local ones, of those whose result is not ok, and of those that wait out an outage.
+	// The next runs of all checks, of the local ones, of those whose result is not ok, and of the remote ones among these during an outage.
 	all, local, notOK, outage deadline
 }
 
@@ -121,7 +121,10 @@ func (s *scheduler) followNode(node k8s.NodeStatusSpec) {
 		return a.Type == b.Type && a.Status == b.Status && a.Message == b.Message
 	}
 
-	if node.Stale && (!s.node.Stale || node.StaleReason != s.node.StaleReason) {
+	// An error that quotes a local port differs at each attempt. It matters only to a check that is not being repeated already.
+	passes := func(c *doctor.Check) bool { return c.Kind == doctor.Remote && s.results[c.Name].Result == host.CheckOK }
+
+	if node.Stale && (!s.node.Stale || node.StaleReason != s.node.StaleReason && slices.ContainsFunc(s.checks, passes)) {
 		s.all.within(changeDelay)
 	} else if !slices.EqualFunc(node.Conditions, s.node.Conditions, same) {
 		s.local.within(changeDelay)

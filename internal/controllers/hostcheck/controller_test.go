@@ -3,6 +3,7 @@ package hostcheck
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -139,7 +140,12 @@ func TestAnAPIServerThatIsDownIsRarelyChecked(t *testing.T) {
 		r.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{UID: "a", Stale: true}))
 		r.Advance(changeDelay)
 		d.remote.runs.Store(0)
-		r.Advance(10 * outageInterval)
+
+		for port := range 10 {
+			r.Set(k8s.NewNodeStatus(k8s.NodeStatusSpec{UID: "a", Stale: true, StaleReason: strconv.Itoa(port)}))
+			r.Advance(outageInterval)
+		}
+
 		assert.EqualValues(t, 10, d.remote.runs.Load())
 
 		d.local.failing.Store(false)
