@@ -24,6 +24,8 @@ type Log struct {
 
 	mutex sync.Mutex
 	last  uint64
+	// newest has the last event of each reason, so that the file is read only once at the daemon's start.
+	newest map[Reason]Event
 	// queue has the events that are not in the file yet.
 	queue []Event
 	// recorded is closed and replaced for each event.
@@ -33,8 +35,8 @@ type Log struct {
 // Open continues the timeline of a state directory. redact masks the secrets in a message.
 // Nothing is written until Run.
 func Open(stateDir string, redact func(string) string) *Log {
-	l := &Log{file: In(stateDir), redact: redact, recorded: make(chan struct{})}
-	_ = l.file.scan(func(e Event) error { l.last = max(l.last, e.Sequence); return nil }) // Read reports the error
+	l := &Log{file: In(stateDir), redact: redact, newest: map[Reason]Event{}, recorded: make(chan struct{})}
+	_ = l.file.scan(func(e Event) error { l.last, l.newest[e.Reason] = max(l.last, e.Sequence), e; return nil }) // Read reports the error
 
 	return l
 }
@@ -55,6 +57,7 @@ func (l *Log) Record(e Event) {
 
 	l.last++
 	e.Sequence, e.Time, e.Severity = l.last, cmp.Or(e.Time, time.Now()).UTC(), cmp.Or(e.Severity, Normal)
+	l.newest[e.Reason] = e
 
 	if l.queue = append(l.queue, e); len(l.queue) > maxQueued {
 		l.queue = trim(l.queue, trimmedQueue)
@@ -139,8 +142,11 @@ func (l *Log) Read(ctx context.Context, query Query, emit func(Event) error) err
 			return selected(e)
 		}
 
-		if err := l.file.scan(next); err != nil {
-			return err
+		// A follower usually finds the new event in the queue.
+		if len(queued) == 0 || queued[0].Sequence > seen+1 {
+			if err := l.file.scan(next); err != nil {
+				return err
+			}
 		}
 
 		before = seen
@@ -163,16 +169,25 @@ func (l *Log) Read(ctx context.Context, query Query, emit func(Event) error) err
 	}
 }
 
-// Last returns the newest event with one of the reasons, or the zero Event. It reads the whole file.
+// Last returns the newest event with one of the reasons, or the zero Event. It does not wait for the disk.
 func (l *Log) Last(reasons ...Reason) (last Event) {
-	for _, e := range l.All(reasons...) {
-		last = e
+	if l == nil {
+		return last
+	}
+
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+
+	for _, reason := range reasons {
+		if e := l.newest[reason]; e.Sequence > last.Sequence {
+			last = e
+		}
 	}
 
 	return last
 }
 
-// All returns the events with one of the reasons, as far as they can be read.
+// All returns the events with one of the reasons, as far as they can be read. It reads the whole file.
 func (l *Log) All(reasons ...Reason) (found []Event) {
 	if l != nil {
 		_ = l.Read(context.Background(), Query{}, func(e Event) error {

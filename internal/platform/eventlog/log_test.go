@@ -130,6 +130,31 @@ func TestSinceKeepsWhatFollowsAClockThatWasSetBack(t *testing.T) {
 	require.Equal(t, []string{"1", "2", "3"}, served(t, l, now.Add(-time.Hour)))
 }
 
+func TestTheFileIsNotReadAgainForTheLastEventOrANewOne(t *testing.T) {
+	dir, done := t.TempDir(), errors.New("done")
+	l := open(dir)
+	record(l, AgentStopped, "stopped")
+	record(l, AgentStarted, "first", "second")
+	flush(l)
+
+	l = open(dir)
+
+	require.ErrorIs(t, l.Read(t.Context(), Query{Follow: true}, func(e Event) error {
+		switch e.Message {
+		case "second": // from now on, a read fails
+			require.NoError(t, errors.Join(os.Remove(string(l.file)), os.Mkdir(string(l.file), 0o700)))
+			require.Equal(t, e, l.Last(AgentStarted, AgentStopped))
+			record(l, AgentStopped, "new")
+		case "new":
+			require.Equal(t, e, l.Last(AgentStarted, AgentStopped))
+
+			return done
+		}
+
+		return nil
+	}), done)
+}
+
 func TestAFollowerGetsEachEventOnce(t *testing.T) {
 	const count = maxQueued
 
