@@ -45,7 +45,9 @@ func support(t *term.Term, c *Connection) *cobra.Command {
 	command.Flags().DurationVar(&source.timeout, "timeout", 30*time.Second, "how long to wait for each part; longer on a slow host")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if err := source.checkFlags(command.Flags(), *output); err != nil {
+		if *output == "-" && t.Out.IsTerminal() {
+			return term.Usagef("an archive cannot be written to a terminal; redirect the output, or run ssh without -t")
+		} else if err := source.checkFlags(command.Flags(), *output); err != nil {
 			return err
 		}
 

@@ -72,9 +72,17 @@ type Stream struct {
 }
 
 func newStream(w io.Writer) Stream {
-	file, isFile := w.(*os.File)
+	s := Stream{writer: w, mutex: &sync.Mutex{}}
+	s.colours = s.IsTerminal() && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && os.Getenv("TERM") != ""
 
-	return Stream{w, &sync.Mutex{}, isFile && xterm.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && os.Getenv("TERM") != ""}
+	return s
+}
+
+// IsTerminal reports whether the stream goes to a terminal.
+func (s Stream) IsTerminal() bool {
+	file, isFile := s.writer.(*os.File)
+
+	return isFile && xterm.IsTerminal(int(file.Fd()))
 }
 
 // Line writes text and a newline. It may be called from any goroutine.
