@@ -88,6 +88,7 @@ func adoptWorker(t *testing.T, s *site, line string) {
 
 	assert.Equal(t, kubelets, n.kubelets())
 	assert.Equal(t, "patches", n.sh("ls /etc/keelson"))
+	assert.Regexp(t, "RequestFailed .*kubelet.service is masked.*$", n.sh("keelson events | grep Request"), "a dry run is not recorded")
 
 	assert.Contains(t, n.sh("keelson adopt"), "Adopted the Node "+name)
 	assert.Equal(t, "masked", n.sh("systemctl is-enabled kubelet || true"))
@@ -105,6 +106,7 @@ func adoptWorker(t *testing.T, s *site, line string) {
 	assert.Contains(t, n.sh("keelson adopt"), "Nothing has changed")
 
 	undoAndAdoptAgain(n, name)
+	assert.Regexp(t, "(?s)AdoptRequested +- +root ran.*`keelson adopt` has completed.*UndoAdoptionRequested.*`keelson adopt --undo` has completed", n.sh("keelson events"))
 	assert.Equal(t, containers, n.containers("adopted"))
 
 	// After a reboot, only Keelson's kubelet runs.

@@ -50,6 +50,7 @@ func TestEventsAndSupportBundles(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(index, "not collected")+strings.Count(index, "incomplete"), index)
 	assert.Regexp(t, `config-directory.yaml .*\n +not collected: an invalid config .*\n.*z.yaml`, index)
 	assert.Equal(t, "600", n.sh("stat -c %%a /tmp/up.tar.gz"))
+	assert.Contains(t, n.sh("! script -qec 'keelson support --output -' /dev/null"), "cannot be written to a terminal")
 	n.sh("grep -q 'type: KubeletSpecs' /tmp/up/resources.yaml; grep -q 'started the kubelet' /tmp/up/keelsond.log; grep -q '^Kubelet ' /tmp/up/status.txt")
 
 	t.Log("From another machine, after a restart has made the daemon forget the old revision's secrets")
@@ -119,12 +120,12 @@ func makeEvents(n *node) {
 	n.sh("cat /dev/zero > /var/lib/keelson/filler || true; for i in $(seq 15); do keelson uncordon; done; kill -KILL %d", pid)
 	n.prints("cat /var/lib/keelson/events.jsonl", "signal 9")
 	n.sh("rm /var/lib/keelson/filler")
-	pid = n.replaced(pid)
+	n.prints("grep -A 99 'signal 9' /var/lib/keelson/events.jsonl", "KubeletStarted")
 
 	n.killAgent()
-	n.sh("kill -KILL %d; while [ -e /proc/%[1]d/exe ]; do sleep 0.1; done; echo '{' > /var/lib/keelson/orders.json", pid)
+	n.sh("kill -KILL %s; while [ -e /proc/%[1]s/exe ]; do sleep 0.1; done; echo '{' > /var/lib/keelson/orders.json", n.kubelets()[0])
 	n.start()
-	n.replaced(pid)
+	n.prints("keelson events", "FileRepaired")
 	n.write("patches/z.yaml", `cluster: {token: "planted-unparsable}`)
 	n.fails("keelson apply")
 

@@ -126,6 +126,7 @@ func resetAndJoinAgain(t *testing.T, n *node, line string) {
 	assert.Contains(t, n.sh("%s 2>&1", line), "the Node is cordoned")
 	assert.NotEqual(t, identity, n.sh(checksums, "kubelet-client-current.pem"))
 	n.healthy()
+	assert.Regexp(t, "(?s)JoinRequested.*RequestCompleted.*ResetRequested +- +root ran.*KubeletStopped.*`keelson reset` has completed.*JoinRequested.*`keelson join` has completed", n.sh("keelson events"))
 
 	// A second reset finishes one that a crash interrupted.
 	n.sh("keelson reset --yes &> /dev/null & while [ -e /etc/keelson/config.yaml ]; do :; done; systemctl kill --kill-who=main --signal=KILL %s", rig.Unit)
