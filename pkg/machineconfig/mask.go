@@ -33,27 +33,44 @@ func MaskValue(value k8s.Document, keys ...string) k8s.Document {
 	}
 }
 
+// VisitSecrets calls visit with each text that Mask hides in the merged config, and with its key path. The path has no
+// list indexes. Of a value such as "Bearer TOKEN", the last word is visited too.
+func (c *Config) VisitSecrets(visit func(keys []string, secret string)) {
+	for _, document := range c.tree.get().documents.all() {
+		walkTree(document, nil, func(n *node, at path) {
+			if hidden := maskedText(n, at); hidden != n.text {
+				for _, secret := range mask.HiddenIn(n.text, hidden) {
+					visit(at, secret)
+				}
+			}
+		})
+	}
+}
+
 func parseMasked(text string, at path) ([]*node, error) {
 	p := parser{reporter: &reporter{}}
 	documents, _ := p.parseText("text", text)
 
 	for _, document := range documents {
-		maskTree(document, at)
+		walkTree(document, at, func(n *node, at path) {
+			if hidden := maskedText(n, at); hidden != n.text {
+				n.kind, n.text = kindText, hidden
+			}
+		})
 	}
 
 	return documents, p.problems.Err()
 }
 
-func maskTree(n *node, at path) {
-	if hidden := maskedText(n, at); hidden != n.text {
-		n.kind, n.text = kindText, hidden
-	}
+// walkTree visits a node and all below it. The paths have no list indexes.
+func walkTree(n *node, at path, visit func(*node, path)) {
+	visit(n, at)
 
 	for _, child := range n.all() {
 		if n.kind == kindMap {
-			maskTree(child, at.with(child.key))
+			walkTree(child, at.with(child.key), visit)
 		} else {
-			maskTree(child, at)
+			walkTree(child, at, visit)
 		}
 	}
 }

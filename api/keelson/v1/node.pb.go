@@ -1286,7 +1286,7 @@ type LogsRequest struct {
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	// For admins only.
 	ShowSecrets bool `protobuf:"varint,4,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
-	// Mask as `keelson support` does: also the secrets of all stored revisions, and whatever may hold unknown ones.
+	// Mask as `keelson support` does: also the secrets of the stored revisions, and whatever may hold unknown ones.
 	// It cannot be combined with follow.
 	Sanitize      bool `protobuf:"varint,5,opt,name=sanitize,proto3" json:"sanitize,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 )
 
-// minLength keeps a value such as "default" from being masked in every message.
-const minLength = 8
+// MinLength keeps a value such as "default" from being masked in every message.
+const MinLength = 8
 
 // Known is a set of secret values to look for in free text. It is safe for concurrent use, and the zero value is empty.
 type Known struct {
@@ -29,7 +29,7 @@ func (k *Known) Add(secrets []string, limit int) {
 	seen := map[string]bool{}
 
 	for _, secret := range slices.Backward(append(k.values, secrets...)) {
-		if len(secret) >= minLength && !seen[secret] && len(values) < limit {
+		if len(secret) >= MinLength && !seen[secret] && len(values) < limit {
 			values, seen[secret] = append(values, secret), true
 		}
 	}
@@ -81,10 +81,6 @@ func HiddenIn(plain, hidden any) (secrets []string) {
 
 		for i, item := range plain[:min(len(plain), len(others))] {
 			secrets = append(secrets, HiddenIn(item, others[i])...)
-		}
-	case int:
-		if hidden == Hidden {
-			return []string{strconv.Itoa(plain)}
 		}
 	case string:
 		shown, _ := hidden.(string)

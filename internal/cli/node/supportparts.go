@@ -56,7 +56,14 @@ func (c *collector) connect(ctx context.Context) error {
 	c.peer, c.filesErr = peers[0], errors.New("it can be read only on the node itself; run `keelson support` there")
 
 	if !c.remote() {
-		c.sanitizer, c.filesErr = within(ctx, c.timeout, func(context.Context) (*sanitize.Sanitizer, error) { return sanitize.ForNode(c.stateDir, c.configDir) })
+		c.sanitizer, c.filesErr = within(ctx, c.timeout, func(context.Context) (*sanitize.Sanitizer, error) {
+			sanitizer, err := sanitize.ForNode(c.stateDir)
+			if layers, _ := machineconfig.ReadDir(c.configDir); err == nil {
+				sanitizer.LearnLayers(layers)
+			}
+
+			return sanitizer, err
+		})
 	}
 
 	c.sanitizer = cmp.Or(c.sanitizer, &sanitize.Sanitizer{})
@@ -76,8 +83,9 @@ func (c *collector) connect(ctx context.Context) error {
 		return fmt.Errorf("%s: %w; while keelsond is down, run `keelson support` on the node", c.peer.address, err)
 	}
 
+	loaded, _ := machineconfig.LoadMerged(active)
+	c.sanitizer.Learn(loaded)
 	c.agentErr = err
-	c.sanitizer.Learn([]byte(active))
 
 	return nil
 }
@@ -221,12 +229,17 @@ func historyPart(ctx context.Context, t *term.Term, agent *client.Client) error 
 func (c *collector) storedHistory(_ context.Context, t *term.Term) error {
 	history := &keelsonv1.HistoryResponse{}
 
-	err := statedir.ReadRevisions(c.stateDir, func(r statedir.Revision) { history.Revisions = append(history.Revisions, r.Proto()) })
-	if err == nil {
-		printHistory(t, history)
+	for r, err := range statedir.Revisions(c.stateDir) {
+		if err != nil {
+			return err
+		}
+
+		history.Revisions = slices.Insert(history.Revisions, 0, r.Proto())
 	}
 
-	return err
+	printHistory(t, history)
+
+	return nil
 }
 
 func (c *collector) hostChecks(ctx context.Context, t *term.Term) error {
@@ -286,19 +299,15 @@ func configPart(ctx context.Context, t *term.Term, agent *client.Client) error {
 }
 
 func (c *collector) storedConfig(_ context.Context, t *term.Term) error {
-	var active statedir.Revision
-
-	if err := statedir.ReadRevisions(c.stateDir, func(r statedir.Revision) {
-		if r.MayRun() {
-			active = r
+	for r, err := range statedir.Revisions(c.stateDir) {
+		if err != nil {
+			return err
+		} else if len(r.Layers) > 0 && !r.RolledBack() {
+			return printMerged(t, r.AllLayers())
 		}
-	}); err != nil {
-		return err
-	} else if active.Number == 0 {
-		return fmt.Errorf("%s has no revision that could run", c.stateDir)
 	}
 
-	return printMerged(t, active.AllLayers())
+	return fmt.Errorf("%s has no revision that could run", c.stateDir)
 }
 
 func (c *collector) directoryConfig(_ context.Context, t *term.Term) error {

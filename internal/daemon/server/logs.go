@@ -37,7 +37,7 @@ func (n *nodeService) Logs(request *keelsonv1.LogsRequest, stream grpc.ServerStr
 	return n.Log.Read(stream.Context(), query, func(line string) error { return stream.Send(&keelsonv1.LogsResponse{Line: line}) })
 }
 
-// sendSanitized counts as a report, because it loads every stored revision.
+// sendSanitized counts as a report, because it loads stored revisions.
 func (n *nodeService) sendSanitized(query kubeletlog.Query, stream grpc.ServerStreamingServer[keelsonv1.LogsResponse]) error {
 	if query.Follow {
 		return status.Error(codes.InvalidArgument, "a sanitized log cannot be followed, because a later revision may have new secrets")
@@ -48,7 +48,7 @@ func (n *nodeService) sendSanitized(query kubeletlog.Query, stream grpc.ServerSt
 		return err
 	}
 
-	sanitizer, err := sanitize.ForNode(n.Changes.StateDir, n.Changes.ConfigDir)
+	sanitizer, err := sanitize.ForNode(n.Changes.StateDir)
 
 	release()
 

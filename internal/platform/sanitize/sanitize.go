@@ -1,18 +1,16 @@
 // Package sanitize masks text that leaves the node in a support bundle. It is stricter than the daemon's masking,
-// at some cost in readability: it knows the secrets of every stored revision, with those in static pods and files,
+// at some cost in readability: it knows the secrets of the stored revisions, with those in static pods and files,
 // and it cuts what may hold secrets that it does not know.
 package sanitize
 
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/siderolabs/gen/xslices"
-	"go.yaml.in/yaml/v4"
 
 	"github.com/keelson-project/keelson/internal/base/mask"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
@@ -20,106 +18,117 @@ import (
 	"github.com/keelson-project/keelson/pkg/machineconfig"
 )
 
-// Sanitizer is safe for concurrent use. The zero value knows no secret.
+// These bound the memory and the time for a node with large configs.
+const (
+	// maxLoaded is the total size of the revisions to load. Any two fit, such as a failed one and the one before it.
+	maxLoaded = 10 << 20
+	// maxSecrets counts each line of a secret. One takes up to 1 KiB in the search structure.
+	maxSecrets = 20000
+)
+
+// Sanitizer masks text. The zero value knows no secret. Only Learn is not safe for concurrent use.
 type Sanitizer struct {
-	known mask.Known
-	// since is the time from which the secrets of every revision are known. It is zero if that is all time.
+	known   mask.Known
+	secrets map[string]bool
+	// since is the time from which the secrets of every revision that ran are known. It is zero if that is all time.
 	since time.Time
 }
 
-// ForNode returns a Sanitizer that knows the secrets in a node's revisions and config directory.
-// After an error it is still usable, but not for logs.
-func ForNode(stateDir, configDir string) (*Sanitizer, error) {
-	s := &Sanitizer{}
+// ForNode returns a Sanitizer that knows the secrets in a node's revisions, from the newest back as far as the bounds allow.
+func ForNode(stateDir string) (*Sanitizer, error) {
+	var (
+		s      = &Sanitizer{since: time.Now()}
+		loaded int
+		// unbroken holds while every revision so far is known, and none is missing. from is the time of the oldest of those.
+		unbroken, from = true, s.since
+		// later is the number of the revision before this one in the loop. A reset may start the numbers again at 1.
+		later uint64
+		// onlyRolledBack holds while every revision so far was rolled back. The one that they went back to is never trimmed.
+		onlyRolledBack = true
+	)
 
-	layers, _ := machineconfig.ReadDir(configDir)
-	s.learnMerged(layers)
-
-	// lastKnown is the last revision whose secrets were learnt. After a gap in the numbers, one was trimmed or is damaged.
-	var lastKnown uint64
-
-	for _, dir := range append(statedir.Backups(stateDir), stateDir) {
-		if err := statedir.ReadRevisions(dir, func(r statedir.Revision) {
-			if !s.learnMerged(r.AllLayers()) {
-				s.since = time.Now() // unless a later revision is known
-
-				return
-			}
-
-			if r.Number != lastKnown+1 && (r.Number != 1 || !s.since.IsZero()) {
-				s.since = r.Time
-			}
-
-			lastKnown = r.Number
-		}); err != nil {
-			return s, fmt.Errorf("its secrets cannot be recognized without the revisions: %w", err)
+	for r, err := range statedir.Revisions(statedir.WithBackups(stateDir)...) {
+		if err != nil {
+			return nil, fmt.Errorf("its secrets cannot be recognized without the revisions: %w", err)
+		} else if loaded += sizeOf(r.AllLayers()); loaded > maxLoaded {
+			return s, nil
 		}
+
+		known := s.LearnLayers(r.AllLayers())
+		if unbroken = unbroken && known && (later <= 1 || r.Number == later-1); unbroken {
+			from = r.Time
+		}
+
+		// After a rollback an earlier revision runs again, so the log cannot start at a revision that was rolled back.
+		if known && !r.RolledBack() && (unbroken || onlyRolledBack) {
+			s.since = from
+		}
+
+		later, onlyRolledBack = r.Number, onlyRolledBack && r.RolledBack()
+	}
+
+	if unbroken && later <= 1 {
+		s.since = time.Time{}
 	}
 
 	return s, nil
 }
 
-func (s *Sanitizer) learnMerged(layers []machineconfig.Layer) bool {
+func sizeOf(layers []machineconfig.Layer) (size int) {
+	for _, layer := range layers {
+		size += len(layer.Data)
+	}
+
+	return size
+}
+
+// LearnLayers is Learn for a config that is not merged yet.
+func (s *Sanitizer) LearnLayers(layers []machineconfig.Layer) bool {
 	if len(layers) == 0 {
 		return false
 	}
 
 	c, _ := machineconfig.Load(layers[0], layers[1:]...)
+
+	return s.Learn(c)
+}
+
+// Learn adds the secrets of a config, which may be nil. It reports whether it knows them all.
+func (s *Sanitizer) Learn(c *machineconfig.Config) bool {
 	if c == nil {
 		return false
+	} else if s.secrets == nil {
+		s.secrets = map[string]bool{}
 	}
 
-	text, err := c.YAML()
+	var added []string
 
-	return err == nil && s.Learn(text)
-}
+	c.VisitSecrets(func(keys []string, secret string) {
+		if slices.ContainsFunc(keys, isPublic) {
+			return
+		}
 
-// Learn adds the secrets of a merged config, and reports whether it could be parsed.
-func (s *Sanitizer) Learn(config []byte) bool {
-	masked, err := machineconfig.Mask(config)
-
-	var (
-		plain, hidden []any
-		secrets       []string
-	)
-
-	if err != nil || yaml.Load(config, &plain, yaml.WithAllDocuments()) != nil || yaml.Load(masked, &hidden, yaml.WithAllDocuments()) != nil {
-		return false
-	}
-
-	for _, document := range plain {
-		dropPublic(document)
-	}
-
-	// A message may quote one line of a file.
-	for _, secret := range mask.HiddenIn(plain, hidden) {
+		// A message may quote one line of a file.
 		for line := range strings.Lines(secret) {
 			line = strings.TrimSpace(line)
-			secrets = append(secrets, line, strings.Trim(mask.LastWord(line), `"'`))
+
+			for _, text := range []string{line, strings.Trim(mask.LastWord(line), `"'`)} {
+				if len(text) >= mask.MinLength && !s.secrets[text] && len(s.secrets) < maxSecrets {
+					text = strings.Clone(text) // or it would keep the whole config in memory
+					added, s.secrets[text] = append(added, text), true
+				}
+			}
 		}
-	}
+	})
 
-	s.known.Add(secrets, math.MaxInt)
+	s.known.Add(added, maxSecrets)
 
-	return true
+	return len(s.secrets) < maxSecrets
 }
 
-// dropPublic removes the fields that are masked only because a static pod is masked as a whole. The log makes no sense without them.
-func dropPublic(value any) {
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			dropPublic(item)
-		}
-	case map[string]any:
-		for key, item := range value {
-			if slices.Contains([]string{"namespace", "labels", "image", "imagePullPolicy", "priorityClassName", "mountPath", "hostPath"}, key) {
-				delete(value, key)
-			}
-
-			dropPublic(item)
-		}
-	}
+// isPublic names the fields that are masked only because a static pod is masked as a whole. The log makes no sense without them.
+func isPublic(key string) bool {
+	return slices.Contains([]string{"name", "namespace", "labels", "image", "imagePullPolicy", "priorityClassName", "mountPath", "hostPath"}, key)
 }
 
 // Text masks text in which each message is one line.
@@ -134,41 +143,22 @@ func (s *Sanitizer) mask(text string) string {
 // KubeletLog is kubeletlog.File.Read for a support bundle.
 func (s *Sanitizer) KubeletLog(ctx context.Context, log kubeletlog.File, query kubeletlog.Query, emit func(string) error) error {
 	if query.Since.Before(s.since) {
-		if err := emit("[left out: any lines before " + s.since.UTC().Format(time.DateTime+" MST") + ", since a revision of that time is trimmed or damaged, and its secrets are unknown]"); err != nil {
+		if err := emit("[left out: any lines before " + s.since.UTC().Format(time.DateTime+" MST") + ", because a revision of that time is trimmed, damaged or too large, so its secrets are unknown]"); err != nil {
 			return err
 		}
 
 		query.Since = s.since
 	}
 
-	// The tail is taken here, because the lines before it say whether it starts within a dump.
-	var (
-		dumps dumpCutter
-		lines []string
-	)
+	// The first line may be within a dump, after a rotation or with a tail.
+	dumps := dumpCutter{cutting: true}
+	query.ShowSecrets = false
 
-	tail := query.Tail
-	query.Tail = -1
-
-	if err := log.Read(ctx, query, func(line string) error {
+	return log.Read(ctx, query, func(line string) error {
 		if line, keep := dumps.cut(line); keep {
-			lines = append(lines, line)
-		}
-
-		if tail >= 0 && len(lines) > tail {
-			lines = lines[1:]
+			return emit(s.mask(line))
 		}
 
 		return nil
-	}); err != nil {
-		return err
-	}
-
-	for _, line := range lines {
-		if err := emit(s.mask(line)); err != nil {
-			return err
-		}
-	}
-
-	return nil
+	})
 }

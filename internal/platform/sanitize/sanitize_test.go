@@ -21,7 +21,7 @@ import (
 func TestTheSecretsOfAConfigAreFoundInFreeText(t *testing.T) {
 	var s sanitize.Sanitizer
 
-	require.True(t, s.Learn([]byte(`machine:
+	require.True(t, s.LearnLayers([]machineconfig.Layer{{Name: "config.yaml", Data: []byte(`machine:
   env: {SITE: planted-variable, PIN: 918273645}
   files: [{path: /var/a, content: "first planted line\n  password = \"planted-in-file\"\n"}]
   registries: {config: {ghcr.io: {auth: {password: planted-registry}}}}
@@ -29,7 +29,7 @@ func TestTheSecretsOfAConfigAreFoundInFreeText(t *testing.T) {
   - metadata: {name: web-server, namespace: kube-system}
     spec: {containers: [{name: main, image: example.com/web:1, args: [--pass=planted-arg], env: [{name: A, value: "planted\"quote"}]}]}
 ---
-{kind: Other, password: planted-document}`)))
+{kind: Other, password: planted-document}`)}}))
 
 	for text, want := range map[string]string{
 		"planted-variable planted-registry planted-document 918273645": "*** *** *** ***",
@@ -67,12 +67,16 @@ func TestTheLogStartsWhereTheSecretsAreKnown(t *testing.T) {
 
 	// Revision N was made in minute N, and the kubelet then logged its secret.
 	for name, c := range map[string]struct{ stored, want string }{
-		"all are stored":          {"1 2 3", "1 2 3"},
-		"the first is trimmed":    {"2 3", "2 3"},
-		"one is damaged":          {"1 damaged:2 3", "3"},
-		"the last is damaged":     {"1 2 damaged:3", ""},
-		"a reset has moved some":  {"reset-1:1 adoption-2:2 3", "1 2 3"},
-		"the backups are deleted": {"3", "3"},
+		"all are stored":                   {"1 2 3", "1 2 3"},
+		"the first is trimmed":             {"2 3", "2 3"},
+		"one is damaged":                   {"1 damaged:2 3", "3"},
+		"the last is damaged":              {"1 2 damaged:3", ""},
+		"a reset has moved some":           {"reset-1:1 adoption-2:2 3", "1 2 3"},
+		"the backups are deleted":          {"3", "3"},
+		"a rollback to a trimmed revision": {"rolled-back:2 3", "3"},
+		"a rollback across a gap":          {"1 rolled-back:3", "3"},
+		"too large together":               {"large:1 large:2 large:3", "2 3"},
+		"too many secrets":                 {"1 many:2 3", "3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var log, shown []string
@@ -87,21 +91,34 @@ func TestTheLogStartsWhereTheSecretsAreKnown(t *testing.T) {
 			write(string(kubeletlog.In(dir)), strings.Join(log, ""))
 
 			for stored := range strings.FieldsSeq(c.stored) {
-				n, backup := uint64(stored[len(stored)-1]-'0'), strings.TrimSuffix(stored[:len(stored)-1], ":")
-				record, err := json.Marshal(map[string]statedir.Revision{"record": {
-					Number: n, Time: began.Add(time.Duration(n) * time.Minute),
-					Layers: []machineconfig.Layer{{Name: "config.yaml", Data: fmt.Appendf(nil, "machine: {env: {A: planted-secret-%d}}", n)}},
-				}})
-				require.NoError(t, err)
+				n, kind, backup := uint64(stored[len(stored)-1]-'0'), strings.TrimSuffix(stored[:len(stored)-1], ":"), ""
+				r := statedir.Revision{Number: n, Time: began.Add(time.Duration(n) * time.Minute)}
+				config := fmt.Appendf(nil, "machine: {env: {A: planted-secret-%d}}\n", n)
 
-				if backup == "damaged" {
-					backup, record = "", record[:20]
+				switch kind {
+				case "rolled-back":
+					r.Phase = kind
+				case "damaged":
+					r.Number = 0
+				case "large":
+					config = append(config, strings.Repeat("#"+strings.Repeat(" ", 1022)+"\n", 3500)...)
+				case "many":
+					config = append(config, "cluster:\n token: |\n"...)
+					for i := range 20000 {
+						config = fmt.Appendf(config, "  %08d\n", i)
+					}
+				default:
+					backup = kind
 				}
+
+				r.Layers = []machineconfig.Layer{{Name: "config.yaml", Data: config}}
+				record, err := json.Marshal(map[string]statedir.Revision{"record": r})
+				require.NoError(t, err)
 
 				write(filepath.Join(dir, backup, fmt.Sprintf("revisions/%06d.json", n)), string(record))
 			}
 
-			s, err := sanitize.ForNode(dir, dir)
+			s, err := sanitize.ForNode(dir)
 			require.NoError(t, err)
 			require.NoError(t, s.KubeletLog(t.Context(), kubeletlog.In(dir), kubeletlog.Query{Tail: -1}, func(line string) error {
 				assert.NotContains(t, line, "planted")
@@ -115,6 +132,21 @@ func TestTheLogStartsWhereTheSecretsAreKnown(t *testing.T) {
 			assert.Equal(t, c.want, strings.Join(shown, " "))
 		})
 	}
+}
+
+func TestALogThatStartsWithinADumpIsCut(t *testing.T) {
+	const entry = "I0101 00:00:00.000000 1 a.go:1] password="
+
+	var shown []string
+
+	log := kubeletlog.In(t.TempDir())
+	require.NoError(t, fsutil.Private{}.Write(string(log), []byte("\tSECRET\n >\n"+entry+"SECRET\n")))
+	require.NoError(t, new(sanitize.Sanitizer).KubeletLog(t.Context(), log, kubeletlog.Query{Tail: 3, ShowSecrets: true}, func(line string) error {
+		shown = append(shown, line)
+
+		return nil
+	}))
+	assert.Equal(t, []string{entry + "***"}, shown)
 }
 
 func TestOrdinaryEntriesAboutPodsAreKept(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,8 +45,8 @@ func (r Revision) AllLayers() []machineconfig.Layer {
 	return slices.Concat(r.Layers[:1], r.NodePatches, r.ConfigPatches, r.Layers[1:])
 }
 
-// MayRun is false for a revision that is damaged or was rolled back. The newest of the others was active last.
-func (r Revision) MayRun() bool { return len(r.Layers) > 0 && r.Phase != "rolled-back" }
+// RolledBack reports whether the node went back to an earlier revision. The newest of the others was active last.
+func (r Revision) RolledBack() bool { return r.Phase == "rolled-back" }
 
 // Proto returns the revision as `keelson history` prints it, with its phase as the state.
 func (r Revision) Proto() *keelsonv1.Revision {
@@ -59,42 +60,50 @@ func (r Revision) Proto() *keelsonv1.Revision {
 	return described
 }
 
-// ReadRevisions calls visit with each stored revision, oldest first. It holds one in memory at a time.
-func ReadRevisions(stateDir string, visit func(Revision)) error {
-	dir := filepath.Join(stateDir, "revisions")
+// Revisions yields the stored revisions of the directories, newest first. It holds one in memory at a time.
+// An error is the last item.
+func Revisions(stateDirs ...string) iter.Seq2[Revision, error] {
+	return func(yield func(Revision, error) bool) {
+		for _, stateDir := range stateDirs {
+			dir := filepath.Join(stateDir, "revisions")
 
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+			entries, err := os.ReadDir(dir)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				yield(Revision{}, err)
+
+				return
+			}
+
+			for _, entry := range slices.Backward(entries) { // the names are padded with zeros
+				number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".json"), 10, 32)
+				if err == nil && !yield(readRevision(filepath.Join(dir, entry.Name()), number), nil) {
+					return
+				}
+			}
+		}
 	}
-
-	for _, entry := range entries { // the names are padded with zeros
-		number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".json"), 10, 32)
-		if err != nil {
-			continue
-		}
-
-		var file struct {
-			Record Revision `json:"record"`
-		}
-
-		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err != nil || json.Unmarshal(data, &file) != nil || file.Record.Number != number {
-			file.Record = Revision{Number: number, Phase: "damaged"}
-		}
-
-		visit(file.Record)
-	}
-
-	return nil
 }
 
-// Backups returns the directories to which a reset or an undone adoption has moved revisions, oldest first.
-// ReadRevisions reads them like a state directory.
-func Backups(stateDir string) (dirs []string) {
+func readRevision(name string, number uint64) Revision {
+	var file struct {
+		Record Revision `json:"record"`
+	}
+
+	if data, err := os.ReadFile(name); err != nil || json.Unmarshal(data, &file) != nil || file.Record.Number != number {
+		return Revision{Number: number, Phase: "damaged"}
+	}
+
+	return file.Record
+}
+
+// WithBackups returns a state directory, followed by the directories to which a reset or an undone adoption has moved
+// its revisions, newest first.
+func WithBackups(stateDir string) []string {
 	found, _ := fs.Glob(os.DirFS(stateDir), "*-*/revisions") // KIND-TIME
 	timeOf := func(name string) string { return name[strings.Index(name, "-")+1:] }
-	slices.SortFunc(found, func(a, b string) int { return strings.Compare(timeOf(a), timeOf(b)) })
+	slices.SortFunc(found, func(a, b string) int { return strings.Compare(timeOf(b), timeOf(a)) })
 
+	dirs := []string{stateDir}
 	for _, name := range found {
 		dirs = append(dirs, filepath.Join(stateDir, filepath.Dir(name)))
 	}

@@ -119,7 +119,8 @@ func (p peakMemory) changeAndRead(config largeConfig) {
 	last := *peakChanges + 1
 	for _, command := range []string{
 		"history", fmt.Sprint("history ", last), fmt.Sprint("history ", last-2, last-1), "status", "explain maxPods",
-		"get machineconfig -o yaml", "get kubeletspec -o yaml", "get staticpods -o yaml", "diff -f /etc/keelson -p 'machine: {kubelet: {extraConfig: {maxPods: 50}}}'", "rollback",
+		"get machineconfig -o yaml", "get kubeletspec -o yaml", "get staticpods -o yaml", "diff -f /etc/keelson -p 'machine: {kubelet: {extraConfig: {maxPods: 50}}}'",
+		"support --output /tmp/bundle.tar.gz", "rollback",
 	} {
 		p.keelson("reads", command, 0)
 	}

@@ -93,9 +93,12 @@ func TestRevisionsCanBeReadWithoutTheAgent(t *testing.T) {
 
 		var found []string
 
-		require.NoError(t, statedir.ReadRevisions(n.stateDir, func(r statedir.Revision) {
-			found = append(found, fmt.Sprintf("%d %s %s %t %d", r.Number, r.Phase, r.Cause, r.MayRun(), len(r.AllLayers())))
-		}))
-		assert.Equal(t, []string{"1 kept start true 1", "2 rolled-back patch false 2"}, found)
+		for r, err := range statedir.Revisions(n.stateDir) {
+			require.NoError(t, err)
+
+			found = append(found, fmt.Sprintf("%d %s %s %t %d", r.Number, r.Phase, r.Cause, r.RolledBack(), len(r.AllLayers())))
+		}
+
+		assert.Equal(t, []string{"2 rolled-back patch true 2", "1 kept start false 1"}, found)
 	})
 }
