@@ -22,8 +22,22 @@ import (
 	"github.com/keelson-project/keelson/pkg/client"
 )
 
-// errNotRunning means that the local agent is down. It is never returned for a remote node.
-var errNotRunning = errors.New("keelsond is not running")
+// These mean that the local agent is down or hung. They are never returned for a remote node.
+var (
+	errNotRunning = errors.New("keelsond is not running")
+	errNoAnswer   = errors.New("keelsond does not answer")
+)
+
+// agentDown returns which of those errors err is, or nil.
+func agentDown(err error) error {
+	for _, down := range []error{errNotRunning, errNoAnswer} {
+		if errors.Is(err, down) {
+			return down
+		}
+	}
+
+	return nil
+}
 
 // certificateError is a connection failure that a retry cannot fix.
 type certificateError struct{ error }
@@ -82,7 +96,7 @@ func (p peer) diagnose(ctx context.Context, agent *client.Client, message string
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("%w: nothing listens on %s; start it with `systemctl start keelson`, or give its --socket", errNotRunning, p.address)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("keelsond does not answer on %s; run `systemctl restart keelson`, which leaves the kubelet running", p.address)
+		return fmt.Errorf("%w on %s; run `systemctl restart keelson`, which leaves the kubelet running", errNoAnswer, p.address)
 	default:
 		return fmt.Errorf("%w; check --socket", err)
 	}

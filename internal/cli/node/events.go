@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -34,16 +33,11 @@ func events(t *term.Term, c *Connection) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "keep printing new events, even across a restart of the agent")
-	maxAge := command.Flags().Duration("since", 0, "print only events newer than this, such as 10m")
+	since := addSince(command, "events")
 	stateDir := command.Flags().String("state-dir", statedir.Default, "where to find the events if keelsond is not running")
 	format := term.AddFormat(command, term.Text, term.JSON, term.YAML)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		since, err := timeAgo(*maxAge)
-		if err != nil {
-			return err
-		}
-
 		peers, err := c.peers()
 		if err != nil {
 			return err
@@ -53,7 +47,7 @@ func events(t *term.Term, c *Connection) *cobra.Command {
 		readers, existing := make([]*eventReader, len(peers)), make([][]nodeEvent, len(peers))
 
 		failure := each(ctx, t, peers, func(i int, agent *client.Client) (err error) {
-			readers[i] = &eventReader{peer: peers[i], since: since, several: len(peers) > 1}
+			readers[i] = &eventReader{peer: peers[i], since: since.Time, several: len(peers) > 1}
 			existing[i], err = readers[i].existing(ctx, t, agent, eventlog.In(*stateDir))
 
 			return err
@@ -139,11 +133,12 @@ func (r *eventReader) accept(e *keelsonv1.EventsResponse) nodeEvent {
 // existing falls back on the file if the local agent is down.
 func (r *eventReader) existing(ctx context.Context, t *term.Term, agent *client.Client, file eventlog.File) (found []nodeEvent, _ error) {
 	err := r.peer.translate(ctx, agent, r.stream(ctx, agent, false, func(e nodeEvent) error { found = append(found, e); return nil }))
-	if _, missing := os.Stat(string(file)); !errors.Is(err, errNotRunning) || missing != nil {
+	down := agentDown(err)
+	if _, missing := os.Stat(string(file)); down == nil || missing != nil {
 		return found, err
 	}
 
-	t.Notef("keelsond is not running; reading %s", file)
+	t.Notef("%s; reading %s", down, file)
 
 	return r.stored(file)
 }

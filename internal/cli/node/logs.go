@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"os"
 	"time"
 
@@ -30,16 +29,12 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "keep printing new lines, even across kubelet restarts")
 	command.Flags().IntVar(&query.Tail, "tail", -1, "print only the last `N` lines; -1 for all")
-	since := command.Flags().Duration("since", 0, "print only lines newer than this, such as 10m")
+	since := addSince(command, "lines")
 	stateDir := command.Flags().String("state-dir", statedir.Default, "where to find the log if keelsond is not running")
 	format, showSecrets := term.AddFormat(command, term.Text, "raw"), term.AddShowSecrets(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		query.ShowSecrets = *showSecrets
-
-		if query.Since, err = timeAgo(*since); err != nil {
-			return err
-		}
+		query.ShowSecrets, query.Since = *showSecrets, since.Time
 
 		printed := false
 		printLine := func(line string) error {
@@ -55,11 +50,12 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 		ctx, file := command.Context(), kubeletlog.In(*stateDir)
 		err = c.with(ctx, func(agent *client.Client) error { return streamLog(ctx, agent, query, printLine) })
 
-		if _, missing := os.Stat(string(file)); !errors.Is(err, errNotRunning) || missing != nil {
+		down := agentDown(err)
+		if _, missing := os.Stat(string(file)); down == nil || missing != nil {
 			return err
 		}
 
-		t.Notef("keelsond is not running; reading %s", file)
+		t.Notef("%s; reading %s", down, file)
 
 		if printed {
 			query.Tail = 0
@@ -69,17 +65,6 @@ func logs(t *term.Term, c *Connection) *cobra.Command {
 	}
 
 	return command
-}
-
-// timeAgo converts the value of --since. Zero means no limit.
-func timeAgo(age time.Duration) (since time.Time, _ error) {
-	if age < 0 {
-		return since, term.Usagef("--since counts back from now, so it cannot be negative")
-	} else if age > 0 {
-		since = time.Now().Add(-age)
-	}
-
-	return since, nil
 }
 
 func streamLog(ctx context.Context, agent *client.Client, query kubeletlog.Query, printLine func(string) error) error {
