@@ -97,6 +97,7 @@ func run(ctx context.Context, s *settings) error {
 
 	group.Go(func() error { copyLog(); return nil })
 	group.Go(func() error { return timeline.WatchAPIServer(ctx, node.Timeline, node.Cluster) })
+	group.Go(func() error { return timeline.WatchNode(ctx, node.Timeline, node.Cluster) })
 	group.Go(func() error { return timeline.WatchRuntime(ctx, node.Timeline, node.State) })
 	group.Go(func() error { return secrets.Follow(ctx, node.State) })
 	group.Go(func() error { return node.runtime.Run(ctx) })

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keelson-project/keelson/internal/engine"
 	"github.com/keelson-project/keelson/internal/platform/eventlog"
@@ -36,6 +37,20 @@ func TestAStartSaysHowThePreviousAgentEnded(t *testing.T) {
 		assert.Equal(t, c.says, says)
 		assert.Equal(t, c.severity, e.Severity)
 	}
+}
+
+func TestOnlyChangesOfReadinessAreRecorded(t *testing.T) {
+	var recorded []string
+
+	last := eventlog.Reason("")
+
+	for _, status := range []corev1.ConditionStatus{"False", "True", "True", "False", "Unknown", "True"} {
+		if e, changed := readiness([]corev1.NodeCondition{{Type: "DiskPressure"}, {Type: "Ready", Status: status, Message: "why"}}, last); changed {
+			last, recorded = e.Reason, append(recorded, e.Message)
+		}
+	}
+
+	assert.Equal(t, []string{"the Node is Ready", "the Node is not Ready: why", "the Node is Ready"}, recorded)
 }
 
 func TestAnOutageOfTheRuntimeIsRecordedOnceAcrossRestarts(t *testing.T) {

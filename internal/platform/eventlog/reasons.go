@@ -9,6 +9,8 @@ const (
 	AgentStopped  Reason = "AgentStopped"
 	NodeHealthy   Reason = "NodeHealthy"
 	NodeUnhealthy Reason = "NodeUnhealthy"
+	NodeReady     Reason = "NodeReady"
+	NodeNotReady  Reason = "NodeNotReady"
 	FileRepaired  Reason = "FileRepaired"
 	FileRewritten Reason = "FileRewritten"
 
