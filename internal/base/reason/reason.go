@@ -31,6 +31,7 @@ const (
 
 // The config, and controllers that give no code of their own.
 const (
+	NoConfig          Code = "NoConfig"      // the node is new, or was reset
 	ConfigInvalid     Code = "ConfigInvalid" // it was refused or rolled back
 	ConfigDrift       Code = "ConfigDrift"   // the files differ from the active revision
 	ChangePending     Code = "ChangePending" // a change, or the first config, waits for something

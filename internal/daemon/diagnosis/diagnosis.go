@@ -34,6 +34,8 @@ type Facts struct {
 	RuntimeFault       reason.Code
 	// Drift describes how the config files differ from the active revision, if they do.
 	Drift string
+	// StateDisk is the state of the agent's own disk.
+	StateDisk host.HostCheckSpec
 	// ApplyLoopStuck makes the loop's own status out of date.
 	ApplyLoopStuck bool
 }
@@ -186,6 +188,8 @@ func (f Facts) complete(causes []*problem) []*problem {
 		causes = append(causes[1:], causes[0])
 	}
 
+	causes = f.withStateDisk(causes)
+
 	if f.Drift != "" && !slices.ContainsFunc(causes, func(p *problem) bool { return p.GetSource() == applyLoop }) {
 		causes = append(causes, &problem{Source: applyLoop, State: waiting, Reason: string(reason.ConfigDrift), Message: f.Drift})
 	}
@@ -195,6 +199,22 @@ func (f Facts) complete(causes []*problem) []*problem {
 	}
 
 	return causes
+}
+
+// withStateDisk adds a fault of the agent's disk after the node's faults, and before that of a change. If the
+// node has the same fault, it is most likely the same disk.
+func (f Facts) withStateDisk(causes []*problem) []*problem {
+	disk := f.StateDisk
+	if disk.Result != host.CheckFailed || slices.ContainsFunc(causes, hasReason(reason.Code(disk.Reason))) {
+		return causes
+	}
+
+	at := len(causes)
+	if at > 0 && causes[at-1].GetSource() == applyLoop {
+		at--
+	}
+
+	return slices.Insert(causes, at, &problem{Source: check + "disk", State: failed, Reason: disk.Reason, Message: disk.Message, Fix: disk.Fix})
 }
 
 func waitingFor(source string, code reason.Code, what string) *problem {

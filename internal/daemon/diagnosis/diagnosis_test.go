@@ -155,6 +155,10 @@ func TestEffectsAreGroupedUnderTheirCause(t *testing.T) {
 	})
 }
 
+func fullStateDisk(f *diagnosis.Facts) {
+	f.StateDisk = host.HostCheckSpec{Result: host.CheckFailed, Reason: string(reason.DiskFull)}
+}
+
 func TestSimilarFaultsAreToldApart(t *testing.T) {
 	unreachable, expired := waits(apiServer, reason.APIServerUnreachable), waits(kubelet, reason.CertificateExpired)
 	wrongClock, pressure := checkFinds("clock", reason.ClockWrong), condition("DiskPressure", "True", "-")
@@ -163,6 +167,8 @@ func TestSimilarFaultsAreToldApart(t *testing.T) {
 	run(t, map[string]scenario{
 		"hung containerd":                  {"containerd+", []fact{runtimeIs(reason.RuntimeUnresponsive), checkWith("cri", host.CheckUnknown), condition("Ready", "False", "PLEG is not healthy")}},
 		"no inodes":                        {"hostcheck/disk+", []fact{checkFinds("disk", reason.InodesExhausted), pressure}},
+		"the agent's disk is full":         {"hostcheck/disk " + loop, []fact{fullStateDisk, change(runtime.ControllerFailed, "")}},
+		"it is the kubelet's too":          {"hostcheck/disk+", []fact{fullStateDisk, checkFinds("disk", reason.DiskFull), pressure}},
 		"read-only disk":                   {"hostcheck/disk", []fact{readOnly}},
 		"read-only disk stops the kubelet": {"hostcheck/disk+", []fact{readOnly, fails(kubelet, "", "read-only file system")}},
 		"read-only disk, another is full":  {"hostcheck/disk node", []fact{readOnly, pressure}},

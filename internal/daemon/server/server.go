@@ -9,6 +9,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
 	"github.com/cosi-project/runtime/pkg/controller"
@@ -55,6 +56,7 @@ type nodeService struct {
 	Node
 
 	reports reportLimiter
+	started time.Time
 }
 
 // Server serves the API.
@@ -77,7 +79,7 @@ func New(node Node, types []meta.ResourceWithRD, logger *zap.Logger) *Server {
 		refusals:    logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &rateLimitedCore{Core: core} })),
 		connections: newQuota("connections", maxConnections), calls: newQuota("calls", maxCalls),
 	}
-	resources, actions := newStateService(node, types), &nodeService{Node: node, reports: newReportLimiter()}
+	resources, actions := newStateService(node, types), &nodeService{Node: node, reports: newReportLimiter(), started: time.Now()}
 
 	newBackend := func(maxRequestSize int) *backend {
 		server := grpc.NewServer(

@@ -25,6 +25,7 @@ import (
 	"github.com/keelson-project/keelson/internal/kubeletconfig/launch"
 	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/internal/workflow/apply"
+	"github.com/keelson-project/keelson/internal/workflow/nodestate"
 	"github.com/keelson-project/keelson/resources/config"
 	"github.com/keelson-project/keelson/resources/host"
 	"github.com/keelson-project/keelson/resources/k8s"
@@ -45,6 +46,8 @@ func (n *nodeService) Version(ctx context.Context, _ *keelsonv1.VersionRequest) 
 }
 
 func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*keelsonv1.StatusResponse, error) {
+	n.awaitStartup(ctx)
+
 	release, err := n.reports.acquire(ctx)
 	if err != nil {
 		return nil, err
@@ -88,6 +91,18 @@ func (n *nodeService) Status(ctx context.Context, _ *keelsonv1.StatusRequest) (*
 	return response, nil
 }
 
+// awaitStartup gives a restarted agent a moment to find its kubelet and its cluster, so that it does not report them as missing.
+func (n *nodeService) awaitStartup(ctx context.Context) {
+	left := 2*time.Second - time.Since(n.started)
+	if left <= 0 {
+		return
+	} else if last, _ := n.Supervisor.LastLaunch(); last != nil {
+		nodestate.Until(ctx, n.State, left, func(s nodestate.Snapshot) bool {
+			return s.Service.Healthy && s.Service.Revision > 0 && (s.Connected() || !last.Registers())
+		})
+	}
+}
+
 // setIdentity reports the name and addresses that the kubelet uses, which extraArgs can override.
 func setIdentity(response *keelsonv1.StatusResponse, spec k8s.KubeletSpecSpec) {
 	kubelet := launch.Launch{Spec: spec}
@@ -109,6 +124,7 @@ func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 	facts := diagnosis.Facts{
 		Now: time.Now(), Controllers: slices.Collect(controllers.All()), Checks: slices.Collect(checks.All()),
 		Kubelet:        *read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{})).TypedSpec(),
+		StateDisk:      doctor.ProbeStateDisk(ctx, n.Changes.StateDir),
 		ApplyLoopStuck: clock.SlowdownOf(ctx).Exceeds(n.Changes.Busy(), stuckAfter),
 	}
 

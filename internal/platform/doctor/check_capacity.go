@@ -42,9 +42,10 @@ func checkDisk(c *checker) findings {
 		orOK("free space in %s and %s is above the eviction thresholds", c.RootDir(), runtime.RootDir)
 }
 
+const repairDisk = "look for disk errors in `journalctl -k`, repair the file system, and remount it read-write"
+
 func readOnly(dir string) findings {
-	return failed("%s is on a read-only file system, so no new pod can start", dir).because(reason.DiskReadOnly).
-		fix("look for disk errors in `journalctl -k`, repair the file system, and remount it read-write")
+	return failed("%s is on a read-only file system, so no new pod can start", dir).because(reason.DiskReadOnly).fix(repairDisk)
 }
 
 // evaluateVolume returns nil if the volume is writable, and has enough free space and inodes.

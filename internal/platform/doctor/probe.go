@@ -95,3 +95,29 @@ func probeDisk(ctx context.Context, dir string, results []*host.HostCheck, measu
 
 	return results
 }
+
+// ProbeStateDisk fails if the agent cannot write to its state directory, which may be on a disk that the kubelet does not watch.
+func ProbeStateDisk(ctx context.Context, dir string) host.HostCheckSpec {
+	probe := Check{run: func(*checker) findings {
+		disk, _ := hostFS{}.volume(dir)
+
+		return evaluateStateDisk(dir, disk)
+	}}
+
+	return probe.runWithTimeout(ctx, nil).summary()
+}
+
+func evaluateStateDisk(dir string, disk volume) findings {
+	const effect = ", so changes can fail and the kubelet's log can be lost"
+
+	switch {
+	case disk.readOnly:
+		return failed("%s is on a read-only file system"+effect, dir).because(reason.DiskReadOnly).fix(repairDisk)
+	case disk.bytes > 0 && disk.freeBytes == 0:
+		return failed("the disk of %s is full"+effect, dir).because(reason.DiskFull).fix("free space on it")
+	case disk.inodes > 0 && disk.freeInodes == 0:
+		return failed("the disk of %s has no free inodes"+effect, dir).because(reason.InodesExhausted).fix("remove files from it")
+	default:
+		return nil
+	}
+}

@@ -98,3 +98,14 @@ func TestTheProbeFindsADiskThatHasBecomeReadOnly(t *testing.T) {
 		assert.Empty(t, added(host.CheckOK, hangs))
 	})
 }
+
+func TestTheStateDiskMustHaveRoom(t *testing.T) {
+	for want, disk := range map[reason.Code]volume{
+		"":                     {bytes: 9, freeBytes: 1}, // btrfs reports no inodes
+		reason.DiskFull:        {bytes: 9, inodes: 9, freeInodes: 1},
+		reason.InodesExhausted: {bytes: 9, freeBytes: 1, inodes: 9},
+		reason.DiskReadOnly:    {readOnly: true},
+	} {
+		assert.EqualValues(t, want, evaluateStateDisk("/d", disk).summary().Reason)
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/siderolabs/gen/xslices"
 
+	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/plan"
 	"github.com/keelson-project/keelson/internal/platform/configdir"
 	"github.com/keelson-project/keelson/internal/workflow/apply/preflight"
@@ -258,7 +259,7 @@ func (b builder) merge() error {
 	case err != nil && b.revision.Config == nil:
 		return reconcile.Invalid(err)
 	case !b.hasBase():
-		return reconcile.Waiting("%s; run `keelson join` or `keelson adopt`, or write it (`keelson init` prints a template) and run `keelson apply`", b.store.Dir.Base())
+		return reason.With(reason.NoConfig, reconcile.Waiting("%s; run `keelson join` or `keelson adopt`, or write it (`keelson init` prints a template) and run `keelson apply`", b.store.Dir.Base()))
 	default:
 		return nil
 	}

@@ -168,7 +168,7 @@ func (l *Loop) step(ctx context.Context) {
 		if l.store.Good().Provisional != nil {
 			l.fire(provisionalFound)
 		} else {
-			l.queue.wait(ctx, nil)
+			l.waitForRequest(ctx)
 		}
 	case provisional:
 		l.activator.judgeProvisional(ctx)
@@ -187,6 +187,26 @@ func (l *Loop) step(ctx context.Context) {
 	case unverified:
 		if l.activator.verify(ctx, true, func(error) {}) != nil {
 			l.queue.wait(ctx, time.After(time.Second))
+		}
+	}
+}
+
+// waitForRequest also notices when an edit that failed is undone, so that the status stops blaming it.
+func (l *Loop) waitForRequest(ctx context.Context) {
+	const interval = 5 * time.Second
+
+	if l.report.lastErr == nil || filesDrift(l.store) == "" {
+		l.queue.wait(ctx, nil)
+
+		return
+	}
+
+	for l.queue.wait(ctx, time.After(interval)) {
+		if filesDrift(l.store) == "" {
+			l.report.lastErr, l.report.warnings = nil, nil
+			l.report.status(ctx)
+
+			return
 		}
 	}
 }

@@ -107,7 +107,13 @@ func (r *reporter) result(c *change, outcome Outcome, err error) string {
 		r.Logger.Warn("a change was refused: " + message)
 	}
 
-	r.recordRequest(c, outcome, message)
+	// A first config stays active when its probation is interrupted.
+	if !errors.Is(err, errInterrupted) {
+		r.recordRequest(c, outcome, message)
+	} else if c.revision.Number == r.store.Good().Number {
+		r.recordKept(r.store.Good())
+	}
+
 	r.outcome(outcome, message)
 
 	return message

@@ -221,10 +221,12 @@ func (r *changeRunner) reapply(ctx context.Context, c *change) (Outcome, error) 
 	return r.awaitVerification(ctx, c, Unchanged)
 }
 
+var errInterrupted = errors.New("another request interrupted the probation")
+
 func (r *changeRunner) awaitVerification(ctx context.Context, c *change, success Outcome) (Outcome, error) {
 	switch err := r.activator.verify(ctx, !c.Uninterruptible, func(wait error) { c.progress("probation", wait.Error()) }); {
 	case errors.Is(err, context.Canceled):
-		return Pending, errors.New("another request interrupted the probation")
+		return Pending, errInterrupted
 	case err != nil:
 		return Pending, err
 	default:
