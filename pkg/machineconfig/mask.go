@@ -102,12 +102,17 @@ func isSecret(at path) bool {
 			continue
 		}
 
-		if isSecretName(key) || key == "pods" && i > 0 && at[i-1] == "machine" || key == "args" && slices.Contains(at[:i], "providers") {
+		if isSecretName(key) || key == "pods" && i > 0 && at[i-1] == "machine" || isCommandLine(key, at[:i]) {
 			return true
 		}
 	}
 
 	return false
+}
+
+// isCommandLine recognizes the arguments of a credential provider or a node check, which may have a password in any form.
+func isCommandLine(key string, parents path) bool {
+	return key == "args" && slices.Contains(parents, "providers") || key == "command" && slices.Contains(parents, "checks")
 }
 
 // isPublicName recognizes the name of a registry or a kernel parameter, whose ending says nothing about its value. Two

@@ -22,6 +22,7 @@ func secretConfigs() []string {
 		"{apiVersion: v1alpha1, kind: WireguardConfig, privateKey: hunter2}",
 		`{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, staticPodListURL: "ftp://a:hunter2@b/?token=hunter2"}`,
 		`{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, staticPodListURL: "https://hunter2:p@hunter2@b/?auth=hunter2"}`,
+		"{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, checks: {db: {command: [ping-db, -p, hunter2]}}}",
 		kubelet("credentialProviderConfig: {providers: [{args: [hunter2], env: [{name: A, value: hunter2}]}]}"),
 		kubelet("extraConfig: {staticPodURLHeader: {Authorization: [hunter2]}}"),
 		kubelet("extraArgs: {manifest-url-header: 'A:hunter2', storage_driver_password: hunter2}"),
