@@ -69,7 +69,7 @@ func BenchmarkChangeToServing(b *testing.B) {
 		theirs = append(theirs, bare.timeToServe(pods, fmt.Sprintf(`sed -i 's/^maxPods:.*/maxPods: %d/' /etc/kubernetes/kubelet.yaml
 read -r pid < /tmp/pid; kill $pid; while [ -e /proc/$pid/exe ]; do sleep 0.002; done
 mapfile -d '' command < /tmp/cmdline; setsid "${command[@]}" &> /tmp/log < /dev/null & echo $! > /tmp/pid`, pods)))
-		bare.prints("cat /tmp/log", "Starting kubelet main sync loop")
+		bare.prints("cat /tmp/log", "Successfully registered node") // its start must not slow the next patch, as none slows the script
 	}
 
 	report(b, "patch", ours)

@@ -54,7 +54,7 @@ func (n *node) untilReady(command string) time.Duration {
 // startIdle starts an agent that has no config, and waits until it has nothing left to do.
 func (n *node) startIdle() {
 	n.start()
-	n.prints("ls /var/lib/keelson/kubelets/*", "kubelet\n")
+	n.prints("ls /var/lib/keelson/verified", ".json")
 	n.sh("keelson apply || true") // this returns once the agent is idle
 }
 

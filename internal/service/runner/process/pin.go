@@ -3,6 +3,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,6 +16,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/keelson-project/keelson/internal/kubeletconfig/vet"
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
@@ -83,6 +86,13 @@ func (b *Backend) versionOf(ctx context.Context, binary string) (string, error) 
 }
 
 func (b *Backend) storeCopy(ctx context.Context, source string) (binary string, created bool, err error) {
+	copies, _ := os.ReadDir(filepath.Join(b.StateDir, "kubelets"))
+	if records, _ := os.ReadDir(filepath.Join(b.StateDir, "verified")); len(copies)+len(records) == 0 {
+		if binary, err := b.storeFirstCopy(ctx, source); err == nil {
+			return binary, true, nil
+		}
+	}
+
 	sum, err := b.sums.of(source)
 	if err != nil {
 		return "", false, err
@@ -93,16 +103,6 @@ func (b *Backend) storeCopy(ctx context.Context, source string) (binary string, 
 		return binary, false, b.ensureIntact(binary, source)
 	}
 
-	// The copy mostly waits for the disk, so the source is asked for its version meanwhile. If that fails, versionOf reports why.
-	var asking sync.WaitGroup
-	defer asking.Wait()
-
-	asking.Go(func() {
-		if version, err := vet.Version(ctx, source); err == nil && b.isCopyOf(source, binary) {
-			b.versions.Store(binary, version)
-		}
-	})
-
 	if err := b.copyFrom(source, binary); err != nil {
 		return "", false, errors.Join(err, b.removeCopy(binary))
 	}
@@ -112,8 +112,56 @@ func (b *Backend) storeCopy(ctx context.Context, source string) (binary string, 
 	return binary, true, nil
 }
 
+// storeFirstCopy shortens a join. A first copy is needed whatever its checksum, so it is made while the source is
+// hashed and asked for its version. After an error, storeCopy takes the steps one by one, and reports which fails.
+func (b *Backend) storeFirstCopy(ctx context.Context, source string) (string, error) {
+	var (
+		steps        errgroup.Group
+		sum, version string
+	)
+
+	incoming := b.copyPath("incoming")
+	defer func() { _ = os.RemoveAll(filepath.Dir(incoming)) }()
+
+	before, _ := os.Stat(source)
+
+	steps.Go(func() error { return copyProgram(source, incoming) })
+	steps.Go(func() (err error) {
+		if sum, err = b.sums.of(source); err == nil {
+			version, err = vet.Version(ctx, source)
+		}
+
+		return err
+	})
+
+	err := steps.Wait()
+	if after, _ := os.Stat(source); err != nil || fsutil.Modified(before, after) {
+		return "", cmp.Or(err, errors.New("the source has changed"))
+	}
+
+	binary := b.copyPath(sum)
+	if err := fsutil.Rename(filepath.Dir(incoming), filepath.Dir(binary)); err != nil {
+		return "", err
+	}
+
+	b.versions.Store(binary, version)
+	b.markVerified(binary, source)
+
+	return binary, nil
+}
+
 // copyFrom leaves no copy if the source changes meanwhile.
 func (b *Backend) copyFrom(source, binary string) error {
+	if err := copyProgram(source, binary); err != nil {
+		return err
+	} else if !b.isCopyOf(source, binary) {
+		return errors.Join(reconcile.Waiting("%s to be completely written", source), fsutil.Remove(binary))
+	}
+
+	return nil
+}
+
+func copyProgram(source, binary string) error {
 	file, err := os.Open(source)
 	if err != nil {
 		return err
@@ -127,10 +175,6 @@ func (b *Backend) copyFrom(source, binary string) error {
 
 	// The policy knows a kubelet by its label, which the state directory does not give it.
 	fsutil.CopyLabel(source, binary)
-
-	if !b.isCopyOf(source, binary) {
-		return errors.Join(reconcile.Waiting("%s to be completely written", source), fsutil.Remove(binary))
-	}
 
 	return nil
 }
