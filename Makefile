@@ -13,7 +13,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 # Released binaries need -trimpath. Using it everywhere lets all targets share one build cache.
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -trimpath
 
-.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench fault-test fleet-test vm-test simulate soak sweep false-alarms fuzz clean
+.PHONY: build install uninstall package demo test unit e2e lint generate protos check-generated compile cross bench bench-peak fault-test fleet-test vm-test simulate soak sweep false-alarms fuzz clean
 
 # gRPC's debug pages use text/template, which makes the linker keep every exported method: 7 MB of the daemon.
 build:
@@ -97,7 +97,11 @@ bench:
 	CGO_ENABLED=0 go test -run '^$$' -bench . -p 1 ./pkg/machineconfig ./pkg/kubelet ./internal/workflow/apply
 	$(E2E) -benchtime 15x -bench 'Render|Scaling|Edit|Restart|Change|Rollback|Get|Watchers' ./internal/test/e2e/talos ./internal/test/e2e
 	$(E2E) -benchtime 7x -bench Join ./internal/test/e2e
-	$(E2E) -benchtime 1x -bench 'Idle|Memory|Growth|Fleet' ./internal/test/e2e -idle.for 6m
+	$(E2E) -benchtime 1x -bench 'Idle|MemoryOfPods|Growth|Fleet' ./internal/test/e2e -idle.for 6m
+
+# Configs at the size limit. SHAPE=env runs only one of them.
+bench-peak:
+	CGO_ENABLED=0 go test -tags e2e -run '^$$' -timeout 0 -benchtime 1x -bench 'PeakMemory/$(SHAPE)' ./internal/test/e2e
 
 # Simulates rollouts with faults. The runs have the seeds from SEED on.
 simulate: SEED = 1

@@ -40,6 +40,9 @@ func (n *nodeService) History(ctx context.Context, _ *keelsonv1.HistoryRequest) 
 }
 
 func (n *nodeService) Diff(ctx context.Context, request *keelsonv1.DiffRequest) (*keelsonv1.DiffResponse, error) {
+	n.comparing.Lock()
+	defer n.comparing.Unlock()
+
 	difference, from, err := n.Changes.Compare(ctx, uint64(request.GetFrom()), uint64(request.GetTo()))
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())

@@ -57,6 +57,8 @@ type nodeService struct {
 
 	reports reportLimiter
 	started time.Time
+	// comparing allows one Diff at a time, since each loads two whole configs.
+	comparing sync.Mutex
 }
 
 // Server serves the API.

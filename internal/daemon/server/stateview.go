@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	"github.com/cosi-project/runtime/pkg/resource"
@@ -42,10 +43,11 @@ type view struct {
 // cacheKey identifies one encoding of a resource. It includes the creation time because versions
 // restart when a resource is recreated.
 type cacheKey struct {
-	kind, id, version string
-	created           int64
-	admin             bool
-	secrets           uint64
+	kind, id string
+	version  uint64
+	created  int64
+	admin    bool
+	secrets  uint64
 }
 
 func (v *view) encode(r resource.Resource) (resource.Resource, error) {
@@ -56,7 +58,7 @@ func (v *view) encode(r resource.Resource) (resource.Resource, error) {
 	}
 
 	s, md := v.service, r.Metadata()
-	key := cacheKey{md.Type(), md.ID(), md.Version().String(), md.Created().UnixNano(), v.admin, s.secrets.Generation()}
+	key := cacheKey{md.Type(), md.ID(), md.Version().Value(), md.Created().UnixNano(), v.admin, s.secrets.Generation()}
 
 	s.mutex.Lock()
 
@@ -68,6 +70,11 @@ func (v *view) encode(r resource.Resource) (resource.Resource, error) {
 			}
 
 			return protobuf.FromResource(r)
+		})
+
+		// One version of a large config takes megabytes. The last but one is kept for the watchers that are just behind.
+		maps.DeleteFunc(s.encoded, func(old cacheKey, _ func() (*protobuf.Resource, error)) bool {
+			return old.secrets != key.secrets || old.kind == key.kind && old.id == key.id && old.version+1 < key.version
 		})
 
 		if len(s.encoded) >= maxCached {
