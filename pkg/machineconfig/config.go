@@ -113,12 +113,14 @@ func Load(base Layer, patches ...Layer) (*Config, Problems) {
 
 // LoadMerged loads what Config.YAML has returned. Unlike a file, that may be larger than 4 MiB.
 func LoadMerged(text string) (*Config, Problems) {
+	const name = "machineconfig"
+
 	config, problems := load(func(p *patcher) {
-		if documents, ok := p.parser.parseText("machineconfig", text); ok {
+		if documents, ok := p.parser.parseText(name, text); ok {
 			p.applyDocuments(documents, true)
 		}
 	})
-	problems.Sort(nil)
+	problems.Sort([]Layer{{Name: name}})
 
 	return config, problems
 }

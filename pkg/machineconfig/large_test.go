@@ -210,3 +210,29 @@ func TestAMergedConfigMayBeLargerThanAFile(t *testing.T) {
 	require.NoError(t, problems.Err())
 	assert.NotNil(t, merged.Origins("machine", "env", "second"))
 }
+
+func TestAMergedConfigHasTheProblemsOfTheSameFile(t *testing.T) {
+	const text = "machine: {env: {a: b}}\n---\n{apiVersion: v1alpha1, kind: Other, a: b}\n"
+
+	_, want := Load(Layer{Name: "machineconfig", Data: []byte(text)})
+	require.Len(t, want, 2)
+
+	_, got := LoadMerged(text)
+	assert.Equal(t, want, got)
+}
+
+func TestATemplateIsNotSplit(t *testing.T) {
+	documents, problems := Layer{Data: []byte("a: {{b}: " + strings.Repeat("c", pieceSize) + ",}")}.Documents()
+	require.Empty(t, problems)
+	assert.JSONEq(t, `{"a": "{{ b }}"}`, string(documents[0]))
+}
+
+func TestRenamingAFlagLeavesTheIndexValid(t *testing.T) {
+	const head = "machine:\n kubelet:\n  extraArgs:\n"
+
+	for range 200 { // each index has a random seed
+		config, problems := Load(Layer{Data: []byte(head + "   a-b-c: 1")}, Layer{Data: []byte(head + numbered("   f%d: 1\n", 9) + "   a_b_c: 2\n   a_b-c: 3")})
+		require.NoError(t, problems.Err())
+		require.Equal(t, []string{"3"}, config.Kubelet.ExtraArgs["a-b-c"])
+	}
+}

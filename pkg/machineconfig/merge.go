@@ -180,23 +180,29 @@ func (p *patcher) mergeInto(target, patch *node, s *shape, at path) {
 		case child.kind == kindNull:
 			p.checkEmptyKey(child, at, target.get(child.key) != nil)
 		default:
-			matchFlagSpelling(child, target, patch, s)
+			child = matchFlagSpelling(child, target, patch, s)
 			p.mergeChild(target, child, s.child(child.key), at.with(child.key))
 		}
 	}
 }
 
-// matchFlagSpelling renames a flag to match an earlier layer that wrote "_" for "-", or the reverse.
-func matchFlagSpelling(flag, target, patch *node, s *shape) {
+// matchFlagSpelling returns the flag, renamed to match an earlier layer that wrote "_" for "-", or the reverse.
+func matchFlagSpelling(flag, target, patch *node, s *shape) *node {
 	if item := s.child(""); item == nil || item.form != formArg || target.get(flag.key) != nil {
-		return
+		return flag
 	}
 
 	for _, other := range []string{strings.ReplaceAll(flag.key, "_", "-"), strings.ReplaceAll(flag.key, "-", "_")} {
 		if target.get(other) != nil && patch.get(other) == nil {
+			if patch.links().index != nil {
+				flag = flag.shallowCopy() // the keys of an indexed map must not change
+			}
+
 			flag.key = other
 		}
 	}
+
+	return flag
 }
 
 func (p *patcher) mergeList(target, patch *node, s *shape, at path) {

@@ -176,7 +176,7 @@ func (p piece) parse() *yaml.Node {
 		return nil
 	}
 
-	if root := document.Content[0]; opening(root) == p.open && move(root, int(p.at.line)-1, shift) {
+	if root := document.Content[0]; opening(root) == p.open && !isBareTemplate(root) && move(root, int(p.at.line)-1, shift) {
 		return root
 	}
 
