@@ -166,3 +166,18 @@ func TestFindingsAreLimitedForEachCode(t *testing.T) {
 	assert.Len(t, findings, 5001)
 	assert.ErrorContains(t, findings.Err(), "maxPodz")
 }
+
+func TestTheLimitOnFindingsAddsNoError(t *testing.T) {
+	unknown, restricted := map[string]int{}, map[string]string{}
+	for i := range 5001 {
+		unknown[fmt.Sprint("new", i)], restricted[fmt.Sprint("kubernetes.io/bad key ", i)] = 1, "a"
+	}
+
+	// For a kubelet newer than the rules, an unknown key is only a warning.
+	_, findings := kubelet.Build(worker(version("1.90.0"), config(encode(t, unknown)), providers(`{"new":1,"providers":[
+		{"name":"a","apiVersion":"credentialprovider.kubelet.k8s.io/v1","matchImages":["a.example"],"defaultCacheDuration":"1m"}]}`)))
+	require.NoError(t, findings.Err())
+
+	_, findings = kubelet.Build(worker(labels(restricted)))
+	assert.Equal(t, 5000, len(findings), "an invalid label gets no second finding")
+}

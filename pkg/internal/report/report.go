@@ -30,7 +30,8 @@ type Report struct {
 	// Limit, if set, is how many errors and how many warnings of each code are kept.
 	Limit int
 
-	counts map[category]int
+	counts  map[category]int
+	dropped int
 }
 
 type category struct {
@@ -48,10 +49,11 @@ func (r *Report) Warnf(code string, path []string, format string, args ...any) *
 	return r.add(category{true, code}, path, fmt.Sprintf(format, args...))
 }
 
-// Full reports whether further errors with a code are dropped, so that a caller can skip the search for their hints.
-func (r *Report) Full(code string) bool {
-	return r.Limit > 0 && r.counts[category{false, code}] >= r.Limit
-}
+// Count returns how many findings have been added, including those over the limit.
+func (r *Report) Count() int { return len(r.Findings) + r.dropped }
+
+// Dropped reports whether a new finding was over the limit, so that a caller can skip the search for its hint.
+func (r *Report) Dropped(f *Finding) bool { return r.Findings[len(r.Findings)-1] != f }
 
 func (r *Report) add(c category, path []string, message string) *Finding {
 	if r.counts == nil {
@@ -61,6 +63,8 @@ func (r *Report) add(c category, path []string, message string) *Finding {
 	finding := &Finding{Warning: c.warning, Code: c.code, Path: slices.Clone(path), Message: message}
 	if r.counts[c]++; r.Limit == 0 || r.counts[c] <= r.Limit {
 		r.Findings = append(r.Findings, finding)
+	} else {
+		r.dropped++
 	}
 
 	return finding

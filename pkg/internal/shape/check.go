@@ -30,11 +30,11 @@ func (s *Shape) Load(doc k8s.Document, path []string, r *report.Report) map[stri
 		return map[string]any{}
 	}
 
-	before := len(r.Findings)
+	before := r.Count()
 	s.check(tree, path, r)
 
 	// check only imitates the decoder, so run the real decoder too.
-	if len(r.Findings) == before && s.decode(tree) != nil {
+	if r.Count() == before && s.decode(tree) != nil {
 		r.Errorf(report.WrongType, path, "cannot be decoded as a %s", s.goType.Name())
 	}
 
@@ -86,8 +86,8 @@ func (s *Shape) checkEntries(entries map[string]any, path []string, r *report.Re
 
 		if inner != nil {
 			entries[key] = inner.check(value, report.Join(path, key), r)
-		} else if !r.Full(report.UnknownKey) {
-			r.Errorf(report.UnknownKey, report.Join(path, key), "the kubelet has no such field").Suggest(key, s.Names())
+		} else if finding := r.Errorf(report.UnknownKey, report.Join(path, key), "the kubelet has no such field"); !r.Dropped(finding) {
+			finding.Suggest(key, s.Names())
 		}
 	}
 }

@@ -29,11 +29,16 @@ func checkFlags(c checker) {
 }
 
 func reportAbsentFlag(c checker, name string, path []string) {
-	if reportOtherRelease(c, release.Flag, name, "this flag", path) != nil || c.Full(report.UnknownKey) {
+	if reportOtherRelease(c, release.Flag, name, "this flag", path) != nil {
 		return
 	}
 
-	finding := c.Errorf(report.UnknownKey, path, "the kubelet has no such flag").Suggest(name, c.Release.Names(release.Flag))
+	finding := c.Errorf(report.UnknownKey, path, "the kubelet has no such flag")
+	if c.Dropped(finding) {
+		return
+	}
+
+	finding.Suggest(name, c.Release.Names(release.Flag))
 
 	if field := setting.FieldNamedLike(name); field != "" && setting.FlagOf(field) == "" {
 		finding.Hintf("it is only a config field: set %s in machine.kubelet.extraConfig", field)

@@ -47,7 +47,7 @@ func CheckTaint(r *report.Report, taint setting.Value) {
 }
 
 func checkPair(r *report.Report, code, noun string, key, value setting.Value) bool {
-	before := len(r.Findings)
+	before := r.Count()
 
 	if !key.Invalid() && len(content.IsLabelKey(key.Text())) > 0 {
 		r.Errorf(code, key.Path, "%s is not a valid %s key", report.Quote(key.Text()), noun).Hint = keyForm
@@ -57,7 +57,7 @@ func checkPair(r *report.Report, code, noun string, key, value setting.Value) bo
 		r.Errorf(code, value.Path, "%s is not a valid %s value", report.Quote(value.Text()), noun).Hint = valueForm
 	}
 
-	return len(r.Findings) == before
+	return r.Count() == before
 }
 
 func checkLabelsFlag(c checker) {
