@@ -4,6 +4,7 @@ package heap
 
 import (
 	"context"
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -20,17 +21,27 @@ func limitFor(live uint64) int64 {
 	return max(softLimit, int64(live+live/5)+runtimeOverhead)
 }
 
-// limit sets a soft memory limit after each collection until ctx ends, unless the user has set one. Without it, the heap
-// grows to twice what is live.
+// limit sets a soft memory limit after each collection. Without it, the heap grows to twice what is live.
+// It removes the limit once ctx has ended, and stops if the user, or a program that embeds the agent, sets another.
 func limit(ctx context.Context) {
-	if ctx.Err() != nil || os.Getenv("GOMEMLIMIT") != "" {
-		return
+	if os.Getenv("GOMEMLIMIT") == "" { // "off" is a choice too
+		adjustLimit(ctx, math.MaxInt64)
 	}
+}
 
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetMemoryLimit(limitFor(live[0].Value.Uint64()))
+func adjustLimit(ctx context.Context, previous int64) {
+	switch {
+	case debug.SetMemoryLimit(-1) != previous:
+	case ctx.Err() != nil:
+		debug.SetMemoryLimit(math.MaxInt64)
+	default:
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
 
-	// The next collection frees this object.
-	runtime.AddCleanup(new(*byte), limit, ctx)
+		next := limitFor(live[0].Value.Uint64())
+		debug.SetMemoryLimit(next)
+
+		// The next collection frees this object.
+		runtime.AddCleanup(new(*byte), func(set int64) { adjustLimit(ctx, set) }, next)
+	}
 }

@@ -21,11 +21,16 @@ func TestTheLimitStaysAboveTheLiveHeap(t *testing.T) {
 
 	current := func() int64 { return debug.SetMemoryLimit(-1) }
 
-	t.Setenv("GOMEMLIMIT", "1GiB")
+	t.Setenv("GOMEMLIMIT", "off")
 	limit(ctx)
 	assert.EqualValues(t, math.MaxInt64, current(), "the user's limit is left alone")
 
 	t.Setenv("GOMEMLIMIT", "")
+	debug.SetMemoryLimit(1 << 30)
+	limit(ctx)
+	assert.EqualValues(t, 1<<30, current(), "so is that of a program that embeds the agent")
+
+	debug.SetMemoryLimit(math.MaxInt64)
 	limit(ctx)
 	assert.EqualValues(t, softLimit, current())
 
@@ -34,4 +39,7 @@ func TestTheLimitStaysAboveTheLiveHeap(t *testing.T) {
 	assert.Eventually(t, func() bool { runtime.GC(); return current() > 240<<20 }, time.Minute, time.Millisecond)
 	runtime.KeepAlive(large)
 	assert.Eventually(t, func() bool { runtime.GC(); return current() == softLimit }, time.Minute, time.Millisecond)
+
+	cancel()
+	assert.Eventually(t, func() bool { runtime.GC(); return current() == math.MaxInt64 }, time.Minute, time.Millisecond)
 }

@@ -17,18 +17,21 @@ type mapping struct{ start, end uintptr }
 // Most are used only by the start or by a change. They stay in the page cache until the kernel needs the memory,
 // so using one again normally reads nothing from the disk.
 func releaseProgram() {
-	smaps, _ := os.ReadFile("/proc/self/smaps") // without it, the pages stay mapped
+	// Without these, the pages stay mapped.
+	smaps, _ := os.ReadFile("/proc/self/smaps")
+	program, _ := os.Readlink("/proc/self/exe")
 
-	for _, m := range unmodifiedFiles(string(smaps)) {
+	for _, m := range unmodified(string(smaps), program) {
 		for _, advice := range []uintptr{unix.MADV_COLD, unix.MADV_DONTNEED} {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.start, m.end-m.start, advice)
 		}
 	}
 }
 
-// unmodifiedFiles returns the read-only mappings of files in which no page differs from the file. MADV_DONTNEED
+// unmodified returns the read-only mappings of the program in which no page differs from the file. MADV_DONTNEED
 // would discard such a difference: a relocation in a position-independent build, or a debugger's breakpoint.
-func unmodifiedFiles(smaps string) (found []mapping) {
+// Any other file could be unmapped in the meantime, and its addresses reused for data.
+func unmodified(smaps, program string) (found []mapping) {
 	var (
 		current      mapping
 		readOnlyFile bool
@@ -38,7 +41,7 @@ func unmodifiedFiles(smaps string) (found []mapping) {
 		switch fields := strings.Fields(line); {
 		case len(fields) >= 5 && !strings.HasSuffix(fields[0], ":"): // addresses, permissions, offset, device, inode
 			_, err := fmt.Sscanf(fields[0], "%x-%x", &current.start, &current.end)
-			readOnlyFile = err == nil && strings.HasPrefix(fields[1], "r-") && fields[4] != "0"
+			readOnlyFile = err == nil && strings.HasPrefix(fields[1], "r-") && strings.HasSuffix(line, " "+program+"\n") && program != ""
 		case readOnlyFile && len(fields) > 1 && fields[0] == "Anonymous:" && fields[1] == "0":
 			found = append(found, current)
 		}
