@@ -22,7 +22,7 @@ func TestAChangeIsRetriedAfterADiskFault(t *testing.T) {
 	pid := n.join()
 
 	for i, fault := range []struct{ cause, fix, says string }{
-		{"cat /dev/zero > /var/lib/keelson/filler || true", "rm /var/lib/keelson/filler", "record the revision: write /var/lib/keelson/revisions/000002.json: no space left"},
+		{"cat /dev/zero > /var/lib/keelson/filler || true", "rm /var/lib/keelson/filler", "the disk of /var/lib/keelson is full"},
 		{"cat /dev/zero > /etc/kubernetes/filler || true", "rm /etc/kubernetes/filler", "/etc/kubernetes cannot be written: no space left"},
 		{"mount -o remount,bind,ro /etc/kubernetes", "mount -o remount,bind,rw /etc/kubernetes", "/etc/kubernetes cannot be written: read-only file system"},
 	} {
@@ -31,6 +31,7 @@ func TestAChangeIsRetriedAfterADiskFault(t *testing.T) {
 		assert.Contains(t, n.fails(patching("other", "extraConfig: {podsPerCore: 9}")), "Refused")
 		n.patch("pods", "extraConfig: {maxPods: "+strconv.Itoa(40+i)+"}")
 		n.hangup()
+		n.prints("keelson status -o json", `"ChangeFailed"`)
 		n.firstLine(fault.says)
 		assert.Equal(t, []string{strconv.Itoa(pid)}, n.kubelets())
 		assert.Equal(t, before, n.sh("cat /etc/kubernetes/kubelet.yaml"))

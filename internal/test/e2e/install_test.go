@@ -308,9 +308,8 @@ func TestTheWatchdogRestartsOnlyAHungDaemon(t *testing.T) {
 	t.Log("A probation that outlasts the limit for a step is no hang, but reading a FIFO in place of the patch's file is")
 
 	n.putFile("/tmp/pods.yaml", "machine: {kubelet: {extraConfig: {maxPods: 50}}}\n---\n{apiVersion: keelson.dev/v1alpha1, kind: HostConfig, probation: 15s}\n")
-	n.sh("systemd-run keelson patch --name pods -p @/tmp/pods.yaml")
-	n.prints("keelson status", "to stay healthy")
-	n.sh("mkdir -p /etc/keelson/patches; mkfifo /etc/keelson/patches/pods.yaml")
+	n.sh(`mkdir -p /etc/keelson/patches; systemd-run keelson patch --name pods -p @/tmp/pods.yaml
+until [ -e /var/lib/keelson/revisions/000002.json ]; do sleep 0.1; done; mkfifo /etc/keelson/patches/pods.yaml`)
 	n.prints("keelson history | grep '^2 '", "active")
 	assert.NotContains(t, n.AgentLog(n.ctx()), "has been stuck")
 

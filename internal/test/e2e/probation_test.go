@@ -209,18 +209,19 @@ func TestGoingBackEvictsThePodsThatNoLongerFit(t *testing.T) {
 
 	t.Log("On a full node no canary is started, and the command says what was checked instead")
 
-	// The other tests can overload the machine for a moment, and the agent then skips the canary for that reason instead.
-	files, out := 2, ""
+	// The other tests can overload the machine for a moment. The agent then skips the canary for that reason, or falls back on the host's network.
+	const note = "no canary pod was started, because 2 of the node's 2 pod slots are taken; instead, containerd started a sandbox, which"
+
+	files := 2
 
 	n.until(func() error {
 		files++
-		if out = n.change("logs", underKubelet(fmt.Sprintf("extraConfig: {containerLogMaxFiles: %d}", files))); strings.Contains(out, "times slower than usual") {
-			return fmt.Errorf("the host is overloaded: %s", out)
+		if out := n.change("logs", underKubelet(fmt.Sprintf("extraConfig: {containerLogMaxFiles: %d}", files))); !strings.Contains(out, note) {
+			return fmt.Errorf("the output lacks %q: %s", note, out)
 		}
 
 		return nil
 	})
-	assert.Contains(t, out, "no canary pod was started, because 2 of the node's 2 pod slots are taken; instead, containerd started a sandbox, which")
 
 	t.Log("A try that expires")
 	n.change("more", underKubelet("extraConfig: {maxPods: 10}"), "--try 20s")
