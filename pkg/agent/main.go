@@ -23,6 +23,9 @@ import (
 // Main is all that a daemon's main function needs. It parses keelsond's flags, with the
 // options as their defaults, runs until SIGINT or SIGTERM, and exits.
 func Main(options ...Option) {
+	// Otherwise Go ends the process if it logs while journald is stopped. Child processes would inherit signal.Ignore.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	code := runCommand(ctx, newSettings(options), os.Args, os.Stdout, os.Stderr)
 

@@ -94,6 +94,13 @@ exec 3<> /dev/tcp/127.0.0.1/10255; printf 'GET /%s HTTP/1.0\r\n\r\n' "$(cat)" >&
 	assert.Equal(t, "0", n.sh("journalctl --all | grep -c planted-header || true"))
 	assert.NotContains(t, n.AgentLog(n.ctx()), "does not reach the journal")
 
+	t.Log("The daemon survives logging while journald is stopped")
+
+	pid := n.agentPID()
+
+	n.sh("systemctl stop 'systemd-journald*.socket' systemd-journald; keelson service restart; systemctl start systemd-journald")
+	assert.Equal(t, pid, n.agentPID())
+
 	t.Log("The unit ends when neither the daemon nor the kubelet runs")
 	n.sh("keelson service stop; systemctl stop " + rig.Unit)
 	n.prints("systemctl show --value -p LoadState "+journal.Unit, "not-found")
