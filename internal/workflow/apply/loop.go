@@ -201,8 +201,10 @@ func (l *Loop) waitForRequest(ctx context.Context) {
 		return
 	}
 
-	for l.queue.wait(ctx, time.After(interval)) {
-		if filesDrift(l.store) == "" {
+	for timedOut := true; timedOut; {
+		timedOut = l.queue.wait(ctx, time.After(interval))
+
+		if ctx.Err() == nil && filesDrift(l.store) == "" {
 			l.report.lastErr, l.report.warnings = nil, nil
 			l.report.status(ctx)
 
