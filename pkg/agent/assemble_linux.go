@@ -57,6 +57,8 @@ type daemon struct {
 	runtime *cosi.Runtime
 	// startup names the controllers that run a step at startup. A queue controller waits for an item.
 	startup []string
+	// launched is set if an earlier daemon has started a kubelet, whose secrets are then known.
+	launched bool
 }
 
 // assemble connects the daemon's parts, from the lowest layer up. Nothing runs yet.
@@ -76,7 +78,8 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 	}
 
 	// The last kubelet's exit and its last log lines are recorded before any config is loaded, and may quote its secrets.
-	if last, _ := supervisor.LastLaunch(); last != nil {
+	last, _ := supervisor.LastLaunch()
+	if last != nil {
 		secrets.Learn(k8s.NewKubeletSpec(last.Spec))
 		secrets.Learn(k8s.NewKubeletSecrets(last.Secrets))
 	}
@@ -121,10 +124,10 @@ func (s *settings) assemble(secrets *redact.Redactor, types []meta.ResourceWithR
 
 	api := server.Node{
 		State: st, Supervisor: supervisor, Cluster: cluster, Log: kubeletlog.In(s.stateDir), Changes: changes, Member: member,
-		Secrets: secrets, Timeline: events, Dependencies: runtime.GetDependencyGraph,
+		Secrets: secrets, Timeline: events, Disks: doctor.NewDiskProbe(), Dependencies: runtime.GetDependencyGraph,
 	}
 
-	return &daemon{Node: api, runtime: runtime, startup: append(xslices.Map(controllers, controller.Controller.Name), apply.Name)}, nil
+	return &daemon{Node: api, runtime: runtime, launched: last != nil, startup: append(xslices.Map(controllers, controller.Controller.Name), apply.Name)}, nil
 }
 
 // clearedOnReset lists the outputs of the controllers that set ClearOnReset, in the controllers' order.

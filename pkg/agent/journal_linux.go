@@ -17,12 +17,11 @@ func (s *settings) prepareJournal(ctx context.Context, node *daemon) func() {
 		return func() {}
 	}
 
-	last, _ := node.Supervisor.LastLaunch()
-	forwarder, launched := journal.New(s.stateDir, node.Secrets.Text, s.logger), last != nil
+	forwarder := journal.New(s.stateDir, node.Secrets.Text, s.logger)
 
 	return func() {
 		// Until the first spec exists, there is no log to copy, and no secret is known.
-		if !launched {
+		if !node.launched {
 			spec, err := node.State.WatchFor(ctx, k8s.NewKubeletSpec(k8s.KubeletSpecSpec{}).Metadata(), state.WithEventTypes(state.Created))
 			if err != nil {
 				return

@@ -27,6 +27,7 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/daemon/redact"
 	"github.com/keelson-project/keelson/internal/kubeapi/nodeclient"
+	"github.com/keelson-project/keelson/internal/platform/doctor"
 	"github.com/keelson-project/keelson/internal/platform/eventlog"
 	"github.com/keelson-project/keelson/internal/platform/kubeletlog"
 	"github.com/keelson-project/keelson/internal/platform/pki"
@@ -44,6 +45,7 @@ type Node struct {
 	Member     *membership.Member
 	Log        kubeletlog.File
 	Timeline   *eventlog.Log
+	Disks      *doctor.DiskProbe
 
 	Dependencies func() (*controller.DependencyGraph, error)
 	Secrets      *redact.Redactor

@@ -124,7 +124,7 @@ func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 	facts := diagnosis.Facts{
 		Now: time.Now(), Controllers: slices.Collect(controllers.All()), Checks: slices.Collect(checks.All()),
 		Kubelet:        *read(ctx, n.State, runtime.NewService(runtime.KubeletServiceID, runtime.ServiceSpec{})).TypedSpec(),
-		StateDisk:      doctor.ProbeStateDisk(ctx, n.Changes.StateDir),
+		StateDisk:      n.Disks.StateDisk(ctx, n.Changes.StateDir),
 		ApplyLoopStuck: clock.SlowdownOf(ctx).Exceeds(n.Changes.Busy(), stuckAfter),
 	}
 
@@ -140,7 +140,7 @@ func (n Node) Facts(ctx context.Context) (diagnosis.Facts, error) {
 	}
 
 	if spec, err := safe.StateGetByID[*k8s.KubeletSpec](ctx, n.State, k8s.KubeletSpecID); err == nil {
-		facts.Checks = doctor.ProbeDisk(ctx, (&launch.Launch{Spec: *spec.TypedSpec()}).RootDir(), facts.Checks)
+		facts.Checks = n.Disks.KubeletDisk(ctx, (&launch.Launch{Spec: *spec.TypedSpec()}).RootDir(), facts.Checks)
 	}
 
 	return facts, errors.Join(controllersErr, checksErr)

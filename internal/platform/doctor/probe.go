@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"net"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
 	"github.com/keelson-project/keelson/internal/platform/cri"
-	"github.com/keelson-project/keelson/resources/host"
 )
 
 // probeTimeout does not follow the host's speed, because `keelson status` waits for it.
@@ -66,58 +64,4 @@ func threadStates(pid int) string {
 
 		return stat.State
 	}), "")
-}
-
-// ProbeDisk adds a failure to the checks' last results if dir is read-only now. Nothing else shows that under a running kubelet.
-func ProbeDisk(ctx context.Context, dir string, results []*host.HostCheck) []*host.HostCheck {
-	return probeDisk(ctx, dir, results, hostFS{}.volume)
-}
-
-func probeDisk(ctx context.Context, dir string, results []*host.HostCheck, measure func(string) (volume, error)) []*host.HostCheck {
-	// The check is being repeated already, or the disk hangs and would block one more thread.
-	if slices.ContainsFunc(results, func(c *host.HostCheck) bool {
-		return c.Metadata().ID() == "disk" && (c.TypedSpec().Result == host.CheckFailed || c.TypedSpec().Result == host.CheckUnknown)
-	}) {
-		return results
-	}
-
-	probe := Check{run: func(*checker) findings {
-		if disk, _ := measure(dir); disk.readOnly {
-			return readOnly(dir)
-		}
-
-		return nil
-	}}
-
-	if result := probe.runWithTimeout(ctx, nil).summary(); result.Result == host.CheckFailed {
-		return append(results, host.NewHostCheck("disk", result))
-	}
-
-	return results
-}
-
-// ProbeStateDisk fails if the agent cannot write to its state directory, which may be on a disk that the kubelet does not watch.
-func ProbeStateDisk(ctx context.Context, dir string) host.HostCheckSpec {
-	probe := Check{run: func(*checker) findings {
-		disk, _ := hostFS{}.volume(dir)
-
-		return evaluateStateDisk(dir, disk)
-	}}
-
-	return probe.runWithTimeout(ctx, nil).summary()
-}
-
-func evaluateStateDisk(dir string, disk volume) findings {
-	const effect = ", so changes can fail and the kubelet's log can be lost"
-
-	switch {
-	case disk.readOnly:
-		return failed("%s is on a read-only file system"+effect, dir).because(reason.DiskReadOnly).fix(repairDisk)
-	case disk.bytes > 0 && disk.freeBytes == 0:
-		return failed("the disk of %s is full"+effect, dir).because(reason.DiskFull).fix("free space on it")
-	case disk.inodes > 0 && disk.freeInodes == 0:
-		return failed("the disk of %s has no free inodes"+effect, dir).because(reason.InodesExhausted).fix("remove files from it")
-	default:
-		return nil
-	}
 }

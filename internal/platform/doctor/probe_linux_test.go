@@ -8,7 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/base/reason"
-	"github.com/keelson-project/keelson/resources/host"
 )
 
 type workingRuntime struct {
@@ -79,33 +77,4 @@ func TestASlowRuntimeIsNotHung(t *testing.T) {
 	assert.False(t, isHung("SR", nil), "waiting for a CPU")
 	assert.False(t, isHung("SD", nil), "waiting for I/O")
 	assert.False(t, isHung("SS", slow), "the agent is starved")
-}
-
-func TestTheProbeFindsADiskThatHasBecomeReadOnly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		added := func(last host.CheckResult, measure func(string) (volume, error)) []*host.HostCheck {
-			return probeDisk(t.Context(), "/d", []*host.HostCheck{host.NewHostCheck("disk", host.HostCheckSpec{Result: last})}, measure)[1:]
-		}
-		isReadOnly := func(string) (volume, error) { return volume{readOnly: true}, nil }
-		hangs := func(string) (volume, error) { <-t.Context().Done(); return volume{}, nil }
-
-		found := added(host.CheckOK, isReadOnly)
-		require.Len(t, found, 1)
-		assert.EqualValues(t, reason.DiskReadOnly, found[0].TypedSpec().Reason)
-
-		assert.Empty(t, added(host.CheckFailed, isReadOnly), "the check has reported it")
-		assert.Empty(t, added(host.CheckOK, func(string) (volume, error) { return volume{}, nil }))
-		assert.Empty(t, added(host.CheckOK, hangs))
-	})
-}
-
-func TestTheStateDiskMustHaveRoom(t *testing.T) {
-	for want, disk := range map[reason.Code]volume{
-		"":                     {bytes: 9, freeBytes: 1}, // btrfs reports no inodes
-		reason.DiskFull:        {bytes: 9, inodes: 9, freeInodes: 1},
-		reason.InodesExhausted: {bytes: 9, freeBytes: 1, inodes: 9},
-		reason.DiskReadOnly:    {readOnly: true},
-	} {
-		assert.EqualValues(t, want, evaluateStateDisk("/d", disk).summary().Reason)
-	}
 }
