@@ -50,7 +50,7 @@ func TestADamagedLaunchRecordIsRewritten(t *testing.T) {
 				require.NotNil(t, last)
 				assert.Equal(t, h.started()[0].info.Digest, last.Digest)
 				assert.Len(t, h.started(), 1)
-				assert.Equal(t, name != "removed", len(statedir.RepairsIn(h.root).Warnings()) == 1)
+				assert.Equal(t, name != "removed", len(statedir.RepairsIn(h.root).Recent()) == 1)
 			})
 		})
 	}

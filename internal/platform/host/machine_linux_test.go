@@ -26,7 +26,7 @@ func TestADamagedHostnameFileDoesNotRenameTheNode(t *testing.T) {
 		}
 
 		assert.FileExists(t, dir+"/hostname.aside")
-		assert.Len(t, statedir.RepairsIn(dir).Warnings(), 1)
+		assert.Len(t, statedir.RepairsIn(dir).Recent(), 1)
 	}
 }
 

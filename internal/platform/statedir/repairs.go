@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siderolabs/gen/xslices"
-
 	"github.com/keelson-project/keelson/internal/platform/fsutil"
 )
 
@@ -60,9 +58,6 @@ func Damaged(name, consequence string) string {
 func (r Repair) Warning() string {
 	return fmt.Sprintf("repaired on %s UTC: %s", r.Time.UTC().Format(time.DateTime), r.Message)
 }
-
-// Warnings describes the recent repairs.
-func (r Repairs) Warnings() []string { return xslices.Map(r.Recent(), Repair.Warning) }
 
 // Recent returns the recent repairs, and removes the records of older ones.
 func (r Repairs) Recent() (recent []Repair) {

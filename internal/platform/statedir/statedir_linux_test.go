@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -34,7 +35,7 @@ func TestOpenSetsAsideOnlyDamagedFiles(t *testing.T) {
 	} {
 		dir, err := openWith(t, name, c.intact)
 		require.NoError(t, err)
-		assert.Empty(t, statedir.RepairsIn(dir).Warnings(), name)
+		assert.Empty(t, statedir.RepairsIn(dir).Recent(), name)
 
 		for _, damaged := range []string{"", "\x00\x00", c.truncated} {
 			dir, err := openWith(t, name, damaged)
@@ -42,7 +43,7 @@ func TestOpenSetsAsideOnlyDamagedFiles(t *testing.T) {
 			assert.FileExists(t, filepath.Join(dir, name+".aside"))
 			assert.FileExists(t, filepath.Join(dir, "format"))
 
-			warnings := statedir.RepairsIn(dir).Warnings()
+			warnings := xslices.Map(statedir.RepairsIn(dir).Recent(), statedir.Repair.Warning)
 			require.Len(t, warnings, 1)
 			assert.Contains(t, warnings[0], name+" was damaged")
 		}
@@ -53,7 +54,7 @@ func TestALaterFormatIsRefused(t *testing.T) {
 	for _, later := range []string{"2\n", "2", "2\x00", "10\n", "1.1\n"} {
 		dir, err := openWith(t, "format", later)
 		require.ErrorContains(t, err, "run the release that wrote it")
-		assert.Empty(t, statedir.RepairsIn(dir).Warnings())
+		assert.Empty(t, statedir.RepairsIn(dir).Recent())
 	}
 }
 
@@ -64,10 +65,10 @@ func TestARepairIsShownForThreeDays(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(string(repairs), "empty"), nil, 0o600))
 
 		time.Sleep(71 * time.Hour)
-		assert.Equal(t, []string{"repaired on 2000-01-01 00:00:00 UTC: it was replaced"}, repairs.Warnings())
+		assert.Equal(t, []string{"repaired on 2000-01-01 00:00:00 UTC: it was replaced"}, xslices.Map(repairs.Recent(), statedir.Repair.Warning))
 
 		time.Sleep(2 * time.Hour)
-		assert.Empty(t, repairs.Warnings())
+		assert.Empty(t, repairs.Recent())
 		assert.NoError(t, os.Remove(string(repairs)), "no record is left")
 	})
 }

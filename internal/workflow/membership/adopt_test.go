@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -328,7 +329,7 @@ func TestADamagedJournalLeavesOneKubelet(t *testing.T) {
 		n.start()
 		assert.Equal(n.t, "{", n.read(journalFile+".aside"))
 
-		return strings.Join(statedir.RepairsIn(n.StateDir).Warnings(), "")
+		return strings.Join(xslices.Map(statedir.RepairsIn(n.StateDir).Recent(), statedir.Repair.Warning), "")
 	}
 
 	for _, state := range []adoptState{stoppingUnit, copyingIdentity, applyingConfig} {

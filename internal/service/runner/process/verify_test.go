@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/siderolabs/gen/xslices"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -63,7 +64,7 @@ func (p *pinned) content() string {
 }
 
 func (p *pinned) warnings() string {
-	return strings.Join(statedir.RepairsIn(p.StateDir).Warnings(), "")
+	return strings.Join(xslices.Map(statedir.RepairsIn(p.StateDir).Recent(), statedir.Repair.Warning), "")
 }
 
 // corrupt changes the copy's content, but not its metadata.
