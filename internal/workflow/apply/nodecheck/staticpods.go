@@ -3,6 +3,7 @@ package nodecheck
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,8 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-project/keelson/internal/base/clock"
 	"github.com/keelson-project/keelson/internal/kubeletconfig/logformat"
@@ -40,15 +41,22 @@ func (t target) manifests() (found []manifest) {
 			continue
 		}
 
-		if data, err := os.ReadFile(m.file); err != nil || yaml.Unmarshal(data, &m.pod) != nil {
-			m.pod = corev1.Pod{}
-		}
-
-		m.modified = info.ModTime()
+		m.pod, m.modified = readPod(m.file), info.ModTime()
 		found = append(found, m)
 	}
 
 	return found
+}
+
+// readPod returns the zero Pod for a file that is not one. Like the kubelet, it does not pass JSON through the YAML parser,
+// which needs twenty times the file's size in memory.
+func readPod(file string) (pod corev1.Pod) {
+	data, _ := os.ReadFile(file)
+	if data, err := yaml.ToJSON(data); err != nil || json.Unmarshal(data, &pod) != nil {
+		return corev1.Pod{}
+	}
+
+	return pod
 }
 
 // id is the pod's <namespace>/<name> as the manifest has it, or else the file's name.
