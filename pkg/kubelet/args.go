@@ -40,6 +40,9 @@ func forbiddenFlags() map[string]string {
 	}
 }
 
+// maxFlags is several times what any kubelet has. It bounds the memory that checking them takes.
+const maxFlags = 1000
+
 func loadFlags(b *builder) {
 	b.Flags = map[string]setting.Flag{}
 	forbidden := forbiddenFlags()
@@ -58,6 +61,11 @@ func loadFlags(b *builder) {
 		case name == "pod-infra-container-image" && b.Release.Find(release.Flag, name).Presence == release.Absent:
 			// kubeadm set it on every node, and it did nothing in the last releases that had it. It must not block an upgrade.
 			b.report.Warnf(report.Ignored, path, "kubelet %s no longer has this flag, so Keelson leaves it out", b.Release).Hint = b.Release.Advice(name)
+		case len(values) > 0 && len(b.Flags) == maxFlags:
+			b.report.Errorf(report.UnknownKey, report.Kubelet("extraArgs"), "has more than %d flags, and no kubelet has that many", maxFlags).
+				Hintf("check the indentation below extraArgs")
+
+			return
 		case len(values) > 0:
 			b.Flags[name] = setting.Flag{Values: values, Path: path}
 		}
