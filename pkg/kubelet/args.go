@@ -62,7 +62,7 @@ func loadFlags(b *builder) {
 			// kubeadm set it on every node, and it did nothing in the last releases that had it. It must not block an upgrade.
 			b.report.Warnf(report.Ignored, path, "kubelet %s no longer has this flag, so Keelson leaves it out", b.Release).Hint = b.Release.Advice(name)
 		case len(values) > 0 && len(b.Flags) == maxFlags:
-			b.report.Errorf(report.UnknownKey, report.Kubelet("extraArgs"), "has more than %d flags, and no kubelet has that many", maxFlags).
+			b.report.Errorf(report.OutOfRange, report.Kubelet("extraArgs"), "has more than %d flags, and no kubelet has that many", maxFlags).
 				Hintf("check the indentation below extraArgs")
 
 			return

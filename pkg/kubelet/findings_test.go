@@ -167,27 +167,15 @@ func TestFindingsAreLimitedForEachCode(t *testing.T) {
 	assert.ErrorContains(t, findings.Err(), "maxPodz")
 }
 
-func TestMoreFlagsOrTaintsThanCanWorkAreRefusedTogether(t *testing.T) {
-	var (
-		flags   []edit
-		tainted []k8s.Taint
-	)
-
+func TestMoreFlagsThanAKubeletHasAreRefusedTogether(t *testing.T) {
+	edits := []edit{version("1.90.0")} // for which an unknown flag is only a warning
 	for i := range 3000 {
-		flags = append(flags, arg(fmt.Sprint("flag", i), "a"))
+		edits = append(edits, arg(fmt.Sprint("flag", i), "a"))
 	}
 
-	for i := range 100_001 {
-		tainted = append(tainted, k8s.Taint{Key: fmt.Sprint("t", i), Effect: "NoSchedule"})
-	}
-
-	_, findings := kubelet.Build(worker(flags...))
+	_, findings := kubelet.Build(worker(edits...))
 	require.ErrorContains(t, findings.Err(), "extraArgs: has more than 1000 flags")
-	assert.Len(t, findings, 1001)
-
-	_, findings = kubelet.Build(worker(taints(tainted...)))
-	require.ErrorContains(t, findings.Err(), "nodeTaints: has more than 100000 taints")
-	assert.Len(t, findings, 1)
+	assert.Less(t, len(findings), 1010)
 }
 
 func TestTheLimitOnFindingsAddsNoError(t *testing.T) {

@@ -60,20 +60,10 @@ func joinLabels(labels map[string]string) string {
 	return strings.Join(pairs, ",")
 }
 
-// maxTaints is more than fit in etcd's default limit of 1.5 MiB for an object. It bounds the memory that checking them takes.
-const maxTaints = 100_000
-
 // addTaints adds machine.nodeTaints to the user's own taints. The flag replaces the whole field, so they are added to
 // the flag if it is set.
 func addTaints(b *builder) {
 	const field, flagName = "registerWithTaints", "register-with-taints"
-
-	if len(b.in.Config.NodeTaints) > maxTaints {
-		b.report.Errorf(report.BadTaint, []string{"machine", "nodeTaints"}, "has more than %d taints, which do not fit in a Node", maxTaints).
-			Hintf("check the indentation below nodeTaints")
-
-		return
-	}
 
 	own := b.Get(field)
 	taints := own.Items()
