@@ -174,16 +174,17 @@ func TestReadiness(t *testing.T) {
 func TestStaticPods(t *testing.T) {
 	dir, now := t.TempDir(), time.Now()
 	for name, text := range map[string]string{
-		"a.yaml": "metadata: {name: a}\nspec: {containers: [{name: main}]}", "b.txt": "notes", ".a.yaml.swp": "", canaryFile: "{}",
-		"c.json": `{"metadata": {"name": "c"}}`,
-		"d.yaml": "{metadata: {name: d}}", // the kubelet reads a file that starts with a brace as JSON
+		"a.yaml": "kind: Pod\nmetadata: {name: a}\nspec: {containers: [{name: main}]}", "b.txt": "notes", ".a.yaml.swp": "", canaryFile: "{}",
+		"c.json": `{"kind": "Pod", "metadata": {"name": "c"}}`,
+		"d.yaml": "{kind: Pod, metadata: {name: d}}", // the kubelet reads a file that starts with a brace as JSON
+		"e.yaml": "kind: Deployment\nmetadata: {name: e}",
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 
 	node := newTarget(t, `"staticPodPath":%q`, dir)
 	manifests := node.manifests()
-	require.Equal(t, []string{"default/a", "b.txt", "default/c", "d.yaml"}, xslices.Map(manifests, manifest.id))
+	require.Equal(t, []string{"default/a", "b.txt", "default/c", "d.yaml", "e.yaml"}, xslices.Map(manifests, manifest.id))
 	assert.Contains(t, manifests[1].compare(cri.Sandbox{}, now).String(), "failed: "+dir+"/b.txt is not a valid Pod")
 
 	const failure = `{"ts":%d,"msg":"Error syncing pod, skipping","pod":{"name":"%s-node"},"err":"failed: \"rpc error: code = Unknown desc = no such file\""}`

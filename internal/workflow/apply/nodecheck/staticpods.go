@@ -48,11 +48,11 @@ func (t target) manifests() (found []manifest) {
 	return found
 }
 
-// readPod returns the zero Pod for a file that is not one. Like the kubelet, it does not pass JSON through the YAML parser,
-// which needs twenty times the file's size in memory.
+// readPod returns the zero Pod for a file that is not one. Like the kubelet, it does not pass JSON through
+// the YAML parser, which needs twenty times the file's size in memory.
 func readPod(file string) (pod corev1.Pod) {
 	data, _ := os.ReadFile(file)
-	if data, err := yaml.ToJSON(data); err != nil || json.Unmarshal(data, &pod) != nil {
+	if data, err := yaml.ToJSON(data); err != nil || json.Unmarshal(data, &pod) != nil || pod.Kind != "Pod" {
 		return corev1.Pod{}
 	}
 
