@@ -195,22 +195,20 @@ func (l *Loop) step(ctx context.Context) {
 func (l *Loop) waitForRequest(ctx context.Context) {
 	const interval = 5 * time.Second
 
-	if l.report.lastErr == nil || filesDrift(l.store) == "" {
-		l.queue.wait(ctx, nil)
+	for l.report.lastErr != nil && filesDrift(l.store) != "" {
+		l.report.editFailed = true
 
-		return
-	}
-
-	for timedOut := true; timedOut; {
-		timedOut = l.queue.wait(ctx, time.After(interval))
-
-		if ctx.Err() == nil && filesDrift(l.store) == "" {
-			l.report.lastErr, l.report.warnings = nil, nil
-			l.report.status(ctx)
-
+		if !l.queue.wait(ctx, time.After(interval)) {
 			return
 		}
 	}
+
+	if l.report.lastErr != nil && l.report.editFailed {
+		l.report.lastErr, l.report.warnings = nil, nil
+		l.report.status(ctx)
+	}
+
+	l.queue.wait(ctx, nil)
 }
 
 // Submit returns when the loop starts to serve the request; after that, ctx has no effect on it. The

@@ -30,6 +30,8 @@ type reporter struct {
 	store *store.Store
 	// lastErr is why the config directory could not be applied. It stays until the directory is what runs.
 	lastErr error
+	// editFailed is set once the directory has been seen to differ from what runs, since lastErr was set.
+	editFailed bool
 	// warnings are about the config that was last applied or read.
 	warnings  []string
 	published runtime.ControllerStatusSpec
@@ -77,7 +79,7 @@ func (r *reporter) updateLastResult(c *change, outcome Outcome, err error) {
 		return
 	}
 
-	r.warnings = c.checked.Warnings
+	r.warnings, r.editFailed = c.checked.Warnings, r.editFailed && !c.fromDirectory()
 
 	switch {
 	case !c.fromDirectory():
