@@ -99,12 +99,13 @@ func TestStandaloneNeedsNoCluster(t *testing.T) {
 	n := newNode(t, sandbox.HostOptions{Name: "alone"})
 	n.write("config.yaml", "machine: {kubelet: {skipNodeRegistration: true, extraConfig: {evictionHard: {nodefs.available: 0%}}}, pods: ["+staticPod("old")+"]}")
 	n.hostConfig("mode: metal")
-	n.sh("echo 0 > /proc/sys/vm/overcommit_memory; mkdir -p /etc/kubernetes/manifests; echo '# theirs' > /etc/kubernetes/manifests/theirs.txt")
+	n.sh("echo 0 | tee /proc/sys/{vm/overcommit_memory,kernel/panic,kernel/panic_on_oops}")
+	n.sh("mkdir -p /etc/kubernetes/manifests; echo '# theirs' > /etc/kubernetes/manifests/theirs.txt")
 	n.start()
 	n.runs("old-"+n.Name, 2)
 
 	pid := n.healthy()
-	assert.Equal(t, "1 true", n.sh("echo $(cat /proc/sys/vm/overcommit_memory) $(keelson get spec -o jsonpath={.spec.config.protectKernelDefaults})"))
+	assert.Equal(t, "1 10 1 true", n.sh("echo $(cat /proc/sys/{vm/overcommit_memory,kernel/panic,kernel/panic_on_oops}) $(keelson get spec -o jsonpath={.spec.config.protectKernelDefaults})"))
 
 	t.Log("A pod that is renamed while the agent is stopped is replaced, with no restart")
 	n.sh("systemctl stop %s; sed -i s/old/new/ /etc/keelson/config.yaml", rig.Unit)

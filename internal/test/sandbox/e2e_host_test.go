@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/keelson-project/keelson/internal/base/sysctl"
 )
 
 func TestHostIsolation(t *testing.T) {
@@ -48,8 +50,8 @@ func TestHostIsolation(t *testing.T) {
 	})
 	t.Run("tunables", func(t *testing.T) {
 		// Nothing is written here, so that a broken mask does not alter the machine.
-		for _, tunable := range maskedTunables() {
-			assert.NotEqual(t, "proc", sh(t, h, "test -w /proc/sys/"+tunable+"; stat -f -c %T /proc/sys/"+tunable))
+		for _, tunable := range sysctl.All() {
+			assert.NotEqual(t, "proc", sh(t, h, "test -w "+tunable.Path()+"; stat -f -c %T "+tunable.Path()))
 		}
 		assert.Equal(t, "/proc/sys/net/ipv4/ip_forward",
 			sh(t, h, "find /proc/sys/kernel/core_pattern /proc/sys/fs/file-max /proc/sys/net/ipv4/ip_forward /sys/kernel /sys/class/net/eth0/mtu -maxdepth 0 -writable"))

@@ -14,6 +14,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
+
+	"github.com/keelson-project/keelson/internal/base/sysctl"
 )
 
 // machine is what a host would change if it were not isolated.
@@ -28,8 +30,11 @@ func observeMachine(t *testing.T) machine {
 	for _, path := range []string{"/proc/self/mountinfo", "/proc/self/cgroup", "/proc/net/route", "/etc/hosts", "/etc/resolv.conf"} {
 		m.Files[path] = readString(t, path)
 	}
-	for _, tunable := range append(maskedTunables(), "kernel/hostname", "kernel/core_pattern", "fs/file-max", "fs/nr_open", "net/ipv4/ip_forward") {
+	for _, tunable := range []string{"kernel/hostname", "kernel/core_pattern", "fs/file-max", "fs/nr_open", "net/ipv4/ip_forward"} {
 		m.Files[tunable] = readString(t, "/proc/sys/"+tunable)
+	}
+	for _, tunable := range sysctl.All() {
+		m.Files[tunable.Name] = readString(t, tunable.Path())
 	}
 	// Other programs make cgroups meanwhile, so only the names that a host uses count.
 	hostCgroup := regexp.MustCompile(`/(init\.scope|system\.slice|kubepods[^/]*|(containerd|kubelet)\.service)$`)

@@ -98,8 +98,11 @@ func TestClusterAndHostLeaveNothingBehind(t *testing.T) {
 	_, err = s.StartCluster(t.Context())
 	require.ErrorContains(t, err, "has one")
 
+	sh(t, h, "echo 0 > /proc/sys/kernel/panic_on_oops; touch /run/before-kubelet")
 	startKubelet(t, h)
 	assert.Equal(t, "1", sh(t, h, "cat /proc/sys/kernel/panic_on_oops"), "the kubelet sets this")
+	assert.Equal(t, "/proc/sys/kernel/panic_on_oops", sh(t, h, "find /proc/sys/vm /proc/sys/kernel -type f -size +0 -newer /run/before-kubelet"),
+		"the other masks already have the kubelet's values")
 	assert.Equal(t, before, observeMachine(t), "while the sandbox runs")
 
 	traces := traceSandbox(t, os.Getpid(), s.Dir())

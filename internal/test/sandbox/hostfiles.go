@@ -26,15 +26,6 @@ type bootSpec struct {
 	Shared  string
 }
 
-// maskedTunables are the sysctls that the kubelet sets at startup. They are not
-// namespaced, and the kubelet exits if it cannot write them.
-func maskedTunables() []string {
-	return []string{
-		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
-		"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes",
-	}
-}
-
 // machineFiles returns globs for the files under /etc and /usr that would
 // bring the machine's identity, node or services into a host.
 func machineFiles() []string {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/keelson-project/keelson/internal/base/sysctl"
 )
 
 // The functions here run in the boot helper, whose working directory is the
@@ -74,7 +76,9 @@ func (b bootSpec) mountExtras() error {
 }
 
 // mountProc makes the kernel's tunables read-only, except those of the host's
-// network namespace. Those that the kubelet sets are replaced by plain files.
+// network namespace. Those that the kubelet requires are replaced by plain files.
+// They start with the required values, so that the kubelet does not write them:
+// killed during a write, it would leave an empty file, on which every later kubelet fails.
 func mountProc() error {
 	if err := mountNew("proc", "/proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
 		return err
@@ -88,16 +92,12 @@ func mountProc() error {
 	if err := bind(inRoot("/proc/sys/net"), inRoot("/proc/sys/net"), 0); err != nil {
 		return err
 	}
-	for _, tunable := range maskedTunables() {
-		value, err := os.ReadFile("/proc/sys/" + tunable)
-		if err != nil {
+	for _, tunable := range sysctl.All() {
+		mask := filepath.Join(tunablesDir, tunable.Name)
+		if err := writeFile(mask, []byte(tunable.Value+"\n"), 0o644); err != nil {
 			return err
 		}
-		mask := filepath.Join(tunablesDir, tunable)
-		if err := writeFile(mask, value, 0o644); err != nil {
-			return err
-		}
-		if err := bind(mask, inRoot("/proc/sys/"+tunable), 0); err != nil {
+		if err := bind(mask, inRoot(tunable.Path()), 0); err != nil {
 			return err
 		}
 	}
