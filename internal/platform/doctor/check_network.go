@@ -63,25 +63,42 @@ func checkPortOwner(c *checker, l listener) findings {
 		return nil
 	}
 
-	processes, _ := readProc(c.host, procfs.FS.AllProcs)
-	if i := slices.IndexFunc(processes, owns); i >= 0 {
+	pid, program := 0, ""
+
+	candidates, _ := readProc(c.host, procfs.FS.AllProcs)
+	if i := slices.IndexFunc(candidates, owns); i >= 0 {
+		owner := candidates[i]
+
 		// The kubelet can outlive the agent, which sets this variable in its environment.
-		environment, _ := processes[i].Environ()
+		environment, _ := owner.Environ()
 		if slices.ContainsFunc(environment, func(variable string) bool { return strings.HasPrefix(variable, "KEELSON_OWNER=") }) {
 			return nil
 		}
 
-		program, _ := processes[i].Comm()
+		program, _ = owner.Comm()
+		pid, candidates = owner.PID, procfs.Procs{owner}
+	}
 
-		return portInUse(l.address, processes[i].PID, program, os.Geteuid() == 0)
+	if slices.ContainsFunc(candidates, isExitingKubelet) {
+		return skipped("a kubelet that is exiting may still hold %s", l.address)
 	}
 
 	// The socket may have closed since the table was read, as it does at each kubelet restart.
-	if current, _ := readListeners(c.host); !slices.Contains(current, l) {
+	if current, err := readListeners(c.host); err == nil && !slices.Contains(current, l) {
 		return nil
 	}
 
-	return portInUse(l.address, 0, "", os.Geteuid() == 0)
+	return portInUse(l.address, pid, program, os.Geteuid() == 0)
+}
+
+// isExitingKubelet reports whether the process may have sockets open after /proc has stopped showing its
+// environment and its files. They close when its last thread exits, which leaves a zombie with one thread.
+func isExitingKubelet(process procfs.Proc) bool {
+	const exiting = 0x4 // PF_EXITING
+
+	stat, err := process.Stat()
+
+	return err == nil && stat.Comm == "kubelet" && stat.Flags&exiting != 0 && (stat.State != "Z" || stat.NumThreads > 1)
 }
 
 // portInUse takes a pid of 0 for an owner that is not visible in /proc.

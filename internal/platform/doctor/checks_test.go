@@ -3,8 +3,10 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/netip"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -224,6 +226,27 @@ func TestPorts(t *testing.T) {
 		"owner not found":  {portInUse(address, 0, "", true), "failed: .*outside"},
 		"not root":         {portInUse(address, 0, "", false), "skipped"},
 	})
+
+	stat := func(program, state string, flags, threads int) string {
+		return fmt.Sprintf("7 (%s) %s 1 7 7 0 -1 %d 0 0 0 0 0 0 0 0 20 0 %d%s", program, state, flags, threads, strings.Repeat(" 0", 32))
+	}
+	// No process shows the socket of the read-only port.
+	noOwner := func(stat string) findings {
+		return checkPorts(checkerOf(t, specOf(`"readOnlyPort":10255`), files{"/proc/net/tcp": header + "0: 00000000:280F" + listening + "14\n", "/proc/7/stat": stat}))
+	}
+	unknownOwner := portInUse(netip.MustParseAddrPort("0.0.0.0:10255"), 0, "", os.Geteuid() == 0)
+
+	assertRows(t, map[string]row{
+		"no environment left":    {check("", 0, files{"/proc/7/stat": stat("kubelet", "R", 4, 9)}), "skipped: .*exiting"},
+		"no files left":          {noOwner(stat("kubelet", "Z", 4, 2)), "skipped: .*exiting"},
+		"last thread":            {noOwner(stat("kubelet", "R", 4, 1)), "skipped: .*exiting"},
+		"exits for a taken port": {check("", 0, files{"/proc/7/comm": "nginx\n", "/proc/9/stat": stat("kubelet", "Z", 4, 2)}), "failed: .*nginx"},
+	})
+
+	for _, other := range []string{stat("kubelet", "Z", 4, 1), stat("kubelet", "S", 0, 9), stat("sh", "R", 4, 1)} {
+		assert.Equal(t, unknownOwner, noOwner(other), other)
+	}
+
 	assert.Equal(t, "[::]:10250", parseKernelAddress("00000000000000000000000000000000:280A").String())
 }
 
