@@ -65,6 +65,7 @@ func checkPortOwner(c *checker, l listener) findings {
 
 	pid, program := 0, ""
 
+	// Any process is a candidate for the socket's owner, unless one shows the socket among its files.
 	candidates, _ := readProc(c.host, procfs.FS.AllProcs)
 	if i := slices.IndexFunc(candidates, owns); i >= 0 {
 		owner := candidates[i]
@@ -79,11 +80,13 @@ func checkPortOwner(c *checker, l listener) findings {
 		pid, candidates = owner.PID, procfs.Procs{owner}
 	}
 
-	if slices.ContainsFunc(candidates, isExitingKubelet) {
-		return skipped("a kubelet that is exiting may still hold %s", l.address)
+	if i := slices.IndexFunc(candidates, isExitingKubelet); i >= 0 {
+		return skipped("a kubelet that is exiting (pid %d) may still hold %s", candidates[i].PID, l.address).
+			fix("if it does not exit, look for a disk or network mount that does not respond")
 	}
 
 	// The socket may have closed since the table was read, as it does at each kubelet restart.
+	// This comes last, so that it also covers a kubelet that finished exiting during the steps above.
 	if current, err := readListeners(c.host); err == nil && !slices.Contains(current, l) {
 		return nil
 	}
@@ -92,13 +95,13 @@ func checkPortOwner(c *checker, l listener) findings {
 }
 
 // isExitingKubelet reports whether the process may have sockets open after /proc has stopped showing its
-// environment and its files. They close when its last thread exits, which leaves a zombie with one thread.
+// environment and its files. The sockets close when its last thread exits, which leaves a zombie with one thread.
 func isExitingKubelet(process procfs.Proc) bool {
 	const exiting = 0x4 // PF_EXITING
 
 	stat, err := process.Stat()
 
-	return err == nil && stat.Comm == "kubelet" && stat.Flags&exiting != 0 && (stat.State != "Z" || stat.NumThreads > 1)
+	return err == nil && strings.HasPrefix(stat.Comm, "kubelet") && stat.Flags&exiting != 0 && (stat.State != "Z" || stat.NumThreads > 1)
 }
 
 // portInUse takes a pid of 0 for an owner that is not visible in /proc.

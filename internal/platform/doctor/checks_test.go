@@ -237,15 +237,21 @@ func TestPorts(t *testing.T) {
 	unknownOwner := portInUse(netip.MustParseAddrPort("0.0.0.0:10255"), 0, "", os.Geteuid() == 0)
 
 	assertRows(t, map[string]row{
-		"no environment left":    {check("", 0, files{"/proc/7/stat": stat("kubelet", "R", 4, 9)}), "skipped: .*exiting"},
-		"no files left":          {noOwner(stat("kubelet", "Z", 4, 2)), "skipped: .*exiting"},
-		"last thread":            {noOwner(stat("kubelet", "R", 4, 1)), "skipped: .*exiting"},
-		"exits for a taken port": {check("", 0, files{"/proc/7/comm": "nginx\n", "/proc/9/stat": stat("kubelet", "Z", 4, 2)}), "failed: .*nginx"},
+		"no environment left":          {check("", 0, files{"/proc/7/stat": stat("kubelet", "R", 4, 9)}), "skipped: .*exiting"},
+		"no files left":                {noOwner(stat("kubelet", "Z", 4, 2)), `skipped: .*exiting \(pid 7\).* => .*mount`},
+		"last thread":                  {noOwner(stat("kubelet-1.34", "R", 4, 1)), "skipped: .*exiting"},
+		"nginx, while a kubelet exits": {check("", 0, files{"/proc/7/comm": "nginx\n", "/proc/9/stat": stat("kubelet", "Z", 4, 2)}), "failed: .*nginx"},
 	})
 
 	for _, other := range []string{stat("kubelet", "Z", 4, 1), stat("kubelet", "S", 0, 9), stat("sh", "R", 4, 1)} {
 		assert.Equal(t, unknownOwner, noOwner(other), other)
 	}
+
+	recheck := func(table string) findings {
+		return checkPortOwner(checkerOf(t, specOf(""), files{"/proc/7/fd/3": "-> socket:[11]", table: header}), listener{address, "11"})
+	}
+	assert.Empty(t, recheck("/proc/net/tcp"), "the socket has closed")
+	assert.NotEmpty(t, recheck("/proc/net/tcp/file"), "an unreadable table does not show that it has closed")
 
 	assert.Equal(t, "[::]:10250", parseKernelAddress("00000000000000000000000000000000:280A").String())
 }
