@@ -104,6 +104,7 @@ func assertConfinedToHost(t *testing.T, root, image string) {
 	const inode = "stat -c %d:%i $0/proc/sys/kernel/panic"
 
 	assert.Equal(t, sh(t, inode, ""), sh(t, inode, root))
+	assert.NotEmpty(t, sh(t, "find $0/proc/sys/kernel/panic -writable", root), "the kubelet may have to set this")
 	require.ErrorIs(t, os.Mkdir(root+image+"/new", 0o755), syscall.EROFS)
 }
 

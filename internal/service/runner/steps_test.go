@@ -115,6 +115,8 @@ const unknownFlag = "machine: {kubelet: {extraArgs: {no-such-flag: x}}}"
 func (n *node) vets(t *testing.T) {
 	const traces = `cat /proc/self/mountinfo /proc/sys/kernel/panic_on_oops; ls /var/lib /tmp "$0"`
 
+	sh(t, "echo 0 > /proc/sys/kernel/panic_on_oops") // a kubelet that starts would set this to 1
+
 	before := sh(t, traces, stateDir)
 
 	good := n.plan(t)

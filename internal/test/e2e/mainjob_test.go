@@ -22,7 +22,7 @@ func TestAConfigBecomesARunningKubelet(t *testing.T) {
 	n := newNode(t, sandbox.HostOptions{Name: "main"})
 	name, address := "chosen-"+n.Name, "198.51.100.200"
 
-	n.sh("ip address add %s/24 dev eth0", address)
+	n.sh("ip address add %s/24 dev eth0; echo 0 > /proc/sys/kernel/panic_on_oops", address)
 	n.write("patches/identity.yaml", fmt.Sprintf("machine: {network: {hostname: %s.example}, kubelet: {nodeIP: {validSubnets: [198.51.100.192/26]}}, nodeLabels: {example.com/v: 1.10}}", name))
 	n.start()
 
@@ -30,6 +30,7 @@ func TestAConfigBecomesARunningKubelet(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, registered.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})
 	assert.Equal(t, "1.10", registered.Labels["example.com/v"])
+	assert.Equal(t, "1", n.sysctl("kernel.panic_on_oops"))
 
 	_, err = n.rig.RunPod(n.ctx(), rig.NewPod(name, name))
 	require.NoError(t, err)

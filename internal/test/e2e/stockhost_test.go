@@ -93,7 +93,7 @@ func (n *stockNode) runPulledPod(name string) {
 func (n *node) hostState() []string {
 	n.t.Helper()
 
-	// Any other host shows the machine's sysctls outside net.
+	// Outside net, the sysctls of any other host are the machine's, or masked.
 	tunables := "net"
 	if n.IsGuest() {
 		tunables = "--all"

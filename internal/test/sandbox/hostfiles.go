@@ -12,7 +12,7 @@ const (
 	rootDir     = "root"     // its root file system
 	programsDir = "programs" // the lower layer of its /usr/local/bin
 	layersDir   = "layers"   // what it wrote to overlays
-	tunablesDir = "tunables" // what it wrote to masked kernel tunables
+	tunablesDir = "tunables" // the files that mask kernel tunables
 )
 
 // bootSpec is the boot helper's input.
